@@ -44,7 +44,7 @@ impl RequestScan {
     pub fn new(endpoint: Endpoint) -> Self {
         let stream = endpoint.stream.unwrap_or(endpoint.api == Api::Ollama);
         let asked = Asked { api: endpoint.api, model: endpoint.model.clone(), stream, echo: false };
-        Self { scanner: Scanner::new(&PATHS), endpoint, model: Vec::new(), asked }
+        Self { scanner: Scanner::skimming(&PATHS), endpoint, model: Vec::new(), asked }
     }
 
     /// What the path and the body so far say.

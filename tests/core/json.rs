@@ -15,7 +15,11 @@ struct Found {
 }
 
 fn scan(pieces: &[&[u8]]) -> (Verdict, Found) {
-    let (mut scanner, mut found) = (Scanner::new(&PATHS), Found::default());
+    scan_with(Scanner::new(&PATHS), pieces)
+}
+
+fn scan_with(mut scanner: Scanner<u8>, pieces: &[&[u8]]) -> (Verdict, Found) {
+    let mut found = Found::default();
     for piece in pieces {
         scanner.feed(piece, &mut |field, value| match (field, value) {
             (0, Value::Text(text)) => found.text.extend(text),
@@ -58,6 +62,22 @@ fn damaged_documents_are_judged_as_serde_json_judges_them() {
         valid += usize::from(expected);
     }
     assert!((500..5500).contains(&valid));
+}
+
+#[test]
+fn skimming_finds_the_same_whatever_the_unwanted_strings_hold() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for _ in 0..500 {
+        let mut text =
+            || (0..random.usize(..12)).map(|_| ["\\", "\"", "a", "\n"][random.usize(..4)]).collect::<String>();
+        let (before, wanted) = (json!([text(), {"text": text()}]), text());
+        let document = json!({"before": before, "text": wanted, "z": text()}).to_string();
+        let (verdict, found) = scan_with(Scanner::skimming(&PATHS), &split(document.as_bytes(), &mut random));
+        assert_eq!((verdict, found.text), (Verdict::Complete, wanted.into()), "{document}");
+    }
+    let bad_escape: &[&[u8]] = &[br#"{"a":"\x"}"#];
+    assert_eq!(scan(bad_escape).0, Verdict::Invalid);
+    assert_eq!(scan_with(Scanner::skimming(&PATHS), bad_escape).0, Verdict::Complete);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The state machine: checks the syntax of everything, and reports only the wanted fields.
 
+use memchr::memchr;
+
 use super::is_space;
 use super::number::Digits;
 use super::paths::{NodeId, Paths, ROOT};
@@ -47,6 +49,8 @@ enum State {
     String,
     Escape,
     Unicode { digits: u8, unit: u16 },
+    SkimmedString,
+    SkimmedEscape,
     Number(Digits),
     Literal { first: u8, matched: u8 },
     Complete,
@@ -67,6 +71,7 @@ pub struct Scanner<F: 'static> {
     unwanted: u8,
     /// Where in the tree the current or next value is.
     target: Option<NodeId>,
+    skims: bool,
     in_key: bool,
     high_surrogate: Option<u16>,
     scratch: [u8; SCRATCH],
@@ -84,6 +89,7 @@ impl<F: Copy> Scanner<F> {
             container: ROOT,
             unwanted: 0,
             target: Some(ROOT),
+            skims: false,
             in_key: false,
             high_surrogate: None,
             scratch: [0; SCRATCH],
@@ -91,9 +97,14 @@ impl<F: Copy> Scanner<F> {
         }
     }
 
+    /// Only looks for the end of a string that is not wanted, so a bad escape in one goes unnoticed.
+    pub fn skimming(paths: &'static Paths<F>) -> Self {
+        Self { skims: true, ..Self::new(paths) }
+    }
+
     /// Makes ready for another document.
     pub fn reset(&mut self) {
-        *self = Self::new(self.paths);
+        *self = Self { skims: self.skims, ..Self::new(self.paths) };
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -136,6 +147,11 @@ impl<F: Copy> Scanner<F> {
                     self.unicode(digits, unit, byte, visit);
                     rest
                 }
+                State::SkimmedString => self.skim(input),
+                State::SkimmedEscape => {
+                    self.state = State::SkimmedString;
+                    rest
+                }
                 State::Literal { first, matched } => self.literal(first, matched, input, visit),
                 _ if is_space(byte) => rest,
                 _ => self.token(input, visit),
@@ -156,6 +172,7 @@ impl<F: Copy> Scanner<F> {
             (CommaOrClose, b',') => self.state = Key,
             (CommaOrClose | ValueOrClose, b']') if in_array => self.close(visit),
             (CommaOrClose | KeyOrClose, b'}') if !in_array => self.close(visit),
+            (Value | ValueOrClose, b'"') if self.skims && self.field().is_none() => self.state = SkimmedString,
             (Value | ValueOrClose, b'"') => {
                 self.in_key = false;
                 self.state = String;
@@ -234,6 +251,17 @@ impl<F: Copy> Scanner<F> {
             b'\\' => self.state = State::Escape,
             b'"' => self.end_string(visit),
             _ => self.state = State::Invalid,
+        }
+        rest
+    }
+
+    fn skim<'a>(&mut self, input: &'a [u8]) -> &'a [u8] {
+        let (text, rest) = input.split_at(memchr(b'"', input).unwrap_or(input.len()));
+        if text.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
+            self.state = State::SkimmedEscape;
+        } else if let Some(rest) = rest.strip_prefix(b"\"") {
+            self.end_value();
+            return rest;
         }
         rest
     }
