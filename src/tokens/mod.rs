@@ -8,6 +8,7 @@ mod remote;
 mod running;
 mod server;
 mod vocabulary;
+mod words;
 mod worker;
 
 use std::collections::HashMap;

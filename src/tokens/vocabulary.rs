@@ -1,10 +1,18 @@
 //! A loaded tokenizer. This file and `gguf` are all that know the `tokenizers` crate.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use tokenizers::Tokenizer;
+use tokenizers::{Model, Tokenizer};
 
-pub struct Vocabulary(Tokenizer);
+use super::words::{self, Words};
+use crate::sync::lock;
+
+pub struct Vocabulary {
+    tokenizer: Tokenizer,
+    /// `None` if this tokenizer's counts of words don't add up.
+    words: Option<Mutex<Words>>,
+}
 
 impl Vocabulary {
     /// `path` is a `tokenizer.json`, or a folder with one.
@@ -32,20 +40,41 @@ impl Vocabulary {
         let mut tokenizer = parsed.map_err(invalid)?;
         // The file's own settings would apply to every count.
         tokenizer.with_padding(None).with_truncation(None).map_err(invalid)?;
-        Ok(Self(tokenizer))
+        let try_words = || Words::new(|text| count_whole(&tokenizer, text)).filter(|_| keeps_words_apart(&tokenizer));
+        let words = std::panic::catch_unwind(try_words).unwrap_or_default().map(Mutex::new);
+        Ok(Self { tokenizer, words })
     }
 
     /// Adds no special tokens.
     pub fn count(&self, text: &[u8]) -> Option<u64> {
-        Some(self.0.encode_fast(String::from_utf8_lossy(text), false).ok()?.len() as u64)
+        let count = |text: &[u8]| count_whole(&self.tokenizer, text);
+        match &self.words {
+            Some(words) => lock(words).count(text, count),
+            None => count(text),
+        }
     }
 
     /// The last place at or before `limit` where one token ends and the next begins.
     pub fn token_boundary(&self, text: &str, limit: usize) -> Option<usize> {
-        let encoding = self.0.encode(text, false).ok()?;
+        let encoding = self.tokenizer.encode(text, false).ok()?;
         let joints = encoding.get_offsets().windows(2).filter(|pair| pair[0].1 <= pair[1].0);
         joints.map(|pair| pair[1].0).rfind(|&start| start <= limit && text.is_char_boundary(start))
     }
+}
+
+fn count_whole(tokenizer: &Tokenizer, text: &[u8]) -> Option<u64> {
+    Some(tokenizer.encode_fast(String::from_utf8_lossy(text), false).ok()?.len() as u64)
+}
+
+fn keeps_words_apart(tokenizer: &Tokenizer) -> bool {
+    let model = tokenizer.get_model();
+    let mut tokens = (0..model.get_vocab_size() as u32).map(|id| model.id_to_token(id));
+    // `rstrip` makes a token take the space after it.
+    let added_ones_do = tokenizer
+        .get_added_tokens_decoder()
+        .values()
+        .all(|added| !words::spans_words(&added.content) && !(added.rstrip && words::ends_like_a_word(&added.content)));
+    added_ones_do && tokens.all(|token| token.is_some_and(|token| !words::spans_words(&token)))
 }
 
 pub fn file_at(path: &Path) -> PathBuf {

@@ -73,3 +73,31 @@ fn counting_in_pieces_gives_the_count_of_the_whole() {
         }
     }
 }
+
+#[test]
+fn remembered_words_give_the_tokenizers_own_count() {
+    let mut spanning = space_prefixed();
+    let size = spanning["model"]["vocab"].as_object().unwrap().len();
+    spanning["model"]["vocab"]["▁the▁river"] = json!(size);
+    spanning["model"]["merges"].as_array_mut().unwrap().push(json!("▁the ▁river"));
+    let with_added = |content: &str, rstrip: bool| {
+        let mut design = byte_level();
+        design["added_tokens"] = json!([{"id": 9999, "content": content, "rstrip": rstrip, "lstrip": false,
+            "single_word": false, "normalized": false, "special": true}]);
+        design
+    };
+    let odd_ones = [spanning, with_added("the river", false), with_added("runs", true)];
+
+    let mut random = fastrand::Rng::with_seed(9);
+    let parts = [&WORDS[..], &[" the river", " ", " ", " ", " ", " ", "  ", "\n", "世界", "'s", "!", "x"]].concat();
+    for design in [byte_level(), space_prefixed(), unigram()].into_iter().chain(odd_ones) {
+        let ours = Vocabulary::parse(design.to_string().as_bytes()).unwrap();
+        let mut theirs = tokenizers::Tokenizer::from_bytes(design.to_string()).unwrap();
+        theirs.with_padding(None).with_truncation(None).unwrap();
+        for _ in 0..100 {
+            let text: String = (0..random.usize(..60)).map(|_| parts[random.usize(..parts.len())]).collect();
+            let expected = theirs.encode(&*text, false).unwrap().len() as u64;
+            assert_eq!(ours.count(text.as_bytes()), Some(expected), "{text:?}");
+        }
+    }
+}
