@@ -12,17 +12,18 @@ use crate::output::Throttle;
 /// The kernel lowers this to its own limit. The usual 128 drops connections in a burst.
 const BACKLOG: i32 = 65_535;
 
-/// The error names the flag and the fix.
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// Listens where a flag says. The error names the flag and the fix.
 pub fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener, String> {
-    let listen = || -> io::Result<TcpListener> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        socket.set_reuse_address(true)?;
-        socket.set_nonblocking(true)?;
-        socket.bind(&address.into())?;
-        socket.listen(BACKLOG)?;
-        Ok(socket.into())
-    };
-    listen().map_err(|error| match error.kind() {
+    listen(address).map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => {
             format!("{flag}: {address} is already in use; stop what listens there, or choose another port")
         }

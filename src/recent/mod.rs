@@ -7,7 +7,7 @@ mod slice;
 mod summary;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 pub use distribution::Percentiles;
@@ -15,6 +15,7 @@ use slice::Slice;
 pub use summary::{Point, Summary};
 
 use crate::observe::Record;
+use crate::sync::lock;
 
 /// The window moves on in steps of this length.
 pub const STEP: Duration = Duration::from_secs(5);
@@ -46,7 +47,7 @@ impl Recent {
         let step = step_of(finished);
         let copy = Arc::new(record.clone());
 
-        let mut state = self.lock();
+        let mut state = lock(&self.0);
         let place = &mut state.slices[(step % STEPS as u64) as usize];
         let _expired = place.take_if(|slice| slice.step != step);
         Arc::make_mut(place.get_or_insert_with(|| Arc::new(Slice::new(step)))).add(record, finished);
@@ -58,7 +59,7 @@ impl Recent {
 
     /// The requests that finished in the five minutes up to `now`.
     pub fn summary(&self, now: SystemTime) -> Summary {
-        let ring = self.lock().slices.clone();
+        let ring = lock(&self.0).slices.clone();
         let last = step_of(now);
         let window = last.saturating_sub(STEPS as u64 - 1)..=last;
         let mut slices: Vec<&Slice> =
@@ -69,11 +70,7 @@ impl Recent {
 
     /// The last records to be added, newest first.
     pub fn latest(&self) -> Vec<Arc<Record>> {
-        self.lock().latest.iter().cloned().collect()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).latest.iter().cloned().collect()
     }
 }
 

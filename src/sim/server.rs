@@ -15,7 +15,7 @@ use hyper::{HeaderMap, Response, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use super::body::{self, Body};
@@ -23,9 +23,8 @@ use super::engine::{Engine, wait_until};
 use super::request::{Refusal, Request};
 use super::wire::JSON;
 use super::{MODEL, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings};
+use crate::net;
 
-/// Load tests open thousands of connections at once. The kernel caps this at its own limit.
-const BACKLOG: u32 = 65_535;
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const MAX_STALL: Duration = Duration::from_secs(24 * 3600);
 
@@ -34,21 +33,14 @@ type Rejection = (u16, &'static str);
 
 /// A listener with a large backlog. Call it inside a runtime.
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
+    TcpListener::from_std(net::listen(address)?)
 }
 
 /// Accepts connections until the future is dropped.
 pub async fn serve(listener: TcpListener, settings: Settings) {
     let engine = Arc::new(Engine::new(settings.slots, settings.token_time));
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Most likely out of file descriptors, which closing connections will give back.
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
+        let stream = net::accept(&listener).await;
         let _ = stream.set_nodelay(true);
         let engine = Arc::clone(&engine);
         let service = service_fn(move |request| {
