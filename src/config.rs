@@ -25,6 +25,7 @@ pub struct Config {
     pub routes: Vec<Route>,
     pub accept_missing_done: bool,
     pub request_timeout: Option<Duration>,
+    pub idle_timeout: Duration,
     pub drain_delay: Duration,
     pub drain_timeout: Duration,
     pub tokenizers: Vec<TokenizerSetting>,

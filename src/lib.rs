@@ -8,7 +8,6 @@
 mod admin;
 mod drain;
 mod net;
-mod proxy;
 mod sync;
 
 #[doc(hidden)]
@@ -29,6 +28,8 @@ pub mod observe;
 pub mod output;
 #[doc(hidden)]
 pub mod probe;
+#[doc(hidden)]
+pub mod proxy;
 #[doc(hidden)]
 pub mod recent;
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! Small tools for sharing work between threads and tasks.
 
+use std::io;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,10 +12,19 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// How much of a core a background thread gets while a forwarding thread wants all of it.
+#[derive(Clone, Copy)]
+pub enum Share {
+    /// Enough to keep up, for work that is cheaper than the traffic that causes it.
+    Equal,
+    /// About one part in seventy.
+    Least,
+}
+
 /// Starts a thread that gives way to the forwarding threads when they share a core.
-pub fn spawn_background(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(|| {
-        give_way();
+pub fn spawn_background(name: &str, share: Share, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(move || {
+        give_way(share);
         work();
     })
 }
@@ -27,19 +37,22 @@ pub fn let_others_run() {
 
 /// A low priority is not enough: only a batch thread never takes the core from the one that woke it.
 #[cfg(target_os = "linux")]
-fn give_way() {
+fn give_way(share: Share) {
+    use rustix::process::{getpriority_process, setpriority_process};
     use thread_priority::{NormalThreadSchedulePolicy::Batch, ThreadPriority, ThreadSchedulePolicy::Normal};
-    let _ = thread_priority::set_thread_priority_and_policy(
-        thread_priority::thread_native_id(),
-        ThreadPriority::Min,
-        Normal(Batch),
-    );
-    let _ = rustix::process::nice(19);
+    let niceness = match share {
+        Share::Equal => getpriority_process(None).unwrap_or(0),
+        Share::Least => 19,
+    };
+    // This insists on a priority too. Without privilege, only the highest could still be changed to ours.
+    let own = thread_priority::thread_native_id();
+    let _ = thread_priority::set_thread_priority_and_policy(own, ThreadPriority::Max, Normal(Batch));
+    let _ = setpriority_process(None, niceness);
 }
 
 /// Elsewhere a priority belongs to the whole process.
 #[cfg(not(target_os = "linux"))]
-fn give_way() {}
+fn give_way(_: Share) {}
 
 /// A signal that is awaited beside a busy stream, and polled only when it has itself been woken.
 /// Otherwise each event would pay for the signal's locks and timers.

@@ -17,7 +17,7 @@ use crate::metrics::Metrics;
 use crate::net;
 use crate::proxy::{Proxy, Workers};
 use crate::recent::Recent;
-use crate::sync::spawn_background;
+use crate::sync::{Share, spawn_background};
 use crate::tokens::{Hub, Tokens};
 
 /// How long an exit waits for the last token counts, and then for the request log.
@@ -88,7 +88,7 @@ fn start_background() -> std::io::Result<(Handle, oneshot::Sender<()>)> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
     let (stop, stopped) = oneshot::channel();
-    spawn_background("admin", move || {
+    spawn_background("admin", Share::Least, move || {
         let _ = runtime.block_on(stopped);
         runtime.shutdown_background();
     })?;

@@ -69,7 +69,9 @@ impl Recorder {
     }
 
     pub fn flush(&self, patience: Duration) {
-        self.log.iter().for_each(|log| log.flush(patience));
+        if self.log.as_ref().is_some_and(|log| !log.flush(patience)) {
+            tracing::warn!("the last records are lost, as nothing reads --request-log");
+        }
     }
 }
 

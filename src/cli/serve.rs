@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::Duration;
@@ -80,6 +80,10 @@ pub(super) struct Args {
     /// A deadline for the whole request, body included [default: none]
     #[arg(long, env = "STREAMGAUGE_REQUEST_TIMEOUT", value_name = "D", value_parser = parse_positive_duration, help_heading = "Forwarding")]
     request_timeout: Option<Duration>,
+    /// How long a client may stay idle, or take to send a request's head
+    // Above the 600 s of the most patient cloud load balancers: they must be the ones to close.
+    #[arg(long, env = "STREAMGAUGE_IDLE_TIMEOUT", value_name = "D", default_value = "620s", value_parser = parse_positive_duration, help_heading = "Forwarding")]
+    idle_timeout: Duration,
     /// How long new connections are still served after SIGTERM
     #[arg(long, env = "STREAMGAUGE_DRAIN_DELAY", value_name = "D", default_value = "5s", value_parser = parse_duration, help_heading = "Forwarding")]
     drain_delay: Duration,
@@ -133,6 +137,7 @@ impl Args {
             routes: parse_each("--route", &self.route)?,
             accept_missing_done: self.accept_missing_done,
             request_timeout: self.request_timeout,
+            idle_timeout: self.idle_timeout,
             drain_delay: self.drain_delay,
             drain_timeout: self.drain_timeout,
             tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
@@ -171,6 +176,11 @@ pub(super) async fn start(config: Config) -> Result<Serving, Failure> {
     let failed = |error| Failure::Other(format!("can't start: {error}"));
     net::make_room_for_descriptors();
     output::start_logging().map_err(failed)?;
+    // A write past `ulimit -f` then fails like any other. Log rotation often sends SIGHUP, which needs no answer.
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map_err(failed)?;
+    if config.request_log.as_ref().is_some_and(|log| log != Path::new("-")) {
+        let _ = signal(SignalKind::hangup()).map_err(failed)?;
+    }
     let (upstream, threads) = (config.upstream.clone(), config.threads);
     let app = App::start(config, Hub::from_env(|name| std::env::var(name).ok())).await.map_err(Failure::Usage)?;
     let (terminate, interrupt) =

@@ -30,9 +30,8 @@ impl Scrape {
 
     fn parse(text: &str) -> Result<Self, String> {
         let mut scrape = Self::default();
-        for (index, line) in
-            text.lines().enumerate().flat_map(|(index, line)| line.split('\r').map(move |line| (index, line)))
-        {
+        // A lone CR may be part of a label, so it ends lines only where nothing else does.
+        for (index, line) in text.split(if text.contains('\n') { '\n' } else { '\r' }).enumerate() {
             let line = line.trim_start_matches('\u{feff}').trim();
             let (name, rest) = line.split_at(line.find(|c| !is_name(c)).unwrap_or(line.len()));
             // Comments, and the headers that `curl -i` saves, have no such name.

@@ -26,7 +26,7 @@ use std::time::Duration;
 pub use api::Api;
 pub use observation::Observation;
 pub use observer::{Arrival, Ending, Observer};
-pub use record::{Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, round_ms, to_ms};
+pub use record::{Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, escape_controls, round_ms, to_ms};
 pub use request::{Asked, RequestScan, trace_id};
 pub use route::{Endpoint, Route};
 pub use slo::{Slo, SloResult};

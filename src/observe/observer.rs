@@ -55,7 +55,8 @@ impl Observer {
         if !(200..300).contains(&status) {
             return self.reply.fail(Outcome::HttpError);
         }
-        let content_type = header("content-type").unwrap_or_default();
+        // Its parameters may hold anything, and the reason below is logged.
+        let content_type = header("content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
         let Some(framing) = Framing::of(content_type) else {
             return self.reply.give_up(format!("its Content-Type is {content_type:?}, not SSE, NDJSON or JSON"));
         };

@@ -119,8 +119,20 @@ impl Record {
         // Writing plain data to memory has no way to fail.
         let _ = serde_json::to_writer(&mut line, self);
         line.push(b'\n');
-        line
+        if line.is_ascii() { line } else { escape_controls(&String::from_utf8_lossy(&line)).into_bytes() }
     }
+}
+
+/// JSON may leave the second set of control characters as they are, and some terminals act on those.
+pub fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{80}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(character)),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }
 
 pub fn round_ms(ms: f64) -> f64 {

@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use crate::sync::spawn_background;
+use crate::sync::{Share, spawn_background};
 
 /// About 10,000 records.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
@@ -33,7 +33,7 @@ impl Lines {
         let (queue, messages) = mpsc::channel();
         let lines = Self { queue, queued_bytes: Arc::default() };
         let queued_bytes = lines.queued_bytes.clone();
-        spawn_background(thread_name, move || {
+        spawn_background(thread_name, Share::Equal, move || {
             while let Ok(first) = messages.recv() {
                 let (mut batch, mut waiting) = (Vec::new(), Vec::new());
                 for message in std::iter::once(first).chain(messages.try_iter()) {
@@ -65,10 +65,10 @@ impl Lines {
             && self.queue.send(Message::Line(line)).is_ok()
     }
 
-    /// Blocks until all earlier lines are written, or for `patience`.
-    pub fn flush(&self, patience: Duration) {
+    /// Blocks until all earlier lines are written, or for `patience`. Returns whether they were.
+    pub fn flush(&self, patience: Duration) -> bool {
         let (flushed, wait) = mpsc::channel();
         let _ = self.queue.send(Message::Flush(flushed));
-        let _ = wait.recv_timeout(patience);
+        wait.recv_timeout(patience) != Err(RecvTimeoutError::Timeout)
     }
 }

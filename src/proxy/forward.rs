@@ -61,6 +61,14 @@ impl Forwarder {
         link.note_request();
         let Proxy { config, metrics, drain, .. } = &*self.proxy;
         let version = request.version();
+        if headers::has_ambiguous_framing(request.headers()) {
+            metrics.passthrough(Some(400));
+            link.set_upload_unread(true);
+            let why = "a request's Transfer-Encoding can only be chunked";
+            let mut reply = error_reply(StatusCode::BAD_REQUEST, "invalid_request_error", why);
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            return Ok(reply);
+        }
         let endpoint =
             Endpoint::find(&config.routes, request.method().as_str(), &config.upstream.prefix, request.uri().path());
         let mut passthrough = endpoint.is_none().then(|| Passthrough { metrics, status: None });
@@ -96,8 +104,7 @@ impl Forwarder {
         let mut measurement = scan
             .as_ref()
             .map(|scan| Measurement::begin(self.proxy.clone(), scan.asked(), &head.headers, arrived, deadline));
-        let mut upload =
-            Upload::new(body, scan.zip(measurement.as_ref().and_then(|measurement| measurement.request())));
+        let mut upload = Upload::new(body, scan.and_then(|scan| measurement.as_ref()?.request_reader(scan)));
         let upgrading = headers::wants_upgrade(&head);
         let client_upgrade = head.extensions.remove::<hyper::upgrade::OnUpgrade>().filter(|_| upgrading);
         let downstream = Downstream::new(head.version, link, deadline);

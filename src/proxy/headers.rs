@@ -27,6 +27,12 @@ pub(super) fn is_chunked(headers: &HeaderMap) -> bool {
     tokens(headers, TRANSFER_ENCODING).last().is_some_and(|coding| coding.eq_ignore_ascii_case("chunked"))
 }
 
+/// hyper takes any list that ends in `chunked`, but servers differ on where such a body ends.
+pub(super) fn has_ambiguous_framing(headers: &HeaderMap) -> bool {
+    let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
+    codings.next().is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked")) || codings.next().is_some()
+}
+
 /// An offer of `h2c` is to us, not to the upstream, and is declined by ignoring it.
 pub(super) fn wants_upgrade(head: &request::Parts) -> bool {
     head.version == Version::HTTP_11

@@ -26,9 +26,6 @@ use crate::net;
 use crate::output::Throttle;
 use crate::sync::Seldom;
 
-/// Also how long an idle connection is kept, so it is above the 600 s of the most patient cloud
-/// load balancers: they must be the ones to close.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(620);
 const MAX_HTTP2_STREAMS: u32 = 4096;
 /// Beyond this many clients being told that we are full, the rest are just closed.
 const MAX_OPEN_REFUSALS: usize = 256;
@@ -63,7 +60,8 @@ impl Workers {
     fn add(&mut self, number: usize, upstream: Upstream) -> io::Result<()> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let forwarder = Arc::new(Forwarder { proxy: self.proxy.clone(), upstream });
-        self.workers.push(Arc::new(Worker { runtime: runtime.handle().clone(), forwarder, http: http_settings() }));
+        let http = http_settings(self.proxy.config.idle_timeout);
+        self.workers.push(Arc::new(Worker { runtime: runtime.handle().clone(), forwarder, http }));
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name(format!("forward-{number}")).spawn(move || {
             let _ = runtime.block_on(stopped);
@@ -95,11 +93,11 @@ impl Drop for Workers {
     }
 }
 
-fn http_settings() -> auto::Builder<TokioExecutor> {
+fn http_settings(idle_timeout: Duration) -> auto::Builder<TokioExecutor> {
     let mut http = auto::Builder::new(TokioExecutor::new());
     http.http1()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
+        .header_read_timeout(idle_timeout)
         .max_buf_size(MAX_HEAD)
         .max_headers(MAX_HEADERS)
         .preserve_header_case(true)
@@ -162,7 +160,7 @@ async fn refuse(mut stream: TcpStream, _turn: OwnedSemaphorePermit) {
 
 async fn serve_connection(link: Arc<Link>, worker: &Worker, guard: Guard) {
     let socket = ClientSocket::new(link.clone());
-    let mut retire = Seldom::new(retirement(guard.clone(), link.clone()));
+    let mut retire = Seldom::new(retirement(guard.clone(), link.clone(), worker.forwarder.proxy.config.idle_timeout));
     let forwarder = worker.forwarder.clone();
     let service = tower::service_fn(move |request| Box::pin(forwarder.clone().forward(request, link.clone())));
     let mut connection =
@@ -177,8 +175,8 @@ async fn serve_connection(link: Arc<Link>, worker: &Worker, guard: Guard) {
 }
 
 /// When a connection should close once it is idle: on a drain, or if it never says anything.
-async fn retirement(mut guard: Guard, link: Arc<Link>) {
-    if tokio::time::timeout(HEAD_TIMEOUT, guard.changed()).await.is_err() && link.has_served() {
+async fn retirement(mut guard: Guard, link: Arc<Link>, idle_timeout: Duration) {
+    if tokio::time::timeout(idle_timeout, guard.changed()).await.is_err() && link.has_served() {
         let _ = guard.changed().await;
     }
 }

@@ -1,15 +1,15 @@
 //! Reads the clock for one inference request, and passes what the core finds to metrics and tokens.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use hyper::HeaderMap;
 
 use super::Proxy;
+use super::shield::shield;
 use crate::drain::Stage;
-use crate::metrics::{Meter, OpenRequest};
-use crate::observe::{self, Arrival, Asked, Ending, Loss, Observer, Signal};
+use crate::metrics::{Meter, Metrics, OpenRequest};
+use crate::observe::{self, Arrival, Asked, Ending, Loss, Observer, RequestScan, Signal};
 use crate::tokens::Count;
 
 /// A shorter pause in reading is the scheduler's doing, not a slow client's.
@@ -39,6 +39,24 @@ struct Running {
     quiet_since: Duration,
 }
 
+/// Reads a request's body as it passes, for its `Measurement`.
+pub(super) struct RequestReader {
+    scan: RequestScan,
+    request: Arc<OpenRequest>,
+    metrics: Arc<Metrics>,
+}
+
+impl RequestReader {
+    /// Returns whether it can take more.
+    pub fn data(&mut self, bytes: &[u8]) -> bool {
+        let read = || {
+            self.scan.feed(bytes);
+            self.request.set_asked(self.scan.asked());
+        };
+        shield(&self.metrics, read).is_some()
+    }
+}
+
 impl Measurement {
     pub fn begin(
         proxy: Arc<Proxy>,
@@ -65,18 +83,20 @@ impl Measurement {
         Box::new(Self { proxy, deadline, running: Some(running) })
     }
 
-    pub fn request(&self) -> Option<Arc<OpenRequest>> {
-        Some(self.running.as_ref()?.meter.request().clone())
+    pub fn request_reader(&self, scan: RequestScan) -> Option<RequestReader> {
+        let request = self.running.as_ref()?.meter.request().clone();
+        Some(RequestReader { scan, request, metrics: self.proxy.metrics.clone() })
     }
 
     pub fn head(&mut self, status: u16, headers: &HeaderMap) {
-        let Some(running) = &mut self.running else { return };
-        let asked = running.meter.request().asked();
-        running.observer.head(&asked, status, &|name| headers.get(name)?.to_str().ok(), Instant::now());
-        if let (Some(model), 200..300) = (&asked.model, status) {
-            running.meter.answered(model);
-        }
-        running.model = asked.model;
+        self.step(|running, _| {
+            let asked = running.meter.request().asked();
+            running.observer.head(&asked, status, &|name| headers.get(name)?.to_str().ok(), Instant::now());
+            if let (Some(model), 200..300) = (&asked.model, status) {
+                running.meter.answered(model);
+            }
+            running.model = asked.model;
+        });
     }
 
     /// The proxy answers with `status` itself.
@@ -97,39 +117,20 @@ impl Measurement {
     }
 
     pub fn data(&mut self, bytes: &[u8]) {
+        self.step(|running, proxy| running.data(bytes, proxy));
+    }
+
+    fn step(&mut self, step: impl FnOnce(&mut Running, &Proxy)) {
         let Some(running) = &mut self.running else { return };
-        // A bug in measuring must not break the stream.
-        if catch_unwind(AssertUnwindSafe(|| running.data(bytes, &self.proxy))).is_err() {
-            self.proxy.metrics.lost(Loss::InternalError);
+        if shield(&self.proxy.metrics, || step(running, &self.proxy)).is_none() {
             running.observer.abandon("of an internal error");
         }
     }
 
     pub fn finish(&mut self, ending: Ending) {
-        let Some(Running { observer, meter, count, model, .. }) = self.running.take() else { return };
-        meter.close();
-        let Proxy { metrics, tokens, finish, .. } = &*self.proxy;
-        let recorded = catch_unwind(AssertUnwindSafe(|| {
-            let observation = observer.finish(meter.request().asked(), ending, Instant::now());
-            // A success with no text has no tokens, if there is a tokenizer to say so.
-            let count = count.unwrap_or_else(|| {
-                tokens.as_ref().filter(|_| observation.outcome().is_success())?.begin(model.as_deref())
-            });
-            let Some(count) = count.filter(|_| observation.text_is_countable()) else {
-                return finish(observation, None, meter);
-            };
-            let (metrics, finish) = (metrics.clone(), finish.clone());
-            let has_usage = observation.final_usage().is_some();
-            count.finish(
-                has_usage,
-                Box::new(move |counted| {
-                    finish(observation, counted.inspect_err(|&loss| metrics.lost(loss)).unwrap_or(None), meter)
-                }),
-            );
-        }));
-        if recorded.is_err() {
-            metrics.lost(Loss::InternalError);
-        }
+        let Some(running) = self.running.take() else { return };
+        running.meter.close();
+        shield(&self.proxy.metrics, || running.finish(ending, &self.proxy));
     }
 }
 
@@ -162,6 +163,27 @@ impl Running {
         // Until hyper asks for more, any silence is the client's doing.
         meter.request().set_quiet_since(None);
         self.handed_over = Some(now);
+    }
+
+    fn finish(self, ending: Ending, proxy: &Proxy) {
+        let Self { observer, meter, count, model, .. } = self;
+        let observation = observer.finish(meter.request().asked(), ending, Instant::now());
+        // A success with no text has no tokens, if there is a tokenizer to say so.
+        let count = count.unwrap_or_else(|| {
+            proxy.tokens.as_ref().filter(|_| observation.outcome().is_success())?.begin(model.as_deref())
+        });
+        let count = count.filter(|_| observation.text_is_countable());
+        let has_usage = observation.final_usage().is_some();
+        let (metrics, finish) = (proxy.metrics.clone(), proxy.finish.clone());
+        // This may run on the tokenizer's thread, which all requests need.
+        let record = move |counted: Result<Option<u64>, Loss>| {
+            let tokens = counted.inspect_err(|&loss| metrics.lost(loss)).unwrap_or(None);
+            shield(&metrics, || finish(observation, tokens, meter));
+        };
+        match count {
+            Some(count) => count.finish(has_usage, Box::new(record)),
+            None => record(Ok(None)),
+        }
     }
 
     fn note_wait(&mut self, from: Instant, to: Instant) {

@@ -6,6 +6,7 @@ mod headers;
 mod listener;
 mod measurement;
 mod relay;
+mod shield;
 mod socket;
 mod tunnel;
 mod upload;
@@ -14,6 +15,7 @@ mod upstream;
 use std::sync::Arc;
 
 pub use listener::Workers;
+pub use upstream::{Chunked, HeadEnd};
 
 use crate::config::Config;
 use crate::drain::Drain;

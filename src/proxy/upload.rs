@@ -8,8 +8,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
-use crate::metrics::OpenRequest;
-use crate::observe::RequestScan;
+use super::measurement::RequestReader;
 use crate::sync::lock;
 
 /// A clone is the same body: the upstream's connection reads one, and the other tells how far it got.
@@ -18,14 +17,14 @@ pub(super) struct Upload(Arc<Mutex<State>>);
 
 struct State {
     body: Incoming,
-    scan: Option<(RequestScan, Arc<OpenRequest>)>,
+    reader: Option<RequestReader>,
     ended: bool,
     broken: bool,
 }
 
 impl Upload {
-    pub fn new(body: Incoming, scan: Option<(RequestScan, Arc<OpenRequest>)>) -> Self {
-        Self(Arc::new(Mutex::new(State { ended: body.is_end_stream(), body, scan, broken: false })))
+    pub fn new(body: Incoming, reader: Option<RequestReader>) -> Self {
+        Self(Arc::new(Mutex::new(State { ended: body.is_end_stream(), body, reader, broken: false })))
     }
 
     /// Whether the client broke off, or framed the body wrongly.
@@ -48,9 +47,8 @@ impl Body for Upload {
         let frame = ready!(Pin::new(&mut state.body).poll_frame(cx));
         match &frame {
             Some(Ok(frame)) => {
-                if let (Some(data), Some((scan, request))) = (frame.data_ref(), &mut state.scan) {
-                    scan.feed(data);
-                    request.set_asked(scan.asked());
+                if let Some(data) = frame.data_ref() {
+                    state.reader.take_if(|reader| !reader.data(data));
                 }
                 state.ended = frame.is_trailers() || state.body.is_end_stream();
             }

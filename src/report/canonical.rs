@@ -5,6 +5,7 @@
 
 use super::entry::{Fields, Text};
 use crate::observe::ServerTimings;
+use crate::observe::json::plain_length;
 
 /// Up to this many digits fit in a float exactly.
 const MAX_DIGITS: usize = 15;
@@ -85,12 +86,16 @@ impl<'a> Cursor<'a> {
     fn number<const N: usize>(&mut self, key: &[u8; N]) -> Option<Option<f64>> {
         const SCALES: [f64; 4] = [1.0, 1e1, 1e2, 1e3];
         self.take(key)?;
-        let mut mantissa = 0;
+        let (mut mantissa, is_padded) = (0, self.rest().first() == Some(&b'0'));
         let whole = self.digits(&mut mantissa);
         if whole == 0 {
             return self.take(b"null").map(|()| None);
         }
-        let decimals = self.take(b".").map_or(0, |()| self.digits(&mut mantissa));
+        let decimals = self.take(b".").map(|()| self.digits(&mut mantissa));
+        if decimals == Some(0) || (whole > 1 && is_padded) {
+            return None;
+        }
+        let decimals = decimals.unwrap_or(0);
         let scale = SCALES.get(decimals).filter(|_| whole + decimals <= MAX_DIGITS)?;
         Some(Some(mantissa as f64 / scale))
     }
@@ -113,7 +118,7 @@ impl<'a> Cursor<'a> {
             return self.take(b"null").map(|()| None);
         }
         let start = self.position;
-        self.position += memchr::memchr2(b'"', b'\\', self.rest())?;
+        self.position += plain_length(self.rest());
         let value = self.text.get(start..self.position)?;
         self.take(b"\"").map(|()| Some(Text(value.into())))
     }
@@ -145,8 +150,15 @@ mod tests {
             let line = str::from_utf8(&written).unwrap().trim_end();
             assert_eq!(parse(line), Some((serde_json::from_str(line).unwrap(), line.len())));
             assert!((0..line.len()).filter_map(|length| line.get(..length)).all(|cut| parse(cut).is_none()));
-            for (usual, other) in [("\"chat\"", r#""ch\"at""#), (":5.0", ":5e3"), (":5.0", ":5.0001"), (":5.0", ":-5")]
-            {
+            for (usual, other) in [
+                ("\"chat\"", r#""ch\"at""#),
+                (":5.0", ":5e3"),
+                (":5.0", ":5.0001"),
+                (":5.0", ":-5"),
+                (":5.0", ":05"),
+                (":5.0", ":5."),
+                ("\"chat\"", "\"\t\""),
+            ] {
                 assert_eq!(parse(&line.replacen(usual, other, 1)), None, "{other}");
             }
         }

@@ -11,6 +11,8 @@ use serde::Serialize;
 pub use page::{Page, Table};
 pub use progress::Progress;
 
+use crate::observe::escape_controls;
+
 pub const UNKNOWN: &str = "unknown";
 
 /// Whether a terminal would act on this character, or reorder the text around it.
@@ -63,7 +65,7 @@ pub fn seconds(seconds: f64) -> String {
 
 pub fn json(value: &impl Serialize) -> String {
     // Plain data with string keys has no way to fail.
-    serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
+    escape_controls(&serde_json::to_string_pretty(value).unwrap_or_default()) + "\n"
 }
 
 /// Writes to stdout at once. A reader that has left, such as `head`, is not an error.

@@ -66,6 +66,7 @@ impl Count {
     }
 
     fn give_up(&mut self, loss: Loss) {
+        self.job.iter().for_each(|job| job.give_up());
         (self.lost, self.pending) = (Some(loss), Vec::new());
     }
 

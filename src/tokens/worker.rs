@@ -1,13 +1,13 @@
 //! The thread that runs tokenizers, and the bounded queue in front of it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 
 use super::{Counted, RunningCount, Vocabulary};
 use crate::observe::Loss;
-use crate::sync::{lock, spawn_background};
+use crate::sync::{Share, lock, spawn_background};
 
 /// Text waiting to be counted, here or by the server. Beyond it, counts are given up.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
@@ -18,16 +18,22 @@ const OVERHEAD: usize = 2 << 10;
 pub(super) struct Job {
     vocabulary: Arc<Vocabulary>,
     choices: Mutex<Option<Vec<RunningCount>>>,
+    is_given_up: AtomicBool,
 }
 
 impl Job {
     pub fn new(vocabulary: Arc<Vocabulary>) -> Arc<Self> {
-        Arc::new(Self { vocabulary, choices: Mutex::new(Some(Vec::new())) })
+        Arc::new(Self { vocabulary, choices: Mutex::new(Some(Vec::new())), is_given_up: false.into() })
+    }
+
+    /// Its pieces in the queue are then skipped, which makes room for other requests at once.
+    pub fn give_up(&self) {
+        self.is_given_up.store(true, Relaxed);
     }
 
     fn add(&self, choice: usize, text: &[u8]) {
         let mut state = lock(&self.choices);
-        *state = state.take().and_then(|mut choices| {
+        *state = state.take().filter(|_| !self.is_given_up.load(Relaxed)).and_then(|mut choices| {
             choices.resize_with(choices.len().max(choice + 1), RunningCount::default);
             unless_it_panics(|| choices[choice].add(&self.vocabulary, text))?;
             Some(choices)
@@ -69,7 +75,7 @@ impl Worker {
     /// One long-lived thread, because a tokenizer's word cache belongs to its thread.
     pub fn start() -> std::io::Result<Self> {
         let (tasks, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-        spawn_background("tokenizer", || queue.into_iter().for_each(|task| task()))?;
+        spawn_background("tokenizer", Share::Least, || queue.into_iter().for_each(|task| task()))?;
         Ok(Self { tasks, queued: Arc::default() })
     }
 

@@ -2,6 +2,7 @@ use serde_json::json;
 use streamgauge::observe::framing::sse::{Piece, Sse};
 use streamgauge::observe::{Ending, Loss, Outcome};
 
+use crate::sse_standard::by_the_standard;
 use crate::support::*;
 
 fn events(pieces: &[&[u8]]) -> Vec<String> {
@@ -13,20 +14,6 @@ fn events(pieces: &[&[u8]]) -> Vec<String> {
                 Piece::Blank { had_data: true } => events.push(String::from_utf8(std::mem::take(&mut data)).unwrap()),
                 _ => {}
             }
-        }
-    }
-    events
-}
-
-/// The standard's algorithm, on a whole text.
-fn by_the_standard(text: &str) -> Vec<String> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let (mut data, mut events) = (vec![], vec![]);
-    for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
-        match line.split_once(':').unwrap_or((line, "")) {
-            _ if line.is_empty() && !data.is_empty() => events.push(std::mem::take(&mut data).join("\n")),
-            ("data", value) => data.push(value.strip_prefix(' ').unwrap_or(value)),
-            _ => {}
         }
     }
     events

@@ -11,5 +11,6 @@ mod requests;
 mod scenarios;
 mod server_timings;
 mod slo;
+mod sse_standard;
 mod support;
 mod usage;

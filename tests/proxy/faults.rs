@@ -1,18 +1,23 @@
 //! A seeded mix of every API, outcome and fault, after which the books must balance exactly.
 //!
-//! `FAULT_REQUESTS` and `FAULT_SEED` make a larger or a different run.
+//! `FAULT_REQUESTS` and `FAULT_SEED` make a larger or a different run. `FAULT_MINUTES` spreads it over that long,
+//! and checks that memory and descriptors stay flat.
+#![cfg(target_os = "linux")]
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, Write};
 use std::net::TcpListener;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use streamgauge::sim::{API_NAMES, Scenario, Script, example_request};
 
 use crate::support::*;
 
-const CLIENTS: u64 = 8;
+const CLIENTS: u64 = 32;
+/// More than the sockets on both sides hold, so that a slow reader really holds the server back.
+const BALLAST: usize = 8 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -22,6 +27,7 @@ enum Fault {
     Closed,
     Reset,
     ClientLeaves,
+    Hang,
 }
 
 /// All that happens to one request. Both sides work it out from its number.
@@ -45,6 +51,9 @@ fn plan(number: u64) -> Plan {
     let api = API_NAMES[random.usize(..API_NAMES.len())];
     let stream = api == "delta" || random.u8(..4) > 0;
     let fault = [None, None, None, None, SlowReader, NoAnswer, Closed, Reset, ClientLeaves][random.usize(..9)];
+    // These take long, so they are rare.
+    let fault = if number % 1000 == 1 { Hang } else { fault };
+    let is_heavy = fault == SlowReader && random.u8(..64) == 0;
     let cut = if api == "triton" && stream { "completed" } else { "incomplete" };
     let endings = [
         ("normal", "completed"),
@@ -54,19 +63,28 @@ fn plan(number: u64) -> Plan {
         ("error", "stream_error"),
         ("malformed", "malformed"),
         ("http-error", "http_error"),
+        ("normal", "unmeasured"),
     ];
     let (scenario, outcome) = match fault {
         None | SlowReader => endings[random.usize(..endings.len())],
         NoAnswer | Closed | Reset => ("normal", "upstream_error"),
         ClientLeaves => ("normal", "cancelled"),
+        Hang => ("normal", "timeout"),
     };
 
     let (method, target, prompt) = example_request(api, stream);
     let scenario = Scenario::ALL.into_iter().find(|known| known.name() == scenario).unwrap();
-    let script = scenario.script(method, &target, prompt.as_bytes()).unwrap();
+    let mut script = scenario.script(method, &target, prompt.as_bytes()).unwrap();
+    if outcome == "unmeasured" {
+        script.content_type = "audio/wav";
+    }
     let mut body: Vec<u8> = script.pieces.iter().flat_map(|(_, bytes)| bytes.to_vec()).collect();
     if !matches!(fault, None | SlowReader) {
         body.truncate(random.usize(..body.len() / 2));
+    }
+    if is_heavy {
+        // A line of spaces means nothing in any framing.
+        body = [&vec![b' '; BALLAST][..], b"\n", &body].concat();
     }
     let request = post(&target, &prompt).replacen("POST", method, 1);
     let request = request.replacen("Host:", &format!("traceparent: 00-{number:032x}-0000000000000001-01\r\nHost:"), 1);
@@ -85,7 +103,7 @@ fn serve(mut peer: Peer) {
             .replace("200", &script.status.to_string())
             .replace("text/event-stream", script.content_type)
             .into_bytes();
-        for chunk in body.chunks(random.usize(1..400)) {
+        for chunk in body.chunks(random.usize(1..400) + body.len() / 200) {
             write!(wire, "{:x}\r\n", chunk.len()).unwrap();
             wire.extend([chunk, b"\r\n"].concat());
         }
@@ -93,11 +111,11 @@ fn serve(mut peer: Peer) {
             wire.extend(b"0\r\n\r\n");
         }
         // Writes are cut apart from chunks, and so inside the head and the chunk sizes too.
-        wire.chunks(random.usize(30..2000)).for_each(|piece| _ = peer.send(piece));
+        wire.chunks(random.usize(30..2000) + body.len() / 200).for_each(|piece| _ = peer.send(piece));
         match fault {
             Fault::Closed => return,
             Fault::Reset => return peer.reset(),
-            Fault::ClientLeaves => return assert_eq!(peer.rest().0, b""),
+            Fault::ClientLeaves | Fault::Hang => return assert_eq!(peer.rest().0, b""),
             _ => {}
         }
     }
@@ -111,7 +129,7 @@ fn ask(mut peer: Peer, plan: &Plan) -> Option<Peer> {
             assert!(peer.message().0.starts_with("HTTP/1.1 502"));
             return Some(peer);
         }
-        Fault::SlowReader => thread::sleep(Duration::from_millis(10)),
+        Fault::SlowReader => thread::sleep(Duration::from_millis(if plan.body.len() > BALLAST { 1500 } else { 10 })),
         _ => {}
     }
     assert_eq!(peer.head()[9..12], plan.script.status.to_string());
@@ -124,30 +142,47 @@ fn ask(mut peer: Peer, plan: &Plan) -> Option<Peer> {
         return None;
     }
     let (body, end) = peer.chunks();
-    assert_eq!((&body, end.is_some()), (&plan.body, plan.outcome != "upstream_error"), "{:?}", plan.fault);
+    assert!(body == plan.body, "other bytes arrived for {}", plan.request);
+    assert_eq!(end.is_some(), matches!(plan.fault, Fault::None | Fault::SlowReader), "{:?}", plan.fault);
     end.map(|_| peer)
+}
+
+/// Compares the run's last quarter with its second, by when caches and the live page's window have filled.
+fn assert_flat(what: &str, samples: &[u64], slack: u64) {
+    let quarters: Vec<u64> =
+        samples.chunks(samples.len().div_ceil(4)).map(|some| *some.iter().max().unwrap()).collect();
+    println!("{what}, the most in each quarter: {quarters:?}");
+    assert!(quarters[3] <= quarters[1] + slack, "{what} grew");
 }
 
 #[test]
 fn bytes_records_and_metrics_agree_under_every_fault() {
-    let requests = setting("FAULT_REQUESTS", 2000);
+    let (requests, length) = (setting("FAULT_REQUESTS", 2000), Duration::from_secs(60 * setting("FAULT_MINUTES", 0)));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let tokenizer = vocabularies::folder(&vocabularies::byte_level());
-    let flags = ["--route", "/stream=delta", "--threads", "2", "--tokenizer", tokenizer.path().to_str().unwrap()];
+    let flags = ["--route", "/stream=delta", "--threads", "2", "--request-timeout", "15s", "--slo", "ttft=1s"];
+    let flags = [&flags[..], &["--tokenizer", tokenizer.path().to_str().unwrap()]].concat();
     let gauge = Gauge::start(&format!("http://{}", listener.local_addr().unwrap()), &flags);
     thread::spawn(move || {
         listener.incoming().for_each(|stream| _ = thread::spawn(|| serve(Peer::new(stream.unwrap()))))
     });
 
-    let (mut outcomes, mut recorded, mut tokens) = (BTreeMap::new(), vec![false; requests as usize], 0);
+    let (start, idle_descriptors, next) = (Instant::now(), gauge.descriptors(), AtomicU64::new(1));
+    let (mut outcomes, mut recorded) = (BTreeMap::new(), vec![false; requests as usize]);
+    let (mut tokens, mut first_outputs, mut held_back, mut memory, mut descriptors) = (0, 0, 0, vec![], vec![]);
     thread::scope(|scope| {
-        for first in 1..=CLIENTS {
-            let (address, numbers) = (&gauge.listen, (first..=requests).step_by(CLIENTS as usize));
+        for _ in 0..CLIENTS {
+            let numbers =
+                std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&number| number <= requests);
+            let address = &gauge.listen;
             scope.spawn(move || {
-                numbers.fold(None, |peer, number| ask(peer.unwrap_or_else(|| Peer::connect(address)), &plan(number)))
+                numbers.fold(None, |peer, number| {
+                    thread::sleep(length.mul_f64(number as f64 / requests as f64).saturating_sub(start.elapsed()));
+                    ask(peer.unwrap_or_else(|| Peer::connect(address)), &plan(number))
+                })
             });
         }
-        for _ in 0..requests {
+        for count in 0..requests {
             let record = gauge.record();
             let number = u64::from_str_radix(record["trace_id"].as_str().unwrap(), 16).unwrap();
             let Plan { outcome, fault, .. } = plan(number);
@@ -155,15 +190,32 @@ fn bytes_records_and_metrics_agree_under_every_fault() {
             assert!(!std::mem::replace(&mut recorded[number as usize - 1], true), "recorded twice: {record}");
             *outcomes.entry(outcome).or_insert(0) += 1;
             tokens += record["output_tokens"].as_u64().unwrap_or(0);
+            first_outputs += u64::from(record["ttft_ms"].is_number());
+            held_back += u64::from(record["client_wait_ms"] != 0.0);
+            if count % (requests / 200).max(500) == 0 {
+                gauge.scrape();
+                memory.push(gauge.memory_kib("VmRSS"));
+                descriptors.push(gauge.descriptors() as u64);
+            }
         }
     });
 
-    assert_eq!(outcomes.len(), 8, "{outcomes:?}");
-    for (outcome, count) in outcomes {
+    println!("{requests} requests in {:.0?}, {held_back} of them held back: {outcomes:?}", start.elapsed());
+    assert_eq!(outcomes.len(), 10);
+    for (outcome, &count) in &outcomes {
         gauge.expect("requests_total", &[&format!("outcome=\"{outcome}\"")], count);
     }
     gauge.expect("output_tokens_total", &[], tokens);
+    gauge.expect("ttft_seconds_count", &[], first_outputs);
+    gauge.expect("e2el_seconds_count", &[], outcomes["completed"]);
+    gauge.expect("token_counts_total", &[], requests);
     gauge.expect("requests_in_flight", &[], 0);
     gauge.expect("dropped_total", &[], 0);
+    eventually("every socket to close", || gauge.descriptors() == idle_descriptors);
+    if !length.is_zero() {
+        assert!(held_back > 0);
+        assert_flat("RSS in KiB", &memory, 2 << 10);
+        assert_flat("Descriptors", &descriptors, CLIENTS);
+    }
     assert_eq!(gauge.stop().0, [""; 0]);
 }

@@ -265,44 +265,6 @@ fn an_answer_before_the_upload_has_ended_reaches_the_client() {
 }
 
 #[test]
-fn nonsense_from_one_client_disturbs_no_other_stream() {
-    let rig = Rig::new(&[]);
-    let (mut client, mut server) = rig.stream();
-    for (nonsense, status) in [
-        ("\x16\x03\x01 not http\r\n\r\n".to_owned(), "400"),
-        ("POST /a HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n".into(), "400"),
-        ("POST /a HTTP/1.1\r\nTransfer-Encoding: chunked, odd\r\n\r\n".into(), "400"),
-        (format!("GET /a HTTP/1.1\r\n{}\r\n", "X: y\r\n".repeat(300)), "431"),
-    ] {
-        assert_eq!(&rig.gauge.connect().send(nonsense).head()[9..12], status);
-    }
-    assert!(!rig.upstream.has_caller());
-    server.chunk(DONE).chunk("");
-    assert_eq!(client.chunks(), (DONE.into(), Some("\r\n".into())));
-}
-
-#[test]
-fn a_length_beside_chunks_is_not_passed_on() {
-    let rig = Rig::new(&[]);
-    let mut client = rig.gauge.connect();
-    client.send(
-        "POST /a HTTP/1.1\r\nHost: front\r\nContent-Length: 3\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
-    );
-    let (head, body) = rig.upstream.accept().message();
-    assert_eq!((head.to_lowercase().contains("content-length"), body), (false, b"a".into()));
-}
-
-#[test]
-fn connections_past_the_limit_are_refused_until_one_closes() {
-    let rig = Rig::new(&["--max-connections", "1"]);
-    let open = rig.stream();
-    assert!(rig.gauge.connect().send(post("/a", &"x".repeat(8 << 20))).head().starts_with("HTTP/1.1 503"));
-    rig.gauge.expect("passthrough_requests_total", &["503"], 1);
-    drop(open);
-    eventually("a free place", || rig.gauge.connect().send("bad\r\n\r\n").head().starts_with("HTTP/1.1 400"));
-}
-
-#[test]
 fn several_threads_share_the_books() {
     let rig = Rig::new(&["--threads", "3"]);
     let streams: Vec<_> = (0..6).map(|_| rig.stream()).collect();

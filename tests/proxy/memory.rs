@@ -9,13 +9,13 @@ const MIB: usize = 1 << 20;
 
 /// Sends `start`, `mebibytes` of `filler` and `end` from `from` to `to`, and checks what arrives.
 fn pass(rig: &Rig, from: &mut Peer, to: &mut Peer, [start, filler, end]: [&str; 3], mebibytes: usize) {
-    let before = rig.gauge.peak_memory_kib();
+    let before = rig.gauge.memory_kib("VmHWM");
     let filler = filler.repeat(MIB / filler.len());
     thread::scope(|scope| {
         scope.spawn(|| (0..mebibytes).fold(from.chunk(start), |from, _| from.chunk(&filler)).chunk(end).chunk(""));
         assert!(to.message().1 == [start, &filler.repeat(mebibytes), end].concat().as_bytes());
     });
-    let growth = rig.gauge.peak_memory_kib() - before;
+    let growth = rig.gauge.memory_kib("VmHWM") - before;
     assert!(growth < 10 << 10, "grew by {growth} KiB");
 }
 

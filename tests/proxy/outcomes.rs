@@ -167,24 +167,3 @@ fn a_deadline_also_ends_a_stream_that_nobody_reads() {
     server.fill(&format!(":{}\n", "x".repeat(60_000)));
     expect_outcome(&rig.gauge, "timeout", "200");
 }
-
-#[test]
-fn prompts_outputs_and_keys_reach_no_log_metric_record_or_page() {
-    let rig = Rig::new(&[]);
-    let body = json!({"model": "m", "stream": true, "messages": [{"content": "SECRET"}]}).to_string();
-    let request = post(&format!("{CHAT}?key=SECRET"), &body).replace("Host:", "Authorization: Bearer SECRET\r\nHost:");
-    let mut shown = String::new();
-    for answer in [
-        reply("200 OK", "text/event-stream", &format!("{}{DONE}", content("SECRET"))),
-        reply("200 OK", "text/event-stream", "data: SECRET\n\n"),
-        reply("200 OK", "text/event-stream", "data: {\"error\":\"SECRET\"}\n\n"),
-        reply("200 OK", "application/json", "{\"SECRET\":1}"),
-        reply("401 SECRET", "application/json", "SECRET"),
-        "SECRET\r\n\r\n".into(),
-    ] {
-        shown += &rig.exchange(&request, &answer).to_string();
-    }
-    shown += &rig.gauge.scrape();
-    shown += &rig.gauge.stop().1;
-    assert!(shown.contains("upstream_error") && !shown.contains("SECRET"), "{shown}");
-}

@@ -15,9 +15,8 @@ pub enum Framing {
 }
 
 impl Framing {
-    pub fn of(content_type: &str) -> Option<Self> {
-        let media_type = content_type.split(';').next()?.trim().to_ascii_lowercase();
-        match media_type.as_str() {
+    pub fn of(media_type: &str) -> Option<Self> {
+        match media_type.trim().to_ascii_lowercase().as_str() {
             "text/event-stream" => Some(Self::Sse),
             "application/x-ndjson" | "application/ndjson" | "application/jsonl" | "application/jsonlines" => {
                 Some(Self::Lines)

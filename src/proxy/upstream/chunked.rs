@@ -6,7 +6,7 @@ use memchr::memchr;
 use super::{MAX_HEAD, MAX_HEADERS};
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(in crate::proxy) enum Chunked {
+pub enum Chunked {
     #[default]
     Start,
     Size(u64),
@@ -22,8 +22,15 @@ pub(in crate::proxy) enum Chunked {
 
 impl Chunked {
     /// Appends the data in `input` to `data`. Returns what follows the end of the body.
-    pub(super) fn decode<'a>(&mut self, mut input: &'a [u8], data: &mut Vec<u8>) -> &'a [u8] {
+    pub fn decode<'a>(&mut self, mut input: &'a [u8], data: &mut Vec<u8>) -> &'a [u8] {
         while let Some((&byte, rest)) = input.split_first() {
+            if *self == Self::Start
+                && let Some((whole, rest)) = whole_chunk(input)
+            {
+                data.extend_from_slice(whole);
+                input = rest;
+                continue;
+            }
             let digit = || char::from(byte).to_digit(16).map(u64::from);
             (*self, input) = match std::mem::take(self) {
                 Self::Start => (digit().map_or(Self::Invalid, Self::Size), rest),
@@ -65,6 +72,14 @@ impl Chunked {
         };
         (state, rest)
     }
+}
+
+/// The data of a plain chunk that is all there, as nearly every one is, and what follows it.
+fn whole_chunk(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let digits = input.iter().take(4).map_while(|&byte| char::from(byte).to_digit(16));
+    let (length, size) = digits.fold((0, 0), |(length, size), digit| (length + 1, size * 16 + digit as usize));
+    let (whole, rest) = input[length..].strip_prefix(b"\r\n")?.split_at_checked(size).filter(|_| size > 0)?;
+    Some((whole, rest.strip_prefix(b"\r\n")?))
 }
 
 pub(super) fn parse_trailers(section: &[u8]) -> Option<HeaderMap> {

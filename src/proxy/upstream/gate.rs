@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::head_end::HeadEnd;
 use super::pool::Wire;
 
 #[derive(Default)]
@@ -27,33 +28,6 @@ pub(in crate::proxy) struct Gate {
     /// `None` once the head has passed.
     head: Option<HeadEnd>,
     write_failed: bool,
-}
-
-/// Finds the blank line after the final head, passing those of interim responses.
-#[derive(Default)]
-struct HeadEnd {
-    /// As much as `HTTP/1.1 200`.
-    start: Vec<u8>,
-    in_line: bool,
-}
-
-impl HeadEnd {
-    fn is_at(&mut self, byte: u8) -> bool {
-        match byte {
-            b'\r' => false,
-            b'\n' if std::mem::take(&mut self.in_line) => false,
-            b'\n' => std::mem::take(&mut self.start)
-                .get(9..)
-                .is_some_and(|status| !status.starts_with(b"1") || status == b"101"),
-            _ => {
-                if self.start.len() < 12 {
-                    self.start.push(byte);
-                }
-                self.in_line = true;
-                false
-            }
-        }
-    }
 }
 
 impl Gate {

@@ -3,6 +3,7 @@
 mod body;
 mod chunked;
 mod gate;
+mod head_end;
 mod http1;
 mod pool;
 
@@ -14,6 +15,8 @@ use hyper::http::uri::Authority;
 use hyper::{Request, Response, Version};
 use hyper_util::client::legacy::Client;
 
+pub use self::chunked::Chunked;
+pub use self::head_end::HeadEnd;
 pub(super) use self::pool::Wire;
 use self::pool::{Dialer, Pool};
 use super::BoxError;

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process};
 use serde_json::Value;
 
 use super::{PATIENCE, Peer, eventually};
@@ -37,6 +37,9 @@ impl Gauge {
 
     pub fn spawn(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        if let Ok(group) = std::env::var("STRESS_CGROUP") {
+            std::fs::write(format!("{group}/cgroup.procs"), child.id().to_string()).unwrap();
+        }
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         let (sender, records) = mpsc::channel();
         thread::spawn(move || BufReader::new(stdout).lines().try_for_each(|line| sender.send(line.unwrap())));
@@ -110,10 +113,33 @@ impl Gauge {
         (self.records.iter().collect(), self.logged("draining"))
     }
 
-    #[cfg(target_os = "linux")]
-    pub fn peak_memory_kib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    /// Stops reading stderr until the result is dropped.
+    pub fn neglect_stderr(&self) -> impl Drop {
+        self.log.lock().unwrap()
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Gauge {
+    pub fn proc_path(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", self.child.id())
+    }
+
+    /// `field` is `VmRSS` for the present figure, or `VmHWM` for the peak.
+    pub fn memory_kib(&self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(self.proc_path("status")).unwrap();
+        status.split(field).nth(1).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    pub fn descriptors(&self) -> usize {
+        std::fs::read_dir(self.proc_path("fd")).unwrap().count()
+    }
+
+    /// Sets the soft limit, or with `None` raises it to the hard one. Returns what it was.
+    pub fn limit(&self, resource: Resource, soft: Option<u64>) -> Option<u64> {
+        let maximum = getrlimit(resource).maximum;
+        let limit = Rlimit { current: soft.or(maximum), maximum };
+        rustix::process::prlimit(Some(Pid::from_child(&self.child)), resource, limit).unwrap().current
     }
 }
 

@@ -78,11 +78,16 @@ impl Rig {
         (client, server)
     }
 
-    /// A whole exchange, and its record.
-    pub fn exchange(&self, request: &str, answer: &str) -> serde_json::Value {
+    /// A whole exchange. Its record follows within a tenth of a second.
+    pub fn pass(&self, request: &str, answer: &str) {
         let (mut client, mut server) = self.send(request);
         server.send(answer);
         client.message();
+    }
+
+    /// A whole exchange, and its record.
+    pub fn exchange(&self, request: &str, answer: &str) -> serde_json::Value {
+        self.pass(request, answer);
         self.gauge.record()
     }
 
