@@ -1,0 +1,73 @@
+//! A reply on any API gives the same record however it is cut, and one that holds together.
+//!
+//! The first byte picks the API, and the second the framing.
+#![no_main]
+
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use libfuzzer_sys::fuzz_target;
+use streamgauge::observe::{Api, Arrival, Asked, Ending, Observer, Outcome, Record, Signal};
+use streamgauge::sim::{API_NAMES, Scenario, example_request};
+use streamgauge_fuzz::{seed, split, test_files};
+
+const TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/json"];
+
+fuzz_target!(init: seed("reply", examples()), |data: &[u8]| {
+    let [api, framing, body @ ..] = data else { return };
+    let api = Api::ALL[usize::from(*api) % Api::ALL.len()];
+    let asked = Asked { api, model: None, stream: framing & 4 == 0, echo: false };
+    let content_type = TYPES[usize::from(framing & 3) % TYPES.len()];
+
+    // Cut up, few events are there whole to be matched with the one before, so this checks that too.
+    assert_eq!(read(&asked, content_type, &split(body), 0), read(&asked, content_type, &[body], 0));
+
+    let (record, _) = read(&asked, content_type, &split(body), 1);
+    assert_eq!(record.e2el_ms.is_some(), record.outcome == Outcome::Completed);
+    assert_eq!(record.completion_ms.is_some(), record.outcome.is_success());
+    let times = [record.ttft_ms, record.first_answer_ms, record.last_output_ms, record.e2el_ms, record.completion_ms];
+    assert!(times.into_iter().flatten().chain([record.duration_ms]).is_sorted(), "{record:?}");
+    let written: Record = serde_json::from_slice(&record.to_line()).unwrap();
+    assert_eq!((written.model, written.output_tokens), (record.model, record.output_tokens));
+});
+
+fn examples() -> Vec<Vec<u8>> {
+    let mut examples = Vec::new();
+    for (name, stream) in API_NAMES.into_iter().flat_map(|name| [(name, true), (name, false)]) {
+        let (method, target, prompt) = example_request(name, stream);
+        let api = Api::ALL.iter().position(|api| api.name() == name.trim_end_matches("-array")).unwrap();
+        for scenario in Scenario::ALL {
+            let script = scenario.script(method, &target, prompt.as_bytes()).unwrap();
+            let framing = TYPES.iter().position(|known| script.content_type.starts_with(known)).unwrap_or(0);
+            let body = script.pieces.iter().flat_map(|(_, bytes)| bytes.iter().copied());
+            examples.push([api as u8, framing as u8 | u8::from(!stream) << 2].into_iter().chain(body).collect());
+        }
+    }
+    // The fuzzer keeps those for which it finds the right API.
+    for (suffix, framing) in [(".sse", 0), (".ndjson", 1), ("whole.json", 6)] {
+        for body in test_files("fixtures", suffix) {
+            examples.extend((0..Api::ALL.len() as u8).map(|api| [&[api, framing], &body[..]].concat()));
+        }
+    }
+    examples
+}
+
+/// The record, and each choice's text if that is to be counted. Pieces come `step` ms apart.
+fn read(asked: &Asked, content_type: &str, pieces: &[&[u8]], step: u64) -> (Record, Option<Vec<Vec<u8>>>) {
+    let mut now = Instant::now();
+    let arrival =
+        Arrival { at: now, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None, accept_missing_done: false };
+    let (mut observer, mut texts) = (Observer::new(arrival), Vec::<Vec<u8>>::new());
+    observer.head(asked, 200, &|name| (name == "content-type").then_some(content_type), now);
+    for piece in pieces {
+        now += Duration::from_millis(step);
+        observer.body(piece, now, &mut |signal| {
+            if let Signal::Text { choice, text } = signal {
+                texts.resize(texts.len().max(choice + 1), Vec::new());
+                texts[choice].extend(text);
+            }
+        });
+    }
+    let observation = observer.finish(asked.clone(), Ending::Clean, now);
+    let texts = observation.text_is_countable().then_some(texts);
+    (observation.into_record(None), texts)
+}
