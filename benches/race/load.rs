@@ -32,6 +32,14 @@ pub enum Load {
     LargeTokenizer,
     /// One stream at a time, for accuracy
     Single,
+    /// 8,000 streams at 1 token a second each
+    Crowd,
+    /// The same as `usage`, with prompts ten times as long
+    TenfoldPrompt,
+    /// As many events as `tokenizer`, in replies ten times as long
+    TenfoldOutput,
+    /// As many events as `scrape`, with 1,000 models
+    TenfoldModels,
 }
 
 /// When the simulated server writes.
@@ -82,6 +90,14 @@ impl Load {
             Self::Batched | Self::SecondCore => {
                 (traffic.streams, traffic.pace) = (64, Pace::Unpaced { batch: 100 });
             }
+            Self::Crowd => (traffic.streams, traffic.pace) = (8000, timed(1000, 3000)),
+            Self::TenfoldPrompt => traffic.prompt_bytes *= 10,
+            Self::TenfoldOutput => {
+                return Traffic { streams: 20, pace: timed(2, 500), tokens: 2000..=4000, ..Self::Tokenizer.traffic() };
+            }
+            Self::TenfoldModels => {
+                return Traffic { streams: 1000, pace: timed(100, 1000), models: 1000, ..Self::Scrape.traffic() };
+            }
             // Short replies, so that a few seconds hold enough requests for a percentile.
             Self::Single => {
                 (traffic.streams, traffic.pace, traffic.tokens) = (1, timed(5, 5), 4..=8);
@@ -98,7 +114,7 @@ impl Load {
             Self::Tokenizer | Self::Scrape => matches!(kind, Kind::Nginx | Kind::Streamgauge),
             Self::Slow => !matches!(kind, Kind::None | Kind::Litellm),
             Self::Prompts | Self::Unpaced | Self::Batched => kind != Kind::Litellm,
-            Self::SecondCore | Self::LargeTokenizer | Self::Single => kind == Kind::Streamgauge,
+            _ => kind == Kind::Streamgauge,
         }
     }
 

@@ -124,6 +124,7 @@ impl Setup {
                 command.args(["--listen", &self.listen.to_string()]);
                 command.args(["--admin-listen", &self.admin.to_string()]);
                 command.args(["--threads", &entrant.cpus.len().to_string()]);
+                command.args(["--max-models", "1000"]);
                 command.args(["--slo", "ttft=500ms,itl=50ms,e2el=30s"]);
                 command.arg("--request-log").arg(self.request_log());
                 if let Some(tokenizer) = &self.tokenizer {

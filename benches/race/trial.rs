@@ -36,6 +36,7 @@ pub struct Trial {
 pub struct Figures {
     pub events_per_second: Option<f64>,
     pub cpu_us_per_event: Option<f64>,
+    pub cpu_ms_per_request: Option<f64>,
     pub proxy_cpu_percent: Option<f64>,
     pub load_cpu_percent: Option<f64>,
     /// Time on the trial's cores that was neither idle nor theirs, as a share of one core.
@@ -164,6 +165,8 @@ impl Trial {
                 return Err("/proc shows no CPU time for the proxy".into());
             }
             figures.cpu_us_per_event = Some(1e3 * milliseconds(proxy_cpu) / events);
+            let reply = f64::from(traffic.tokens.start().midpoint(*traffic.tokens.end()));
+            figures.cpu_ms_per_request = Some(reply * milliseconds(proxy_cpu) / events);
             figures.proxy_cpu_percent = Some(100.0 * proxy_cpu.div_duration_f64(elapsed));
         }
         figures.loaded_rss_mib = proxy.resident_mib();

@@ -18,6 +18,7 @@ pub const LOAD_BUSY: Figure = figure("Load CPU, %", |f| f.load_cpu_percent);
 pub const PROXY_BUSY: Figure = figure("Proxy CPU, %", |f| f.proxy_cpu_percent);
 pub const TRANSIT: Figure = figure("First token in transit, µs", |f| f.first_token_transit_us);
 const CPU: Figure = figure("CPU an event, µs", |f| f.cpu_us_per_event);
+const REQUEST_CPU: Figure = figure("CPU a request, ms", |f| f.cpu_ms_per_request);
 const P50: Figure = figure("Delay p50, µs", |f| f.delay_p50_us);
 const P99: Figure = figure("Delay p99, µs", |f| f.delay_p99_us);
 const START: Figure = figure("Start, ms", |f| f.start_ms);
@@ -34,9 +35,9 @@ const SCRAPE_TIME: Figure = figure("Scrape, ms", |f| f.scrape_ms);
 pub enum Column {
     /// The median over the rounds, with its spread.
     Spread(Figure),
-    /// The median as a multiple of nginx's.
+    /// As a multiple of nginx's.
     TimesNginx(Figure),
-    /// The median as a multiple of the same binary's with one thread.
+    /// As a multiple of the same binary's with one thread.
     TimesOneThread(Figure),
     /// The time to first token beyond that with no proxy.
     AddedTtft,
@@ -64,16 +65,24 @@ pub fn columns(load: Load) -> Vec<Column> {
     match load {
         Load::Usage | Load::Tokenizer => paced,
         Load::Scrape => [&paced[..], &[SCRAPE_SIZE, SCRAPE_TIME].map(Spread)].concat(),
-        Load::Slow => [RATE, P99, CPU, IDLE, IDLE_PSS, PER_STREAM].map(Spread).into(),
+        Load::Slow | Load::Crowd => [RATE, P99, CPU, IDLE, IDLE_PSS, PER_STREAM].map(Spread).into(),
         Load::Prompts => vec![Spread(TRANSIT), AddedTtft, Spread(CPU), Spread(PER_STREAM)],
         Load::Unpaced | Load::Batched => [&compared(RATE)[..], &busy, &[Limit]].concat(),
         Load::SecondCore => [&[Spread(RATE), TimesOneThread(RATE)][..], &busy].concat(),
-        Load::LargeTokenizer | Load::Single => [RATE, P50, P99, CPU].map(Spread).into(),
+        Load::LargeTokenizer | Load::Single | Load::TenfoldPrompt | Load::TenfoldOutput => {
+            [RATE, P50, P99, CPU].map(Spread).into()
+        }
+        Load::TenfoldModels => [RATE, P99, CPU, SCRAPE_SIZE, SCRAPE_TIME].map(Spread).into(),
     }
 }
 
 /// The columns of the table that compares tokenizers.
 pub const FOOTPRINT: [Figure; 4] = [START, IDLE, LOADED, PEAK];
+
+/// Each load that has ten times as much of one thing as another, and what that may make ten times as large.
+pub const TENFOLD: [(Load, Load); 3] =
+    [(Load::TenfoldPrompt, Load::Usage), (Load::TenfoldOutput, Load::Tokenizer), (Load::TenfoldModels, Load::Scrape)];
+pub const COSTS: [Figure; 3] = [REQUEST_CPU, PEAK, SCRAPE_TIME];
 
 #[derive(Clone, Copy)]
 pub enum Bound {
@@ -98,5 +107,10 @@ pub const TARGETS: [(Load, Figure, Bound); 11] = [
 ];
 
 /// The loads whose request logs are shown against the truth, and the limit on their p99 errors.
-pub const ACCURACY: [(Load, Option<f64>); 4] =
-    [(Load::Single, Some(1.0)), (Load::Usage, Some(1.0)), (Load::Tokenizer, Some(1.0)), (Load::Slow, None)];
+pub const ACCURACY: [(Load, Option<f64>); 5] = [
+    (Load::Single, Some(1.0)),
+    (Load::Usage, Some(1.0)),
+    (Load::Tokenizer, Some(1.0)),
+    (Load::Slow, None),
+    (Load::Crowd, None),
+];

@@ -55,8 +55,17 @@ impl Row<'_> {
         stats::median(&self.values(figure))
     }
 
+    /// The median of the rounds' ratios, since trials that ran together had the same machine.
     fn times(&self, other: Option<&Row>, figure: Figure) -> Option<f64> {
-        Some(self.median(figure)? / other?.median(figure)?)
+        let ratio = |trial: &&Trial| {
+            let theirs = other?.trials.iter().find(|theirs| theirs.round == trial.round)?;
+            Some((figure.read)(&trial.figures)? / (figure.read)(&theirs.figures)?)
+        };
+        stats::median(&self.trials.iter().filter_map(ratio).collect::<Vec<_>>())
+    }
+
+    fn is_saturated(&self, busy: Figure) -> bool {
+        self.median(busy).is_some_and(|busy| busy >= SATURATED)
     }
 
     fn failed(&self) -> bool {
@@ -76,16 +85,13 @@ impl Row<'_> {
                 let both = self.median(layout::TRANSIT).zip(direct);
                 number(both.map(|(proxied, direct)| proxied - direct))
             }
-            Column::Limit => {
-                let saturated = |figure| self.median(figure).is_some_and(|busy| busy >= SATURATED);
-                match (saturated(layout::LOAD_BUSY), saturated(layout::PROXY_BUSY)) {
-                    (true, true) => "both",
-                    (true, false) => "the load",
-                    (false, true) => "the proxy",
-                    (false, false) => "unclear",
-                }
-                .to_owned()
+            Column::Limit => match (self.is_saturated(layout::LOAD_BUSY), self.is_saturated(layout::PROXY_BUSY)) {
+                (true, true) => "both",
+                (true, false) => "the load",
+                (false, true) => "the proxy",
+                (false, false) => "unclear",
             }
+            .to_owned(),
         }
     }
 
@@ -183,6 +189,19 @@ impl Report {
         table::write(out, "Start time and memory, by tokenizer", &titles, &lines)
     }
 
+    fn write_scaling(&self, out: &mut Formatter) -> fmt::Result {
+        let mut lines = Vec::new();
+        for (load, usual) in layout::TENFOLD {
+            for (row, base) in self.streamgauge_rows(load).zip(self.streamgauge_rows(usual)) {
+                let mut cells = vec![row.proxy.to_owned(), format!("`{}` over `{}`", load.name(), usual.name())];
+                cells.extend(layout::COSTS.map(|figure| number(row.times(Some(&base), figure))));
+                lines.push(cells);
+            }
+        }
+        let titles = [&["Proxy", "Loads"][..], &layout::COSTS.map(|figure| figure.title)].concat();
+        table::write(out, "Ten times as much: each cost as a multiple of the usual", &titles, &lines)
+    }
+
     fn write_accuracy(&self, out: &mut Formatter) -> fmt::Result {
         let mut lines = Vec::new();
         for (load, limit) in layout::ACCURACY {
@@ -236,6 +255,11 @@ impl Report {
                         (format!("at least {limit} × nginx"), times.map(|times| times >= limit))
                     }
                 };
+                let mut result = verdict(met, row.failed() || nginx.is_some_and(Row::failed));
+                let had_time_to_spare = |row: &Row| !row.is_saturated(layout::PROXY_BUSY);
+                if matches!(bound, Bound::MinTimesNginx(_)) && nginx.is_some_and(had_time_to_spare) {
+                    result += ", but nginx had time to spare";
+                }
                 lines.push(vec![
                     format!("`{}`", load.name()),
                     figure.title.to_owned(),
@@ -243,7 +267,7 @@ impl Report {
                     number(value),
                     number(times),
                     target,
-                    verdict(met, row.failed() || nginx.is_some_and(Row::failed)),
+                    result,
                 ]);
             }
         }
@@ -284,13 +308,15 @@ impl Display for Report {
         writeln!(out, "Versions: {}.", self.versions.join(", "))?;
         writeln!(
             out,
-            "Rounds: {}, each measured for {} s. Cells give the median (least to greatest).\n",
+            "Rounds: {}, each measured for {} s. Cells give the median (least to greatest). \
+             A ratio is the median of the rounds' ratios.\n",
             self.rounds, self.seconds
         )?;
         for &load in Load::value_variants() {
             self.write_load(out, load)?;
         }
         self.write_tokenizers(out)?;
+        self.write_scaling(out)?;
         self.write_accuracy(out)?;
         self.write_targets(out)?;
         self.write_checks(out)
