@@ -171,6 +171,14 @@ fn tokens_that_the_proxy_could_not_count_are_unknown_and_no_sign_of_bypass() {
 }
 
 #[test]
+fn several_choices_are_one_request_and_no_sign_of_bypass() {
+    let choices = "vllm:request_params_n_count 75.0\nvllm:request_params_n_sum 84.0\n";
+    let after = VLLM[1].replace("75.0", "84.0").replace("# EOF", "") + choices;
+    let (with_choices, without) = (metrics(&PROXY, &[VLLM[0], &after]), metrics(&PROXY, &VLLM));
+    assert_eq!((&rows(&with_choices)["requests"], warnings(&with_choices)), (&rows(&without)["requests"], vec![]));
+}
+
+#[test]
 fn counts_reveal_other_traffic_unless_open_requests_explain_them() {
     let with_requests = |proxy: &str, count| metrics(&[PROXY[0], proxy], &[VLLM[0], &VLLM[1].replace("75.0", count)]);
     assert_eq!(warnings(&with_requests(PROXY[1], "77")), ["bypass"]);

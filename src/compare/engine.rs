@@ -50,9 +50,16 @@ impl Engine {
     /// How many requests the server finished, for whatever reason.
     pub(super) fn finished(self, server: &Selection<'_>) -> Option<f64> {
         match self {
-            Self::Vllm | Self::Tgi => server.growth("request_success", ALL),
+            Self::Vllm => Some(server.growth("request_success", ALL)? - further_choices(server)),
+            Self::Tgi => server.growth("request_success", ALL),
             Self::Sglang => server.growth("num_requests", ALL),
             Self::Llamacpp => None,
         }
     }
+}
+
+/// vLLM counts each choice of a request with n > 1 as a finished request.
+pub(super) fn further_choices(vllm: &Selection<'_>) -> f64 {
+    let growth = |name| vllm.growth(name, ALL).unwrap_or(0.0);
+    growth("request_params_n_sum") - growth("request_params_n_count")
 }

@@ -1,7 +1,7 @@
 //! Which of a server's figures match which of ours. They are matched by formula, never by name.
 
 use super::checks::Traffic;
-use super::engine::Engine;
+use super::engine::{Engine, further_choices};
 use super::row::{Quantity, Row};
 use super::window::{ALL, Histogram, Keep, Selection, is_any};
 
@@ -34,7 +34,7 @@ impl Sides<'_> {
         let gaps = self.theirs("inter_token_latency_seconds").or(self.theirs("time_per_output_token_seconds"));
         let unstreamed = self.traffic.unstreamed > 0.0;
         vec![
-            self.requests(finished).note("vLLM counts each choice of a request with n > 1."),
+            self.requests(finished.map(|finished| finished - further_choices(self.server))),
             self.input_tokens(self.server.growth("prompt_tokens", ALL)),
             self.output_tokens(self.server.growth("generation_tokens", ALL)),
             self.ttft(self.theirs("time_to_first_token_seconds"))
