@@ -5,12 +5,14 @@
 mod page;
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http_body_util::Full;
-use hyper::body::Incoming;
+use http_body_util::{Either, Full};
+use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -20,7 +22,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
 use crate::drain::{Drain, Stage};
-use crate::metrics::{Format, Metrics};
+use crate::metrics::{Format, Metrics, Scrape};
 use crate::net;
 use crate::recent::Recent;
 
@@ -29,7 +31,18 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A forwarding thread that takes longer than this to run a task is not ready.
 const RESPONSIVE: Duration = Duration::from_secs(2);
 
-type Reply = Response<Full<Bytes>>;
+type Reply = Response<Either<Full<Bytes>, ScrapeBody>>;
+
+struct ScrapeBody(Scrape);
+
+impl Body for ScrapeBody {
+    type Data = Bytes;
+    type Error = std::fmt::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        Poll::Ready(self.0.next().map(|piece| Ok(Frame::data(piece?.into()))))
+    }
+}
 
 pub struct Admin {
     pub metrics: Arc<Metrics>,
@@ -79,10 +92,8 @@ impl Admin {
     fn scrape(&self, request: &Request<Incoming>) -> Reply {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
         let format = Format::negotiate(accept.unwrap_or_default());
-        match self.metrics.scrape(format, Instant::now()) {
-            Ok(body) => reply(StatusCode::OK, format.content_type(), body),
-            Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded\n"),
-        }
+        let body = ScrapeBody(self.metrics.scrape(format, Instant::now()));
+        reply(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
     }
 
     /// The upstream plays no part: while it is down, clients are better off with a counted 502.
@@ -104,7 +115,7 @@ fn text(status: StatusCode, message: &'static str) -> Reply {
 }
 
 fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
-    let mut reply = Response::new(Full::new(body.into()));
+    let mut reply = Response::new(Either::Left(Full::new(body.into())));
     *reply.status_mut() = status;
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply

@@ -26,6 +26,9 @@ use crate::config::MetricsConfig;
 use crate::observe::{Asked, Loss, Slo};
 use crate::sync::lock;
 
+/// The body of a scrape, in pieces.
+pub type Scrape = Box<dyn Iterator<Item = Result<Vec<u8>, std::fmt::Error>> + Send>;
+
 #[derive(Debug)]
 pub struct Metrics {
     slo: Option<Slo>,
@@ -81,11 +84,11 @@ impl Metrics {
         requests.iter().map(sample).collect()
     }
 
-    pub fn scrape(&self, format: Format, now: Instant) -> Result<Vec<u8>, std::fmt::Error> {
+    pub fn scrape(&self, format: Format, now: Instant) -> Scrape {
         let families = snapshot::take(self, now);
         match format {
-            Format::Protobuf => protobuf::encode(families),
-            _ => text::encode(&families, format == Format::OpenMetrics).map(String::into_bytes),
+            Format::Protobuf => Box::new(families.into_iter().map(protobuf::encode)),
+            _ => Box::new(text::encode(families, format == Format::OpenMetrics).map(|piece| Ok(piece.into_bytes()))),
         }
     }
 }

@@ -17,20 +17,20 @@ use super::snapshot::{Family, Sample};
 use crate::sync::let_others_run;
 
 #[derive(Debug)]
-struct Snapshot(Vec<Family>);
+struct Collected(Family);
 
-pub(super) fn encode(families: Vec<Family>) -> Result<Vec<u8>, fmt::Error> {
-    let snapshot = Arc::new(Snapshot(families));
+pub(super) fn encode(family: Family) -> Result<Vec<u8>, fmt::Error> {
+    let collected = Arc::new(Collected(family));
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(snapshot.clone()));
-    Ok(snapshot.add_exemplars(prometheus_protobuf::encode(&registry)?))
+    registry.register_collector(Box::new(collected.clone()));
+    Ok(collected.add_exemplars(prometheus_protobuf::encode(&registry)?))
 }
 
 // prometheus-client's exemplar type can't be built from outside, so exemplars are added to its
 // output, in which the classic buckets stand in the snapshot's order.
-impl Snapshot {
+impl Collected {
     fn exemplar_of_each_bucket(&self) -> impl Iterator<Item = Option<&Exemplar>> {
-        let histograms = self.0.iter().flat_map(|family| &family.samples).filter_map(|(_, sample)| match sample {
+        let histograms = self.0.samples.iter().filter_map(|(_, sample)| match sample {
             Sample::Histogram(histogram) => Some(histogram),
             _ => None,
         });
@@ -53,19 +53,18 @@ impl Snapshot {
     }
 }
 
-impl Collector for Snapshot {
+impl Collector for Collected {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        for family in &self.0 {
-            let metric_type = match family.samples.first() {
-                Some((_, Sample::Count(_) | Sample::Total(_))) => MetricType::Counter,
-                Some((_, Sample::Histogram(_))) => MetricType::Histogram,
-                _ => MetricType::Gauge,
-            };
-            let mut encoder = encoder.encode_descriptor(&family.name, family.help, None, metric_type)?;
-            for (labels, sample) in &family.samples {
-                let_others_run();
-                encode_sample(sample, &mut encoder.encode_family(labels)?)?;
-            }
+        let family = &self.0;
+        let metric_type = match family.samples.first() {
+            Some((_, Sample::Count(_) | Sample::Total(_))) => MetricType::Counter,
+            Some((_, Sample::Histogram(_))) => MetricType::Histogram,
+            _ => MetricType::Gauge,
+        };
+        let mut encoder = encoder.encode_descriptor(&family.name, family.help, None, metric_type)?;
+        for (labels, sample) in &family.samples {
+            let_others_run();
+            encode_sample(sample, &mut encoder.encode_family(labels)?)?;
         }
         Ok(())
     }

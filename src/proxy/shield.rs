@@ -58,7 +58,9 @@ mod tests {
     }
 
     fn total(app: &App, start: &str) -> i64 {
-        let scrape = String::from_utf8(app.metrics.scrape(Format::OpenMetrics, Instant::now()).unwrap()).unwrap();
+        let scrape =
+            String::from_utf8(app.metrics.scrape(Format::OpenMetrics, Instant::now()).flatten().flatten().collect())
+                .unwrap();
         let series = scrape.lines().filter(|line| line.starts_with(&format!("streamgauge_{start}")));
         series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as i64).sum()
     }

@@ -5,8 +5,6 @@ use serde_json::json;
 use crate::support::*;
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
-const PROTOBUF: &str = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited;q=0.6,\
-    application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.3,*/*;q=0.2";
 
 /// A whole stream that took `server_ms` to its first token by the server's word.
 fn timed(server_ms: f64) -> String {

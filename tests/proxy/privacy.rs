@@ -11,8 +11,7 @@ const MARK: &str = "s3cr3t";
 
 /// All that the admin port shows.
 fn published(gauge: &Gauge) -> String {
-    let protobuf = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited";
-    let formats = ["text/plain", "application/openmetrics-text", protobuf].map(|format| ("/metrics", format));
+    let formats = ["text/plain", "application/openmetrics-text", PROTOBUF].map(|format| ("/metrics", format));
     let pages = formats.into_iter().chain([("/", "*/*"), ("/page.json", "*/*")]);
     pages.map(|(path, format)| String::from_utf8_lossy(&gauge.admin_get(path, format).1).into_owned()).collect()
 }

@@ -73,6 +73,8 @@ fn every_limit_at_once_fits_in_256_mib() {
         rig.pass(&post(&target, &prompt).replacen("POST", method, 1), &answer);
     }
     println!("a scrape has {} MiB", rig.gauge.scrape().len() >> 20);
+    let protobuf = rig.gauge.admin_get("/metrics", PROTOBUF).1;
+    println!("or {} MiB as protobuf", protobuf.len() >> 20);
     peak("the longest model names, on every API");
 
     let mut held = Vec::new();

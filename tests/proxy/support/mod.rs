@@ -14,6 +14,9 @@ use serde_json::json;
 pub const PATIENCE: Duration = Duration::from_secs(30);
 pub const CHAT: &str = "/v1/chat/completions";
 pub const SSE_HEAD: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
+/// What Prometheus accepts once native histograms are on.
+pub const PROTOBUF: &str = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited;q=0.6,\
+    application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.3,*/*;q=0.2";
 pub const DONE: &str = "data: [DONE]\n\n";
 
 pub fn content(text: &str) -> String {
