@@ -219,7 +219,8 @@ impl Reply {
 
     fn usage(&mut self, event: &Event) {
         let mut usage = event.usage;
-        if self.elements > 1 && usage.covers == Covers::Request {
+        // A whole reply may be an array, with a count in each element.
+        if !event.streamed && usage.covers == Covers::Request {
             usage.covers = Covers::Event;
         }
         let choice = event.choices().first().map_or(0, |choice| choice.index);

@@ -160,3 +160,34 @@ fn a_slow_reader_makes_no_gap_and_no_itl() {
     assert_eq!((record.client_wait_ms, record.longest_gap_ms, record.itl_ms), (2000.0, Some(100.0), None));
     assert_eq!(record.e2el_ms, Some(2400.0));
 }
+
+#[test]
+fn a_whole_reply_that_says_it_is_done_still_ends_with_its_body() {
+    assert_eq!(Run::new("/api/generate", JSON).at(100, r#"{"response":"a","done":true}"#).end().e2el_ms, Some(5000.0));
+}
+
+#[test]
+fn reasoning_is_hidden_if_the_other_tokens_account_for_every_event() {
+    let usage = json!({"usage": {"completion_tokens": 10, "reasoning_tokens": 8}});
+    assert_eq!(Run::chat().events(&[content("a"), content("b"), usage]).done().hidden_tokens, Some(8));
+}
+
+#[test]
+fn a_summary_that_the_tokenizer_counted_is_in_itls_span_too() {
+    let parts = |parts| json!({"candidates": [{"content": {"parts": parts}}]});
+    let run = Run::new("/models/m:streamGenerateContent", SSE).events(&[
+        parts(json!([{"text": "a", "thought": true}, {"thoughtSignature": "x"}])),
+        parts(json!([{"text": "b"}])),
+        parts(json!([{"text": "c"}])),
+        json!({"candidates": [{"finishReason": "STOP"}]}),
+    ]);
+    let record = run.finish(500, Ending::Clean).into_record(Some(5));
+    assert_eq!((record.first_answer_ms, record.itl_ms), (Some(200.0), Some(50.0)));
+}
+
+#[test]
+fn a_record_escapes_every_control_character_and_says_what_a_time_must_be() {
+    let line = Run::chat().events(&[json!({"model": "é\u{1b}\u{9b}"})]).end().to_line();
+    assert!(str::from_utf8(&line).unwrap().contains(r#""model":"é\u001b\u009b""#));
+    assert!(serde_json::from_str::<Record>(r#"{"started_at":1}"#).unwrap_err().to_string().contains("RFC 3339"));
+}

@@ -1,6 +1,6 @@
 use serde_json::json;
+use streamgauge::observe::Outcome;
 use streamgauge::observe::framing::sse::{Piece, Sse};
-use streamgauge::observe::{Ending, Loss, Outcome};
 
 use crate::sse_standard::by_the_standard;
 use crate::support::*;
@@ -65,16 +65,6 @@ fn only_the_first_byte_order_mark_is_dropped() {
 fn invalid_utf8_is_output_and_not_an_error() {
     let record = Run::chat().at(100, b"data: {\"choices\":[{\"delta\":{\"content\":\"\xff\"}}]}\n\n").done();
     assert_eq!((record.outcome, record.ttft_ms), (Outcome::Completed, Some(100.0)));
-}
-
-#[test]
-fn an_event_with_over_a_mebibyte_of_text_is_timed_but_not_kept() {
-    let run = Run::chat().events(&[content(&"x".repeat((1 << 20) + 1)), content("next"), usage(3)]).at(400, DONE);
-    assert_eq!(run.losses, [Loss::EventTooLarge]);
-    assert_eq!(run.text(), "next");
-    let record = run.finish(400, Ending::Clean).into_record(Some(1));
-    assert_eq!((record.outcome, record.ttft_ms, record.output_events), (Outcome::Completed, Some(100.0), Some(2)));
-    assert_eq!((record.output_tokens, record.tokenizer_tokens), (Some(3), None));
 }
 
 #[test]
@@ -145,4 +135,21 @@ fn events_that_repeat_a_pattern_are_read_as_if_each_were_parsed() {
         assert_eq!(read(vec![&stream]), parsed, "{}", String::from_utf8_lossy(&stream));
         assert_eq!(read(split(&stream, &mut random)), parsed, "{}", String::from_utf8_lossy(&stream));
     }
+}
+
+#[test]
+fn a_byte_order_mark_is_dropped_whole_and_only_at_the_very_start() {
+    let (event, marked) = (sse(&content("a")), format!("\u{feff}{}", sse(&content("b"))));
+    assert_eq!(Run::chat().at(100, &marked).text(), "b");
+    assert_eq!(Run::chat().at(100, event).at(200, marked).text(), "a");
+}
+
+#[test]
+fn json_outside_of_a_data_line_is_never_output() {
+    assert_eq!(Run::chat().at(100, format!("{}\ndata:\n\n", content("a"))).done().ttft_ms, None);
+}
+
+#[test]
+fn a_number_that_is_cut_in_two_is_one_value() {
+    assert_eq!(Run::new(CHAT, JSON).at(100, "[1").at(100, "2]").end(), Run::new(CHAT, JSON).at(100, "[12]").end());
 }

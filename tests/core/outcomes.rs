@@ -65,6 +65,7 @@ fn an_unterminated_event_can_be_an_error_but_not_a_done_signal() {
     assert_eq!(after_output("data: [DONE]\n", Ending::Clean), Incomplete);
     assert_eq!(after_output("data: {\"choi", Ending::Clean), Incomplete);
     assert_eq!(after_output(ERROR.trim_end(), Ending::Clean), StreamError);
+    assert_eq!(after_output(r#"data: {"object":"error"}"#, Ending::Clean), StreamError);
 }
 
 #[test]
@@ -78,6 +79,8 @@ fn a_missing_done_signal_can_be_accepted() {
     assert_eq!(outcome(&[content("a"), finish("stop")], Ending::UpstreamFailed), (UpstreamError, None));
     assert_eq!(outcome(&[content("a"), finish("")], Ending::Clean), (Incomplete, None));
     assert_eq!(outcome(&[content("a"), choice(1, "b"), finish("stop")], Ending::Clean), (Incomplete, None));
+    assert_eq!(outcome(&[content("a"), choice(1, ""), finish("stop")], Ending::Clean), (Completed, Some(900.0)));
+    assert_eq!(outcome(&[choice(1, "b"), finish("stop"), finish("stop")], Ending::Clean), (Incomplete, None));
 }
 
 #[test]
@@ -120,4 +123,31 @@ fn an_unknown_format_is_unmeasured_and_says_why() {
     let deep = Run::chat().at(100, format!("data: {}\n\n", "[".repeat(200)));
     assert_eq!(deep.losses, [Loss::JsonTooDeep]);
     assert!(why(deep).contains("nested"));
+}
+
+#[test]
+fn an_outcomes_name_is_the_same_in_labels_tables_and_records() {
+    for outcome in [Completed, StreamError, Unmeasured] {
+        assert_eq!([json!(outcome.name()), json!(outcome.to_string())], [json!(outcome), json!(outcome)]);
+    }
+}
+
+#[test]
+fn only_a_new_choice_takes_back_a_done_signal_and_only_one_that_was_inferred() {
+    let after_marker = Run::chat().events(&[content("a")]).at(200, DONE).at(300, sse(&choice(1, "b"))).end();
+    assert_eq!((after_marker.outcome, after_marker.e2el_ms), (Completed, Some(100.0)));
+
+    let after_stop = |late| Run::new("/completion", SSE).events(&[json!({"content": "a", "stop": true}), late]).end();
+    assert_eq!(after_stop(json!({"content": "b"})).completion_ms, Some(100.0));
+    assert_eq!(after_stop(json!({"index": 1, "content": ""})).completion_ms, Some(100.0));
+    assert_eq!(after_stop(json!({"index": 1, "content": "b"})).outcome, Incomplete);
+}
+
+#[test]
+fn a_ping_need_not_be_json_even_where_other_named_events_must() {
+    let outcome = |name| {
+        let run = Run::new("/v1/messages", SSE).at(50, format!("event: {name}\ndata: pong\n\n"));
+        run.events(&[json!({"type": "message_stop"})]).end().outcome
+    };
+    assert_eq!([outcome("ping"), outcome("message_delta")], [Empty, Malformed]);
 }

@@ -27,6 +27,7 @@ fn apis_are_recognised_by_suffix() {
         assert_eq!((asked.api, asked.model.as_deref(), asked.stream), (api, model, stream), "{path}");
     }
     assert_eq!(asked("/generate", r#"{"inputs":"hi"}"#).api, Tgi);
+    assert_eq!(asked(CHAT, r#"{"inputs":"hi"}"#).api, Chat);
     for path in [
         "/v1/models",
         "/v1/messages/count_tokens",

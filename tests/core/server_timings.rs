@@ -79,3 +79,8 @@ fn null_timings_and_those_of_one_choice_among_several_give_nothing() {
     let timed = with(choice(1, "b"), json!({"timings": {"prompt_ms": 9}}));
     assert_eq!(Run::chat().events(&[choice(0, "a"), timed]).done().server, None);
 }
+
+#[test]
+fn an_absurd_timing_is_unknown() {
+    assert_eq!(Run::chat().events(&[json!({"metrics": {"mean_itl_ms": 1e30}})]).done().server, None);
+}

@@ -84,3 +84,22 @@ fn text_that_is_not_the_whole_output_is_not_counted() {
     let echo = Run::request("/v1/completions", r#"{"echo":true}"#, false).head(10, 200, &[("content-type", SSE)]);
     assert_eq!(counted(echo.events(&[json!({"choices": [{"text": "prompt and answer"}]})])), None);
 }
+
+#[test]
+fn a_negative_count_is_not_zero() {
+    assert_eq!(Run::chat().events(&[json!({"usage": {"completion_tokens": -1}})]).done().output_tokens, None);
+}
+
+#[test]
+fn a_malformed_event_may_have_held_text_unless_it_follows_the_done_signal() {
+    let countable = |rest: String| Run::chat().at(100, rest).finish(200, Ending::Clean).text_is_countable();
+    assert!(!countable(format!("data: junk\n\n{DONE}")) && countable(format!("{DONE}data: junk\n\n")));
+}
+
+#[test]
+fn the_counts_in_an_array_of_whole_replies_add_up() {
+    let element = |text, tokens| json!({"generated_text": text, "details": {"generated_tokens": tokens}});
+    let run = Run::request("/generate", r#"{"inputs":""}"#, false).head(10, 200, &[("content-type", JSON)]);
+    let record = run.at(100, json!([element("", 1), element("a", 2), element("b", 4)]).to_string()).end();
+    assert_eq!(record.output_tokens, Some(7));
+}

@@ -1,0 +1,32 @@
+//! Each limit on measuring, from both sides.
+
+use serde_json::json;
+use streamgauge::observe::{Ending, Loss, Outcome};
+
+use crate::support::*;
+
+#[test]
+fn each_loss_has_the_name_that_alerts_know_it_by() {
+    let names = "event_too_large json_too_deep too_many_choices decompression_limit tokenizer_queue_full \
+        tokenizer_failed request_log_queue_full request_log_write_failed internal_error";
+    assert_eq!(Loss::ALL.map(Loss::name).join(" "), names);
+}
+
+#[test]
+fn an_event_with_over_a_mebibyte_of_text_is_timed_but_not_kept() {
+    assert_eq!(Run::chat().events(&[content(&"x".repeat(1 << 20))]).losses, []);
+    let run = Run::chat().events(&[content(&"x".repeat((1 << 20) + 1)), content("next"), usage(3)]).at(400, DONE);
+    assert_eq!(run.losses, [Loss::EventTooLarge]);
+    assert_eq!(run.text(), "next");
+    let record = run.finish(400, Ending::Clean).into_record(Some(1));
+    assert_eq!((record.outcome, record.ttft_ms, record.output_events), (Outcome::Completed, Some(100.0), Some(2)));
+    assert_eq!((record.output_tokens, record.tokenizer_tokens), (Some(3), None));
+}
+
+#[test]
+fn the_1025th_choice_is_one_too_many() {
+    assert_eq!(Run::chat().events(&[choice(1023, "a")]).losses, []);
+    assert_eq!(Run::chat().events(&[choice(1024, "a")]).losses, [Loss::TooManyChoices]);
+    let whole = Run::new("/generate", JSON).at(100, json!(vec![json!({"text": "a"}); 1025]).to_string());
+    assert_eq!((whole.texts.len(), whole.losses), (1024, vec![Loss::TooManyChoices]));
+}

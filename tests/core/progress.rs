@@ -1,0 +1,46 @@
+//! What the observer tells the proxy while a reply is still passing.
+
+use std::time::Duration;
+
+use streamgauge::observe::{Ending, Outcome};
+
+use crate::support::*;
+
+#[test]
+fn a_stream_shows_its_last_output_and_whether_it_is_done() {
+    let state = |run: &Run| (run.observer.last_output().map(|at| at.as_millis()), run.observer.is_done());
+    let run = Run::chat();
+    assert_eq!(state(&run), (None, false));
+    let run = run.events(&[content("a"), content("b"), usage(2)]);
+    assert_eq!(state(&run), (Some(200), false));
+    assert_eq!(state(&run.at(400, DONE)), (Some(200), true));
+}
+
+#[test]
+fn only_a_stream_that_is_still_being_read_has_events_to_show_progress_by() {
+    let mut stream = Run::chat();
+    assert!(stream.observer.is_reading_a_stream() && !Run::new(CHAT, JSON).observer.is_reading_a_stream());
+    stream.observer.abandon("of a test");
+    assert!(!stream.observer.is_reading_a_stream());
+}
+
+#[test]
+fn it_is_behind_from_a_clients_wait_until_it_has_caught_up() {
+    let mut run = Run::chat();
+    assert!(!run.observer.is_behind());
+    run.observer.client_waited(Duration::from_secs(1));
+    assert!(run.observer.is_behind());
+    run.observer.caught_up(run.instant(1100));
+    assert!(!run.observer.is_behind());
+    // Output from that very moment on is the server's own doing.
+    let record = run.at(1100, sse(&content("a"))).events(&[content("b"), usage(2)]).done();
+    assert_eq!((record.itl_ms, record.client_wait_ms), (Some(100.0), 1000.0));
+}
+
+#[test]
+fn our_own_answer_gives_the_status_but_no_time_to_headers() {
+    let mut run = Run::request(CHAT, "{}", false);
+    run.observer.answered_with(502);
+    let record = run.finish(100, Ending::UpstreamFailed).into_record(None);
+    assert_eq!((record.status, record.outcome, record.headers_ms), (Some(502), Outcome::UpstreamError, None));
+}
