@@ -3,16 +3,15 @@
 //! It runs on a background thread, so that a scrape never holds up a stream.
 
 mod page;
+mod scrapes;
 
 use std::convert::Infallible;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::Incoming;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -21,28 +20,20 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
+use self::scrapes::{ScrapeBody, Scrapes};
 use crate::drain::{Drain, Stage};
-use crate::metrics::{Format, Metrics, Scrape};
+use crate::metrics::{Format, Metrics};
 use crate::net;
 use crate::recent::Recent;
 
 /// Longer than the time between two scrapes, so that Prometheus keeps its connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// The most that a connection holds of a request's head, or of a reply that is not being read.
+const BUFFER: usize = 64 << 10;
 /// A forwarding thread that takes longer than this to run a task is not ready.
 const RESPONSIVE: Duration = Duration::from_secs(2);
 
 type Reply = Response<Either<Full<Bytes>, ScrapeBody>>;
-
-struct ScrapeBody(Scrape);
-
-impl Body for ScrapeBody {
-    type Data = Bytes;
-    type Error = std::fmt::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        Poll::Ready(self.0.next().map(|piece| Ok(Frame::data(piece?.into()))))
-    }
-}
 
 pub struct Admin {
     pub metrics: Arc<Metrics>,
@@ -53,16 +44,18 @@ pub struct Admin {
 
 impl Admin {
     pub async fn serve(self, listener: TcpListener) {
-        let admin = Arc::new(self);
+        let shared = Arc::new((self, Scrapes::default()));
         loop {
             let stream = net::accept(&listener).await;
             let _ = stream.set_nodelay(true);
-            let admin = admin.clone();
+            let shared = shared.clone();
             tokio::spawn(async move {
-                let service = service_fn(|request| async { Ok::<_, Infallible>(admin.answer(request).await) });
+                let (admin, scrapes) = &*shared;
+                let service = service_fn(|request| async { Ok::<_, Infallible>(admin.answer(request, scrapes).await) });
                 let mut http = http1::Builder::new();
                 let _ = http
                     .timer(TokioTimer::new())
+                    .max_buf_size(BUFFER)
                     .header_read_timeout(IDLE_TIMEOUT)
                     .serve_connection(TokioIo::new(stream), service)
                     .await;
@@ -70,7 +63,7 @@ impl Admin {
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Reply {
+    async fn answer(&self, request: Request<Incoming>, scrapes: &Scrapes) -> Reply {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return text(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -78,7 +71,7 @@ impl Admin {
             );
         }
         match request.uri().path() {
-            "/metrics" => self.scrape(&request),
+            "/metrics" => self.scrape(&request, scrapes),
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness().await,
             "/drain" if self.drain.wait_for_quiet().await => text(StatusCode::OK, "no request is open\n"),
@@ -89,10 +82,10 @@ impl Admin {
         }
     }
 
-    fn scrape(&self, request: &Request<Incoming>) -> Reply {
+    fn scrape(&self, request: &Request<Incoming>, scrapes: &Scrapes) -> Reply {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
         let format = Format::negotiate(accept.unwrap_or_default());
-        let body = ScrapeBody(self.metrics.scrape(format, Instant::now()));
+        let body = scrapes.send(self.metrics.scrape(format, Instant::now()));
         reply(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
     }
 

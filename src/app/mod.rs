@@ -4,7 +4,7 @@ mod recorder;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
@@ -21,7 +21,7 @@ use crate::sync::{Share, spawn_background};
 use crate::tokens::{Hub, Tokens};
 
 /// How long an exit waits for the last token counts, and then for the request log.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(15);
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A running proxy. Dropping it cuts all connections.
 pub struct App {
@@ -73,11 +73,8 @@ impl App {
         let Self { workers, proxy, recorder, _background, .. } = self;
         let flush = move || {
             drop(workers);
-            let deadline = Instant::now() + FLUSH_PATIENCE;
-            while proxy.tokens.as_ref().is_some_and(|tokens| !tokens.is_idle()) && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_millis(5));
-            }
-            recorder.flush(FLUSH_PATIENCE / 3);
+            proxy.tokens.iter().for_each(|tokens| tokens.flush(FLUSH_PATIENCE));
+            recorder.flush(FLUSH_PATIENCE);
         };
         let _ = tokio::task::spawn_blocking(flush).await;
     }

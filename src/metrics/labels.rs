@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::series::{Layouts, Series};
-use crate::observe::Api;
+use crate::observe::{Api, is_control};
 
 const UNKNOWN: &str = "unknown";
 const OTHER: &str = "other";
@@ -48,6 +48,6 @@ impl Labels {
 
 /// The text formats can escape a line feed, but would take any other control character to a terminal as it is.
 fn printable(model: &str) -> Cow<'_, str> {
-    let is_unprintable = |character: char| character != '\n' && character.is_control();
+    let is_unprintable = |character: char| character != '\n' && is_control(character);
     if model.contains(is_unprintable) { model.replace(is_unprintable, "\u{fffd}").into() } else { model.into() }
 }

@@ -4,6 +4,7 @@
 //! mean), `reply` (what the events add up to) and `timeline` (what each latency is).
 
 mod api;
+mod controls;
 mod cumulative;
 mod event;
 pub mod framing;
@@ -24,9 +25,10 @@ mod timeline;
 use std::time::Duration;
 
 pub use api::Api;
+pub use controls::{escape_controls, is_control};
 pub use observation::Observation;
 pub use observer::{Arrival, Ending, Observer};
-pub use record::{Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, escape_controls, round_ms, to_ms};
+pub use record::{Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, round_ms, to_ms};
 pub use request::{Asked, RequestScan, trace_id};
 pub use route::{Endpoint, Route};
 pub use slo::{Slo, SloResult};

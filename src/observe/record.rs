@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Api;
+use super::{Api, escape_controls};
 
 /// The version of the record's format. Keys may be added without changing it.
 pub const RECORD_VERSION: u32 = 1;
@@ -121,18 +121,6 @@ impl Record {
         line.push(b'\n');
         if line.is_ascii() { line } else { escape_controls(&String::from_utf8_lossy(&line)).into_bytes() }
     }
-}
-
-/// JSON may leave the second set of control characters as they are, and some terminals act on those.
-pub fn escape_controls(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in json.chars() {
-        match character {
-            '\u{80}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(character)),
-            _ => escaped.push(character),
-        }
-    }
-    escaped
 }
 
 pub fn round_ms(ms: f64) -> f64 {

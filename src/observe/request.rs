@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::event::{name_text, set_name};
-use super::json::{Paths, Scanner, Value};
+use super::json::{Paths, Scanner, Value, Verdict};
 use super::{Api, Endpoint};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +50,11 @@ impl RequestScan {
     /// What the path and the body so far say.
     pub fn asked(&self) -> &Asked {
         &self.asked
+    }
+
+    /// Whether the rest of the body can't be read for its nesting.
+    pub fn is_too_deep(&self) -> bool {
+        self.scanner.verdict() == Verdict::TooDeep
     }
 
     /// A body that is not JSON is simply not read further.

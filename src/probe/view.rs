@@ -1,7 +1,8 @@
 //! One request for people: its answer as it streams, and then its timeline.
 
 use crate::observe::Record;
-use crate::show::{Page, Table, UNKNOWN, is_control, with_unit};
+use crate::observe::is_control;
+use crate::show::{Page, Table, UNKNOWN, with_unit};
 
 /// Turns pieces of an answer into text that is safe for a terminal.
 #[derive(Default)]

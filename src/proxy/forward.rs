@@ -8,7 +8,9 @@ use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
+use hyper::http::request;
 use hyper::{Method, Request, Response, StatusCode, Version};
+use tokio::sync::Semaphore;
 
 use super::express::Express;
 use super::measurement::Measurement;
@@ -18,7 +20,7 @@ use super::upload::Upload;
 use super::upstream::Upstream;
 use super::{Proxy, headers, tunnel};
 use crate::client::describe;
-use crate::drain::{Stage, is_overdue};
+use crate::drain::{Guard, Stage, is_overdue};
 use crate::metrics::Metrics;
 use crate::observe::{Ending, Endpoint, RequestScan};
 use crate::output::Throttle;
@@ -32,18 +34,30 @@ type Reply = Response<Either<Full<Bytes>, Express>>;
 pub(super) struct Forwarder {
     pub proxy: Arc<Proxy>,
     pub upstream: Upstream,
+    /// A stream costs as much as a connection, so there may be only as many. All threads share this.
+    pub http2_places: Arc<Semaphore>,
 }
 
 /// Counts a request that is not inference, even if it is dropped before its reply.
-struct Passthrough<'a> {
-    metrics: &'a Metrics,
+struct Passthrough {
+    metrics: Arc<Metrics>,
     status: Option<u16>,
 }
 
-impl Drop for Passthrough<'_> {
+impl Drop for Passthrough {
     fn drop(&mut self) {
         self.metrics.passthrough(self.status);
     }
+}
+
+/// A request that will be sent on.
+struct Admitted {
+    head: request::Parts,
+    upload: Upload,
+    measurement: Option<Box<Measurement>>,
+    downstream: Downstream,
+    deadline: Option<Instant>,
+    guard: Guard,
 }
 
 /// Why we answer in the upstream's stead.
@@ -55,59 +69,72 @@ struct Refusal {
 }
 
 impl Forwarder {
-    /// If the client leaves, hyper drops this future, and the upstream request with it.
-    pub async fn forward(self: Arc<Self>, request: Request<Incoming>, link: Arc<Link>) -> Result<Reply, Infallible> {
-        let arrived = Instant::now();
+    /// If the client leaves, hyper drops the future, and the upstream request with it. It may do so without
+    /// ever polling it, so the request is entered in the books before that.
+    pub fn forward(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        link: Arc<Link>,
+    ) -> impl Future<Output = Result<Reply, Infallible>> {
         link.note_request();
-        let Proxy { config, metrics, drain, .. } = &*self.proxy;
         let version = request.version();
-        if headers::has_ambiguous_framing(request.headers()) {
-            metrics.passthrough(Some(400));
+        let admitted = self.admit(request, link);
+        let is_measured = admitted.as_ref().is_ok_and(|admitted| admitted.measurement.is_some());
+        let mut passthrough = (!is_measured).then(|| Passthrough { metrics: self.proxy.metrics.clone(), status: None });
+        async move {
+            let mut reply = match admitted {
+                Ok(admitted) => self.exchange(admitted).await,
+                Err(refusal) => *refusal,
+            };
+            if let Some(passthrough) = &mut passthrough {
+                passthrough.status = Some(reply.status().as_u16());
+            }
+            let is_switching = reply.status() == StatusCode::SWITCHING_PROTOCOLS;
+            if self.proxy.drain.is_shedding() && version != Version::HTTP_2 && !is_switching {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok(reply)
+        }
+    }
+
+    fn admit(&self, request: Request<Incoming>, link: Arc<Link>) -> Result<Admitted, Box<Reply>> {
+        let arrived = Instant::now();
+        let Proxy { config, drain, .. } = &*self.proxy;
+        let (head, body) = request.into_parts();
+        if head.method == Method::CONNECT {
+            let why = "CONNECT is not forwarded";
+            return Err(error_reply(StatusCode::METHOD_NOT_ALLOWED, "invalid_request_error", why).into());
+        }
+        if headers::has_odd_transfer_coding(&head.headers) {
             link.set_upload_unread(true);
             let why = "a request's Transfer-Encoding can only be chunked";
             let mut reply = error_reply(StatusCode::BAD_REQUEST, "invalid_request_error", why);
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            return Ok(reply);
+            return Err(reply.into());
         }
-        let endpoint =
-            Endpoint::find(&config.routes, request.method().as_str(), &config.upstream.prefix, request.uri().path());
-        let mut passthrough = endpoint.is_none().then(|| Passthrough { metrics, status: None });
-
-        let mut reply = if request.method() == Method::CONNECT {
-            error_reply(StatusCode::METHOD_NOT_ALLOWED, "invalid_request_error", "CONNECT is not forwarded")
-        } else {
-            self.exchange(request, endpoint, arrived, link).await
+        let place = (head.version == Version::HTTP_2).then(|| self.http2_places.clone().try_acquire_owned());
+        let Ok(place) = place.transpose() else {
+            let why = "--max-connections is reached by HTTP/2 streams";
+            return Err(error_reply(StatusCode::SERVICE_UNAVAILABLE, "overloaded", why).into());
         };
-        if let Some(passthrough) = &mut passthrough {
-            passthrough.status = Some(reply.status().as_u16());
-        }
-        if drain.is_shedding() && version != Version::HTTP_2 && reply.status() != StatusCode::SWITCHING_PROTOCOLS {
-            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        Ok(reply)
-    }
 
-    async fn exchange(
-        &self,
-        request: Request<Incoming>,
-        endpoint: Option<Endpoint>,
-        arrived: Instant,
-        link: Arc<Link>,
-    ) -> Reply {
-        let Proxy { config, drain, .. } = &*self.proxy;
-        let guard = drain.request();
         let deadline = config.request_timeout.map(|timeout| arrived + timeout);
-        let mut cutoff = self.cutoff(deadline);
-
-        let (mut head, body) = request.into_parts();
+        let endpoint = Endpoint::find(&config.routes, head.method.as_str(), &config.upstream.prefix, head.uri.path());
         let scan = endpoint.map(RequestScan::new);
-        let mut measurement = scan
+        let measurement = scan
             .as_ref()
             .map(|scan| Measurement::begin(self.proxy.clone(), scan.asked(), &head.headers, arrived, deadline));
-        let mut upload = Upload::new(body, scan.and_then(|scan| measurement.as_ref()?.request_reader(scan)));
+        let upload = Upload::new(body, scan.and_then(|scan| measurement.as_ref()?.request_reader(scan)));
+        let downstream = Downstream::new(head.version, link, place, deadline);
+        Ok(Admitted { head, upload, measurement, downstream, deadline, guard: drain.request() })
+    }
+
+    async fn exchange(&self, admitted: Admitted) -> Reply {
+        let Admitted { guard, mut measurement, mut head, mut upload, downstream, deadline } = admitted;
+        let Proxy { config, drain, .. } = &*self.proxy;
+        let mut cutoff = self.cutoff(deadline);
         let upgrading = headers::wants_upgrade(&head);
         let client_upgrade = head.extensions.remove::<hyper::upgrade::OnUpgrade>().filter(|_| upgrading);
-        let downstream = Downstream::new(head.version, link, deadline);
         headers::prepare_request(&mut head, config, upgrading);
 
         let answer = tokio::select! {

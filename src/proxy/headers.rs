@@ -28,7 +28,7 @@ pub(super) fn is_chunked(headers: &HeaderMap) -> bool {
 }
 
 /// hyper takes any list that ends in `chunked`, but servers differ on where such a body ends.
-pub(super) fn has_ambiguous_framing(headers: &HeaderMap) -> bool {
+pub(super) fn has_odd_transfer_coding(headers: &HeaderMap) -> bool {
     let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
     codings.next().is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked")) || codings.next().is_some()
 }

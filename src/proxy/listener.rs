@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
@@ -50,16 +50,18 @@ pub struct Workers {
 impl Workers {
     pub fn new(proxy: Arc<Proxy>) -> Result<Self, String> {
         let mut all = Self { threads: Vec::new(), workers: Vec::new(), proxy };
+        let http2_places = Arc::new(Semaphore::new(all.proxy.config.max_connections));
         for number in 0..all.proxy.config.threads {
             let upstream = Upstream::new(&all.proxy.config)?;
-            all.add(number, upstream).map_err(|error| format!("--threads: can't start thread {number}: {error}"))?;
+            let forwarder = Forwarder { proxy: all.proxy.clone(), upstream, http2_places: http2_places.clone() };
+            all.add(number, Arc::new(forwarder))
+                .map_err(|error| format!("--threads: can't start thread {number}: {error}"))?;
         }
         Ok(all)
     }
 
-    fn add(&mut self, number: usize, upstream: Upstream) -> io::Result<()> {
+    fn add(&mut self, number: usize, forwarder: Arc<Forwarder>) -> io::Result<()> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let forwarder = Arc::new(Forwarder { proxy: self.proxy.clone(), upstream });
         let http = http_settings(self.proxy.config.idle_timeout);
         self.workers.push(Arc::new(Worker { runtime: runtime.handle().clone(), forwarder, http }));
         let (stop, stopped) = oneshot::channel();
@@ -162,16 +164,30 @@ async fn serve_connection(link: Arc<Link>, worker: &Worker, guard: Guard) {
     let socket = ClientSocket::new(link.clone());
     let mut retire = Seldom::new(retirement(guard.clone(), link.clone(), worker.forwarder.proxy.config.idle_timeout));
     let forwarder = worker.forwarder.clone();
-    let service = tower::service_fn(move |request| Box::pin(forwarder.clone().forward(request, link.clone())));
-    let mut connection =
-        pin!(worker.http.serve_connection_with_upgrades(TokioIo::new(socket), TowerToHyperService::new(service)));
-    // An error here is the client's, or has been recorded with its request.
-    tokio::select! {
+    let service = service_fn(move |request| Box::pin(forwarder.clone().forward(request, link.clone())));
+    let mut connection = pin!(worker.http.serve_connection_with_upgrades(TokioIo::new(socket), service));
+    let result = tokio::select! {
         biased;
-        _ = &mut connection => return,
-        () = &mut retire => connection.as_mut().graceful_shutdown(),
+        result = &mut connection => result,
+        () = &mut retire => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    // Any other error has been recorded with its request, or had none.
+    if let Some(error) = result.as_ref().err().and_then(|error| error.downcast_ref()) {
+        count_if_refused(error, &worker.forwarder.proxy);
     }
-    let _ = connection.await;
+}
+
+/// hyper answers a head that it can't read by itself.
+fn count_if_refused(error: &hyper::Error, proxy: &Proxy) {
+    static REFUSED: Throttle = Throttle::new();
+    if error.is_parse() {
+        let too_large = if error.to_string().contains("URI") { 414 } else { 431 };
+        proxy.metrics.passthrough(Some(if error.is_parse_too_large() { too_large } else { 400 }));
+        REFUSED.warn(format_args!("refused a request: {error}"));
+    }
 }
 
 /// When a connection should close once it is idle: on a drain, or if it never says anything.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use hyper::HeaderMap;
 
 use super::Proxy;
+use super::headers::has_odd_transfer_coding;
 use super::shield::shield;
 use crate::drain::Stage;
 use crate::metrics::{Meter, Metrics, OpenRequest};
@@ -53,7 +54,11 @@ impl RequestReader {
             self.scan.feed(bytes);
             self.request.set_asked(self.scan.asked());
         };
-        shield(&self.metrics, read).is_some()
+        let survived = shield(&self.metrics, read).is_some();
+        if self.scan.is_too_deep() {
+            self.metrics.lost(Loss::JsonTooDeep);
+        }
+        survived && !self.scan.is_too_deep()
     }
 }
 
@@ -92,6 +97,9 @@ impl Measurement {
         self.step(|running, _| {
             let asked = running.meter.request().asked();
             running.observer.head(&asked, status, &|name| headers.get(name)?.to_str().ok(), Instant::now());
+            if has_odd_transfer_coding(headers) {
+                running.observer.abandon("its Transfer-Encoding is not just chunked");
+            }
             if let (Some(model), 200..300) = (&asked.model, status) {
                 running.meter.answered(model);
             }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use hyper::Version;
 use hyper::body::{Body, Frame, SizeHint};
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::BoxError;
 use super::measurement::Measurement;
@@ -26,13 +26,19 @@ pub(super) struct Downstream {
     /// `None` on HTTP/2, whose socket serves many requests.
     link: Option<Arc<Link>>,
     is_http_10: bool,
+    _http2_place: Option<OwnedSemaphorePermit>,
 }
 
 impl Downstream {
-    pub fn new(version: Version, link: Arc<Link>, deadline: Option<Instant>) -> Self {
+    pub fn new(
+        version: Version,
+        link: Arc<Link>,
+        place: Option<OwnedSemaphorePermit>,
+        deadline: Option<Instant>,
+    ) -> Self {
         let link = Some(link).filter(|_| version != Version::HTTP_2);
         link.iter().for_each(|link| link.set_deadline(deadline));
-        Self { link, is_http_10: version == Version::HTTP_10 }
+        Self { link, is_http_10: version == Version::HTTP_10, _http2_place: place }
     }
 
     /// The connection, if a body of unknown length is sent on it in chunks.

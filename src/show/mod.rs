@@ -11,14 +11,9 @@ use serde::Serialize;
 pub use page::{Page, Table};
 pub use progress::Progress;
 
-use crate::observe::escape_controls;
+use crate::observe::{escape_controls, is_control};
 
 pub const UNKNOWN: &str = "unknown";
-
-/// Whether a terminal would act on this character, or reorder the text around it.
-pub fn is_control(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
 
 /// Someone else's text, made safe for one line of a terminal.
 pub fn plain(text: &str) -> String {

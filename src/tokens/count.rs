@@ -77,9 +77,10 @@ impl Count {
         if has_usage && matches!(*slot.borrow(), State::Ready(Method::Remote(_))) {
             return counted(Ok(None));
         }
-        let room = match (lost, worker.reserve(pending_bytes)) {
-            (None, Some(room)) => room,
-            (lost, _) => return counted(Err(lost.unwrap_or(Loss::TokenizerQueueFull))),
+        let is_worth_waiting_for = lost.is_none() && !(has_usage && worker.has_backlog());
+        let Some(room) = worker.reserve(pending_bytes).filter(|_| is_worth_waiting_for) else {
+            job.iter().for_each(|job| job.give_up());
+            return counted(Err(lost.unwrap_or(Loss::TokenizerQueueFull)));
         };
         if let Some(job) = job {
             return worker.finish(room, job, pending, counted);

@@ -14,7 +14,7 @@ mod worker;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use count::Count;
 pub use hub::Hub;
@@ -109,9 +109,19 @@ impl Tokens {
         Count::new(slot, self.worker.clone(), self.background.clone())
     }
 
-    /// Whether every finished request has had its count.
-    pub fn is_idle(&self) -> bool {
-        self.worker.is_idle()
+    /// Blocks until every finished request has had its answer. After `patience`, that is no count.
+    pub fn flush(&self, patience: Duration) {
+        let start = Instant::now();
+        while !self.worker.is_idle() {
+            match start.elapsed() {
+                waited if waited > 3 * patience => {
+                    return tracing::warn!("the last records are lost to a tokenizer that hangs");
+                }
+                waited if waited > patience => self.worker.give_up(),
+                _ => {}
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 }
 

@@ -45,6 +45,10 @@ impl Vocabulary {
         Ok(Self { tokenizer, words })
     }
 
+    pub fn remembers_words(&self) -> bool {
+        self.words.is_some()
+    }
+
     /// Adds no special tokens.
     pub fn count(&self, text: &[u8]) -> Option<u64> {
         let count = |text: &[u8]| count_whole(&self.tokenizer, text);

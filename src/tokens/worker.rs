@@ -11,6 +11,8 @@ use crate::sync::{Share, lock, spawn_background};
 
 /// Text waiting to be counted, here or by the server. Beyond it, counts are given up.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
+/// With this much waiting, a record that has the server's count does not queue for ours.
+const BACKLOG: usize = 4 << 20;
 /// What a waiting request holds besides its text.
 const OVERHEAD: usize = 2 << 10;
 
@@ -69,6 +71,7 @@ impl Drop for Room {
 pub(super) struct Worker {
     tasks: Sender<Box<dyn FnOnce() + Send>>,
     queued: Arc<AtomicUsize>,
+    has_given_up: Arc<AtomicBool>,
 }
 
 impl Worker {
@@ -76,7 +79,7 @@ impl Worker {
     pub fn start() -> std::io::Result<Self> {
         let (tasks, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         spawn_background("tokenizer", Share::Least, || queue.into_iter().for_each(|task| task()))?;
-        Ok(Self { tasks, queued: Arc::default() })
+        Ok(Self { tasks, queued: Arc::default(), has_given_up: Arc::default() })
     }
 
     pub fn reserve(&self, text_bytes: usize) -> Option<Room> {
@@ -91,18 +94,35 @@ impl Worker {
         self.queued.load(Relaxed) == 0
     }
 
+    pub fn has_backlog(&self) -> bool {
+        self.queued.load(Relaxed) > BACKLOG
+    }
+
+    /// Every waiting request then gets its answer at once, without a count.
+    pub fn give_up(&self) {
+        self.has_given_up.store(true, Relaxed);
+    }
+
     pub fn add(&self, room: Room, job: Arc<Job>, choice: usize, text: Vec<u8>) {
-        self.run(room, move || job.add(choice, &text));
+        self.run(room, move |has_given_up| {
+            if !has_given_up {
+                job.add(choice, &text);
+            }
+        });
     }
 
     pub fn finish(&self, room: Room, job: Arc<Job>, rest: Vec<Vec<u8>>, counted: Counted) {
-        self.run(room, move || counted(job.finish(&rest).map(Some).ok_or(Loss::TokenizerFailed)));
+        self.run(room, move |has_given_up| {
+            let count = || job.finish(&rest).map(Some).ok_or(Loss::TokenizerFailed);
+            counted(if has_given_up { Err(Loss::TokenizerQueueFull) } else { count() })
+        });
     }
 
-    fn run(&self, room: Room, task: impl FnOnce() + Send + 'static) {
+    fn run(&self, room: Room, task: impl FnOnce(bool) + Send + 'static) {
+        let has_given_up = self.has_given_up.clone();
         // The thread lives as long as any sender.
         let _ = self.tasks.send(Box::new(move || {
-            task();
+            task(has_given_up.load(Relaxed));
             drop(room);
         }));
     }

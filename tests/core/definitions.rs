@@ -187,7 +187,7 @@ fn a_summary_that_the_tokenizer_counted_is_in_itls_span_too() {
 
 #[test]
 fn a_record_escapes_every_control_character_and_says_what_a_time_must_be() {
-    let line = Run::chat().events(&[json!({"model": "é\u{1b}\u{9b}"})]).end().to_line();
-    assert!(str::from_utf8(&line).unwrap().contains(r#""model":"é\u001b\u009b""#));
+    let line = Run::chat().events(&[json!({"model": "é\u{1b}\u{9b}\u{202e}"})]).end().to_line();
+    assert!(str::from_utf8(&line).unwrap().contains(r#""model":"é\u001b\u009b\u202e""#));
     assert!(serde_json::from_str::<Record>(r#"{"started_at":1}"#).unwrap_err().to_string().contains("RFC 3339"));
 }

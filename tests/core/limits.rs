@@ -1,7 +1,7 @@
 //! Each limit on measuring, from both sides.
 
 use serde_json::json;
-use streamgauge::observe::{Ending, Loss, Outcome};
+use streamgauge::observe::{Api, Ending, Endpoint, Loss, Outcome, RequestScan};
 
 use crate::support::*;
 
@@ -21,6 +21,22 @@ fn an_event_with_over_a_mebibyte_of_text_is_timed_but_not_kept() {
     let record = run.finish(400, Ending::Clean).into_record(Some(1));
     assert_eq!((record.outcome, record.ttft_ms, record.output_events), (Outcome::Completed, Some(100.0), Some(2)));
     assert_eq!((record.output_tokens, record.tokenizer_tokens), (Some(3), None));
+}
+
+#[test]
+fn a_request_is_followed_128_deep() {
+    let mut scan = RequestScan::new(Endpoint::new(Api::Chat, CHAT));
+    scan.feed(&[b'['; 128]);
+    assert!(!scan.is_too_deep());
+    scan.feed(b"[");
+    assert!(scan.is_too_deep());
+}
+
+#[test]
+fn no_more_prompt_lengths_are_kept_than_there_can_be_choices() {
+    let event = |length: usize| with(choice(length % 2, "a"), json!({"usage": {"prompt_tokens": length}}));
+    let run = Run::chat().events(&(1..=1030).map(event).collect::<Vec<_>>());
+    assert_eq!(run.end().input_tokens, Some((1..=1024).sum()));
 }
 
 #[test]

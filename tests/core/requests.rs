@@ -62,6 +62,11 @@ fn routes_come_first_and_only_posts_generate() {
 }
 
 #[test]
+fn a_routes_pattern_is_a_path_without_a_query() {
+    assert!(["stream=delta", "/stream?a=delta"].iter().all(|route| route.parse::<Route>().is_err()));
+}
+
+#[test]
 fn an_apis_name_is_the_same_in_flags_labels_and_records() {
     for api in Api::ALL {
         assert_eq!((api.name().parse(), json!(api)), (Ok(api), json!(api.name())));

@@ -84,3 +84,11 @@ fn null_timings_and_those_of_one_choice_among_several_give_nothing() {
 fn an_absurd_timing_is_unknown() {
     assert_eq!(Run::chat().events(&[json!({"metrics": {"mean_itl_ms": 1e30}})]).done().server, None);
 }
+
+#[test]
+fn one_token_has_no_itl_whatever_the_server_says_and_no_time_is_negative() {
+    let one_token = json!({"metrics": {"mean_itl_ms": 0}, "usage": {"completion_tokens": 1}});
+    assert_eq!(Run::chat().events(&[one_token]).done().server, None);
+    let head = [("content-type", JSON), ("x-total-time", "-1")];
+    assert_eq!(Run::request(CHAT, "{}", false).head(10, 200, &head).end().server, None);
+}

@@ -31,3 +31,8 @@ fn a_cancellation_counts_only_once_it_was_too_late() {
     let reading = Run::chat().events(&[content("a")]).finish(500, Ending::ClientLeft).into_record(None);
     assert_eq!([judge("ttft=400ms", &reading), judge("e2el=400ms", &reading)], [None, Some(Slow)]);
 }
+
+#[test]
+fn results_have_the_names_that_alerts_know_them_by() {
+    assert_eq!(SloResult::ALL.map(SloResult::name), ["good", "slow", "failed"]);
+}

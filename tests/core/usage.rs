@@ -103,3 +103,12 @@ fn the_counts_in_an_array_of_whole_replies_add_up() {
     let record = run.at(100, json!([element("", 1), element("a", 2), element("b", 4)]).to_string()).end();
     assert_eq!(record.output_tokens, Some(7));
 }
+
+#[test]
+fn a_lone_choices_latest_prompt_length_stands_unless_it_is_zero() {
+    let input = |events: &[Value]| Run::chat().events(events).done().input_tokens;
+    let length = |tokens| json!({"usage": {"prompt_tokens": tokens}});
+    assert_eq!(input(&[running(0, 1), with(content("a"), length(9))]), Some(9));
+    assert_eq!(input(&[length(7), length(0)]), Some(7));
+    assert_eq!(input(&[length(7), length(9)]), Some(9));
+}

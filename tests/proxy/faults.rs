@@ -86,6 +86,10 @@ fn plan(number: u64) -> Plan {
         // A line of spaces means nothing in any framing.
         body = [&vec![b' '; BALLAST][..], b"\n", &body].concat();
     }
+    if fault == None && random.u8(..8) == 0 {
+        script.headers.push(("Content-Encoding", "zstd".into()));
+        body = zstd::encode_all(&body[..], 1).unwrap();
+    }
     let request = post(&target, &prompt).replacen("POST", method, 1);
     let request = request.replacen("Host:", &format!("traceparent: 00-{number:032x}-0000000000000001-01\r\nHost:"), 1);
     Plan { request, script, body, fault, outcome, random }
@@ -99,9 +103,11 @@ fn serve(mut peer: Peer) {
         if fault == Fault::NoAnswer {
             return;
         }
+        let headers: String = script.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let mut wire = SSE_HEAD
             .replace("200", &script.status.to_string())
             .replace("text/event-stream", script.content_type)
+            .replace("Transfer", &format!("{headers}Transfer"))
             .into_bytes();
         for chunk in body.chunks(random.usize(1..400) + body.len() / 200) {
             write!(wire, "{:x}\r\n", chunk.len()).unwrap();
@@ -160,7 +166,7 @@ fn bytes_records_and_metrics_agree_under_every_fault() {
     let (requests, length) = (setting("FAULT_REQUESTS", 2000), Duration::from_secs(60 * setting("FAULT_MINUTES", 0)));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let tokenizer = vocabularies::folder(&vocabularies::byte_level());
-    let flags = ["--route", "/stream=delta", "--threads", "2", "--request-timeout", "15s", "--slo", "ttft=1s"];
+    let flags = ["--route", "/stream=delta", "--threads", "2", "--request-timeout", "15s", "--slo", "ttft=1h"];
     let flags = [&flags[..], &["--tokenizer", tokenizer.path().to_str().unwrap()]].concat();
     let gauge = Gauge::start(&format!("http://{}", listener.local_addr().unwrap()), &flags);
     thread::spawn(move || {
@@ -208,6 +214,9 @@ fn bytes_records_and_metrics_agree_under_every_fault() {
     gauge.expect("output_tokens_total", &[], tokens);
     gauge.expect("ttft_seconds_count", &[], first_outputs);
     gauge.expect("e2el_seconds_count", &[], outcomes["completed"]);
+    let good = outcomes["completed"] + outcomes["empty"];
+    gauge.expect("slo_requests_total", &["good"], good);
+    gauge.expect("slo_requests_total", &["failed"], requests - good - outcomes["cancelled"] - outcomes["unmeasured"]);
     gauge.expect("token_counts_total", &[], requests);
     gauge.expect("requests_in_flight", &[], 0);
     gauge.expect("dropped_total", &[], 0);

@@ -85,6 +85,20 @@ async fn streams_on_one_connection_end_each_in_their_own_way() {
 }
 
 #[tokio::test]
+async fn streams_past_the_limit_on_connections_are_refused_until_one_ends() {
+    let rig = Rig::new(&["--max-connections", "1"]);
+    let mut sender = connect(&rig.gauge);
+    let (open, mut server) = open_stream(&rig, &mut sender).await;
+    let refused = sender.send_request(Request::post(format!("http://front{CHAT}")).body("{}".into()).unwrap());
+    assert_eq!(refused.await.unwrap().status(), 503);
+    rig.gauge.expect("passthrough_requests_total", &["503"], 1);
+    drop(open);
+    server.rest();
+    rig.gauge.record();
+    drop(open_stream(&rig, &mut sender).await);
+}
+
+#[tokio::test]
 async fn grpc_passes_with_its_trailers() {
     let gauge = behind_proxy(|request| {
         let mut trailers = HeaderMap::new();

@@ -16,6 +16,9 @@ fn nonsense_from_one_client_disturbs_no_other_stream() {
     ] {
         assert_eq!(&rig.gauge.connect().send(nonsense).head()[9..12], status);
     }
+    for (status, count) in [("400", 3), ("431", 1)] {
+        rig.gauge.expect("passthrough_requests_total", &[status], count);
+    }
     assert!(!rig.upstream.has_caller());
     server.chunk(DONE).chunk("");
     assert_eq!(client.chunks(), (DONE.into(), Some("\r\n".into())));
@@ -133,7 +136,9 @@ fn past_a_limit_on_measuring_the_bytes_pass_and_the_loss_is_counted() {
         rig.gauge.record();
         rig.gauge.expect("dropped_total", &[reason], 1);
     }
-    rig.gauge.expect("dropped_total", &[], 3);
+    let deep_request = post(CHAT, &"[".repeat(100_000));
+    assert_eq!(rig.exchange(&deep_request, &reply("200 OK", "text/event-stream", DONE))["outcome"], "empty");
+    rig.gauge.expect("dropped_total", &[], 4);
 }
 
 #[test]

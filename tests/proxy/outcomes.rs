@@ -126,6 +126,27 @@ fn a_client_that_leaves_closes_a_silent_upstream() {
 }
 
 #[test]
+fn a_client_that_has_left_before_we_read_its_request_is_still_in_the_books() {
+    let rig = Rig::new(&[]);
+    rig.gauge.signal(rustix::process::Signal::STOP);
+    for request in [chat_request("m"), post("/other", "")] {
+        rig.gauge.connect().send(request);
+    }
+    rig.gauge.signal(rustix::process::Signal::CONT);
+    expect_outcome(&rig.gauge, "cancelled", "none");
+    rig.gauge.expect("passthrough_requests_total", &["code=\"none\""], 1);
+}
+
+#[test]
+fn a_reply_in_a_transfer_coding_that_we_dont_undo_is_unmeasured() {
+    let answer = SSE_HEAD.replace("chunked", "gzip, chunked") + "1\r\na\r\n0\r\n\r\n";
+    let rig = Rig::new(&[]);
+    let (_client, mut server) = rig.send(&chat_request("m"));
+    server.send(answer);
+    expect_outcome(&rig.gauge, "unmeasured", "200");
+}
+
+#[test]
 fn a_client_that_leaves_during_its_upload_has_cancelled() {
     let rig = Rig::new(&[]);
     let mut client = rig.gauge.connect();

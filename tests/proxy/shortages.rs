@@ -90,6 +90,19 @@ fn a_flooded_tokenizer_drops_the_count_and_not_the_reply() {
 }
 
 #[test]
+fn a_tokenizers_backlog_holds_up_no_record_that_has_usage_and_loses_none_at_the_exit() {
+    let tokenizer = vocabularies::folder(&vocabularies::byte_level());
+    let rig = Rig::new(&["--tokenizer", tokenizer.path().to_str().unwrap()]);
+    let (mut client, mut server) = rig.send(&chat_request("long"));
+    let answer = reply("200 OK", "text/event-stream", &(content(&"x1".repeat(10_000)).repeat(600) + DONE));
+    std::thread::spawn(move || _ = server.send(answer));
+    client.message();
+    rig.pass(&chat_request("short"), &reply("200 OK", "text/event-stream", &(content("a") + DONE)));
+    assert_eq!(rig.chat("counted", &(content("a") + &usage(1) + DONE))["model"], "counted");
+    assert_eq!(rig.gauge.stop().0.len(), 2);
+}
+
+#[test]
 fn both_of_a_streams_sockets_are_watched_by_keep_alive() {
     const KEEP_ALIVE_TIMER: &str = "02:";
     let rig = Rig::new(&[]);

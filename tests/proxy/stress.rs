@@ -58,7 +58,7 @@ fn a_peer_that_vanishes_without_closing_is_found() {
 
 #[test]
 #[ignore = "needs tests/stress/run"]
-fn every_limit_at_once_fits_in_256_mib() {
+fn many_limits_at_once_fit_in_256_mib() {
     let tokenizer = vocabularies::folder(&vocabularies::byte_level());
     let flags = ["--route", "/stream=delta", "--max-connections", "1200", "--tokenizer"];
     let rig = Rig::new(&[&flags[..], &[tokenizer.path().to_str().unwrap()]].concat());

@@ -90,8 +90,9 @@ fn remembered_words_give_the_tokenizers_own_count() {
 
     let mut random = fastrand::Rng::with_seed(9);
     let parts = [&WORDS[..], &[" the river", " ", " ", " ", " ", " ", "  ", "\n", "世界", "'s", "!", "x"]].concat();
-    for design in [byte_level(), space_prefixed(), unigram()].into_iter().chain(odd_ones) {
+    for (number, design) in [byte_level(), space_prefixed(), unigram()].into_iter().chain(odd_ones).enumerate() {
         let ours = Vocabulary::parse(design.to_string().as_bytes()).unwrap();
+        assert_eq!(ours.remembers_words(), number < 3);
         let mut theirs = tokenizers::Tokenizer::from_bytes(design.to_string()).unwrap();
         theirs.with_padding(None).with_truncation(None).unwrap();
         for _ in 0..100 {
