@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use tokenizers::{Model, Tokenizer};
+use tokenizers::{AddedToken, Model, Tokenizer};
 
 use super::words::{self, Words};
 use crate::sync::lock;
@@ -74,11 +74,11 @@ fn keeps_words_apart(tokenizer: &Tokenizer) -> bool {
     let model = tokenizer.get_model();
     let mut tokens = (0..model.get_vocab_size() as u32).map(|id| model.id_to_token(id));
     // `rstrip` makes a token take the space after it.
-    let added_ones_do = tokenizer
-        .get_added_tokens_decoder()
-        .values()
-        .all(|added| !words::spans_words(&added.content) && !(added.rstrip && words::ends_like_a_word(&added.content)));
-    added_ones_do && tokens.all(|token| token.is_some_and(|token| !words::spans_words(&token)))
+    let spans_words = |added: &AddedToken| {
+        words::spans_words(&added.content) || (added.rstrip && words::ends_like_a_word(&added.content))
+    };
+    !tokenizer.get_added_tokens_decoder().values().any(spans_words)
+        && tokens.all(|token| token.is_some_and(|token| !words::spans_words(&token)))
 }
 
 pub fn file_at(path: &Path) -> PathBuf {

@@ -203,3 +203,44 @@ fn triton_is_done_at_a_clean_end_and_counts_per_event() {
     assert_eq!((record.outcome, record.completion_ms, record.output_tokens), (Completed, Some(5000.0), Some(5)));
     assert_eq!(run().finish(300, Ending::ClientLeft).outcome(), Cancelled);
 }
+
+#[test]
+fn an_events_type_alone_can_say_what_it_is() {
+    let outcome = |path, kind| Run::new(path, SSE).events(&[json!({"type": kind})]).end().outcome;
+    assert_eq!(outcome("/v1/messages", "ping"), Incomplete);
+    assert_eq!(outcome("/v1/messages", "error"), StreamError);
+    assert_eq!(outcome("/v1/responses", "response.queued"), Incomplete);
+    assert_eq!(outcome("/v1/responses", "queued"), Unmeasured);
+}
+
+#[test]
+fn responses_reasoning_and_audio_are_output_of_their_own_kinds() {
+    let read = |kind| {
+        let observation =
+            Run::new("/v1/responses", SSE).events(&[json!({"type": kind, "delta": "a"})]).finish(200, Ending::Clean);
+        let record = observation.into_record(Some(1));
+        (record.ttft_ms, record.first_answer_ms, record.tokenizer_tokens)
+    };
+    assert_eq!(read("response.reasoning_text.delta"), (Some(100.0), None, Some(1)));
+    assert_eq!(read("response.audio.delta"), (Some(100.0), Some(100.0), None));
+}
+
+#[test]
+fn sglang_is_known_by_its_text_or_its_count_and_repeats_itself_unless_it_lists_only_new_ids() {
+    let run = |events: &[_]| Run::new("/generate", SSE).events(events);
+    assert_eq!(run(&[json!({"text": "a"})]).done().outcome, Completed);
+    let event =
+        |ids: &[u8], tokens| json!({"text": "a", "output_ids": ids, "meta_info": {"completion_tokens": tokens}});
+    assert_eq!(run(&[event(&[1], 1), event(&[1], 2)]).text(), "aa");
+    assert_eq!(run(&[event(&[1], 1), event(&[1, 2], 2)]).text(), "a");
+    assert_eq!(run(&[event(&[], 1), event(&[], 2)]).text(), "a");
+}
+
+#[test]
+fn tritons_none_is_no_finish_reason() {
+    let reason = |reason| {
+        let run = Run::new("/v2/models/m/generate_stream", SSE);
+        run.events(&[json!({"text_output": "a", "finish_reason": reason})]).end().finish_reason
+    };
+    assert_eq!([reason("None"), reason("stop")], [None, Some("stop".into())]);
+}

@@ -75,3 +75,10 @@ fn a_bomb_is_given_up() {
     assert_eq!(run.losses, [Loss::DecompressionLimit]);
     assert_eq!(run.end().outcome, Outcome::Unmeasured);
 }
+
+#[test]
+fn a_long_reply_that_compresses_a_hundredfold_is_no_bomb() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let comments: String = (0..6000).map(|_| format!(":{:x}{}\n", random.u128(..), "-".repeat(2000))).collect();
+    assert_eq!(reply_in("zstd").at(100, compress("zstd", &[comments + DONE]).concat()).end().outcome, Outcome::Empty);
+}

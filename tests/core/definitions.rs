@@ -191,3 +191,9 @@ fn a_record_escapes_every_control_character_and_says_what_a_time_must_be() {
     assert!(str::from_utf8(&line).unwrap().contains(r#""model":"é\u001b\u009b\u202e""#));
     assert!(serde_json::from_str::<Record>(r#"{"started_at":1}"#).unwrap_err().to_string().contains("RFC 3339"));
 }
+
+#[test]
+fn system_tps_is_all_tokens_over_all_the_time() {
+    assert_eq!(system_tokens_per_second(50, Duration::from_secs(4)), Some(12.5));
+    assert_eq!(system_tokens_per_second(50, Duration::ZERO), None);
+}

@@ -44,3 +44,10 @@ fn our_own_answer_gives_the_status_but_no_time_to_headers() {
     let record = run.finish(100, Ending::UpstreamFailed).into_record(None);
     assert_eq!((record.status, record.outcome, record.headers_ms), (Some(502), Outcome::UpstreamError, None));
 }
+
+#[test]
+fn output_that_is_read_while_behind_has_no_itl() {
+    let mut run = Run::chat().events(&[content("a"), content("b")]);
+    run.observer.client_waited(Duration::from_secs(1));
+    assert_eq!(run.at(1200, sse(&content("c"))).events(&[usage(3)]).done().itl_ms, None);
+}

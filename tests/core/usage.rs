@@ -112,3 +112,38 @@ fn a_lone_choices_latest_prompt_length_stands_unless_it_is_zero() {
     assert_eq!(input(&[length(7), length(0)]), Some(7));
     assert_eq!(input(&[length(7), length(9)]), Some(9));
 }
+
+#[test]
+fn zero_is_a_count_only_while_there_has_been_no_output_and_never_a_prompts_length() {
+    assert_eq!(Run::chat().events(&[usage(0)]).done().output_tokens, Some(0));
+    assert_eq!(Run::chat().events(&[content("a"), usage(1)]).done().output_tokens, Some(1));
+    let lengths = [running(0, 1), json!({"usage": {"prompt_tokens": 0}})];
+    assert_eq!(Run::chat().events(&lengths).done().input_tokens, Some(7));
+}
+
+#[test]
+fn llamacpps_timings_count_each_finished_choice_and_the_cached_prompt() {
+    let timed = |choice: Value, tokens| json!({"choices": [choice], "timings": {"predicted_n": tokens, "prompt_n": 3, "cache_n": 4}});
+    // It may give every choice's last event the same index.
+    let last = json!({"index": 0, "finish_reason": "stop"});
+    let run = Run::chat().events(&[choice(0, "a"), choice(1, "b"), timed(last.clone(), 2), timed(last, 5)]);
+    let record = run.done();
+    assert_eq!((record.output_tokens, record.input_tokens), (Some(7), Some(7)));
+
+    // With `timings_per_token`, each event has its own choice's count so far.
+    let going = |index| json!({"index": index, "delta": {"content": "a"}});
+    let run = Run::chat().events(&[timed(going(0), 1), timed(going(1), 1), timed(going(1), 2), timed(going(0), 5)]);
+    assert_eq!(run.observer.running_tokens(), Some(7));
+}
+
+#[test]
+fn a_later_total_replaces_an_earlier_one() {
+    assert_eq!(Run::chat().events(&[choice(0, "a"), choice(1, "b"), usage(2), usage(3)]).done().output_tokens, Some(3));
+}
+
+#[test]
+fn an_array_of_whole_chat_replies_adds_up_too() {
+    let element =
+        json!({"choices": [{"message": {"content": "a"}}], "usage": {"completion_tokens": 2, "prompt_tokens": 0}});
+    assert_eq!(Run::new(CHAT, JSON).at(100, json!([element, element]).to_string()).end().output_tokens, Some(4));
+}

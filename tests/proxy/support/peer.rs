@@ -107,7 +107,15 @@ impl Peer {
     }
 
     pub fn reset(self) {
-        socket2::SockRef::from(self.0.get_ref()).set_linger(Some(std::time::Duration::ZERO)).unwrap();
+        let socket = socket2::SockRef::from(self.0.get_ref());
+        // A reset discards what the kernel has not sent yet. With this, a socket is writable only once it has.
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::event::{PollFd, PollFlags, poll};
+            socket.set_tcp_notsent_lowat(1).unwrap();
+            poll(&mut [PollFd::new(&*socket, PollFlags::OUT)], None).unwrap();
+        }
+        socket.set_linger(Some(std::time::Duration::ZERO)).unwrap();
     }
 }
 
