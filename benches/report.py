@@ -29,11 +29,19 @@ def records() -> bytes:
     lines = []
     for number in range(DISTINCT):
         arrival = datetime(2026, 1, 31, tzinfo=UTC) + timedelta(hours=number / DISTINCT)
-        ttft, itl, tokens = chance.lognormvariate(5, 1), chance.lognormvariate(3, 0.5), chance.randint(2, 2000)
+        ttft, itl, tokens = (
+            chance.lognormvariate(5, 1),
+            chance.lognormvariate(3, 0.5),
+            chance.randint(2, 2000),
+        )
         e2el = ttft + itl * (tokens - 1)
         times = dict.fromkeys(["ttft_ms", "first_answer_ms"], ttft)
         times |= dict.fromkeys(["last_output_ms", "e2el_ms", "completion_ms", "duration_ms"], e2el)
-        times |= {"itl_ms": itl, "longest_gap_ms": 3 * itl, "tokens_per_second": 1000 * tokens / e2el}
+        times |= {
+            "itl_ms": itl,
+            "longest_gap_ms": 3 * itl,
+            "tokens_per_second": 1000 * tokens / e2el,
+        }
         record = template | {key: round(value, 3) for key, value in times.items()}
         record |= dict.fromkeys(["output_events", "output_tokens", "usage_tokens"], tokens)
         record |= {
@@ -80,7 +88,9 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     block = records()
-    print("| Binary | Records | Thousand a second | Time × wc's | Peak MiB |\n|---|---|---|---|---|")
+    print(
+        "| Binary | Records | Thousand a second | Time over wc's | Peak MiB |\n|---|---|---|---|---|"
+    )
     for count in (DISTINCT, 10_000_000):
         with tempfile.NamedTemporaryFile() as log:
             log.writelines([block] * (count // DISTINCT))

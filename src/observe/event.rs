@@ -244,10 +244,9 @@ impl Event {
     pub fn clear(&mut self) {
         const ORDINARY_TEXT: usize = 256;
         for choice in self.choices_mut() {
-            let mut text = std::mem::take(&mut choice.text);
-            text.clear();
-            text.shrink_to(ORDINARY_TEXT);
-            *choice = Choice { text, ..Choice::default() };
+            choice.text = std::mem::take(choice).text;
+            choice.text.clear();
+            choice.text.shrink_to(ORDINARY_TEXT);
         }
         for name in [&mut self.kind, &mut self.id, &mut self.model, &mut self.finish_reason, &mut self.server_timing] {
             name.clear();

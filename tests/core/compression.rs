@@ -63,6 +63,14 @@ fn each_flushed_event_is_timed_as_it_arrives_however_it_is_cut() {
 }
 
 #[test]
+fn an_empty_piece_before_the_first_byte_does_no_harm() {
+    for coding in CODINGS {
+        let run = reply_in(coding).at(50, "").at(100, compress(coding, &[DONE.into()]).concat());
+        assert_eq!(run.end().outcome, Outcome::Empty, "{coding}");
+    }
+}
+
+#[test]
 fn corrupt_data_is_unmeasured() {
     for coding in CODINGS {
         assert_eq!(reply_in(coding).at(100, [0xff; 64]).end().outcome, Outcome::Unmeasured, "{coding}");

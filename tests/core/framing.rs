@@ -153,3 +153,11 @@ fn json_outside_of_a_data_line_is_never_output() {
 fn a_number_that_is_cut_in_two_is_one_value() {
     assert_eq!(Run::new(CHAT, JSON).at(100, "[1").at(100, "2]").end(), Run::new(CHAT, JSON).at(100, "[12]").end());
 }
+
+#[test]
+fn bare_json_runs_from_a_brace_outside_an_event_to_the_next_field_or_comment() {
+    let (mut sse, mut input) = (Sse::default(), &b"id: 1\n{a\nb\n: c\nx\n\ndata: d\n{e\n"[..]);
+    let bare: Vec<_> =
+        std::iter::from_fn(|| sse.next(&mut input)).filter(|piece| matches!(piece, Piece::Bare(_))).collect();
+    assert_eq!(bare, [Piece::Bare(b"{a"), Piece::Bare(b"b")]);
+}

@@ -77,7 +77,14 @@ fn skimming_finds_the_same_whatever_the_unwanted_strings_hold() {
     }
     let bad_escape: &[&[u8]] = &[br#"{"a":"\x"}"#];
     assert_eq!(scan(bad_escape).0, Verdict::Invalid);
-    assert_eq!(scan_with(Scanner::skimming(&PATHS), bad_escape).0, Verdict::Complete);
+    let mut skimming = Scanner::skimming(&PATHS);
+    skimming.reset();
+    assert_eq!(scan_with(skimming, bad_escape).0, Verdict::Complete);
+}
+
+#[test]
+fn a_document_that_awaits_a_value_is_blank_only_if_it_has_not_begun() {
+    assert_eq!([scan(&[b" "]).0, scan(&[b"[1,"]).0], [Verdict::Blank, Verdict::Unfinished]);
 }
 
 #[test]
@@ -93,4 +100,9 @@ fn depth_is_followed_to_128() {
     };
     assert_eq!(scan(&[nested(128).to_string().as_bytes()]).0, Verdict::Complete);
     assert_eq!(scan(&[nested(129).to_string().as_bytes()]).0, Verdict::TooDeep);
+}
+
+#[test]
+fn a_bracket_closes_only_its_own_kind() {
+    assert_eq!([scan(&[br#"{"a":1]"#]).0, scan(&[b"[1}"]).0], [Verdict::Invalid; 2]);
 }

@@ -147,3 +147,10 @@ fn an_array_of_whole_chat_replies_adds_up_too() {
         json!({"choices": [{"message": {"content": "a"}}], "usage": {"completion_tokens": 2, "prompt_tokens": 0}});
     assert_eq!(Run::new(CHAT, JSON).at(100, json!([element, element]).to_string()).end().output_tokens, Some(4));
 }
+
+#[test]
+fn a_choices_newer_count_replaces_a_total_only_if_it_is_the_only_choice() {
+    let after = |first: &[Value]| Run::chat().events(first).events(&[usage(5), running(0, 6)]).done().output_tokens;
+    assert_eq!(after(&[content("a")]), Some(6));
+    assert_eq!(after(&[content("a"), choice(1, "b")]), Some(5));
+}
