@@ -88,9 +88,8 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     block = records()
-    print(
-        "| Binary | Records | Thousand a second | Time over wc's | Peak MiB |\n|---|---|---|---|---|"
-    )
+    print("| Binary | Records | Thousand a second | Time over wc's | Peak MiB |")
+    print("|---|---|---|---|---|")
     for count in (DISTINCT, 10_000_000):
         with tempfile.NamedTemporaryFile() as log:
             log.writelines([block] * (count // DISTINCT))
