@@ -25,7 +25,7 @@ fn script(scenario: Scenario, api: &str, stream: bool) -> Script {
 }
 
 fn joined(script: &Script) -> String {
-    String::from_utf8(script.pieces.iter().flat_map(|(_, bytes)| bytes.to_vec()).collect()).unwrap()
+    String::from_utf8(script.body()).unwrap()
 }
 
 struct Server {

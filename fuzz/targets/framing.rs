@@ -1,11 +1,14 @@
 //! Everything that finds where a head, a chunk or an event ends, and decompression. The first byte picks one.
 #![no_main]
 
+#[path = "../../tests/core/sse_standard.rs"]
+mod sse_standard;
+
 use std::io::Read;
 
 use libfuzzer_sys::fuzz_target;
+use sse_standard::{by_our_parser, by_the_standard};
 use streamgauge::observe::framing::decompress::Decompressor;
-use streamgauge::observe::framing::sse::{Piece, Sse};
 use streamgauge::proxy::{Chunked, HeadEnd};
 use streamgauge_fuzz::{seed, split};
 
@@ -14,7 +17,7 @@ const ENCODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
 fuzz_target!(init: seed("framing", examples()), |data: &[u8]| {
     let Some((which, bytes)) = data.split_first() else { return };
     match which % 7 {
-        0 => assert_eq!(events(&split(bytes)), events_by_the_standard(bytes)),
+        0 => events(bytes),
         1 => chunks(bytes),
         2 => head(bytes),
         other => decompression(ENCODINGS[usize::from(other - 3)], bytes),
@@ -41,30 +44,11 @@ fn examples() -> Vec<Vec<u8>> {
     sources.into_iter().zip(0..).map(example).collect()
 }
 
-fn events(pieces: &[&[u8]]) -> Vec<String> {
-    let (mut sse, mut data, mut events) = (Sse::default(), Vec::new(), Vec::new());
-    for mut input in pieces.iter().copied() {
-        while let Some(piece) = sse.next(&mut input) {
-            match piece {
-                Piece::Data(bytes) => data.extend(bytes),
-                Piece::Blank { had_data: true } => events.push(latin1(&std::mem::take(&mut data))),
-                _ => {}
-            }
-        }
-    }
-    events
+fn events(bytes: &[u8]) {
+    let latin1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
+    let ours: Vec<String> = by_our_parser(&split(bytes)).iter().map(|data| latin1(data)).collect();
+    assert_eq!(ours, by_the_standard(&latin1(bytes)));
 }
-
-fn latin1(bytes: &[u8]) -> String {
-    bytes.iter().copied().map(char::from).collect()
-}
-
-fn events_by_the_standard(bytes: &[u8]) -> Vec<String> {
-    oracle::by_the_standard(&latin1(bytes))
-}
-
-#[path = "../../tests/core/sse_standard.rs"]
-mod oracle;
 
 fn chunks(bytes: &[u8]) {
     let decode = |pieces: &[&[u8]]| {

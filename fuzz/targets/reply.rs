@@ -38,7 +38,7 @@ fn examples() -> Vec<Vec<u8>> {
         for scenario in Scenario::ALL {
             let script = scenario.script(method, &target, prompt.as_bytes()).unwrap();
             let framing = TYPES.iter().position(|known| script.content_type.starts_with(known)).unwrap_or(0);
-            let body = script.pieces.iter().flat_map(|(_, bytes)| bytes.iter().copied());
+            let body = script.body();
             examples.push([api as u8, framing as u8 | u8::from(!stream) << 2].into_iter().chain(body).collect());
         }
     }

@@ -40,18 +40,18 @@ pub struct Admin {
     pub recent: Arc<Recent>,
     pub drain: Arc<Drain>,
     pub forwarding_runtimes: Vec<Handle>,
+    pub scrapes: Scrapes,
 }
 
 impl Admin {
     pub async fn serve(self, listener: TcpListener) {
-        let shared = Arc::new((self, Scrapes::default()));
+        let admin = Arc::new(self);
         loop {
             let stream = net::accept(&listener).await;
             let _ = stream.set_nodelay(true);
-            let shared = shared.clone();
+            let admin = admin.clone();
             tokio::spawn(async move {
-                let (admin, scrapes) = &*shared;
-                let service = service_fn(|request| async { Ok::<_, Infallible>(admin.answer(request, scrapes).await) });
+                let service = service_fn(|request| async { Ok::<_, Infallible>(admin.answer(request).await) });
                 let mut http = http1::Builder::new();
                 let _ = http
                     .timer(TokioTimer::new())
@@ -63,7 +63,7 @@ impl Admin {
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>, scrapes: &Scrapes) -> Reply {
+    async fn answer(&self, request: Request<Incoming>) -> Reply {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return text(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -71,7 +71,7 @@ impl Admin {
             );
         }
         match request.uri().path() {
-            "/metrics" => self.scrape(&request, scrapes),
+            "/metrics" => self.scrape(&request),
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness().await,
             "/drain" if self.drain.wait_for_quiet().await => text(StatusCode::OK, "no request is open\n"),
@@ -82,10 +82,10 @@ impl Admin {
         }
     }
 
-    fn scrape(&self, request: &Request<Incoming>, scrapes: &Scrapes) -> Reply {
+    fn scrape(&self, request: &Request<Incoming>) -> Reply {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
         let format = Format::negotiate(accept.unwrap_or_default());
-        let body = scrapes.send(self.metrics.scrape(format, Instant::now()));
+        let body = self.scrapes.send(self.metrics.scrape(format, Instant::now()));
         reply(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
     }
 

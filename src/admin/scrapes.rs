@@ -16,10 +16,10 @@ use crate::sync::lock;
 const MAX_OPEN: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Scrapes(Mutex<VecDeque<Weak<Mutex<Scrape>>>>);
+pub struct Scrapes(Mutex<VecDeque<Weak<Mutex<Scrape>>>>);
 
 impl Scrapes {
-    pub fn send(&self, scrape: Scrape) -> ScrapeBody {
+    pub(super) fn send(&self, scrape: Scrape) -> ScrapeBody {
         let (mut open, scrape) = (lock(&self.0), Arc::new(Mutex::new(scrape)));
         open.retain(|scrape| scrape.strong_count() > 0);
         open.push_back(Arc::downgrade(&scrape));

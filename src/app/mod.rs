@@ -51,8 +51,13 @@ impl App {
         let finish = Arc::new(move |observation, tokens, meter| finish.record(observation, tokens, meter));
         let proxy = Arc::new(Proxy { config, metrics: metrics.clone(), tokens, drain: drain.clone(), finish });
         let workers = Workers::new(proxy.clone())?;
-        let admin =
-            Admin { metrics: metrics.clone(), recent: recent.clone(), drain, forwarding_runtimes: workers.runtimes() };
+        let admin = Admin {
+            metrics: metrics.clone(),
+            recent: recent.clone(),
+            drain,
+            forwarding_runtimes: workers.runtimes(),
+            scrapes: Default::default(),
+        };
 
         let listener = net::bind("--listen", proxy.config.listen)?;
         let admin_listener = net::bind("--admin-listen", proxy.config.admin_listen)?;

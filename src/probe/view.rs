@@ -1,7 +1,6 @@
 //! One request for people: its answer as it streams, and then its timeline.
 
-use crate::observe::Record;
-use crate::observe::is_control;
+use crate::observe::{Record, is_control};
 use crate::show::{Page, Table, UNKNOWN, with_unit};
 
 /// Turns pieces of an answer into text that is safe for a terminal.

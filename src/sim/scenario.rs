@@ -45,6 +45,13 @@ pub struct Script {
     pub close: Duration,
 }
 
+impl Script {
+    /// All the pieces, joined.
+    pub fn body(&self) -> Vec<u8> {
+        self.pieces.iter().flat_map(|(_, bytes)| bytes.iter().copied()).collect()
+    }
+}
+
 /// Bytes at so many milliseconds. The body ends with the last, which may be empty.
 type Pieces = Vec<(u64, Bytes)>;
 

@@ -2,21 +2,11 @@ use serde_json::json;
 use streamgauge::observe::Outcome;
 use streamgauge::observe::framing::sse::{Piece, Sse};
 
-use crate::sse_standard::by_the_standard;
+use crate::sse_standard::{by_our_parser, by_the_standard};
 use crate::support::*;
 
 fn events(pieces: &[&[u8]]) -> Vec<String> {
-    let (mut sse, mut data, mut events) = (Sse::default(), vec![], vec![]);
-    for mut input in pieces.iter().copied() {
-        while let Some(piece) = sse.next(&mut input) {
-            match piece {
-                Piece::Data(bytes) => data.extend(bytes),
-                Piece::Blank { had_data: true } => events.push(String::from_utf8(std::mem::take(&mut data)).unwrap()),
-                _ => {}
-            }
-        }
-    }
-    events
+    by_our_parser(pieces).into_iter().map(|data| String::from_utf8(data).unwrap()).collect()
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn any_split_of_the_same_bytes_gives_the_same_record_even_when_they_are_damaged(
         let (method, target, body) = example_request(name, stream);
         for scenario in Scenario::ALL {
             let script = scenario.script(method, &target, body.as_bytes()).unwrap();
-            let sound: Vec<u8> = script.pieces.iter().flat_map(|(_, bytes)| bytes.to_vec()).collect();
+            let sound = script.body();
             let read = |pieces: &[&[u8]]| {
                 let run = Run::request(target.split('?').next().unwrap(), &body, false).head(
                     0,

@@ -1,5 +1,22 @@
-//! The HTML Standard's algorithm for server-sent events, on a whole text. The fuzzer uses it too.
+//! The data of each server-sent event, read in two ways that must agree. The fuzzer uses them too.
 
+use streamgauge::observe::framing::sse::{Piece, Sse};
+
+pub fn by_our_parser(pieces: &[&[u8]]) -> Vec<Vec<u8>> {
+    let (mut sse, mut data, mut events) = (Sse::default(), vec![], vec![]);
+    for mut input in pieces.iter().copied() {
+        while let Some(piece) = sse.next(&mut input) {
+            match piece {
+                Piece::Data(bytes) => data.extend(bytes),
+                Piece::Blank { had_data: true } => events.push(std::mem::take(&mut data)),
+                _ => {}
+            }
+        }
+    }
+    events
+}
+
+/// The HTML Standard's algorithm, on a whole text.
 pub fn by_the_standard(text: &str) -> Vec<String> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut data, mut events) = (vec![], vec![]);

@@ -78,7 +78,7 @@ fn plan(number: u64) -> Plan {
     if outcome == "unmeasured" {
         script.content_type = "audio/wav";
     }
-    let mut body: Vec<u8> = script.pieces.iter().flat_map(|(_, bytes)| bytes.to_vec()).collect();
+    let mut body = script.body();
     if !matches!(fault, None | SlowReader) {
         body.truncate(random.usize(..body.len() / 2));
     }

@@ -39,7 +39,7 @@ fn nothing_marked_in_any_api_or_failure_reaches_a_log_metric_record_or_page() {
         let mut answers = Scenario::ALL
             .map(|scenario| {
                 let script = scenario.script(method, &target, prompt.as_bytes()).unwrap();
-                let body: Vec<u8> = script.pieces.iter().flat_map(|(_, bytes)| bytes.to_vec()).collect();
+                let body = script.body();
                 let texts = ["Hello", "simulated failure", "not json"];
                 let body = texts.iter().fold(String::from_utf8(body).unwrap(), |body, text| body.replace(text, MARK));
                 marked_replies += usize::from(body.contains(MARK));

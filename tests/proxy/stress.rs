@@ -65,9 +65,9 @@ fn many_limits_at_once_fit_in_256_mib() {
     let peak = |after: &str| println!("{:>4} MiB after {after}", rig.gauge.memory_kib("VmHWM") >> 10);
 
     for (api, model) in API_NAMES.into_iter().flat_map(|api| (0..101).map(move |model| (api, model))) {
-        let (method, target, _) = example_request(api, true);
-        let script = Scenario::ALL[0].script(method, &target, example_request(api, true).2.as_bytes()).unwrap();
-        let body: Vec<u8> = script.pieces.iter().flat_map(|(_, bytes)| bytes.to_vec()).collect();
+        let (method, target, example) = example_request(api, true);
+        let script = Scenario::ALL[0].script(method, &target, example.as_bytes()).unwrap();
+        let body = script.body();
         let prompt = json!({"model": format!("{model:0>256}"), "stream": true}).to_string();
         let answer = reply("200 OK", script.content_type, str::from_utf8(&body).unwrap());
         rig.pass(&post(&target, &prompt).replacen("POST", method, 1), &answer);
