@@ -9,7 +9,8 @@ use bytes::Bytes;
 use hyper::{Request, Response};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use streamgauge::client::{Client, Trust};
+use streamgauge::support::client::Client;
+use streamgauge::support::tls::Trust;
 
 /// Only a broken test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);

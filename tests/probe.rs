@@ -9,9 +9,10 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use streamgauge::observe::{Api, Record};
-use streamgauge::probe::view::Answer;
-use streamgauge::sim;
+use streamgauge::observe::Api;
+use streamgauge::record::Record;
+use streamgauge::tools::probe::view::Answer;
+use streamgauge::tools::sim;
 
 fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
-use streamgauge::observe::{Outcome, Record};
-use streamgauge::recent::{LATEST, Percentiles, Recent};
+use streamgauge::record::{Outcome, Record};
+use streamgauge::sink::live::{LATEST, Percentiles, Recent};
 
 fn at(seconds: u64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000 + seconds)

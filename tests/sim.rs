@@ -11,8 +11,11 @@ use hyper::body::Incoming;
 use hyper::{Request, Response};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use streamgauge::client::{Client, Trust};
-use streamgauge::sim::{self, API_NAMES, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings, example_request};
+use streamgauge::support::client::Client;
+use streamgauge::support::tls::Trust;
+use streamgauge::tools::sim::{
+    self, API_NAMES, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings, example_request,
+};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// Only a broken test waits this long.

@@ -6,8 +6,9 @@
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::observe::{Api, Arrival, Asked, Ending, Observer, Outcome, Record, Signal};
-use streamgauge::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::observe::{Api, Arrival, Asked, Ending, Observer, Signal};
+use streamgauge::record::{Outcome, Record};
+use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
 use streamgauge_fuzz::{seed, split, test_files};
 
 const TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/json"];

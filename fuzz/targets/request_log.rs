@@ -4,8 +4,8 @@
 use std::io::Read;
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::report::log::Input;
-use streamgauge::report::{Builder, Options, view};
+use streamgauge::tools::report::log::Input;
+use streamgauge::tools::report::{Builder, Options, view};
 use streamgauge_fuzz::{seed, test_files, trickle};
 
 fuzz_target!(init: seed("request_log", examples()), |bytes: &[u8]| {

@@ -2,7 +2,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::compare::{COMPARISON_VERSION, Comparison, Metrics, Scrape, Window, view};
+use streamgauge::tools::compare::{COMPARISON_VERSION, Comparison, Metrics, Scrape, Window, view};
 use streamgauge_fuzz::{seed, test_files, trickle};
 
 /// Parts two scrapes in one input.

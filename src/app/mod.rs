@@ -1,5 +1,7 @@
 //! Builds the parts of the proxy, joins them, and takes them down in order.
 
+mod admin;
+pub mod config;
 mod recorder;
 
 use std::net::SocketAddr;
@@ -10,14 +12,14 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
 use self::recorder::Recorder;
-use crate::admin::Admin;
-use crate::config::Config;
-use crate::drain::Drain;
-use crate::metrics::Metrics;
-use crate::net;
+use crate::app::admin::Admin;
+use crate::app::config::Config;
+use crate::proxy::drain::Drain;
 use crate::proxy::{Proxy, Workers};
-use crate::recent::Recent;
-use crate::sync::{Share, spawn_background};
+use crate::sink::live::Recent;
+use crate::sink::prometheus::Metrics;
+use crate::support::net;
+use crate::support::threads::{Share, spawn_background};
 use crate::tokens::{Hub, Tokens};
 
 /// How long an exit waits for the last token counts, and then for the request log.
@@ -43,8 +45,19 @@ impl App {
         let metrics = Arc::new(Metrics::new(&config.metrics).map_err(|error| format!("--buckets: {error}"))?);
         let recent = Arc::new(Recent::default());
         let recorder = Arc::new(Recorder::new(config.request_log.as_deref(), metrics.clone(), recent.clone())?);
-        let tokens =
-            Tokens::load(&config, hub, background.clone()).await.map_err(|error| format!("--tokenizer: {error}"))?;
+        let upstream = crate::support::client::Origin {
+            url: config.upstream.clone(),
+            ca_file: config.upstream_ca.clone(),
+            http2: config.upstream_http2,
+        };
+        let tokenizers = crate::tokens::Settings {
+            tokenizers: config.tokenizers.clone(),
+            upstream,
+            key: config.tokenizer_key.clone(),
+        };
+        let tokens = Tokens::load(&tokenizers, hub, background.clone())
+            .await
+            .map_err(|error| format!("--tokenizer: {error}"))?;
         let drain = Drain::new(config.drain_delay, config.drain_timeout);
 
         let finish = recorder.clone();

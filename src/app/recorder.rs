@@ -6,11 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::metrics::{Meter, Metrics};
-use crate::observe::{Loss, Observation, Outcome};
-use crate::output::{Lines, LogFile, Throttle};
-use crate::recent::Recent;
-use crate::sync::lock;
+use crate::observe::{Loss, Observation};
+use crate::record::Outcome;
+use crate::sink::live::Recent;
+use crate::sink::prometheus::{Meter, Metrics};
+use crate::support::line_queue::Lines;
+use crate::support::log_file::LogFile;
+use crate::support::logging::Throttle;
+use crate::support::sync::lock;
 
 /// Each reason for `unmeasured` is logged once, up to this many.
 const MAX_EXPLANATIONS: usize = 32;

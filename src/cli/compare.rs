@@ -9,10 +9,11 @@ use tokio::time::{Instant, sleep_until};
 
 use super::report::{open, read_logs};
 use super::{Failure, parse_positive_duration, runtime};
-use crate::client::{Client, Trust};
-use crate::compare::{self, COMPARISON_VERSION, Comparison, Metrics, Pairs, Scrape, Window, view};
-use crate::config::BaseUrl;
-use crate::show::{self, Progress};
+use crate::support::client::Client;
+use crate::support::tls::Trust;
+use crate::support::url::BaseUrl;
+use crate::tools::compare::{self, COMPARISON_VERSION, Comparison, Metrics, Pairs, Scrape, Window, view};
+use crate::tools::show::{self, Progress};
 
 const MAX_SCRAPE_BYTES: usize = 64 << 20;
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -107,10 +108,10 @@ fn source(text: &str, args: &Args) -> Result<Source, String> {
     }
     // llama.cpp's router needs `?model=`.
     let (address, query) = text.split_at(text.find('?').unwrap_or(text.len()));
-    let base: BaseUrl = address.parse()?;
+    let base: BaseUrl = address.parse::<BaseUrl>().map_err(|error| error.to_string())?;
     let path = if base.prefix.is_empty() { "/metrics" } else { "" };
     let uri = base.join(&format!("{path}{query}")).map_err(|_| "its query is not valid in a URL")?;
-    let client = Client::new(Trust::new(base.is_https(), args.ca.as_deref()))?;
+    let client = Client::new(Trust::new(base.is_https(), args.ca.as_deref())).map_err(|error| error.to_string())?;
     Ok(Source::Url(uri, Box::new(client)))
 }
 
@@ -157,7 +158,10 @@ impl Side {
 
 async fn fetch(client: &Client, uri: &Uri) -> Result<Bytes, String> {
     let request = Request::get(uri).header(ACCEPT, "text/plain").body(Bytes::new());
-    let response = client.fetch(request.map_err(|error| error.to_string())?, MAX_SCRAPE_BYTES, SCRAPE_TIMEOUT).await?;
+    let response = client
+        .fetch(request.map_err(|error| error.to_string())?, MAX_SCRAPE_BYTES, SCRAPE_TIMEOUT)
+        .await
+        .map_err(|error| error.to_string())?;
     let status = response.status();
     match status.as_u16() {
         200 => Ok(response.into_body()),

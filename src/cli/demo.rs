@@ -1,8 +1,5 @@
 //! `streamgauge demo`: the proxy between a simulated server and simulated users.
 
-mod line;
-mod users;
-
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
@@ -12,9 +9,11 @@ use clap::Arg;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Failure, runtime, serve};
-use crate::client::{Client, Trust};
-use crate::recent::Recent;
-use crate::sim;
+use crate::sink::live::Recent;
+use crate::support::client::Client;
+use crate::support::tls::Trust;
+use crate::tools::demo::{line, users};
+use crate::tools::sim;
 
 const FIRST_SUMMARY: Duration = Duration::from_secs(2);
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(5);
@@ -52,7 +51,7 @@ pub(super) fn run(Args { mut proxy }: Args) -> Result<ExitCode, Failure> {
         tokio::spawn(sim::serve(listener, sim::Settings::default()));
 
         let config = proxy.into_config()?;
-        let client = Client::new(Trust::Nobody).map_err(Failure::Other)?;
+        let client = Client::new(Trust::Nobody).map_err(|error| Failure::Other(error.to_string()))?;
         let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
         let serving = serve::start(config).await?;

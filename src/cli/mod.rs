@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Compare(args)) => compare::run(args),
     };
-    crate::output::flush_log();
+    crate::support::logging::flush_log();
     result.unwrap_or_else(|failure| {
         let (message, code) = match failure {
             Failure::Usage(message) => (message, BAD_USAGE.into()),

@@ -12,14 +12,16 @@ use serde_json::{Map, Value};
 
 use super::report::Output;
 use super::{Failure, parse_positive_duration, runtime};
-use crate::client::{Client, Trust};
-use crate::observe::{Api, Record};
-use crate::probe::view::{self, Answer};
-use crate::probe::{DEFAULT_PROMPT, Exchange, Probe, Prompts, Sweep, Target, headers};
-use crate::report::log::Input;
-use crate::report::{Builder, decode};
-use crate::show::{self, Progress};
-use crate::sim::{self, Scenario};
+use crate::observe::Api;
+use crate::record::Record;
+use crate::support::client::Client;
+use crate::support::tls::Trust;
+use crate::tools::probe::view::{self, Answer};
+use crate::tools::probe::{DEFAULT_PROMPT, Exchange, Probe, Prompts, Sweep, Target, headers};
+use crate::tools::report::log::Input;
+use crate::tools::report::{Builder, decode};
+use crate::tools::show::{self, Progress};
+use crate::tools::sim::{self, Scenario};
 
 /// The exit status when a request was neither `completed` nor `empty`.
 const REQUEST_FAILED: u8 = 2;

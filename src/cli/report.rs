@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::read_ahead::ReadAhead;
 use super::{Failure, parse_duration, parse_positive_duration};
-use crate::observe::Slo;
-use crate::report::log::Input;
-use crate::report::{Builder, Entry, Options, Report, view};
-use crate::show::{self, Progress};
+use crate::record::Slo;
+use crate::tools::report::log::Input;
+use crate::tools::report::{Builder, Entry, Options, Report, view};
+use crate::tools::show::{self, Progress};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -126,6 +126,6 @@ fn parse_percent(text: &str) -> Result<f64, String> {
     // 0.99 is far more likely a share than a wish for one good request in a hundred.
     let percent = text.trim_end_matches('%').parse().ok().filter(|percent: &f64| *percent > 1.0 && *percent <= 100.0);
     percent
-        .and_then(|percent| crate::report::share(percent, 100.0))
+        .and_then(|percent| crate::tools::report::share(percent, 100.0))
         .ok_or_else(|| "write a percentage, such as 99".into())
 }

@@ -13,10 +13,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Failure, parse_address, parse_duration, parse_positive_duration};
 use crate::app::App;
-use crate::config::{BaseUrl, Config, MetricsConfig, Secret};
-use crate::observe::Slo;
+use crate::app::config::{Config, MetricsConfig};
+use crate::record::Slo;
+use crate::support::secret::Secret;
+use crate::support::url::BaseUrl;
+use crate::support::{logging, net};
 use crate::tokens::Hub;
-use crate::{net, output};
 
 /// One thread forwards far more than one inference server makes, so a large node's cores go unused.
 const MOST_DEFAULT_THREADS: usize = 4;
@@ -175,7 +177,7 @@ pub(super) struct Serving {
 pub(super) async fn start(config: Config) -> Result<Serving, Failure> {
     let failed = |error| Failure::Other(format!("can't start: {error}"));
     net::make_room_for_descriptors();
-    output::start_logging().map_err(failed)?;
+    logging::start_logging().map_err(failed)?;
     // A write past `ulimit -f` then fails like any other. Log rotation often sends SIGHUP, which needs no answer.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map_err(failed)?;
     if config.request_log.as_ref().is_some_and(|log| log != Path::new("-")) {

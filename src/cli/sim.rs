@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Failure, parse_address, parse_duration, runtime};
-use crate::sim::{self, Scenario, Settings};
+use crate::tools::sim::{self, Scenario, Settings};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -4,7 +4,6 @@
 //! mean), `reply` (what the events add up to) and `timeline` (what each latency is).
 
 mod api;
-mod controls;
 mod cumulative;
 mod event;
 pub mod framing;
@@ -13,26 +12,20 @@ mod observation;
 mod observer;
 mod pattern;
 mod reader;
-mod record;
 mod reply;
 mod request;
 mod route;
 mod server_timings;
-mod slo;
 mod tally;
 mod timeline;
 
 use std::time::Duration;
 
 pub use api::Api;
-pub use controls::{escape_controls, is_control};
 pub use observation::Observation;
 pub use observer::{Arrival, Ending, Observer};
-pub use record::{Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, round_ms, to_ms};
 pub use request::{Asked, RequestScan, trace_id};
 pub use route::{Endpoint, Route};
-pub use slo::{Slo, SloResult};
-pub use timeline::system_tokens_per_second;
 
 /// Something to act on while the reply is still passing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

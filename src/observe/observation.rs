@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::record::{RECORD_VERSION, round_ms, to_ms};
 use super::reply::Reply;
-use super::timeline::tokens_per_second;
-use super::{Arrival, Asked, Outcome, Record, TokenSource};
+use super::{Arrival, Asked};
+use crate::record::{Outcome, Record, TokenSource, tokens_per_second};
+use crate::record::{RECORD_VERSION, round_ms, to_ms};
 
 #[derive(Debug)]
 pub struct Observation {
@@ -71,7 +71,10 @@ impl Observation {
         Record {
             v: RECORD_VERSION,
             started_at: arrival.wall_clock,
-            api: asked.api,
+            api: asked.api.name().into(),
+            id: None,
+            instance: None,
+            cause: None,
             stream,
             status: self.status,
             outcome,

@@ -8,7 +8,8 @@ use super::framing::Framing;
 use super::framing::decompress::{DecodeError, Decompressor};
 use super::reader::Reader;
 use super::reply::Reply;
-use super::{Api, Asked, Loss, Observation, Outcome, Signal, server_timings};
+use super::{Api, Asked, Loss, Observation, Signal, server_timings};
+use crate::record::Outcome;
 
 /// What is known when a request's head arrives.
 #[derive(Clone, Debug)]

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::cumulative::TextSoFar;
 use super::event::{Choice, Covers, Cumulative, Done, Event, MAX_CHOICES, Usage, name_text};
 use super::reader::Item;
-use super::record::{Outcome, ServerTimings};
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::{Loss, Signal, server_timings};
+use crate::record::{Outcome, ServerTimings};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Progress {

@@ -3,7 +3,7 @@
 //! Servers start their clocks at different points. `docs/definitions.md` says what each includes.
 
 use super::event::Event;
-use super::record::{ServerTimings, round_ms};
+use crate::record::{ServerTimings, round_ms};
 
 /// A raw figure, as some server reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

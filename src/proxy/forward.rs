@@ -19,12 +19,12 @@ use super::socket::Link;
 use super::upload::Upload;
 use super::upstream::Upstream;
 use super::{Proxy, headers, tunnel};
-use crate::client::describe;
-use crate::drain::{Guard, Stage, is_overdue};
-use crate::metrics::Metrics;
 use crate::observe::{Ending, Endpoint, RequestScan};
-use crate::output::Throttle;
-use crate::sync::Seldom;
+use crate::proxy::drain::{Guard, Stage, is_overdue};
+use crate::sink::prometheus::Metrics;
+use crate::support::cause::describe;
+use crate::support::logging::Throttle;
+use crate::support::sync::Seldom;
 
 /// How long a 502 waits for the rest of the request, which names the model that it is counted under.
 const DISCARD_PATIENCE: Duration = Duration::from_millis(250);

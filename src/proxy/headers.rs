@@ -6,7 +6,7 @@ use hyper::header::{
 };
 use hyper::http::request;
 
-use crate::config::Config;
+use crate::app::config::Config;
 
 const HOP_BY_HOP: [&str; 5] = ["connection", "keep-alive", "proxy-connection", "te", "upgrade"];
 

@@ -21,10 +21,10 @@ use super::Proxy;
 use super::forward::Forwarder;
 use super::socket::{ClientSocket, LINGER, Link};
 use super::upstream::{CONNECTION_WINDOW, MAX_HEAD, MAX_HEADERS, STREAM_WINDOW, Upstream};
-use crate::drain::{Guard, Stage};
-use crate::net;
-use crate::output::Throttle;
-use crate::sync::Seldom;
+use crate::proxy::drain::{Guard, Stage};
+use crate::support::logging::Throttle;
+use crate::support::net;
+use crate::support::sync::Seldom;
 
 const MAX_HTTP2_STREAMS: u32 = 4096;
 /// Beyond this many clients being told that we are full, the rest are just closed.

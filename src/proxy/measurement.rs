@@ -8,9 +8,9 @@ use hyper::HeaderMap;
 use super::Proxy;
 use super::headers::has_odd_transfer_coding;
 use super::shield::shield;
-use crate::drain::Stage;
-use crate::metrics::{Meter, Metrics, OpenRequest};
 use crate::observe::{self, Arrival, Asked, Ending, Loss, Observer, RequestScan, Signal};
+use crate::proxy::drain::Stage;
+use crate::sink::prometheus::{Meter, Metrics, OpenRequest};
 use crate::tokens::Count;
 
 /// A shorter pause in reading is the scheduler's doing, not a slow client's.

@@ -1,5 +1,6 @@
 //! The data path: accepts clients, forwards their requests, and shows the core what passes.
 
+pub mod drain;
 mod express;
 mod forward;
 mod headers;
@@ -17,10 +18,10 @@ use std::sync::Arc;
 pub use listener::Workers;
 pub use upstream::{Chunked, HeadEnd};
 
-use crate::config::Config;
-use crate::drain::Drain;
-use crate::metrics::{Meter, Metrics};
+use crate::app::config::Config;
 use crate::observe::Observation;
+use crate::proxy::drain::Drain;
+use crate::sink::prometheus::{Meter, Metrics};
 use crate::tokens::Tokens;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -15,9 +15,9 @@ use super::measurement::Measurement;
 use super::socket::Link;
 use super::upload::Upload;
 use super::upstream::UpstreamBody;
-use crate::drain::{Guard, is_overdue};
 use crate::observe::Ending;
-use crate::sync::Seldom;
+use crate::proxy::drain::{Guard, is_overdue};
+use crate::support::sync::Seldom;
 
 pub(super) type NextFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 

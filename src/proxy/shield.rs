@@ -2,8 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::metrics::Metrics;
 use crate::observe::Loss;
+use crate::sink::prometheus::Metrics;
 
 /// Runs a step of measuring. If that panics, the loss is counted and the result is `None`.
 pub(super) fn shield<T>(metrics: &Metrics, step: impl FnOnce() -> T) -> Option<T> {
@@ -23,8 +23,8 @@ mod tests {
     use std::time::{Duration, Instant};
 
     use crate::app::App;
-    use crate::config::{Config, MetricsConfig};
-    use crate::metrics::Format;
+    use crate::app::config::{Config, MetricsConfig};
+    use crate::sink::prometheus::Format;
     use crate::tokens::Hub;
 
     static STEPS_BEFORE_THE_BUG: AtomicI64 = AtomicI64::new(-1);

@@ -14,8 +14,8 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Sleep, sleep_until};
 
-use crate::client::{KEEPALIVE_IDLE, KEEPALIVE_INTERVAL, KEEPALIVE_PROBES};
-use crate::sync::lock;
+use crate::support::client::{KEEPALIVE_IDLE, KEEPALIVE_INTERVAL, KEEPALIVE_PROBES};
+use crate::support::sync::lock;
 
 /// How long we go on reading an unwanted upload before we close.
 pub(super) const LINGER: Duration = Duration::from_secs(2);

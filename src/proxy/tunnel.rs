@@ -9,7 +9,7 @@ use tokio::io::{AsyncWriteExt, copy_bidirectional};
 
 use super::BoxError;
 use super::upstream::Wire;
-use crate::drain::{Drain, Guard, Stage};
+use crate::proxy::drain::{Drain, Guard, Stage};
 
 /// The guard is the tunnel's own, because hyper's connection ends at the hand-over.
 pub(super) async fn run(client: OnUpgrade, (mut upstream, first): (Wire, Bytes), drain: Arc<Drain>, _open: Guard) {

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::measurement::RequestReader;
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 /// A clone is the same body: the upstream's connection reads one, and the other tells how far it got.
 #[derive(Clone)]

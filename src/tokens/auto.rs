@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, watch};
 use super::{
     Hub, Method, Miss, Remote, Server, Slot, State, Vocabulary, blocking, gguf, hub, keep_searching, remote, vocabulary,
 };
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 const MAX_NAMES: usize = 256;
 /// Each takes tens of MiB or more. Further models are counted by the server, if it can.

@@ -9,8 +9,10 @@ use hyper::header::{AUTHORIZATION, LOCATION, USER_AGENT};
 use hyper::{Request, StatusCode, Uri};
 
 use super::{Miss, Vocabulary, blocking};
-use crate::client::{Client, Trust};
-use crate::config::{BaseUrl, Secret};
+use crate::support::client::Client;
+use crate::support::secret::Secret;
+use crate::support::tls::Trust;
+use crate::support::url::BaseUrl;
 
 const MAX_FILE: usize = 128 << 20;
 const MAX_REDIRECTS: usize = 8;
@@ -89,7 +91,7 @@ impl Hub {
             self.endpoint.parse().map_err(|error| Miss::ForGood(format!("HF_ENDPOINT is wrong: {error}")))?;
         let client = Client::new(Trust::System)
             .or_else(|error| if endpoint.is_https() { Err(error) } else { Client::new(Trust::Nobody) });
-        let client = client.map_err(Miss::ForGood)?;
+        let client = client.map_err(|error| Miss::ForGood(error.to_string()))?;
         let unusable = |what: &str| Miss::ForGood(format!("{what} can't be used in a request"));
         let mut uri =
             endpoint.join(&format!("/{id}/resolve/main/tokenizer.json")).map_err(|_| unusable("the model id"))?;

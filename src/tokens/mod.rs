@@ -7,6 +7,7 @@ mod hub;
 mod remote;
 mod running;
 mod server;
+mod settings;
 mod vocabulary;
 mod words;
 mod worker;
@@ -27,8 +28,8 @@ use self::auto::Auto;
 use self::remote::Remote;
 use self::server::Server;
 use self::worker::Worker;
-use crate::config::Config;
 use crate::observe::Loss;
+pub use settings::{Settings, TokenizerSetting};
 
 /// How long a start waits for a download before it goes on without.
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(15);
@@ -75,7 +76,7 @@ pub struct Tokens {
 
 impl Tokens {
     /// Loads each `--tokenizer`. `None` if there is none. Searches and downloads run on `background`.
-    pub async fn load(config: &Config, hub: Hub, background: Handle) -> Result<Option<Self>, String> {
+    pub async fn load(config: &Settings, hub: Hub, background: Handle) -> Result<Option<Self>, String> {
         let mut loaded = HashMap::<&str, Source>::new();
         let mut sources = HashMap::new();
         for setting in &config.tokenizers {

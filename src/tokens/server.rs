@@ -8,8 +8,10 @@ use hyper::{Method, Request, StatusCode};
 use serde_json::Value;
 
 use super::Miss;
-use crate::client::{Client, Trust};
-use crate::config::{BaseUrl, Config, Secret};
+use super::Settings;
+use crate::support::client::Client;
+use crate::support::secret::Secret;
+use crate::support::url::BaseUrl;
 
 /// Ollama's answer holds a whole vocabulary.
 const MAX_ANSWER: usize = 64 << 20;
@@ -23,11 +25,11 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub fn new(config: &Config) -> Result<Self, String> {
-        let mut root = config.upstream.clone();
+    pub fn new(config: &Settings) -> Result<Self, String> {
+        let mut root = config.upstream.url.clone();
         root.prefix = root.prefix.trim_end_matches("/v1").into();
-        let client = Client::new(Trust::new(root.is_https(), config.upstream_ca.as_deref()))?;
-        Ok(Self { client, root, key: config.tokenizer_key.clone() })
+        let client = Client::for_origin(&config.upstream).map_err(|error| error.to_string())?;
+        Ok(Self { client, root, key: config.key.clone() })
     }
 
     /// The JSON at `path`, or null if the server has no such route. With a body, it is a POST.
@@ -46,7 +48,8 @@ impl Server {
         let body = body.map(|body| body.to_string().into()).unwrap_or_default();
         let request = self.root.join(path).and_then(|uri| request.uri(uri).body(body));
         let request = request.map_err(|_| Miss::ForGood("--tokenizer-key can't be used in a header".into()))?;
-        let response = self.client.fetch(request, MAX_ANSWER, TIMEOUT).await.map_err(Miss::ForNow)?;
+        let response =
+            self.client.fetch(request, MAX_ANSWER, TIMEOUT).await.map_err(|error| Miss::ForNow(error.to_string()))?;
         match response.status() {
             StatusCode::OK => Ok(Some(response.into_body())),
             status @ (StatusCode::TOO_MANY_REQUESTS

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tokenizers::{AddedToken, Model, Tokenizer};
 
 use super::words::{self, Words};
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 pub struct Vocabulary {
     tokenizer: Tokenizer,

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use super::{Counted, RunningCount, Vocabulary};
 use crate::observe::Loss;
-use crate::sync::{Share, lock, spawn_background};
+use crate::support::sync::lock;
+use crate::support::threads::{Share, spawn_background};
 
 /// Text waiting to be counted, here or by the server. Beyond it, counts are given up.
 const MAX_QUEUED_BYTES: usize = 16 << 20;

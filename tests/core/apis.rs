@@ -1,7 +1,8 @@
 //! What sets each API apart. `scenarios` has what they share.
 
 use serde_json::{Value, json};
-use streamgauge::observe::{Ending, Outcome::*};
+use streamgauge::observe::Ending;
+use streamgauge::record::Outcome::*;
 
 use crate::support::*;
 

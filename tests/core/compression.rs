@@ -3,7 +3,8 @@ use std::sync::mpsc;
 
 use flate2::Compression;
 use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
-use streamgauge::observe::{Loss, Outcome};
+use streamgauge::observe::Loss;
+use streamgauge::record::Outcome;
 
 use crate::support::*;
 

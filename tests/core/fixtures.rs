@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
-use streamgauge::observe::Outcome;
+use streamgauge::record::Outcome;
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 use serde_json::json;
-use streamgauge::observe::Outcome;
 use streamgauge::observe::framing::sse::{Piece, Sse};
+use streamgauge::record::Outcome;
 
 use crate::sse_standard::{by_our_parser, by_the_standard};
 use crate::support::*;

@@ -1,7 +1,8 @@
 //! Each limit on measuring, from both sides.
 
 use serde_json::json;
-use streamgauge::observe::{Api, Ending, Endpoint, Loss, Outcome, RequestScan};
+use streamgauge::observe::{Api, Ending, Endpoint, Loss, RequestScan};
+use streamgauge::record::Outcome;
 
 use crate::support::*;
 

@@ -1,5 +1,6 @@
 use serde_json::json;
-use streamgauge::observe::{Ending, Loss, Outcome, Outcome::*};
+use streamgauge::observe::{Ending, Loss};
+use streamgauge::record::{Outcome, Outcome::*};
 
 use crate::support::*;
 

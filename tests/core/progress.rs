@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use streamgauge::observe::{Ending, Outcome};
+use streamgauge::observe::Ending;
+use streamgauge::record::Outcome;
 
 use crate::support::*;
 

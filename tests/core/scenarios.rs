@@ -1,7 +1,8 @@
 //! Every API against every scenario of the simulated server, whose events are written apart from the core.
 
-use streamgauge::observe::{Api, Ending, Outcome, Outcome::*, Record};
-use streamgauge::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::observe::{Api, Ending};
+use streamgauge::record::{Outcome, Outcome::*, Record};
+use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
 
 use crate::support::*;
 
@@ -49,7 +50,7 @@ fn every_api_gives_every_scenario_its_outcome_and_times() {
             let outcome =
                 if name == "triton" && expected(scenario) == Incomplete { Completed } else { expected(scenario) };
             assert_eq!(
-                (record.api.name(), record.outcome, record.stream),
+                (&*record.api, record.outcome, record.stream),
                 (name.trim_end_matches("-array"), outcome, true),
                 "{case}"
             );

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use streamgauge::observe::Record;
+use streamgauge::record::Record;
 
 use crate::support::*;
 

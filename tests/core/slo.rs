@@ -1,4 +1,5 @@
-use streamgauge::observe::{Ending, Record, Slo, SloResult, SloResult::*};
+use streamgauge::observe::Ending;
+use streamgauge::record::{Record, Slo, SloResult, SloResult::*};
 
 use crate::support::*;
 

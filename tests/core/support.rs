@@ -2,6 +2,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 use streamgauge::observe::*;
+use streamgauge::record::*;
 
 pub const SSE: &str = "text/event-stream";
 pub const JSON: &str = "application/json";

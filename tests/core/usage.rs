@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
-use streamgauge::observe::{Ending, TokenSource::*};
+use streamgauge::observe::Ending;
+use streamgauge::record::TokenSource::*;
 
 use crate::support::*;
 

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use streamgauge::sim::{API_NAMES, Scenario, Script, example_request};
+use streamgauge::tools::sim::{API_NAMES, Scenario, Script, example_request};
 
 use crate::support::*;
 

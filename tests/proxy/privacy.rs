@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use streamgauge::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
 
 use crate::support::*;
 

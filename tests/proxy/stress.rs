@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
-use streamgauge::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
 
 use crate::support::*;
 

@@ -21,8 +21,10 @@ pub(super) use self::pool::Wire;
 use self::pool::{Dialer, Pool};
 use super::BoxError;
 use super::upload::Upload;
-use crate::client::{self, Trust};
-use crate::config::{BaseUrl, Config};
+use crate::app::config::Config;
+use crate::support::client;
+use crate::support::tls::Trust;
+use crate::support::url::BaseUrl;
 
 pub(super) const MAX_HEAD: usize = 64 << 10;
 pub(super) const MAX_HEADERS: usize = 256;

@@ -10,9 +10,9 @@ use hyper_rustls::MaybeHttpsStream;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tower::{Service, ServiceExt};
 
-use crate::client::{Connector, POOL_IDLE_TIMEOUT};
 use crate::proxy::BoxError;
-use crate::sync::lock;
+use crate::support::client::{Connector, POOL_IDLE_TIMEOUT};
+use crate::support::sync::lock;
 
 pub(in crate::proxy) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 

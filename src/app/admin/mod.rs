@@ -1,0 +1,115 @@
+//! The admin port: metrics, health, readiness, the drain hook and the live page.
+//!
+//! It runs on a background thread, so that a scrape never holds up a stream.
+
+mod page;
+mod scrapes;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+
+use self::scrapes::{ScrapeBody, Scrapes};
+use crate::proxy::drain::{Drain, Stage};
+use crate::sink::live::Recent;
+use crate::sink::prometheus::{Format, Metrics};
+use crate::support::net;
+
+/// Longer than the time between two scrapes, so that Prometheus keeps its connection.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// The most that a connection holds of a request's head, or of a reply that is not being read.
+const BUFFER: usize = 64 << 10;
+/// A forwarding thread that takes longer than this to run a task is not ready.
+const RESPONSIVE: Duration = Duration::from_secs(2);
+
+type Reply = Response<Either<Full<Bytes>, ScrapeBody>>;
+
+pub struct Admin {
+    pub metrics: Arc<Metrics>,
+    pub recent: Arc<Recent>,
+    pub drain: Arc<Drain>,
+    pub forwarding_runtimes: Vec<Handle>,
+    pub scrapes: Scrapes,
+}
+
+impl Admin {
+    pub async fn serve(self, listener: TcpListener) {
+        let admin = Arc::new(self);
+        loop {
+            let stream = net::accept(&listener).await;
+            let _ = stream.set_nodelay(true);
+            let admin = admin.clone();
+            tokio::spawn(async move {
+                let service = service_fn(|request| async { Ok::<_, Infallible>(admin.answer(request).await) });
+                let mut http = http1::Builder::new();
+                let _ = http
+                    .timer(TokioTimer::new())
+                    .max_buf_size(BUFFER)
+                    .header_read_timeout(IDLE_TIMEOUT)
+                    .serve_connection(TokioIo::new(stream), service)
+                    .await;
+            });
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Reply {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            return text(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this is streamgauge's admin port; send inference requests to --listen\n",
+            );
+        }
+        match request.uri().path() {
+            "/metrics" => self.scrape(&request),
+            "/healthz" => text(StatusCode::OK, "ok\n"),
+            "/readyz" => self.readiness().await,
+            "/drain" if self.drain.wait_for_quiet().await => text(StatusCode::OK, "no request is open\n"),
+            "/drain" => text(StatusCode::OK, "--drain-timeout has passed with requests still open\n"),
+            path => page::answer(path, &self.recent, &self.metrics).unwrap_or_else(|| {
+                text(StatusCode::NOT_FOUND, "not found; this port has /, /metrics, /healthz, /readyz and /drain\n")
+            }),
+        }
+    }
+
+    fn scrape(&self, request: &Request<Incoming>) -> Reply {
+        let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
+        let format = Format::negotiate(accept.unwrap_or_default());
+        let body = self.scrapes.send(self.metrics.scrape(format, Instant::now()));
+        reply(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
+    }
+
+    /// The upstream plays no part: while it is down, clients are better off with a counted 502.
+    async fn readiness(&self) -> Reply {
+        if self.drain.stage() > Stage::Serving {
+            return text(StatusCode::SERVICE_UNAVAILABLE, "draining\n");
+        }
+        for runtime in &self.forwarding_runtimes {
+            if !matches!(tokio::time::timeout(RESPONSIVE, runtime.spawn(async {})).await, Ok(Ok(()))) {
+                return text(StatusCode::SERVICE_UNAVAILABLE, "a forwarding thread does not respond\n");
+            }
+        }
+        text(StatusCode::OK, "ready\n")
+    }
+}
+
+fn text(status: StatusCode, message: &'static str) -> Reply {
+    reply(status, "text/plain; charset=utf-8", message)
+}
+
+fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Response::new(Either::Left(Full::new(body.into())));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
+}

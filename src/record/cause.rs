@@ -1,0 +1,86 @@
+//! Why a request failed or went unmeasured.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumMessage};
+
+use super::outcome::Outcome;
+
+/// Each variant's doc comment is also the explanation that the log gives for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, EnumMessage)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    /// the upstream's name could not be resolved
+    Dns,
+    /// the upstream refused the connection
+    ConnectionRefused,
+    /// the upstream did not accept the connection in time
+    ConnectTimeout,
+    /// no connection to the upstream could be made or kept
+    Unreachable,
+    /// TLS with the upstream failed
+    Tls,
+    /// the upstream reset the connection or the stream
+    Reset,
+    /// the upstream closed the connection before its reply was whole
+    Closed,
+    /// the upstream's answer is not valid HTTP
+    InvalidHttp,
+
+    /// --request-timeout passed
+    RequestTimeout,
+    /// --drain-timeout passed
+    DrainTimeout,
+
+    /// the upstream's status is not 2xx
+    HttpStatus,
+    /// the reply reported an error or an abort
+    ErrorInReply,
+    /// the reply ended with no done signal
+    NoDoneSignal,
+    /// something that should be JSON is not
+    InvalidJson,
+
+    /// its Content-Type is not SSE, NDJSON or JSON
+    ContentType,
+    /// its Content-Encoding is not gzip, deflate, br or zstd
+    ContentEncoding,
+    /// its Transfer-Encoding is not just chunked
+    TransferEncoding,
+    /// it can't be decompressed
+    CorruptCompression,
+    /// it decompresses to too much
+    DecompressionLimit,
+    /// its JSON is nested too deeply
+    JsonTooDeep,
+    /// its JSON has none of the fields of that API
+    UnknownFormat,
+    /// measuring it met an internal error
+    InternalError,
+
+    /// a later release gave a cause that this one does not know
+    #[serde(other)]
+    Other,
+}
+
+impl Cause {
+    pub fn outcome(self) -> Outcome {
+        use Cause::*;
+        match self {
+            Dns | ConnectionRefused | ConnectTimeout | Unreachable | Tls | Reset | Closed | InvalidHttp => {
+                Outcome::UpstreamError
+            }
+            RequestTimeout | DrainTimeout => Outcome::Timeout,
+            HttpStatus => Outcome::HttpError,
+            ErrorInReply => Outcome::StreamError,
+            NoDoneSignal => Outcome::Incomplete,
+            InvalidJson => Outcome::Malformed,
+            ContentType | ContentEncoding | TransferEncoding | CorruptCompression | DecompressionLimit
+            | JsonTooDeep | UnknownFormat | InternalError | Other => Outcome::Unmeasured,
+        }
+    }
+
+    pub fn explanation(self) -> &'static str {
+        self.get_documentation().unwrap_or_default()
+    }
+}

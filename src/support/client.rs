@@ -1,0 +1,119 @@
+//! The one HTTP client for the requests that streamgauge makes itself. Forwarded traffic does not use it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, Response};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::{GaiAddrs, GaiResolver, Name};
+use hyper_util::client::legacy::{self, Builder};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use tower::ServiceExt;
+use tower::util::BoxCloneSyncService;
+
+use super::cause::{DnsError, classify, describe};
+use super::tls::{Trust, TrustError};
+use super::url::BaseUrl;
+use crate::record::Cause;
+
+/// uvicorn and llama.cpp close a connection that has been idle for 5 s, and gunicorn after 2 s. A request
+/// that crosses such a close can't safely be sent again, so we retire our connections sooner.
+pub const POOL_IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// With these, TCP keep-alive finds a peer that vanished without closing in about a minute.
+pub const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
+pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+pub const KEEPALIVE_PROBES: u32 = 3;
+
+pub type Connector = HttpsConnector<HttpConnector<BoxCloneSyncService<Name, GaiAddrs, DnsError>>>;
+
+/// A server, and how to speak to it.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub url: BaseUrl,
+    pub ca_file: Option<PathBuf>,
+    pub http2: bool,
+}
+
+impl Origin {
+    pub fn trust(&self) -> Trust<'_> {
+        Trust::new(self.url.is_https(), self.ca_file.as_deref())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("{}", describe(&**.0))]
+    Network(Box<dyn std::error::Error + Send + Sync>),
+    #[error("no whole answer within {}", humantime::format_duration(*.0))]
+    Timeout(Duration),
+}
+
+impl RequestError {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Network(error) => classify(&**error),
+            Self::Timeout(_) => Cause::RequestTimeout,
+        }
+    }
+}
+
+pub fn connector(trust: Trust<'_>, http2: bool) -> Result<Connector, TrustError> {
+    let resolver = BoxCloneSyncService::new(GaiResolver::new().map_err(DnsError));
+    let mut tcp = HttpConnector::new_with_resolver(resolver);
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    tcp.set_keepalive(Some(KEEPALIVE_IDLE));
+    tcp.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
+    tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
+    let builder = HttpsConnectorBuilder::new().with_tls_config(trust.client_config()?).https_or_http();
+    Ok(if http2 { builder.enable_http2().wrap_connector(tcp) } else { builder.enable_http1().wrap_connector(tcp) })
+}
+
+pub fn pool_builder() -> Builder {
+    let mut builder = legacy::Client::builder(TokioExecutor::new());
+    builder.pool_idle_timeout(POOL_IDLE_TIMEOUT).pool_timer(TokioTimer::new()).timer(TokioTimer::new());
+    builder
+}
+
+/// Follows no redirect and adds no header but `Host`.
+#[derive(Clone)]
+pub struct Client(legacy::Client<Connector, Full<Bytes>>);
+
+impl Client {
+    /// A client that speaks HTTP/1.1.
+    pub fn new(trust: Trust<'_>) -> Result<Self, TrustError> {
+        Ok(Self(pool_builder().build(connector(trust, false)?)))
+    }
+
+    /// A client that speaks to `origin` as forwarded traffic does.
+    pub fn for_origin(origin: &Origin) -> Result<Self, TrustError> {
+        Ok(Self(pool_builder().http2_only(origin.http2).build(connector(origin.trust(), origin.http2)?)))
+    }
+
+    /// Returns once the response's head has arrived.
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>, RequestError> {
+        self.0.request(request.map(Full::new)).await.map_err(|error| RequestError::Network(error.into()))
+    }
+
+    /// Returns the whole response, of any status, if it comes within both limits.
+    pub async fn fetch(
+        &self,
+        request: Request<Bytes>,
+        max_bytes: usize,
+        timeout: Duration,
+    ) -> Result<Response<Bytes>, RequestError> {
+        let whole = async {
+            let (head, body) = self.send(request).await?.into_parts();
+            let body = Limited::new(body, max_bytes).collect().await.map_err(RequestError::Network)?;
+            Ok(Response::from_parts(head, body.to_bytes()))
+        };
+        tokio::time::timeout(timeout, whole).await.unwrap_or(Err(RequestError::Timeout(timeout)))
+    }
+}

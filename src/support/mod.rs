@@ -1,0 +1,13 @@
+//! Plumbing that knows nothing about inference.
+
+pub mod cause;
+pub mod client;
+pub mod line_queue;
+pub mod log_file;
+pub mod logging;
+pub mod net;
+pub mod secret;
+pub mod sync;
+pub mod threads;
+pub mod tls;
+pub mod url;

@@ -1,0 +1,61 @@
+//! Listening sockets.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::{Domain, Socket, Type};
+
+use crate::support::logging::Throttle;
+
+/// The kernel lowers this to its own limit. The usual 128 drops connections in a burst.
+const BACKLOG: i32 = 65_535;
+
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// Listens where a flag says. The error names the flag and the fix.
+pub fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener, String> {
+    listen(address).map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => {
+            format!("{flag}: {address} is already in use; stop what listens there, or choose another port")
+        }
+        _ => format!(
+            "{flag}: can't listen on {address}: {error}; choose an address of this machine, and a port above 1023"
+        ),
+    })
+}
+
+/// Waits out errors, such as running out of file descriptors, without spinning.
+pub async fn accept(listener: &tokio::net::TcpListener) -> tokio::net::TcpStream {
+    static FAILED: Throttle = Throttle::new();
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                FAILED.warn(format_args!("can't accept connections for now: {error}"));
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+}
+
+/// Makes room for many streams, each of which takes two descriptors. Call it before any thread starts.
+pub fn make_room_for_descriptors() {
+    const TABLE: u64 = 1 << 16;
+    // The usual soft limit is 1,024.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    // Each time Linux doubles the table of a process that has threads, it stops the caller for about
+    // 10 ms, and every stream with it. Opening one high descriptor now grows the table for good.
+    let highest = getrlimit(Resource::Nofile).current.map_or(TABLE, |limit| limit.min(TABLE)) - 1;
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), highest as i32);
+}

@@ -1,0 +1,46 @@
+//! Background threads, which must not delay the forwarding threads.
+
+use std::io;
+use std::thread::{self, JoinHandle};
+
+/// How much of a core a background thread gets while a forwarding thread wants all of it.
+#[derive(Clone, Copy)]
+pub enum Share {
+    /// Enough to keep up, for work that is cheaper than the traffic that causes it.
+    Equal,
+    /// About one part in seventy.
+    Least,
+}
+
+/// Starts a thread that gives way to the forwarding threads when they share a core.
+pub fn spawn_background(name: &str, share: Share, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(move || {
+        give_way(share);
+        work();
+    })
+}
+
+/// Long background work calls this every 100 µs or so. Otherwise the kernel may leave a forwarding
+/// thread waiting until its next tick, milliseconds away.
+pub fn let_others_run() {
+    thread::yield_now();
+}
+
+/// A low priority is not enough: only a batch thread never takes the core from the one that woke it.
+#[cfg(target_os = "linux")]
+fn give_way(share: Share) {
+    use rustix::process::{getpriority_process, setpriority_process};
+    use thread_priority::{NormalThreadSchedulePolicy::Batch, ThreadPriority, ThreadSchedulePolicy::Normal};
+    let niceness = match share {
+        Share::Equal => getpriority_process(None).unwrap_or(0),
+        Share::Least => 19,
+    };
+    // This insists on a priority too. Without privilege, only the highest could still be changed to ours.
+    let own = thread_priority::thread_native_id();
+    let _ = thread_priority::set_thread_priority_and_policy(own, ThreadPriority::Max, Normal(Batch));
+    let _ = setpriority_process(None, niceness);
+}
+
+/// Elsewhere a priority belongs to the whole process.
+#[cfg(not(target_os = "linux"))]
+fn give_way(_: Share) {}

@@ -1,0 +1,71 @@
+//! Which certificates to trust. Verification is always on.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::{ClientConfig, RootCertStore};
+
+const FIX: &str = "give a PEM file of CA certificates, in ASCII or UTF-8";
+
+#[derive(Debug, thiserror::Error)]
+pub enum TrustError {
+    #[error("this system has no CA certificates; install ca-certificates")]
+    NoSystemRoots,
+    #[error("can't read {0:?} ({1}); {FIX}")]
+    Unreadable(PathBuf, io::Error),
+    #[error("{0:?} is damaged ({1}); {FIX}")]
+    Damaged(PathBuf, pem::Error),
+    #[error("{0:?} holds no certificate; {FIX}")]
+    NoCertificate(PathBuf),
+    #[error(transparent)]
+    Rustls(#[from] rustls::Error),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Trust<'a> {
+    /// For plain HTTP only: no roots are loaded.
+    Nobody,
+    System,
+    /// Only the certificates in this PEM file.
+    File(&'a Path),
+}
+
+impl<'a> Trust<'a> {
+    pub fn new(https: bool, ca_file: Option<&'a Path>) -> Self {
+        match ca_file {
+            Some(path) => Self::File(path),
+            None if https => Self::System,
+            None => Self::Nobody,
+        }
+    }
+
+    pub fn client_config(self) -> Result<ClientConfig, TrustError> {
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but aws-lc is far larger and slower to build"
+        )]
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions()?;
+        Ok(builder.with_root_certificates(self.roots()?).with_no_client_auth())
+    }
+
+    fn roots(self) -> Result<RootCertStore, TrustError> {
+        let (certificates, if_none_is_usable) = match self {
+            Self::Nobody => return Ok(RootCertStore::empty()),
+            Self::System => (rustls_native_certs::load_native_certs().certs, TrustError::NoSystemRoots),
+            Self::File(path) => (read_pem(path)?, TrustError::NoCertificate(path.into())),
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates);
+        if roots.is_empty() { Err(if_none_is_usable) } else { Ok(roots) }
+    }
+}
+
+fn read_pem(path: &Path) -> Result<Vec<CertificateDer<'static>>, TrustError> {
+    let bytes = std::fs::read(path).map_err(|error| TrustError::Unreadable(path.into(), error))?;
+    let without_bom = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(without_bom).collect();
+    certificates.map_err(|error| TrustError::Damaged(path.into(), error))
+}

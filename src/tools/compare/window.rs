@@ -1,0 +1,140 @@
+//! What one process's counters grew by between two scrapes.
+
+use std::collections::BTreeSet;
+
+use super::engine::Engine;
+use super::pairing::PROXY;
+use super::scrape::{Labels, Scrape};
+use crate::tools::show::plain;
+
+/// The plain counters that are compared, without their prefix.
+const COUNTERS: [&str; 10] = [
+    "requests",
+    "input_tokens",
+    "output_tokens",
+    "token_counts",
+    "request_success",
+    "num_requests",
+    "prompt_tokens",
+    "generation_tokens",
+    "tokens_predicted",
+    "tokens_predicted_seconds",
+];
+
+/// Whether this is a metric of the proxy or of a server that can only grow.
+pub(super) fn is_cumulative(name: &str) -> bool {
+    let mut prefixes = Engine::ALL.map(Engine::prefix).into_iter().chain([PROXY]);
+    let own_name = prefixes.find_map(|prefix| name.strip_prefix(prefix));
+    own_name.is_some_and(|name| COUNTERS.contains(&name) || name.ends_with("_sum") || name.ends_with("_bucket"))
+}
+
+#[derive(Debug)]
+pub struct Window {
+    /// Without one, the window opens when the process started.
+    pub(super) before: Option<Scrape>,
+    pub(super) after: Scrape,
+    /// What shows that counting began anew in between.
+    pub(super) reset: Option<String>,
+}
+
+impl Window {
+    pub fn new(before: Option<Scrape>, after: Scrape) -> Self {
+        Self { reset: before.as_ref().and_then(|before| find_reset(before, &after)), before, after }
+    }
+
+    pub(super) fn select<'a>(&'a self, prefix: &'static str, model: Option<(&'a str, &'a str)>) -> Selection<'a> {
+        Selection { window: self, prefix, model }
+    }
+}
+
+fn find_reset(before: &Scrape, after: &Scrape) -> Option<String> {
+    let mut cumulative = before.metrics.iter().filter(|(name, _)| is_cumulative(name));
+    let fallen = cumulative.find_map(|(name, series)| {
+        series.iter().find_map(|(labels, &earlier)| match after.metrics.get(name).and_then(|now| now.get(labels)) {
+            Some(&later) if later < earlier => Some(format!("{name} fell from {earlier} to {later}")),
+            None if earlier > 0.0 => Some(format!("a series of {name} is gone")),
+            _ => None,
+        })
+    });
+    let started = |scrape: &Scrape| scrape.metrics.get("process_start_time_seconds")?.values().next().copied();
+    // The start time is derived from the boot time, which wavers by a second.
+    let restarted = started(before).zip(started(after)).is_some_and(|(earlier, later)| (later - earlier).abs() > 2.0);
+    fallen.or_else(|| restarted.then(|| "its process has another start time".into()))
+}
+
+/// A window's metrics of one prefix, and perhaps of one model, summed over their other labels.
+pub(super) struct Selection<'a> {
+    window: &'a Window,
+    prefix: &'static str,
+    /// A label's name and value.
+    model: Option<(&'a str, &'a str)>,
+}
+
+pub(super) type Keep<'a> = &'a dyn Fn(&Labels) -> bool;
+pub(super) const ALL: Keep<'static> = &|_| true;
+
+pub(super) fn is_any(labels: &Labels, name: &str, values: &[&str]) -> bool {
+    labels.get(name).is_some_and(|value| values.contains(&value.as_str()))
+}
+
+impl<'a> Selection<'a> {
+    pub fn check_filter(&self, whose: &str) -> Result<(), String> {
+        let Some((label, model)) = self.model else { return Ok(()) };
+        let series = self.window.after.metrics.values().flat_map(|series| series.keys());
+        let names: BTreeSet<&String> = series.filter_map(|labels| labels.get(label)).collect();
+        if names.iter().any(|&name| name == model) {
+            return Ok(());
+        }
+        Err(plain(&format!("--model {model:?} is not among {whose}'s models, which are {names:?}")))
+    }
+
+    fn series(&self, scrape: &'a Scrape, name: &str) -> Option<impl Iterator<Item = (&'a Labels, f64)> + use<'a>> {
+        let (series, model) = (scrape.metrics.get(&format!("{}{name}", self.prefix))?, self.model);
+        let series = series.iter().map(|(labels, &value)| (labels, value));
+        Some(series.filter(move |(labels, _)| model.is_none_or(|(label, model)| is_any(labels, label, &[model]))))
+    }
+
+    fn sum(&self, scrape: &'a Scrape, name: &str, keep: Keep<'_>) -> Option<f64> {
+        Some(self.series(scrape, name)?.filter(|(labels, _)| keep(labels)).fold(0.0, |sum, (_, value)| sum + value))
+    }
+
+    /// `None` if there is no such metric. After a reset, this is the growth since then.
+    pub fn growth(&self, name: &str, keep: Keep<'_>) -> Option<f64> {
+        let before = self.window.before.as_ref().filter(|_| self.window.reset.is_none());
+        let before = before.and_then(|before| self.sum(before, name, keep));
+        Some(self.sum(&self.window.after, name, keep)? - before.unwrap_or(0.0))
+    }
+
+    /// A gauge as the window opened, plus the same as it closed.
+    pub fn at_both_ends(&self, name: &str) -> f64 {
+        self.window.before.iter().chain([&self.window.after]).filter_map(|scrape| self.sum(scrape, name, ALL)).sum()
+    }
+
+    pub fn has_label(&self, name: &str, label: &str) -> bool {
+        self.series(&self.window.after, name).into_iter().flatten().any(|(labels, _)| labels.contains_key(label))
+    }
+
+    pub fn histogram(&self, name: &str, keep: Keep<'_>) -> Option<Histogram> {
+        // `1` and `1.0` are the same edge.
+        let edge = |labels: &Labels| labels.get("le")?.parse::<f64>().ok().filter(|edge| edge.is_finite());
+        let bucket = format!("{name}_bucket");
+        let series = self.series(&self.window.after, &bucket).into_iter().flatten();
+        let mut edges: Vec<f64> = series.filter_map(|(labels, _)| edge(labels)).collect();
+        edges.sort_by(f64::total_cmp);
+        edges.dedup();
+        let within = |le| Some((le, self.growth(&bucket, &|labels| edge(labels) == Some(le) && keep(labels))?));
+        Some(Histogram {
+            count: self.growth(&format!("{name}_count"), keep)?,
+            seconds: self.growth(&format!("{name}_sum"), keep)?,
+            buckets: edges.into_iter().filter_map(within).collect(),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Histogram {
+    pub count: f64,
+    pub seconds: f64,
+    /// Each edge in seconds, and the samples at or below it.
+    pub buckets: Vec<(f64, f64)>,
+}

@@ -1,0 +1,4 @@
+//! `streamgauge demo`.
+
+pub mod line;
+pub mod users;

@@ -1,0 +1,230 @@
+//! The report for people, as text or as one self-contained HTML page.
+
+use super::capacity::{Capacity, Finding, SloLimit};
+use super::levels::{Basis, Level};
+use super::plot::{Line, Plot};
+use super::throughput::System;
+use super::{Report, Stats, Summary, share};
+use crate::tools::show::{Page, Table, counted, number, percent, seconds, with_unit};
+
+pub fn text(report: &Report) -> String {
+    page(report).text()
+}
+
+pub fn html(report: &Report) -> String {
+    format!(
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <title>streamgauge report</title>\n<style>\n{}</style>\n<h1>streamgauge report</h1>\n{}</html>\n",
+        include_str!("report.css"),
+        page(report).html()
+    )
+}
+
+pub fn stats_table(title: &str) -> Table {
+    Table::new([title, "samples", "p50", "p90", "p95", "p99", "mean", "max"])
+}
+
+pub fn stats_row(table: &mut Table, name: &str, stats: &Stats) {
+    let values = [stats.p50, stats.p90, stats.p95, stats.p99, stats.mean, stats.max].map(number);
+    table.row([name.into(), stats.count.to_string()].into_iter().chain(values));
+}
+
+fn page(report: &Report) -> Page {
+    let mut page = Page::default();
+    page.paragraph(report.input.describe());
+    if report.models.len() > 1 {
+        page.paragraph(
+            "Concurrency counts all requests on a replica. If these models share their replicas, take capacity \
+             from \"All models\"; if each has its own, take it from the model.",
+        );
+        page.heading("All models");
+        section(&mut page, &report.all);
+    }
+    for (name, summary) in &report.models {
+        page.heading(format!("Model {name}"));
+        section(&mut page, summary);
+    }
+    page
+}
+
+fn section(page: &mut Page, summary: &Summary) {
+    let start = summary.first_request.as_deref().unwrap_or_default();
+    let (requests, length) = (counted(summary.requests, "request"), seconds(summary.system.seconds));
+    page.paragraph(format!("{requests} in {length}, from {start:.19}Z."));
+
+    let mut outcomes: Vec<(&String, &u64)> = summary.outcomes.iter().collect();
+    outcomes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let mut table = Table::new(["Outcome", "requests", "share"]);
+    for (name, &count) in outcomes {
+        table.row([name.clone(), count.to_string(), percent(share(count as f64, summary.requests as f64))]);
+    }
+    page.table(table);
+    if let Some(slo) = summary.slo {
+        let share = percent(slo.good_share);
+        page.paragraph(format!("SLO: {} good ({share}), {} slow, {} failed.", slo.good, slo.slow, slo.failed));
+    }
+    // A name that the server only ever refused has nothing more to show.
+    if summary.ttft_ms.count + summary.e2el_ms.count == 0 && summary.system.output_tokens.is_none() {
+        return;
+    }
+
+    let mut table = stats_table("One user");
+    stats_row(&mut table, "TTFT, ms", &summary.ttft_ms);
+    stats_row(&mut table, "ITL, ms", &summary.itl_ms);
+    stats_row(&mut table, "E2EL, ms", &summary.e2el_ms);
+    stats_row(&mut table, "tokens/s", &summary.user_tokens_per_second);
+    page.table(table);
+
+    system(page, &summary.system);
+    by_concurrency(page, summary);
+    page.paragraph(capacity(&summary.capacity));
+    if let Some(limit) = summary.capacity.slo {
+        page.paragraph(slo_limit(limit));
+    }
+    page.figure(load_plots(summary));
+}
+
+fn system(page: &mut Page, system: &System) {
+    let mut table = Table::new(["The system, all users together", ""]);
+    table.row(["requests/s".into(), number(system.requests_per_second)]);
+    table.row(["system TPS, overall".into(), number(system.tokens_per_second)]);
+    if let Some(steady) = &system.steady {
+        let (warm_up, cool_down) = (seconds(steady.warm_up_seconds), seconds(steady.cool_down_seconds));
+        let label = format!("system TPS, without the first {warm_up} and last {cool_down}");
+        table.row([label, number(steady.tokens_per_second)]);
+        let window = seconds(steady.window_seconds);
+        for (name, rate) in
+            [("lowest", steady.window_min), ("median", steady.window_p50), ("highest", steady.window_max)]
+        {
+            table.row([format!("  {name} in a sliding {window} window"), number(rate)]);
+        }
+    }
+    page.table(table);
+    if system.requests_without_token_count > 0 {
+        page.paragraph(format!(
+            "System TPS leaves out {} with output but no token count. Start the proxy with --tokenizer, or have \
+             clients ask for usage.",
+            counted(system.requests_without_token_count, "request")
+        ));
+    }
+    match &system.steady {
+        Some(steady) => {
+            let plot = Plot {
+                title: "System TPS over time",
+                x_label: "seconds from the first request",
+                lines: vec![Line { name: "sliding window", points: system.series.clone() }],
+                shaded: vec![0.0..steady.warm_up_seconds, system.seconds - steady.cool_down_seconds..system.seconds],
+                shade_label: "warm-up and cool-down",
+            };
+            page.figure(plot.html());
+        }
+        None if system.tokens_per_second.is_some() => {
+            page.paragraph("There is no sliding window: --warm-up and --cool-down cover the whole log.");
+        }
+        None => {}
+    }
+}
+
+fn by_concurrency(page: &mut Page, summary: &Summary) {
+    let levels = &summary.by_concurrency;
+    if levels.is_empty() {
+        return;
+    }
+    let header = ["Concurrency", "requests", "failed", "system TPS", "TTFT p50", "TTFT p95", "ITL p50", "E2EL p95"];
+    let mut table = Table::new(header.into_iter().chain(summary.slo.map(|_| "in SLO")));
+    let is_rough = |level: &Level| !level.reliable && level.system_tokens_per_second.is_some();
+    for level in levels {
+        let (min, max) = (level.concurrency_min, level.concurrency_max);
+        let name = if min == max { min.to_string() } else { format!("{min}-{max}") };
+        let rate = format!("{}{}", if is_rough(level) { "~" } else { "" }, number(level.system_tokens_per_second));
+        let latencies = [level.ttft_ms.p50, level.ttft_ms.p95, level.itl_ms.p50, level.e2el_ms.p95];
+        let cells = [name, level.requests.to_string(), level.failed.to_string(), rate].into_iter();
+        let cells = cells.chain(latencies.map(|ms| with_unit(ms, "ms")));
+        table.row(cells.chain(level.slo.map(|slo| percent(slo.good_share))));
+    }
+    page.table(table);
+    let mut notes = Vec::new();
+    if summary.by_concurrency_basis == Basis::Estimated && summary.system.output_tokens.is_some() {
+        notes.push("System TPS here is one replica's, estimated from the requests that arrived at that concurrency.");
+    }
+    if levels.iter().any(is_rough) {
+        notes.push("~ marks a figure from too few, too uneven or failing requests; it is not used below.");
+    }
+    if !notes.is_empty() {
+        page.paragraph(notes.join(" "));
+    }
+}
+
+fn capacity(capacity: &Capacity) -> String {
+    let mut text = match (capacity.saturation.zip(capacity.recommended), capacity.finding) {
+        (Some((saturation, advice)), _) => {
+            let range = |min: u64, max: u64| if min == max { min.to_string() } else { format!("{min} to {max}") };
+            format!(
+                "Capacity: throughput stops rising at concurrency {}, with {} tokens/s. Run a replica at 50 to 70% \
+                 of that: concurrency {}.",
+                range(saturation.concurrency_at_least, saturation.concurrency),
+                number(saturation.system_tokens_per_second),
+                range(advice.concurrency_min, advice.concurrency_max),
+            )
+        }
+        (None, Finding::NotSaturated) => "Capacity: no figure, as the data shows no saturation. Throughput was \
+                                          still rising near the highest load; try a higher one."
+            .into(),
+        (None, Finding::NoTokenCounts) => "Capacity: no figure, as no request has a token count.".into(),
+        (None, _) => "Capacity: no figure, as saturation can't show without enough requests at two or more loads. \
+                      Run `streamgauge probe URL --concurrency 1,2,4,8,16`."
+            .into(),
+    };
+    if capacity.saturation.is_some_and(|saturation| saturation.may_be_lower) {
+        text += " That was the lowest load seen, so the true figure may be lower.";
+    }
+    if let Some(concurrency) = capacity.failing_from {
+        text += &format!(" More than a tenth of the requests failed at concurrency {concurrency}.");
+    }
+    text
+}
+
+fn slo_limit(limit: SloLimit) -> String {
+    let goal = format!("the SLO for {} of requests", percent(limit.target));
+    match (limit.concurrency, limit.missed_at) {
+        (Some(met), Some(missed)) => {
+            format!("The highest load that meets {goal} is concurrency {met}; {missed} misses it.")
+        }
+        (Some(met), None) => format!("Concurrency {met} meets {goal}. No higher load was seen enough to judge."),
+        (None, Some(missed)) => format!("No load meets {goal}, not even concurrency {missed}."),
+        (None, None) => "No load has enough requests to judge the SLO by.".into(),
+    }
+}
+
+fn load_plots(summary: &Summary) -> String {
+    type Value<'a> = &'a dyn Fn(&Level) -> Option<f64>;
+    let line = |name, x: Value<'_>, y: Value<'_>| {
+        let levels = summary.by_concurrency.iter().filter(|level| level.reliable);
+        Line { name, points: levels.filter_map(|level| x(level).zip(y(level))).collect() }
+    };
+    let concurrency: Value<'_> = &|level| Some(level.concurrency as f64);
+    let rate: Value<'_> = &|level| level.system_tokens_per_second;
+    let advised = summary.capacity.recommended.iter();
+    let throughput = Plot {
+        title: "System TPS by concurrency",
+        x_label: "concurrency",
+        lines: vec![line("one replica", concurrency, rate)],
+        shaded: advised.map(|advice| advice.concurrency_min as f64..advice.concurrency_max as f64).collect(),
+        shade_label: "recommended",
+    };
+    let latency = |title, stats: fn(&Level) -> Stats| Plot {
+        title,
+        x_label: "system TPS, as concurrency rises",
+        lines: vec![line("p50", rate, &|level| stats(level).p50), line("p95", rate, &|level| stats(level).p95)],
+        ..Plot::default()
+    };
+    let plots = [
+        throughput,
+        latency("TTFT in ms against system TPS", |level| level.ttft_ms),
+        latency("ITL in ms against system TPS", |level| level.itl_ms),
+        latency("E2EL in ms against system TPS", |level| level.e2el_ms),
+    ];
+    plots.iter().map(Plot::html).collect()
+}

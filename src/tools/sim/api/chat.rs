@@ -1,0 +1,42 @@
+//! OpenAI chat completions.
+
+use serde_json::{Value, json};
+
+use super::{Api, openai};
+use crate::tools::sim::reply::Reply;
+use crate::tools::sim::wire::Event;
+
+pub(in crate::tools::sim) struct Chat;
+
+fn chunk(reply: &Reply, delta: Value, finish_reason: Option<&str>) -> Value {
+    let choices = json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]);
+    openai::envelope(reply, "chatcmpl", "chat.completion.chunk", choices)
+}
+
+impl Api for Chat {
+    fn opening(&self, reply: &Reply) -> Vec<Event> {
+        vec![chunk(reply, json!({"role": "assistant", "content": ""}), None).into()]
+    }
+
+    fn token(&self, reply: &Reply, text: &str) -> Event {
+        chunk(reply, json!({"content": text}), None).into()
+    }
+
+    fn closing(&self, reply: &Reply) -> Vec<Event> {
+        openai::closing(reply, chunk(reply, json!({}), Some(reply.reason("stop", "length"))))
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let message = json!({"role": "assistant", "content": reply.text});
+        let choices = json!([{"index": 0, "message": message, "finish_reason": reply.reason("stop", "length")}]);
+        openai::with_usage(reply, openai::envelope(reply, "chatcmpl", "chat.completion", choices))
+    }
+
+    fn error(&self, message: &str) -> Value {
+        openai::error(message)
+    }
+
+    fn failure(&self, message: &str) -> Vec<Event> {
+        openai::failure(message)
+    }
+}

@@ -1,0 +1,54 @@
+//! llama.cpp's own API.
+
+use serde_json::{Value, json};
+
+use super::{Api, openai};
+use crate::tools::sim::reply::{Reply, ms};
+use crate::tools::sim::wire::Event;
+
+pub(in crate::tools::sim) struct Llamacpp;
+
+fn chunk(reply: &Reply, content: &str, stop: bool) -> Value {
+    json!({
+        "index": 0,
+        "content": content,
+        "stop": stop,
+        "tokens_predicted": reply.tokens,
+        "tokens_evaluated": reply.request.prompt_tokens,
+    })
+}
+
+fn last_chunk(reply: &Reply, content: &str) -> Value {
+    let mut chunk = chunk(reply, content, true);
+    chunk["model"] = reply.request.model.as_str().into();
+    chunk["stop_type"] = reply.reason("eos", "limit").into();
+    // llama.cpp's clock starts when the request gets a slot, so the queue shows nowhere.
+    if let Some(timings) = reply.timings {
+        chunk["timings"] = json!({
+            "cache_n": 0,
+            "prompt_n": reply.request.prompt_tokens,
+            "prompt_ms": ms(timings.prefill),
+            "predicted_n": reply.tokens,
+            "predicted_ms": ms(timings.decode),
+        });
+    }
+    chunk
+}
+
+impl Api for Llamacpp {
+    fn token(&self, reply: &Reply, text: &str) -> Event {
+        chunk(reply, text, false).into()
+    }
+
+    fn closing(&self, reply: &Reply) -> Vec<Event> {
+        vec![last_chunk(reply, "").into()]
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        last_chunk(reply, &reply.text)
+    }
+
+    fn error(&self, message: &str) -> Value {
+        openai::error(message)
+    }
+}

@@ -1,0 +1,59 @@
+//! Anthropic Messages.
+
+use serde_json::{Value, json};
+
+use super::Api;
+use crate::tools::sim::reply::Reply;
+use crate::tools::sim::wire::Event;
+
+pub(in crate::tools::sim) struct Messages;
+
+fn message(reply: &Reply, content: Value, stop_reason: Option<&str>, output_tokens: u64) -> Value {
+    json!({
+        "id": format!("msg_{}", reply.id),
+        "type": "message",
+        "role": "assistant",
+        "model": reply.request.model,
+        "content": content,
+        "stop_reason": stop_reason,
+        "stop_sequence": null,
+        "usage": {"input_tokens": reply.request.prompt_tokens, "output_tokens": output_tokens},
+    })
+}
+
+impl Api for Messages {
+    fn opening(&self, reply: &Reply) -> Vec<Event> {
+        vec![
+            // The count of 1 is a stub, as it is on the real service.
+            Event::named("message_start", json!({"message": message(reply, json!([]), None, 1)})),
+            Event::named("content_block_start", json!({"index": 0, "content_block": {"type": "text", "text": ""}})),
+            Event::named("ping", json!({})),
+        ]
+    }
+
+    fn token(&self, _: &Reply, text: &str) -> Event {
+        Event::named("content_block_delta", json!({"index": 0, "delta": {"type": "text_delta", "text": text}}))
+    }
+
+    fn closing(&self, reply: &Reply) -> Vec<Event> {
+        let delta = json!({"stop_reason": reply.reason("end_turn", "max_tokens"), "stop_sequence": null});
+        vec![
+            Event::named("content_block_stop", json!({"index": 0})),
+            Event::named("message_delta", json!({"delta": delta, "usage": {"output_tokens": reply.tokens}})),
+            Event::named("message_stop", json!({})),
+        ]
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let content = json!([{"type": "text", "text": reply.text}]);
+        message(reply, content, Some(reply.reason("end_turn", "max_tokens")), reply.tokens)
+    }
+
+    fn error(&self, message: &str) -> Value {
+        json!({"type": "error", "error": {"type": "overloaded_error", "message": message}})
+    }
+
+    fn failure(&self, message: &str) -> Vec<Event> {
+        vec![Event::named("error", self.error(message))]
+    }
+}

@@ -1,0 +1,70 @@
+//! Ollama's own API.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Api;
+use crate::tools::sim::reply::Reply;
+use crate::tools::sim::wire::{Event, Framing};
+
+pub(in crate::tools::sim) enum Ollama {
+    Chat,
+    Generate,
+}
+
+impl Ollama {
+    fn line(&self, reply: &Reply, text: &str, done: bool) -> Value {
+        let (key, output) = match self {
+            Self::Chat => ("message", json!({"role": "assistant", "content": text})),
+            Self::Generate => ("response", text.into()),
+        };
+        let created_at = humantime::format_rfc3339_seconds(reply.created).to_string();
+        json!({"model": reply.request.model, "created_at": created_at, key: output, "done": done})
+    }
+
+    fn done_line(&self, reply: &Reply, text: &str) -> Value {
+        let ns = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
+        let mut numbers = vec![("prompt_eval_count", reply.request.prompt_tokens), ("eval_count", reply.tokens)];
+        if let Some(timings) = reply.timings {
+            numbers.extend([
+                ("total_duration", ns(timings.total())),
+                ("prompt_eval_duration", ns(timings.prefill)),
+                ("eval_duration", ns(timings.decode)),
+            ]);
+        }
+        let mut line = self.line(reply, text, true);
+        line["done_reason"] = reply.reason("stop", "length").into();
+        // Ollama leaves out a number that is zero.
+        for (key, number) in numbers.into_iter().filter(|&(_, number)| number > 0) {
+            line[key] = number.into();
+        }
+        line
+    }
+}
+
+impl Api for Ollama {
+    fn framing(&self) -> Framing {
+        Framing::Ndjson
+    }
+
+    fn opening(&self, reply: &Reply) -> Vec<Event> {
+        vec![self.token(reply, "")]
+    }
+
+    fn token(&self, reply: &Reply, text: &str) -> Event {
+        self.line(reply, text, false).into()
+    }
+
+    fn closing(&self, reply: &Reply) -> Vec<Event> {
+        vec![self.done_line(reply, "").into()]
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        self.done_line(reply, &reply.text)
+    }
+
+    fn error(&self, message: &str) -> Value {
+        json!({"error": message})
+    }
+}

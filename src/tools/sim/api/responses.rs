@@ -1,0 +1,82 @@
+//! OpenAI Responses.
+
+use serde_json::{Value, json};
+
+use super::{Api, openai};
+use crate::tools::sim::reply::Reply;
+use crate::tools::sim::wire::Event;
+
+pub(in crate::tools::sim) struct Responses;
+
+fn response(reply: &Reply, status: &str, output: Value) -> Value {
+    json!({
+        "id": format!("resp_{}", reply.id),
+        "object": "response",
+        "created_at": reply.created_seconds(),
+        "model": reply.request.model,
+        "status": status,
+        "output": output,
+        "usage": null,
+    })
+}
+
+fn item_id(reply: &Reply) -> String {
+    format!("msg_{}", reply.id)
+}
+
+fn item(reply: &Reply, status: &str, content: Value) -> Value {
+    json!({"id": item_id(reply), "type": "message", "role": "assistant", "status": status, "content": content})
+}
+
+fn finished_item(reply: &Reply) -> Value {
+    item(reply, reply.reason("completed", "incomplete"), json!([part(reply)]))
+}
+
+fn part(reply: &Reply) -> Value {
+    json!({"type": "output_text", "text": reply.text, "annotations": []})
+}
+
+fn part_event(reply: &Reply, name: &'static str, key: &str, value: Value) -> Event {
+    Event::named(name, json!({"item_id": item_id(reply), "output_index": 0, "content_index": 0, key: value}))
+}
+
+impl Api for Responses {
+    fn opening(&self, reply: &Reply) -> Vec<Event> {
+        let item = item(reply, "in_progress", json!([]));
+        vec![
+            Event::named("response.created", json!({"response": response(reply, "in_progress", json!([]))})),
+            Event::named("response.output_item.added", json!({"output_index": 0, "item": item})),
+            part_event(reply, "response.content_part.added", "part", part(reply)),
+        ]
+    }
+
+    fn token(&self, reply: &Reply, text: &str) -> Event {
+        part_event(reply, "response.output_text.delta", "delta", text.into())
+    }
+
+    fn closing(&self, reply: &Reply) -> Vec<Event> {
+        let done = reply.reason("response.completed", "response.incomplete");
+        vec![
+            part_event(reply, "response.output_text.done", "text", reply.text.as_str().into()),
+            part_event(reply, "response.content_part.done", "part", part(reply)),
+            Event::named("response.output_item.done", json!({"output_index": 0, "item": finished_item(reply)})),
+            Event::named(done, json!({"response": self.whole(reply)})),
+        ]
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let (input, output) = (reply.request.prompt_tokens, reply.tokens);
+        let mut response = response(reply, reply.reason("completed", "incomplete"), json!([finished_item(reply)]));
+        response["incomplete_details"] = reply.at_limit.then(|| json!({"reason": "max_output_tokens"})).into();
+        response["usage"] = json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output});
+        openai::with_metrics(reply, response)
+    }
+
+    fn error(&self, message: &str) -> Value {
+        openai::error(message)
+    }
+
+    fn failure(&self, message: &str) -> Vec<Event> {
+        vec![Event::named("error", json!({"code": "server_error", "message": message}))]
+    }
+}

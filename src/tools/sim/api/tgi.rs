@@ -1,0 +1,69 @@
+//! Text Generation Inference's own API. Every event is one token, so a natural stop costs one more.
+
+use serde_json::{Value, json};
+
+use super::Api;
+use crate::tools::sim::reply::Reply;
+use crate::tools::sim::wire::Event;
+
+pub(in crate::tools::sim) struct Tgi;
+
+const END_OF_SEQUENCE: &str = "</s>";
+
+fn generated_tokens(reply: &Reply) -> u64 {
+    reply.tokens + u64::from(!reply.at_limit)
+}
+
+fn details(reply: &Reply) -> Option<Value> {
+    reply.request.wants_usage.then(|| {
+        json!({
+            "finish_reason": reply.reason("eos_token", "length"),
+            "generated_tokens": generated_tokens(reply),
+            "input_length": reply.request.prompt_tokens,
+        })
+    })
+}
+
+fn event(reply: &Reply, index: u64, text: &str, last: bool) -> Event {
+    let event = json!({
+        "index": index,
+        "token": {"id": index, "text": text, "logprob": -0.5, "special": text == END_OF_SEQUENCE},
+        "generated_text": last.then_some(&reply.text),
+        "details": details(reply).filter(|_| last),
+    });
+    event.into()
+}
+
+impl Api for Tgi {
+    fn token(&self, reply: &Reply, text: &str) -> Event {
+        event(reply, reply.tokens, text, reply.at_limit)
+    }
+
+    fn closing(&self, reply: &Reply) -> Vec<Event> {
+        if reply.at_limit { Vec::new() } else { vec![event(reply, generated_tokens(reply), END_OF_SEQUENCE, true)] }
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        json!({"generated_text": reply.text, "details": details(reply)})
+    }
+
+    fn error(&self, message: &str) -> Value {
+        json!({"error": message, "error_type": "generation"})
+    }
+
+    fn whole_headers(&self, reply: &Reply) -> Vec<(&'static str, String)> {
+        let mut headers = vec![
+            ("x-prompt-tokens", reply.request.prompt_tokens.to_string()),
+            ("x-generated-tokens", generated_tokens(reply).to_string()),
+        ];
+        if let Some(timings) = reply.timings {
+            let times = [
+                ("x-total-time", timings.total()),
+                ("x-queue-time", timings.queue),
+                ("x-inference-time", timings.prefill + timings.decode),
+            ];
+            headers.extend(times.map(|(name, time)| (name, time.as_millis().to_string())));
+        }
+        headers
+    }
+}

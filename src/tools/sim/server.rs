@@ -1,0 +1,140 @@
+//! The simulated server's sockets and HTTP.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Response, StatusCode};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::time::Instant;
+
+use super::body::{self, Body};
+use super::engine::{Engine, wait_until};
+use super::request::{Refusal, Request};
+use super::wire::JSON;
+use super::{MODEL, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings};
+use crate::support::net;
+
+const MAX_REQUEST_BYTES: usize = 64 << 20;
+const MAX_STALL: Duration = Duration::from_secs(24 * 3600);
+
+/// A status and a message for a request that can't be served.
+type Rejection = (u16, &'static str);
+
+/// A listener with a large backlog. Call it inside a runtime.
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    TcpListener::from_std(net::listen(address)?)
+}
+
+/// Accepts connections until the future is dropped.
+pub async fn serve(listener: TcpListener, settings: Settings) {
+    let engine = Arc::new(Engine::new(settings.slots, settings.token_time));
+    loop {
+        let stream = net::accept(&listener).await;
+        let _ = stream.set_nodelay(true);
+        let engine = Arc::clone(&engine);
+        let service = service_fn(move |request| {
+            let answer = answer(request, settings.scenario, Arc::clone(&engine));
+            async { Ok::<_, Infallible>(answer.await.unwrap_or_else(reject)) }
+        });
+        tokio::spawn(async move {
+            let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+        });
+    }
+}
+
+async fn answer(
+    request: hyper::Request<Incoming>,
+    default_scenario: Option<Scenario>,
+    engine: Arc<Engine>,
+) -> Result<Response<Body>, Rejection> {
+    let arrived = Instant::now();
+    let (head, body) = request.into_parts();
+    let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
+    let body = body.map_err(|_| (413, "the request's body broke off or is over 64 MiB"))?.to_bytes();
+    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+    let request = match Request::parse(head.method.as_str(), target, &body) {
+        Ok(request) => request,
+        Err(Refusal::NotJson) => return Err((400, "the request's body is not JSON")),
+        Err(Refusal::UnknownPath) => return describe(head.uri.path()),
+    };
+    let scenario = header(&head.headers, SCENARIO_HEADER, |name| Scenario::from_str(name, true).ok());
+    let scenario = scenario.ok_or((400, "x-sim-scenario names no scenario; see `streamgauge sim --help`"))?;
+    let stall = header(&head.headers, STALL_HEADER, |text| humantime::parse_duration(text).ok());
+    let stall = stall.ok_or((400, "x-sim-stall is not a duration; write it like 5s"))?;
+    Ok(match scenario.or(default_scenario) {
+        Some(scenario) => play(scenario.answer(request), arrived),
+        None => generate(engine, request, stall.unwrap_or_default().min(MAX_STALL)).await,
+    })
+}
+
+/// `None` if the header is there and does not parse.
+fn header<T>(headers: &HeaderMap, name: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
+    headers.get(name).map_or(Some(None), |value| parse(value.to_str().ok()?).map(Some))
+}
+
+fn describe(path: &str) -> Result<Response<Body>, Rejection> {
+    if path.ends_with("/health") {
+        Ok(json_response(200, &json!({"status": "ok"})))
+    } else if path.ends_with("/v1/models") {
+        let model = json!({"id": MODEL, "object": "model", "created": 0, "owned_by": "streamgauge"});
+        Ok(json_response(200, &json!({"object": "list", "data": [model]})))
+    } else {
+        Err((404, "no such method and path; try POST /v1/chat/completions"))
+    }
+}
+
+fn play(script: Script, arrived: Instant) -> Response<Body> {
+    let Script { status, content_type, headers, pieces, close } = script;
+    let body = body::streamed(|sender| async move {
+        for (offset, piece) in pieces {
+            wait_until(arrived + offset).await;
+            sender.send(piece).await;
+        }
+        wait_until(arrived + close).await;
+    });
+    response(status, content_type, headers, body)
+}
+
+async fn generate(engine: Arc<Engine>, request: Request, stall: Duration) -> Response<Body> {
+    let api = request.api;
+    if request.stream {
+        let body = body::streamed(|sender| async move {
+            engine.generate(request, stall, Some(sender)).await;
+        });
+        return response(200, api.framing().content_type(), api.stream_headers(), body);
+    }
+    let reply = engine.generate(request, stall, None).await;
+    response(200, JSON, api.whole_headers(&reply), body::whole(api.whole(&reply).to_string()))
+}
+
+fn reject((status, message): Rejection) -> Response<Body> {
+    json_response(status, &json!({"error": {"message": message, "type": "invalid_request_error", "code": status}}))
+}
+
+fn json_response(status: u16, value: &Value) -> Response<Body> {
+    response(status, JSON, Vec::new(), body::whole(value.to_string()))
+}
+
+fn response(status: u16, content_type: &'static str, more: Vec<(&'static str, String)>, body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    for (name, value) in more {
+        if let Ok(value) = value.try_into() {
+            headers.insert(name, value);
+        }
+    }
+    response
+}
