@@ -122,7 +122,7 @@ fn the_answer_comes_before_a_timeline_that_admits_unknowns() {
 #[test]
 fn every_api_completes_with_its_usage() {
     let url = start_sim(8, Duration::from_millis(1));
-    for api in Api::ALL.into_iter().filter(|&api| api != Api::Delta) {
+    for api in Api::ALL.iter().copied().filter(|&api| api != Api::Delta) {
         for flags in [&[][..], &["--no-stream"]] {
             let (code, record) = probe_json(&[&[&url, "--api", api.name(), "--max-tokens", "5"], flags].concat());
             let found = (code, &record["api"], &record["stream"], &record["output_tokens"]);

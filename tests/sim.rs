@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use streamgauge::support::client::Client;
 use streamgauge::support::tls::Trust;
 use streamgauge::tools::sim::{
-    self, API_NAMES, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings, example_request,
+    self, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings, api_names, example_request,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -96,7 +96,7 @@ fn normal_on_delta_is_these_bytes_at_these_times() {
 
 #[test]
 fn every_script_runs_forwards_and_only_http_error_is_not_200() {
-    for (api, stream) in API_NAMES.into_iter().flat_map(|api| [(api, true), (api, false)]) {
+    for (api, stream) in api_names().into_iter().flat_map(|api| [(api, true), (api, false)]) {
         for scenario in Scenario::ALL {
             let script = script(scenario, api, stream);
             assert!(script.pieces.iter().map(|&(at, _)| at).chain([script.close]).is_sorted(), "{api} {scenario}");
@@ -107,7 +107,7 @@ fn every_script_runs_forwards_and_only_http_error_is_not_200() {
 
 #[test]
 fn every_normal_stream_is_cut_inside_a_character() {
-    for api in API_NAMES {
+    for api in api_names() {
         let script = script(Scenario::Normal, api, true);
         let cut = script.pieces.iter().filter(|(_, bytes)| str::from_utf8(bytes).is_err());
         assert_eq!(Vec::from_iter(cut.map(|(at, _)| at.as_millis())), [550, 570], "{api}");
@@ -116,7 +116,7 @@ fn every_normal_stream_is_cut_inside_a_character() {
 
 #[test]
 fn unterminated_is_normal_without_its_terminator() {
-    for api in API_NAMES {
+    for api in api_names() {
         let terminator = match api {
             "gemini" => "\r\n",
             "gemini-array" => "}]",
@@ -130,7 +130,7 @@ fn unterminated_is_normal_without_its_terminator() {
 
 #[test]
 fn a_json_body_parses_unless_the_scenario_breaks_it() {
-    let whole = API_NAMES.into_iter().filter(|&api| api != "delta").map(|api| (api, false));
+    let whole = api_names().into_iter().filter(|&api| api != "delta").map(|api| (api, false));
     for (api, stream) in whole.chain([("gemini-array", true)]) {
         let parses =
             |&scenario: &Scenario| serde_json::from_str::<Value>(&joined(&script(scenario, api, stream))).is_ok();

@@ -46,8 +46,8 @@ fn scan(mut scanner: Scanner<u8>, pieces: &[&[u8]]) -> (Verdict, Vec<(u8, Vec<u8
     (scanner.verdict(), found)
 }
 
-fn ask(pieces: &[&[u8]]) -> streamgauge::observe::Asked {
+fn ask(pieces: &[&[u8]]) -> streamgauge::observe::Description {
     let mut scan = RequestScan::new(Endpoint::new(Api::Chat, "/"));
     pieces.iter().for_each(|piece| scan.feed(piece));
-    scan.asked().clone()
+    scan.description().clone()
 }

@@ -6,9 +6,9 @@
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::observe::{Api, Arrival, Asked, Ending, Observer, Signal};
+use streamgauge::observe::{Api, Arrival, Description, Ending, Observer, Signal};
 use streamgauge::record::{Outcome, Record};
-use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::tools::sim::{Scenario, api_names, example_request};
 use streamgauge_fuzz::{seed, split, test_files};
 
 const TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/json"];
@@ -16,7 +16,7 @@ const TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "applicat
 fuzz_target!(init: seed("reply", examples()), |data: &[u8]| {
     let [api, framing, body @ ..] = data else { return };
     let api = Api::ALL[usize::from(*api) % Api::ALL.len()];
-    let asked = Asked { api, model: None, stream: framing & 4 == 0, echo: false };
+    let asked = Description { api, model: None, stream: framing & 4 == 0, echo: false };
     let content_type = TYPES[usize::from(framing & 3) % TYPES.len()];
 
     // Cut up, few events are there whole to be matched with the one before, so this checks that too.
@@ -33,7 +33,7 @@ fuzz_target!(init: seed("reply", examples()), |data: &[u8]| {
 
 fn examples() -> Vec<Vec<u8>> {
     let mut examples = Vec::new();
-    for (name, stream) in API_NAMES.into_iter().flat_map(|name| [(name, true), (name, false)]) {
+    for (name, stream) in api_names().into_iter().flat_map(|name| [(name, true), (name, false)]) {
         let (method, target, prompt) = example_request(name, stream);
         let api = Api::ALL.iter().position(|api| api.name() == name.trim_end_matches("-array")).unwrap();
         for scenario in Scenario::ALL {
@@ -53,11 +53,10 @@ fn examples() -> Vec<Vec<u8>> {
 }
 
 /// The record, and each choice's text if that is to be counted. Pieces come `step` ms apart.
-fn read(asked: &Asked, content_type: &str, pieces: &[&[u8]], step: u64) -> (Record, Option<Vec<Vec<u8>>>) {
+fn read(asked: &Description, content_type: &str, pieces: &[&[u8]], step: u64) -> (Record, Option<Vec<Vec<u8>>>) {
     let mut now = Instant::now();
-    let arrival =
-        Arrival { at: now, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None, accept_missing_done: false };
-    let (mut observer, mut texts) = (Observer::new(arrival), Vec::<Vec<u8>>::new());
+    let arrival = Arrival { id: 1, at: now, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None };
+    let (mut observer, mut texts) = (Observer::new(arrival, false), Vec::<Vec<u8>>::new());
     observer.head(asked, 200, &|name| (name == "content-type").then_some(content_type), now);
     for piece in pieces {
         now += Duration::from_millis(step);

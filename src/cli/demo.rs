@@ -54,7 +54,7 @@ pub(super) fn run(Args { mut proxy }: Args) -> Result<ExitCode, Failure> {
         let client = Client::new(Trust::Nobody).map_err(|error| Failure::Other(error.to_string()))?;
         let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
-        let serving = serve::start(config).await?;
+        let serving = crate::app::Serving::start(config).await?;
         let (listen, admin) = (reachable(serving.app.listen), reachable(serving.app.admin));
         tracing::info!("simulated users are at work: open http://{admin}/ to watch, and press Ctrl-C to stop");
         tracing::info!(

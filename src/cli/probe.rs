@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hyper::Uri;
 use serde_json::{Map, Value};
 
@@ -17,7 +18,7 @@ use crate::record::Record;
 use crate::support::client::Client;
 use crate::support::tls::Trust;
 use crate::tools::probe::view::{self, Answer};
-use crate::tools::probe::{DEFAULT_PROMPT, Exchange, Probe, Prompts, Sweep, Target, headers};
+use crate::tools::probe::{DEFAULT_PROMPT, Probe, Probed, Prompts, Sweep, Target, headers};
 use crate::tools::report::log::Input;
 use crate::tools::report::{Builder, decode};
 use crate::tools::show::{self, Progress};
@@ -39,9 +40,8 @@ pub(super) struct Args {
     /// Probe a built-in simulated server that plays this scenario
     #[arg(long, value_name = "NAME", conflicts_with = "concurrency")]
     scenario: Option<Scenario>,
-    /// chat, completions, responses, messages, gemini, ollama, tgi, sglang, llamacpp, triton or delta
-    /// [default: by the URL's path, else chat; delta for --scenario]
-    #[arg(long)]
+    /// The API to speak [default: by the URL's path, else chat; delta for --scenario]
+    #[arg(long, value_parser = PossibleValuesParser::new(Api::ALL.iter().map(|api| api.name())).try_map(|name| name.parse::<Api>()))]
     api: Option<Api>,
     /// Send to the URL as it is, although its path is not a known endpoint's
     #[arg(long, conflicts_with = "scenario")]
@@ -202,7 +202,7 @@ async fn sweep(args: &Args, probe: Probe, uri: Uri, prompt: String, log: &mut Re
     levels.dedup();
 
     let (mut report, mut input, mut failures) = (Builder::new(args.output.options()), Input::default(), Vec::new());
-    let mut take = |exchange: Exchange, progress: &mut Progress| {
+    let mut take = |exchange: Probed, progress: &mut Progress| {
         let outcome = exchange.record.outcome;
         if !outcome.is_success() && !failures.contains(&outcome) {
             failures.push(outcome);
@@ -258,7 +258,7 @@ fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-fn explain(args: &Args, uri: &Uri, Exchange { record, problem }: &Exchange) {
+fn explain(args: &Args, uri: &Uri, Probed { record, problem }: &Probed) {
     if record.outcome.is_success() {
         return;
     }

@@ -1,24 +1,28 @@
-//! The proxy itself: its flags, and its life from start to the last signal.
+//! The proxy itself: its flags, and the settings that they make.
 
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::Level;
 
 use super::{Failure, parse_address, parse_duration, parse_positive_duration};
-use crate::app::App;
-use crate::app::config::{Config, MetricsConfig};
+use crate::app::{Config, Serving, StartError};
+use crate::exchange::ExchangeSettings;
+use crate::proxy::ProxySettings;
 use crate::record::Slo;
+use crate::sink::prometheus::MetricsSettings;
+use crate::support::client::Origin;
+use crate::support::net::host_name;
 use crate::support::secret::Secret;
 use crate::support::url::BaseUrl;
-use crate::support::{logging, net};
-use crate::tokens::Hub;
+use crate::tokens;
 
 /// One thread forwards far more than one inference server makes, so a large node's cores go unused.
 const MOST_DEFAULT_THREADS: usize = 4;
@@ -35,6 +39,9 @@ pub(super) struct Args {
     /// Where /metrics, /healthz, /readyz, /drain and the live page are served
     #[arg(long, env = "STREAMGAUGE_ADMIN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9800", value_parser = parse_address)]
     admin_listen: SocketAddr,
+    /// How much is logged on stderr; debug says of each request what it was taken for, and why it was or wasn't measured
+    #[arg(long, env = "STREAMGAUGE_LOG_LEVEL", value_name = "LEVEL", default_value = "info", ignore_case = true, value_parser = log_levels())]
+    log_level: Level,
 
     /// Count tokens with a tokenizer.json, a folder with one, a Hugging Face model id, or auto (ask the server); repeatable
     #[arg(long, env = "STREAMGAUGE_TOKENIZER", value_name = "[MODEL=]SOURCE", help_heading = "Measuring")]
@@ -127,36 +134,50 @@ impl Args {
         }
         // The standard library reads the cgroup's CPU quota and the affinity mask.
         let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let keep_host = self.host_header.map_or(upstream.is_loopback(), |whose| whose == HostHeader::Keep);
+        let upstream = Origin { url: upstream, ca_file: self.upstream_ca, http2: self.upstream_http2 };
         Ok(Config {
-            keep_host: self.host_header.map_or(upstream.is_loopback(), |whose| whose == HostHeader::Keep),
-            upstream,
-            upstream_ca: self.upstream_ca,
-            upstream_http2: self.upstream_http2,
             listen: self.listen,
             admin_listen: self.admin_listen,
-            threads: self.threads.map_or(cpus.min(MOST_DEFAULT_THREADS), usize::from),
-            max_connections: self.max_connections as usize,
-            routes: parse_each("--route", &self.route)?,
-            accept_missing_done: self.accept_missing_done,
-            request_timeout: self.request_timeout,
-            idle_timeout: self.idle_timeout,
-            drain_delay: self.drain_delay,
-            drain_timeout: self.drain_timeout,
-            tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
-            tokenizer_key: self.tokenizer_key.map(|key| Secret(key.trim().into())),
+            log_level: self.log_level,
             request_log: self.request_log,
-            metrics: MetricsConfig {
+            stall_after: self.stall_after.unwrap_or(DEFAULT_STALL_AFTER),
+            exchange: ExchangeSettings {
+                routes: parse_each("--route", &self.route)?,
+                path_prefix: upstream.url.prefix.clone(),
+                accept_missing_done: self.accept_missing_done,
+                instance: host_name(),
+            },
+            metrics: MetricsSettings {
                 max_models: self.max_models,
-                stall_after: self.stall_after.unwrap_or(DEFAULT_STALL_AFTER),
                 slo: self.slo,
                 buckets: parse_each("--buckets", &self.buckets)?,
+            },
+            tokens: tokens::Settings {
+                tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
+                upstream: upstream.clone(),
+                key: self.tokenizer_key.map(|key| Secret(key.trim().into())),
+            },
+            proxy: ProxySettings {
+                upstream,
+                keep_host,
+                threads: self.threads.map_or(cpus.min(MOST_DEFAULT_THREADS), usize::from),
+                max_connections: self.max_connections as usize,
+                request_timeout: self.request_timeout,
+                idle_timeout: self.idle_timeout,
+                drain_delay: self.drain_delay,
+                drain_timeout: self.drain_timeout,
             },
         })
     }
 }
 
+fn log_levels() -> impl TypedValueParser<Value = Level> {
+    PossibleValuesParser::new(["error", "warn", "info", "debug"]).try_map(|level| level.parse::<Level>())
+}
+
 /// A variable can't be repeated, so one value may hold several, parted by `;` or line ends.
-fn parse_each<T: FromStr<Err = String>>(flag: &str, values: &[String]) -> Result<Vec<T>, Failure> {
+fn parse_each<T: FromStr<Err: Display>>(flag: &str, values: &[String]) -> Result<Vec<T>, Failure> {
     let values =
         values.iter().flat_map(|value| value.split([';', '\n'])).map(str::trim).filter(|value| !value.is_empty());
     values.map(|value| value.parse().map_err(|error| Failure::Usage(format!("{flag} {value:?}: {error}")))).collect()
@@ -164,51 +185,14 @@ fn parse_each<T: FromStr<Err = String>>(flag: &str, values: &[String]) -> Result
 
 pub(super) fn run(args: Args) -> Result<ExitCode, Failure> {
     let config = args.into_config()?;
-    super::runtime()?.block_on(async { Ok(start(config).await?.wait().await) })
+    super::runtime()?.block_on(async { Ok(Serving::start(config).await?.wait().await) })
 }
 
-/// A proxy that is serving, and the signals that will stop it.
-pub(super) struct Serving {
-    pub app: App,
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-pub(super) async fn start(config: Config) -> Result<Serving, Failure> {
-    let failed = |error| Failure::Other(format!("can't start: {error}"));
-    net::make_room_for_descriptors();
-    logging::start_logging().map_err(failed)?;
-    // A write past `ulimit -f` then fails like any other. Log rotation often sends SIGHUP, which needs no answer.
-    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map_err(failed)?;
-    if config.request_log.as_ref().is_some_and(|log| log != Path::new("-")) {
-        let _ = signal(SignalKind::hangup()).map_err(failed)?;
-    }
-    let (upstream, threads) = (config.upstream.clone(), config.threads);
-    let app = App::start(config, Hub::from_env(|name| std::env::var(name).ok())).await.map_err(Failure::Usage)?;
-    let (terminate, interrupt) =
-        (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
-    tracing::info!("listening on http://{} and forwarding to {upstream} (threads: {threads})", app.listen);
-    tracing::info!("metrics on http://{0}/metrics and the live page on http://{0}/", app.admin);
-    Ok(Serving { app, terminate, interrupt })
-}
-
-impl Serving {
-    /// Serves until a signal, and then drains. A second signal exits at once.
-    pub(super) async fn wait(self) -> ExitCode {
-        let Self { app, mut terminate, mut interrupt } = self;
-        // Ctrl-C comes from a person, who has no load balancer to wait for.
-        let mut next_is_terminate = async || {
-            tokio::select! {
-                _ = terminate.recv() => true,
-                _ = interrupt.recv() => false,
-            }
-        };
-        let with_delay = next_is_terminate().await;
-        tracing::info!("draining open requests; a second signal exits at once");
-        let mut drain = std::pin::pin!(app.drain(with_delay));
-        tokio::select! {
-            () = &mut drain => ExitCode::SUCCESS,
-            _ = next_is_terminate() => std::process::exit(1),
+impl From<StartError> for Failure {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::System(_) => Self::Other(error.to_string()),
+            _ => Self::Usage(error.to_string()),
         }
     }
 }

@@ -7,6 +7,7 @@ use super::event::{Choice, Cumulative};
 pub(super) struct TextSoFar {
     length: usize,
     start: [u8; 12],
+    /// Whether an earlier event has already shown that this server resends its text.
     has_repeated: bool,
 }
 
@@ -18,6 +19,7 @@ impl TextSoFar {
         }
         let known = self.length.min(self.start.len());
         let starts_alike = self.start[..known].iter().zip(&choice.text).all(|(a, b)| a == b);
+        // Text as long as all before it may be a token that occurs twice, unless the server is known to resend.
         let long_enough = choice.length > self.length || (self.has_repeated && choice.length == self.length);
         let repeated =
             if starts_alike && (long_enough || cumulative == Cumulative::Probably) { self.length } else { 0 };

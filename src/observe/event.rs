@@ -2,77 +2,16 @@
 
 use std::ops::Range;
 
+use super::field::{Field, Flag, OutputKind, Timing};
 use super::json::Value;
-use super::server_timings::Timing;
+use super::short_text;
 
 /// Output text beyond this much in one event is timed, but not kept for the tokenizer.
 pub const MAX_EVENT_TEXT: usize = 1 << 20;
 /// Choices with an index from here on are timed as output, but have no gaps or counts of their own.
 pub const MAX_CHOICES: usize = 1024;
-/// Model names, ids and other short strings are cut to this many bytes.
-pub const MAX_NAME: usize = 256;
 
-/// What the value at a path means. Each API is mostly a table of these.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Field {
-    /// Has no meaning of its own, but shows that the event is of this API.
-    Marker,
-    Id,
-    Model,
-    /// The event's type. It replaces the SSE event name.
-    Kind,
-    /// An error, unless null, false or empty.
-    Error,
-    /// An object that holds one choice. Without one, the whole event is a single choice.
-    Choice,
-    Index,
-    Text(Output),
-    /// Reasoning has several spellings, and some servers send two. The first in a choice is read.
-    Reasoning {
-        spelling: u8,
-    },
-    /// Each element is the text of one choice.
-    TextOfNextChoice,
-    /// Output that is not text, such as audio or a tool call's arguments as an object.
-    Opaque,
-    /// An object whose `PartText` is a summary of reasoning if its `Thought` is true, else answer.
-    Part,
-    PartText,
-    Thought,
-    /// Set by `true` or by any string. Its meaning is the API's.
-    Flag(Flag),
-    FinishReason,
-    OutputTokens,
-    /// One of several counts that add up to `OutputTokens`.
-    MoreOutputTokens,
-    InputTokens,
-    /// Input tokens that `InputTokens` leaves out.
-    CachedTokens,
-    ReasoningTokens,
-    /// One element of a list of token ids.
-    TokenId,
-    Timing(Timing),
-    /// The value of a `Server-Timing` header, sent in the body.
-    ServerTiming,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Output {
-    /// Answer text or a tool call.
-    Answer,
-    Reasoning,
-    /// A summary of reasoning, whose length says nothing about the reasoning tokens.
-    Summary,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flag {
-    Last,
-    Special,
-    /// Set by any `Text` field, even an empty one.
-    HasText,
-}
-
+/// Whether an event is the API's done signal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Done {
     #[default]
@@ -82,7 +21,8 @@ pub enum Done {
     EachChoice,
 }
 
-/// Whether an event's text begins with all of its choice's earlier text. The text has the last word.
+/// Some servers resend all the text so far in each event. This is the API's hint that it does;
+/// comparing the text decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Cumulative {
     #[default]
@@ -126,6 +66,7 @@ pub struct Choice {
     pub summary: bool,
     pub opaque: bool,
     pub finished: bool,
+    /// Which of the spellings of reasoning came first.
     spelling: Option<u8>,
 }
 
@@ -135,27 +76,31 @@ impl Choice {
     }
 
     /// Says what the text is, or with `None` that it is not output after all.
-    pub fn classify(&mut self, output: Option<Output>) {
+    pub fn classify(&mut self, output: Option<OutputKind>) {
         let had_output = self.has_output();
-        (self.answer, self.reasoning, self.summary) = (false, false, false);
+        self.answer = false;
+        self.reasoning = false;
+        self.summary = false;
         match output {
             Some(output) if had_output => self.mark(output),
             _ => {
                 self.text.clear();
-                (self.length, self.opaque) = (0, false);
+                self.length = 0;
+                self.opaque = false;
             }
         }
     }
 
     pub fn mark_opaque(&mut self) {
-        (self.answer, self.opaque) = (true, true);
+        self.answer = true;
+        self.opaque = true;
     }
 
-    fn mark(&mut self, output: Output) {
+    fn mark(&mut self, output: OutputKind) {
         match output {
-            Output::Answer => self.answer = true,
-            Output::Reasoning => self.reasoning = true,
-            Output::Summary => self.summary = true,
+            OutputKind::Answer => self.answer = true,
+            OutputKind::Reasoning => self.reasoning = true,
+            OutputKind::Summary => self.summary = true,
         }
     }
 }
@@ -179,12 +124,13 @@ pub struct Event {
     pub model: Vec<u8>,
     pub finish_reason: Vec<u8>,
     pub server_timing: Vec<u8>,
+    /// One bit for each `Flag`.
     flags: u8,
     part_has_text: bool,
     part_is_thought: bool,
     kept_text: usize,
     text_pieces: usize,
-    /// The addresses of the latest piece, as the scanner gave it.
+    /// Where in memory the scanner found the latest piece of text. `Pattern` cuts its hole there.
     text_source: Range<usize>,
     /// Only the first `used` belong to this event; the rest keep their buffers for the next.
     choices: Vec<Choice>,
@@ -192,6 +138,10 @@ pub struct Event {
 }
 
 impl Event {
+    pub fn new(streamed: bool) -> Self {
+        Self { streamed, ..Self::default() }
+    }
+
     pub fn choices(&self) -> &[Choice] {
         &self.choices[..self.used]
     }
@@ -241,6 +191,7 @@ impl Event {
         }
     }
 
+    /// Makes ready for the next event, keeping the buffers.
     pub fn clear(&mut self) {
         const ORDINARY_TEXT: usize = 256;
         for choice in self.choices_mut() {
@@ -252,22 +203,30 @@ impl Event {
             name.clear();
         }
         self.timings.clear();
-        (self.recognised, self.error, self.cumulative) = (false, false, Cumulative::Never);
-        (self.text_overflowed, self.choices_overflowed) = (false, false);
-        (self.done, self.usage) = (Done::No, Usage::default());
-        (self.token_ids, self.flags, self.kept_text, self.text_pieces, self.used) = (0, 0, 0, 0, 0);
+        self.recognised = false;
+        self.error = false;
+        self.done = Done::No;
+        self.cumulative = Cumulative::Never;
+        self.text_overflowed = false;
+        self.choices_overflowed = false;
+        self.usage = Usage::default();
+        self.token_ids = 0;
+        self.flags = 0;
+        self.kept_text = 0;
+        self.text_pieces = 0;
+        self.used = 0;
     }
 
     /// Takes in what the scanner found.
     pub fn set(&mut self, field: Field, value: Value<'_>) {
         self.recognised |= !matches!(field, Field::Id | Field::Model | Field::Kind | Field::Index | Field::Error);
         match (field, value) {
-            (Field::Id, _) => set_name(&mut self.id, value),
-            (Field::Model, _) => set_name(&mut self.model, value),
-            (Field::Kind, _) => set_name(&mut self.kind, value),
-            (Field::ServerTiming, _) => set_name(&mut self.server_timing, value),
+            (Field::Id, _) => short_text::collect(&mut self.id, value),
+            (Field::Model, _) => short_text::collect(&mut self.model, value),
+            (Field::Kind, _) => short_text::collect(&mut self.kind, value),
+            (Field::ServerTiming, _) => short_text::collect(&mut self.server_timing, value),
             (Field::FinishReason, _) => {
-                set_name(&mut self.finish_reason, value);
+                short_text::collect(&mut self.finish_reason, value);
                 self.choice().finished |= matches!(value, Value::Text(_));
             }
             (Field::Error, _) => self.error |= is_truthy(value),
@@ -281,15 +240,18 @@ impl Event {
                 self.next_choice();
                 self.choice().index = self.used - 1;
             }
-            (Field::TextOfNextChoice, Value::Text(text)) => self.add_text(Some(Output::Answer), text),
-            (Field::Part, Value::Open) => (self.part_has_text, self.part_is_thought) = (false, false),
+            (Field::TextOfNextChoice, Value::Text(text)) => self.add_text(Some(OutputKind::Answer), text),
+            (Field::Part, Value::Open) => {
+                self.part_has_text = false;
+                self.part_is_thought = false;
+            }
             (Field::PartText, Value::Text(text)) => {
                 self.part_has_text = true;
                 self.add_text(None, text);
             }
             (Field::Thought, Value::Bool(thought)) => self.part_is_thought = thought,
             (Field::Part, Value::Close { .. }) if self.part_has_text => {
-                let output = if self.part_is_thought { Output::Summary } else { Output::Answer };
+                let output = if self.part_is_thought { OutputKind::Summary } else { OutputKind::Answer };
                 self.choice().mark(output);
             }
             (Field::Flag(flag), Value::Bool(true) | Value::StringStart) => self.flags |= 1 << flag as u8,
@@ -334,11 +296,11 @@ impl Event {
 
     fn add_reasoning(&mut self, spelling: u8, text: &[u8]) {
         if *self.choice().spelling.get_or_insert(spelling) == spelling {
-            self.add_text(Some(Output::Reasoning), text);
+            self.add_text(Some(OutputKind::Reasoning), text);
         }
     }
 
-    fn add_text(&mut self, output: Option<Output>, text: &[u8]) {
+    fn add_text(&mut self, output: Option<OutputKind>, text: &[u8]) {
         self.text_pieces = self.text_pieces.saturating_add(1);
         self.text_source = text.as_ptr().addr()..text.as_ptr_range().end.addr();
         self.kept_text = self.kept_text.saturating_add(text.len());
@@ -357,19 +319,4 @@ impl Event {
 
 fn is_truthy(value: Value<'_>) -> bool {
     matches!(value, Value::Text(_) | Value::Bool(true) | Value::Close { empty: false })
-}
-
-/// Collects a short string. The last one that the scanner reports wins.
-pub fn set_name(name: &mut Vec<u8>, value: Value<'_>) {
-    match value {
-        Value::StringStart => name.clear(),
-        Value::Text(text) => name.extend_from_slice(&text[..text.len().min(MAX_NAME - name.len())]),
-        _ => {}
-    }
-}
-
-/// A short string as text, or `None` if it is empty.
-pub fn name_text(name: &[u8]) -> Option<String> {
-    let name = &name[..name.len().min(MAX_NAME)];
-    (!name.is_empty()).then(|| String::from_utf8_lossy(name).into_owned())
 }

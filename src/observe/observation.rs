@@ -1,16 +1,29 @@
-//! A finished request that only lacks the tokenizer's count, which comes from another thread.
+//! The rules that make a record. Each method is one row of the table in `docs/definitions.md`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
-use super::reply::Reply;
-use super::{Arrival, Asked};
-use crate::record::{Outcome, Record, TokenSource, tokens_per_second};
-use crate::record::{RECORD_VERSION, round_ms, to_ms};
+use super::reply::{Failure, Reply};
+use super::request::Description;
+use crate::record::{
+    Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, round_ms, to_ms, tokens_per_second,
+};
 
+/// What is known when a request's head arrives.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub id: u64,
+    pub at: Instant,
+    pub wall_clock: SystemTime,
+    /// Inference requests open at that moment, this one included.
+    pub concurrency: u64,
+    pub trace_id: Option<String>,
+}
+
+/// A finished request that only lacks the tokenizer's count, which comes from another thread.
 #[derive(Debug)]
 pub struct Observation {
     pub(super) arrival: Arrival,
-    pub(super) asked: Asked,
+    pub(super) request: Description,
     pub(super) status: Option<u16>,
     /// `None` if there was no readable reply.
     pub(super) streamed: Option<bool>,
@@ -18,95 +31,194 @@ pub struct Observation {
     pub(super) reply: Reply,
 }
 
+/// N, the number of output tokens, by where it came from.
+#[derive(Clone, Copy)]
+enum OutputTokens {
+    FinalUsage(u64),
+    Tokenizer(u64),
+    /// The last count in the events. Later output may have overtaken it.
+    RunningCount(u64),
+}
+
+impl OutputTokens {
+    fn count(self) -> u64 {
+        let (Self::FinalUsage(count) | Self::Tokenizer(count) | Self::RunningCount(count)) = self;
+        count
+    }
+
+    fn source(self) -> TokenSource {
+        match self {
+            Self::FinalUsage(_) | Self::RunningCount(_) => TokenSource::Usage,
+            Self::Tokenizer(_) => TokenSource::Tokenizer,
+        }
+    }
+}
+
 impl Observation {
-    pub fn outcome(&self) -> Outcome {
-        self.reply.failure.unwrap_or(if self.reply.has_output { Outcome::Completed } else { Outcome::Empty })
-    }
-
-    /// Why the outcome is `unmeasured`, if it is. This holds nothing from the body.
-    pub fn unreadable(&self) -> Option<&str> {
-        self.reply.unreadable.as_deref().filter(|_| self.outcome() == Outcome::Unmeasured)
-    }
-
-    /// Whether the text that was signalled is the whole output, and nothing but that.
-    pub fn text_is_countable(&self) -> bool {
-        let whole = self.streamed == Some(true) || self.outcome().is_success();
-        whole && !self.reply.text_is_partial && !self.asked.echo
-    }
-
-    /// The server's count, if it came once the output had ended.
-    pub fn final_usage(&self) -> Option<u64> {
-        let Reply { tally, timeline, header_usage, .. } = &self.reply;
-        let ended = timeline.done.is_some() || self.reply.all_choices_finished();
-        tally.count().filter(|_| ended && tally.is_current() && !self.reply.too_many_choices).or(header_usage.output)
-    }
-
+    /// `instance` is left for the caller to fill in.
     pub fn into_record(self, tokenizer_tokens: Option<u64>) -> Record {
-        let outcome = self.outcome();
-        let completed = outcome == Outcome::Completed;
-        let stream = self.streamed.unwrap_or(self.asked.stream);
-        let tokenizer_tokens = tokenizer_tokens.filter(|_| self.text_is_countable());
-        let final_usage = self.final_usage();
-        let Self { arrival, asked, reply, .. } = self;
-        let timeline = &reply.timeline;
-
-        let running = reply.tally.count().filter(|_| reply.has_output);
-        let (output_tokens, token_source) = match final_usage {
-            Some(tokens) => (Some(tokens), Some(TokenSource::Usage)),
-            // Both of these can only fall short, and a running count is already in the live counter.
-            None if running > tokenizer_tokens => (running, Some(TokenSource::Usage)),
-            None => (tokenizer_tokens, tokenizer_tokens.map(|_| TokenSource::Tokenizer)),
-        };
-        let hidden_tokens = reply.hidden_tokens();
-        // A running count may lag behind the text, so no rate is derived from one.
-        let all_tokens =
-            output_tokens.filter(|_| completed && (final_usage.is_some() || output_tokens == tokenizer_tokens));
-        // A tokenizer never saw what was hidden.
-        let unstreamed = hidden_tokens.filter(|_| final_usage.is_some()).unwrap_or(0);
-        let itl = all_tokens
-            .filter(|_| !reply.too_many_choices)
-            .and_then(|tokens| timeline.itl(tokens.saturating_sub(unstreamed), reply.has_summary && unstreamed > 0));
-        let e2el = timeline.e2el(stream).filter(|_| completed);
-
+        let tokenizer_tokens = if self.text_is_countable() { tokenizer_tokens } else { None };
+        let tokens = self.output_tokens(tokenizer_tokens);
+        let timeline = &self.reply.timeline;
         Record {
             v: RECORD_VERSION,
-            started_at: arrival.wall_clock,
-            api: asked.api.name().into(),
-            id: None,
+            id: Some(format!("{:016x}", self.arrival.id)),
             instance: None,
-            cause: None,
-            stream,
+            started_at: self.arrival.wall_clock,
+            api: self.request.api.name().into(),
+            stream: self.is_stream(),
             status: self.status,
-            outcome,
+            outcome: self.outcome(),
+            cause: self.cause(),
             headers_ms: timeline.headers.map(to_ms),
             ttft_ms: timeline.first_output.map(to_ms),
             first_answer_ms: timeline.first_answer.map(to_ms),
             last_output_ms: timeline.last_output.map(to_ms),
-            e2el_ms: e2el.map(to_ms),
-            completion_ms: timeline.done.filter(|_| outcome.is_success()).map(to_ms),
+            e2el_ms: self.e2el().map(to_ms),
+            completion_ms: self.completion().map(to_ms),
             duration_ms: to_ms(self.duration),
-            itl_ms: itl.map(to_ms),
+            itl_ms: tokens.and_then(|tokens| self.itl(tokens)).map(to_ms),
             longest_gap_ms: timeline.longest_gap.map(to_ms),
             client_wait_ms: to_ms(timeline.client_wait),
-            tokens_per_second: all_tokens
-                .zip(e2el)
-                .and_then(|(tokens, e2el)| tokens_per_second(tokens, e2el))
-                .map(round_ms),
-            output_events: (self.streamed == Some(true) && outcome != Outcome::Unmeasured)
-                .then_some(timeline.output_events),
-            input_tokens: reply.tally.input().or(reply.header_usage.input),
-            output_tokens,
-            hidden_tokens,
-            token_source,
-            usage_tokens: final_usage.or(running),
+            tokens_per_second: tokens.and_then(|tokens| self.tokens_per_second(tokens)).map(round_ms),
+            output_events: self.output_events(),
+            input_tokens: self.reply.tally.input().or(self.reply.header_usage.input),
+            output_tokens: tokens.map(OutputTokens::count),
+            hidden_tokens: self.hidden_tokens(),
+            token_source: tokens.map(OutputTokens::source),
+            usage_tokens: self.final_usage().or(self.reply.running_tokens()),
             tokenizer_tokens,
-            concurrency: arrival.concurrency,
-            trace_id: arrival.trace_id,
-            // With several choices, a server's timings describe only one of them.
-            server: reply.server.filter(|_| reply.choices <= 1),
-            model: asked.model.or(reply.model),
-            finish_reason: reply.finish_reason,
-            response_id: reply.id,
+            server: self.server_timings(),
+            concurrency: self.arrival.concurrency,
+            trace_id: self.arrival.trace_id,
+            model: self.request.model.or(self.reply.model),
+            finish_reason: self.reply.finish_reason,
+            response_id: self.reply.id,
         }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        match self.reply.failure {
+            Some(Failure::Because(cause)) => cause.outcome(),
+            Some(Failure::Cancelled) => Outcome::Cancelled,
+            None if self.reply.has_output => Outcome::Completed,
+            None => Outcome::Empty,
+        }
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        match self.reply.failure {
+            Some(Failure::Because(cause)) => Some(cause),
+            Some(Failure::Cancelled) | None => None,
+        }
+    }
+
+    /// The `Content-Type` or `Content-Encoding` that kept the reply from being read, if one did.
+    pub fn unreadable_header(&self) -> Option<&str> {
+        self.reply.unreadable_header.as_deref()
+    }
+
+    /// Whether the text that was signalled is the whole output, and nothing but that.
+    pub fn text_is_countable(&self) -> bool {
+        // A stream's text is sound as far as it got. That of a whole reply that failed may be anything.
+        let is_sound = self.streamed == Some(true) || self.outcome().is_success();
+        is_sound && !self.reply.text_is_partial && !self.request.echo
+    }
+
+    /// The server's count, if it came once the output had ended.
+    pub fn final_usage(&self) -> Option<u64> {
+        let reply = &self.reply;
+        let has_ended = reply.timeline.done.is_some() || reply.all_choices_finished();
+        let is_final = has_ended && reply.tally.is_current() && !reply.too_many_choices;
+        let in_body = if is_final { reply.tally.count() } else { None };
+        in_body.or(reply.header_usage.output)
+    }
+
+    /// With no readable reply, this is whether a stream was asked for.
+    fn is_stream(&self) -> bool {
+        self.streamed.unwrap_or(self.request.stream)
+    }
+
+    /// To the last output; unstreamed, to the end of the body. Known for `completed`.
+    fn e2el(&self) -> Option<Duration> {
+        match self.outcome() {
+            Outcome::Completed if self.is_stream() => self.reply.timeline.last_output,
+            Outcome::Completed => self.reply.timeline.done,
+            _ => None,
+        }
+    }
+
+    /// To the done signal; unstreamed, to the end of the body. Known for `completed` and `empty`.
+    fn completion(&self) -> Option<Duration> {
+        if self.outcome().is_success() { self.reply.timeline.done } else { None }
+    }
+
+    /// The server's final usage. Without it, the tokenizer's count and a running count can both only
+    /// fall short, so the larger one is taken.
+    fn output_tokens(&self, tokenizer_tokens: Option<u64>) -> Option<OutputTokens> {
+        if let Some(count) = self.final_usage() {
+            return Some(OutputTokens::FinalUsage(count));
+        }
+        let running = self.reply.running_tokens();
+        if running > tokenizer_tokens {
+            running.map(OutputTokens::RunningCount)
+        } else {
+            tokenizer_tokens.map(OutputTokens::Tokenizer)
+        }
+    }
+
+    /// Reasoning tokens that the server reports but did not stream. A summary does not count as streaming them.
+    fn hidden_tokens(&self) -> Option<u64> {
+        let reply = &self.reply;
+        let reasoning = reply.tally.reasoning?;
+        // An event holds at least one token. So if there were more events than other tokens, the
+        // reasoning must have come as ordinary text.
+        let other_tokens = reply.tally.count().map(|tokens| tokens.saturating_sub(reasoning));
+        let came_as_text = !reply.has_summary && other_tokens.is_some_and(|other| other < reply.timeline.output_events);
+        Some(if reply.has_raw_reasoning || came_as_text { 0 } else { reasoning })
+    }
+
+    /// (last output − first output) / (N − hidden − 1). With several choices, their summed spans /
+    /// (N − hidden − choices). Known for `completed`, with at least one gap and a divisor above 0.
+    fn itl(&self, tokens: OutputTokens) -> Option<Duration> {
+        let timeline = &self.reply.timeline;
+        if self.outcome() != Outcome::Completed || self.reply.too_many_choices || !timeline.has_pace() {
+            return None;
+        }
+        let hidden = match tokens {
+            OutputTokens::FinalUsage(_) => self.hidden_tokens().unwrap_or(0),
+            // A tokenizer never saw the hidden tokens, so they are not in its count.
+            OutputTokens::Tokenizer(_) => 0,
+            OutputTokens::RunningCount(_) => return None,
+        };
+        // The time that a summary took went to hidden tokens, which the divisor leaves out.
+        let mut start = Duration::ZERO;
+        if self.reply.has_summary && hidden > 0 {
+            start = timeline.first_answer?;
+            if timeline.last_output == Some(start) {
+                return None;
+            }
+        }
+        let steps = tokens.count().checked_sub(hidden + timeline.choices_with_output())?;
+        (steps > 0).then(|| timeline.summed_spans_from(start).div_f64(steps as f64))
+    }
+
+    /// N / E2EL. No rate is derived from a running count, which may lag behind the output.
+    fn tokens_per_second(&self, tokens: OutputTokens) -> Option<f64> {
+        match tokens {
+            OutputTokens::FinalUsage(count) | OutputTokens::Tokenizer(count) => tokens_per_second(count, self.e2el()?),
+            OutputTokens::RunningCount(_) => None,
+        }
+    }
+
+    /// Known for a stream that could be read.
+    fn output_events(&self) -> Option<u64> {
+        let is_known = self.streamed == Some(true) && self.outcome() != Outcome::Unmeasured;
+        is_known.then_some(self.reply.timeline.output_events)
+    }
+
+    /// With several choices, a server's timings describe only one of them, so none are kept.
+    fn server_timings(&self) -> Option<ServerTimings> {
+        if self.reply.choices <= 1 { self.reply.server } else { None }
     }
 }

@@ -1,41 +1,37 @@
-//! Follows one request from its arrival to its end.
+//! Follows one reply from the request's arrival to its end.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use super::api::Ending as DoneSignal;
+use super::api::{Api, DoneSignal};
 use super::event::Usage;
 use super::framing::Framing;
 use super::framing::decompress::{DecodeError, Decompressor};
+use super::observation::{Arrival, Observation};
 use super::reader::Reader;
-use super::reply::Reply;
-use super::{Api, Asked, Loss, Observation, Signal, server_timings};
-use crate::record::Outcome;
+use super::reply::{Failure, Reply};
+use super::request::Description;
+use super::server_timings;
+use super::signal::{Loss, Signal};
+use crate::record::Cause;
 
-/// What is known when a request's head arrives.
-#[derive(Clone, Debug)]
-pub struct Arrival {
-    pub at: Instant,
-    pub wall_clock: SystemTime,
-    /// Inference requests open at that moment, this one included.
-    pub concurrency: u64,
-    pub trace_id: Option<String>,
-    pub accept_missing_done: bool,
-}
+/// Finds a header by its lower-case name.
+pub type HeaderLookup<'f, 'h> = &'f dyn Fn(&str) -> Option<&'h str>;
 
-/// How the exchange ended on the wire.
+/// How an exchange ended on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Clean,
-    /// There was no connection, or the reply broke off.
-    UpstreamFailed,
-    DeadlinePassed,
     ClientLeft,
+    /// There was no answer, the reply broke off, or a deadline passed.
+    Failed(Cause),
 }
 
 /// Call `head`, then `body` for each piece, then `finish`, which may come at any point.
 /// Instants must not run backwards.
 pub struct Observer {
     arrival: Arrival,
+    /// Whether a finish reason for every choice, and then a clean end, count as a done signal.
+    accept_missing_done: bool,
     status: Option<u16>,
     /// Whether the reply is a stream, once it is known to be readable.
     streamed: Option<bool>,
@@ -45,35 +41,34 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(arrival: Arrival) -> Self {
-        Self { arrival, status: None, streamed: None, decompressor: None, reader: None, reply: Reply::default() }
+    pub fn new(arrival: Arrival, accept_missing_done: bool) -> Self {
+        let reply = Reply::default();
+        Self { arrival, accept_missing_done, status: None, streamed: None, decompressor: None, reader: None, reply }
     }
 
-    /// The response's head arrived. `header` looks a header up by its lower-case name.
-    pub fn head<'a>(&mut self, asked: &Asked, status: u16, header: &dyn Fn(&str) -> Option<&'a str>, now: Instant) {
+    /// The response's head arrived.
+    pub fn head(&mut self, request: &Description, status: u16, header: HeaderLookup<'_, '_>, now: Instant) {
         self.status = Some(status);
-        self.reply.timeline.headers = Some(self.elapsed(now));
+        self.reply.timeline.headers = Some(self.since_arrival(now));
         if !(200..300).contains(&status) {
-            return self.reply.fail(Outcome::HttpError);
+            return self.reply.fail(Failure::Because(Cause::HttpStatus));
         }
-        // Its parameters may hold anything, and the reason below is logged.
-        let content_type = header("content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
-        let Some(framing) = Framing::of(content_type) else {
-            return self.reply.give_up(format!("its Content-Type is {content_type:?}, not SSE, NDJSON or JSON"));
+        // A type that we can't read is logged, and its parameters may hold anything, so they are cut off.
+        let media_type = header("content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
+        let Some(framing) = Framing::of(media_type) else {
+            return self.give_up_on_header(Cause::ContentType, media_type);
         };
         let encoding = header("content-encoding").unwrap_or_default().trim();
         if !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity") {
-            self.decompressor = Decompressor::new(encoding).map(Box::new);
-            if self.decompressor.is_none() {
-                return self
-                    .reply
-                    .give_up(format!("its Content-Encoding is {encoding:?}, not gzip, deflate, br or zstd"));
-            }
+            let Some(decompressor) = Decompressor::new(encoding) else {
+                return self.give_up_on_header(Cause::ContentEncoding, encoding);
+            };
+            self.decompressor = Some(Box::new(decompressor));
         }
-        // Gemini streams a JSON array, which only the request tells from a whole reply.
-        let streamed = framing != Framing::Document || (asked.api == Api::Gemini && asked.stream);
+
+        let streamed = framing != Framing::Json || (request.api.spec().streams_as_json_array && request.stream);
         self.streamed = Some(streamed);
-        self.reader = Some(Reader::new(asked.api, framing, streamed));
+        self.reader = Some(Reader::new(request.api, framing, streamed));
         if !streamed {
             self.reply.server = server_timings::from_headers(header);
             // TGI counts a whole reply's tokens in its headers.
@@ -85,24 +80,25 @@ impl Observer {
 
     /// A piece of the body, as it was on the wire, was read at `now`.
     pub fn body(&mut self, bytes: &[u8], now: Instant, signal: &mut dyn FnMut(Signal<'_>)) {
-        let now = self.elapsed(now);
+        let now = self.since_arrival(now);
         let Some(reader) = &mut self.reader else { return };
         let mut read = |bytes: &[u8]| reader.feed(bytes, &mut |item| self.reply.read(item, now, signal));
         let Some(decompressor) = &mut self.decompressor else { return read(bytes) };
         match decompressor.feed(bytes, &mut read) {
             Ok(()) => {}
-            Err(DecodeError::Corrupt) => self.abandon("it can't be decompressed"),
+            Err(DecodeError::Corrupt) => self.abandon(Cause::CorruptCompression),
             Err(DecodeError::TooLarge) => {
                 signal(Signal::Lost(Loss::DecompressionLimit));
-                self.abandon("it decompresses to too much");
+                self.abandon(Cause::DecompressionLimit);
             }
         }
     }
 
     /// Stops reading the body. Unless the outcome is already settled, it is `unmeasured`.
-    pub fn abandon(&mut self, why: &str) {
-        (self.reader, self.decompressor) = (None, None);
-        self.reply.give_up(why);
+    pub fn abandon(&mut self, cause: Cause) {
+        self.reader = None;
+        self.decompressor = None;
+        self.reply.give_up(cause);
     }
 
     /// For this long, a slow client kept the body from being read.
@@ -117,7 +113,7 @@ impl Observer {
 
     /// Nothing more is queued, so read times are the server's again.
     pub fn caught_up(&mut self, now: Instant) {
-        self.reply.timeline.caught_up(self.elapsed(now));
+        self.reply.timeline.caught_up(self.since_arrival(now));
     }
 
     /// The proxy answered with this status in the upstream's stead.
@@ -137,49 +133,48 @@ impl Observer {
         self.reply.timeline.done.is_some()
     }
 
-    /// The server's count of output tokens so far, if it sends one with the output.
     pub fn running_tokens(&self) -> Option<u64> {
-        self.reply.tally.count().filter(|_| self.reply.has_output)
+        self.reply.running_tokens()
     }
 
-    pub fn finish(mut self, asked: Asked, ending: Ending, now: Instant) -> Observation {
-        let now = self.elapsed(now);
+    pub fn since_arrival(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.arrival.at)
+    }
+
+    pub fn finish(mut self, request: Description, ending: Ending, now: Instant) -> Observation {
+        let duration = self.since_arrival(now);
         match ending {
-            Ending::Clean => self.clean_end(asked.api, now),
-            Ending::UpstreamFailed => self.reply.fail(Outcome::UpstreamError),
-            Ending::DeadlinePassed => self.reply.fail(Outcome::Timeout),
-            Ending::ClientLeft => self.reply.fail(Outcome::Cancelled),
+            Ending::Clean => self.clean_end(request.api, duration),
+            Ending::ClientLeft => self.reply.fail(Failure::Cancelled),
+            Ending::Failed(cause) => self.reply.fail(Failure::Because(cause)),
         }
         if self.reply.failure.is_none() && self.reply.is_foreign() {
+            // `[DONE]` or a whole document proves nothing about a reply of which we understood no field.
             self.reply.timeline.done = None;
-            self.reply.give_up(format!("its JSON has none of the fields of the {} API", asked.api));
+            self.reply.give_up(Cause::UnknownFormat);
         }
-        self.reply.fail(Outcome::Incomplete);
-        Observation {
-            arrival: self.arrival,
-            asked,
-            status: self.status,
-            streamed: self.streamed,
-            duration: now,
-            reply: self.reply,
-        }
+        // This has no effect if there was a done signal or an earlier failure.
+        self.reply.fail(Failure::Because(Cause::NoDoneSignal));
+        let Self { arrival, status, streamed, reply, .. } = self;
+        Observation { arrival, request, status, streamed, duration, reply }
     }
 
     fn clean_end(&mut self, api: Api, now: Duration) {
         let Some(reader) = &mut self.reader else { return };
         reader.finish(&mut |item| self.reply.read(item, now, &mut |_| {}));
-        let done = if self.streamed == Some(true) {
-            api.format().ending == DoneSignal::CleanEnd
-                || (self.arrival.accept_missing_done && self.reply.all_choices_finished())
+        let is_done = if self.streamed == Some(true) {
+            api.spec().done_signal == DoneSignal::CleanEnd
+                || (self.accept_missing_done && self.reply.all_choices_finished())
         } else {
             reader.is_whole_document()
         };
-        if done {
+        if is_done {
             self.reply.timeline.done.get_or_insert(now);
         }
     }
 
-    pub fn elapsed(&self, now: Instant) -> Duration {
-        now.saturating_duration_since(self.arrival.at)
+    fn give_up_on_header(&mut self, cause: Cause, value: &str) {
+        self.reply.unreadable_header = Some(value.into());
+        self.reply.give_up(cause);
     }
 }

@@ -23,11 +23,13 @@ impl Pattern {
     /// within `event`, as when it was unescaped into a buffer.
     pub fn learn(&mut self, event: &[u8], text: Range<usize>) -> bool {
         let start = event.as_ptr().addr();
-        let (before, after) = (event.get(..text.start.wrapping_sub(start)), event.get(text.end.wrapping_sub(start)..));
-        let (Some(before @ [.., b'"']), Some(after @ [b'"', .., b'\n']), ..=LONGEST) = (before, after, event.len())
-        else {
+        let Some(before) = text.start.checked_sub(start).and_then(|offset| event.get(..offset)) else { return false };
+        let Some(after) = event.get(text.end - start..) else { return false };
+        let is_whole_string = before.ends_with(b"\"") && after.starts_with(b"\"");
+        // An event that ends in CR may yet get an LF, which would be no part of the pattern.
+        if !is_whole_string || !after.ends_with(b"\n") || event.len() > LONGEST {
             return false;
-        };
+        }
         self.around.reserve_exact(before.len() + after.len());
         self.around.extend_from_slice(before);
         self.around.extend_from_slice(after);
@@ -44,9 +46,15 @@ impl Pattern {
 
     /// If `input` starts with a whole event of this pattern, takes that off and returns its text.
     pub fn take<'a>(&self, input: &mut &'a [u8]) -> Option<&'a [u8]> {
-        let (before, after) = self.around.split_at_checked(self.hole).filter(|_| !self.around.is_empty())?;
+        if self.around.is_empty() {
+            return None;
+        }
+        let (before, after) = self.around.split_at(self.hole);
         let rest = input.strip_prefix(before)?;
-        let length @ 1..=LONGEST = plain_length(rest) else { return None };
+        let length = plain_length(rest);
+        if length == 0 || length > LONGEST {
+            return None;
+        }
         *input = rest[length..].strip_prefix(after)?;
         Some(&rest[..length])
     }

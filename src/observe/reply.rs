@@ -3,15 +3,23 @@
 use std::time::Duration;
 
 use super::cumulative::TextSoFar;
-use super::event::{Choice, Covers, Cumulative, Done, Event, MAX_CHOICES, Usage, name_text};
-use super::reader::Item;
+use super::event::{Choice, Covers, Cumulative, Done, Event, MAX_CHOICES, Usage};
+use super::message::Item;
+use super::signal::{Loss, Signal};
 use super::tally::Tally;
 use super::timeline::Timeline;
-use super::{Loss, Signal, server_timings};
-use crate::record::{Outcome, ServerTimings};
+use super::{server_timings, short_text};
+use crate::record::{Cause, ServerTimings};
+
+/// Why a request is no success.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Failure {
+    Cancelled,
+    Because(Cause),
+}
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Progress {
+struct ChoiceProgress {
     seen: bool,
     finished: bool,
     text: TextSoFar,
@@ -21,9 +29,8 @@ struct Progress {
 pub(super) struct Reply {
     pub timeline: Timeline,
     pub tally: Tally,
-    pub failure: Option<Outcome>,
-    /// Why the outcome is `unmeasured`.
-    pub unreadable: Option<String>,
+    pub failure: Option<Failure>,
+    pub unreadable_header: Option<String>,
     pub model: Option<String>,
     pub id: Option<String>,
     pub finish_reason: Option<String>,
@@ -31,7 +38,7 @@ pub(super) struct Reply {
     /// Counts from the headers of a whole reply, for when its body has none.
     pub header_usage: Usage,
     pub has_output: bool,
-    has_raw_reasoning: bool,
+    pub has_raw_reasoning: bool,
     pub has_summary: bool,
     /// Some output was not text, or was not kept, so a tokenizer would count too few.
     pub text_is_partial: bool,
@@ -39,9 +46,11 @@ pub(super) struct Reply {
     pub too_many_choices: bool,
     pub choices: usize,
     finished_choices: usize,
-    progress: Vec<Progress>,
-    /// The done signal only said that the choices so far had finished.
+    progress: Vec<ChoiceProgress>,
+    /// Some APIs are done when every choice has finished, but don't say how many there are. A further
+    /// choice then takes the done signal back.
     done_is_provisional: bool,
+    /// Whether any event had a field of this API, and whether any had none.
     recognised: bool,
     foreign: bool,
     /// How many elements of a whole reply that is an array have been read.
@@ -49,29 +58,26 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    pub fn fail(&mut self, outcome: Outcome) {
+    /// The first failure wins, and none counts after the done signal.
+    pub fn fail(&mut self, failure: Failure) {
         if self.timeline.done.is_none() {
-            self.failure.get_or_insert(outcome);
+            self.failure.get_or_insert(failure);
         }
     }
 
-    pub fn give_up(&mut self, why: impl Into<String>) {
+    /// Some of the reply can't be read.
+    pub fn give_up(&mut self, cause: Cause) {
         self.text_is_partial = true;
-        self.unreadable.get_or_insert_with(|| why.into());
-        self.fail(Outcome::Unmeasured);
+        self.fail(Failure::Because(cause));
+    }
+
+    /// The server's count of output tokens so far. One that comes before any output is a placeholder.
+    pub fn running_tokens(&self) -> Option<u64> {
+        if self.has_output { self.tally.count() } else { None }
     }
 
     pub fn all_choices_finished(&self) -> bool {
         self.choices > 0 && self.finished_choices == self.choices
-    }
-
-    /// Reasoning tokens that the server reports but did not stream.
-    pub fn hidden_tokens(&self) -> Option<u64> {
-        let reasoning = self.tally.reasoning?;
-        // With more events than other tokens, the reasoning must have come as ordinary text.
-        let others = self.tally.count().map(|tokens| tokens.saturating_sub(reasoning));
-        let came_as_text = !self.has_summary && others.is_some_and(|others| others < self.timeline.output_events);
-        Some(if self.has_raw_reasoning || came_as_text { 0 } else { reasoning })
     }
 
     /// Whether there was JSON, but none of it looked like this API.
@@ -84,14 +90,14 @@ impl Reply {
             Item::Event(event) => self.event(event, now, signal),
             Item::Partial(event) => self.hand_on_whole_text(event, signal),
             Item::DoneMarker => self.done(now),
-            Item::Error => self.fail(Outcome::StreamError),
+            Item::Error => self.fail(Failure::Because(Cause::ErrorInReply)),
             Item::Malformed => {
                 self.text_is_partial |= self.timeline.done.is_none();
-                self.fail(Outcome::Malformed);
+                self.fail(Failure::Because(Cause::InvalidJson));
             }
             Item::TooDeep => {
                 signal(Signal::Lost(Loss::JsonTooDeep));
-                self.give_up("its JSON is nested too deeply");
+                self.give_up(Cause::JsonTooDeep);
             }
             Item::Foreign => self.foreign = true,
         }
@@ -105,16 +111,17 @@ impl Reply {
         self.recognised |= event.recognised;
         self.foreign |= !event.recognised;
         if self.model.is_none() {
-            self.model = name_text(&event.model);
+            self.model = short_text::to_string(&event.model);
             if let Some(model) = &self.model {
                 signal(Signal::Model(model));
             }
         }
         if self.id.is_none() {
-            self.id = name_text(&event.id);
+            self.id = short_text::to_string(&event.id);
         }
         if self.done_is_provisional && event.choices().iter().any(|choice| self.is_new(choice)) {
-            (self.timeline.done, self.done_is_provisional) = (None, false);
+            self.timeline.done = None;
+            self.done_is_provisional = false;
         }
         // Counts and timings may still follow the done signal; nothing else matters by then.
         if self.timeline.done.is_none() {
@@ -153,10 +160,10 @@ impl Reply {
             self.timeline.output_events += 1;
         }
         if !event.finish_reason.is_empty() {
-            self.finish_reason = name_text(&event.finish_reason);
+            self.finish_reason = short_text::to_string(&event.finish_reason);
         }
         if event.error {
-            self.fail(Outcome::StreamError);
+            self.fail(Failure::Because(Cause::ErrorInReply));
         }
         match event.done {
             _ if !event.streamed => {}
@@ -176,7 +183,8 @@ impl Reply {
         }
         let index = (choice.index < MAX_CHOICES).then_some(choice.index);
         if (index.is_none() || event.choices_overflowed) && !self.too_many_choices {
-            (self.too_many_choices, self.text_is_partial) = (true, true);
+            self.too_many_choices = true;
+            self.text_is_partial = true;
             signal(Signal::Lost(Loss::TooManyChoices));
         }
         let repeated = index.map_or(0, |index| self.advance(index, choice, event.cumulative));
@@ -188,8 +196,12 @@ impl Reply {
         self.text_is_partial |= choice.opaque;
         if event.streamed {
             self.timeline.output(index, choice.answer, now, signal);
-            if let (Some(choice), Some(text @ [_, ..]), false) = (index, choice.text.get(repeated..), choice.opaque) {
-                signal(Signal::Text { choice, text });
+            let text = choice.text.get(repeated..).unwrap_or_default();
+            if let Some(index) = index
+                && !text.is_empty()
+                && !choice.opaque
+            {
+                signal(Signal::Text { choice: index, text });
             }
         }
         true
@@ -198,7 +210,7 @@ impl Reply {
     /// Notes a choice's progress, and returns how many bytes of its text were seen before.
     fn advance(&mut self, index: usize, choice: &Choice, cumulative: Cumulative) -> usize {
         if self.progress.len() <= index {
-            self.progress.resize(index + 1, Progress::default());
+            self.progress.resize(index + 1, ChoiceProgress::default());
         }
         let progress = &mut self.progress[index];
         self.choices += usize::from(!progress.seen);

@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
-use super::event::{name_text, set_name};
+use super::api::Api;
 use super::json::{Paths, Scanner, Value, Verdict};
-use super::{Api, Endpoint};
+use super::route::Endpoint;
+use super::short_text;
 
+/// A request as far as measuring needs to know it. It holds no content.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Asked {
+pub struct Description {
     pub api: Api,
     pub model: Option<String>,
     pub stream: bool,
@@ -20,52 +22,61 @@ enum Key {
     Model,
     Stream,
     Echo,
-    TgiInputs,
+    /// A key that tells apart the APIs that share a path.
+    Distinguishing(&'static str),
 }
 
-static PATHS: LazyLock<Paths<Key>> = LazyLock::new(|| {
-    Paths::new([
+static KEYS: LazyLock<Paths<Key>> = LazyLock::new(|| {
+    let usual = [
         ("model", Key::Model),
         ("stream", Key::Stream),
         ("echo", Key::Echo),
         ("parameters.return_full_text", Key::Echo),
-        ("inputs", Key::TgiInputs),
-    ])
+    ];
+    let rules = Api::ALL.iter().flat_map(|api| api.spec().paths);
+    let distinguishing = rules.filter_map(|rule| rule.body_key).map(|key| (key, Key::Distinguishing(key)));
+    Paths::new(usual.into_iter().chain(distinguishing))
 });
 
 pub struct RequestScan {
     scanner: Scanner<Key>,
     endpoint: Endpoint,
     model: Vec<u8>,
-    asked: Asked,
+    description: Description,
 }
 
 impl RequestScan {
     pub fn new(endpoint: Endpoint) -> Self {
-        let stream = endpoint.stream.unwrap_or(endpoint.api == Api::Ollama);
-        let asked = Asked { api: endpoint.api, model: endpoint.model.clone(), stream, echo: false };
-        Self { scanner: Scanner::skimming(&PATHS), endpoint, model: Vec::new(), asked }
+        let stream = endpoint.stream.unwrap_or(endpoint.api.spec().streams_by_default);
+        let description = Description { api: endpoint.api, model: endpoint.model.clone(), stream, echo: false };
+        Self { scanner: Scanner::skimming(&KEYS), endpoint, model: Vec::new(), description }
     }
 
     /// What the path and the body so far say.
-    pub fn asked(&self) -> &Asked {
-        &self.asked
+    pub fn description(&self) -> &Description {
+        &self.description
     }
 
-    /// Whether the rest of the body can't be read for its nesting.
+    /// Whether the body is nested so deeply that the rest of it can't be read.
     pub fn is_too_deep(&self) -> bool {
         self.scanner.verdict() == Verdict::TooDeep
     }
 
     /// A body that is not JSON is simply not read further.
     pub fn feed(&mut self, bytes: &[u8]) {
-        let Self { scanner, endpoint, model, asked } = self;
+        let Self { scanner, endpoint, model, description } = self;
         scanner.feed(bytes, &mut |key, value| match (key, value) {
-            (Key::Model, Value::StringEnd) => asked.model = name_text(model).or_else(|| endpoint.model.clone()),
-            (Key::Model, _) => set_name(model, value),
-            (Key::Stream, Value::Bool(stream)) => asked.stream = endpoint.stream.unwrap_or(stream),
-            (Key::Echo, Value::Bool(echo)) => asked.echo = echo,
-            (Key::TgiInputs, _) if endpoint.may_be_tgi => asked.api = Api::Tgi,
+            (Key::Model, Value::StringEnd) => {
+                description.model = short_text::to_string(model).or_else(|| endpoint.model.clone());
+            }
+            (Key::Model, _) => short_text::collect(model, value),
+            (Key::Stream, Value::Bool(stream)) => description.stream = endpoint.stream.unwrap_or(stream),
+            (Key::Echo, Value::Bool(echo)) => description.echo = echo,
+            (Key::Distinguishing(found), _) => {
+                if let Some(&(_, api)) = endpoint.alternatives.iter().find(|(key, _)| *key == found) {
+                    description.api = api;
+                }
+            }
             _ => {}
         });
     }
@@ -73,12 +84,13 @@ impl RequestScan {
 
 /// The trace id in a W3C `traceparent` header, if that is well formed.
 pub fn trace_id(traceparent: &str) -> Option<&str> {
-    let mut parts = traceparent.trim().split('-');
-    let mut hex = |length| {
-        parts
-            .next()
-            .filter(|part| part.len() == length && part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')))
+    let is_hex = |part: &str, digits: usize| {
+        part.len() == digits && part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
     };
-    let (version, trace, _parent, _flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
-    (version != "ff" && trace.bytes().any(|byte| byte != b'0')).then_some(trace)
+    let mut parts = traceparent.trim().split('-');
+    let (version, trace, parent, flags) = (parts.next()?, parts.next()?, parts.next()?, parts.next()?);
+    let is_well_formed = is_hex(version, 2) && is_hex(trace, 32) && is_hex(parent, 16) && is_hex(flags, 2);
+    // The specification reserves version ff, and an id of all zeros.
+    let is_reserved = version == "ff" || trace.bytes().all(|byte| byte == b'0');
+    (is_well_formed && !is_reserved).then_some(trace)
 }

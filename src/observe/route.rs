@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use super::Api;
-use super::event::name_text;
+use super::api::{Api, UnknownApi};
+use super::short_text;
 
 /// What the path alone says about an inference request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,64 +12,54 @@ pub struct Endpoint {
     pub model: Option<String>,
     /// `None` where the body decides.
     pub stream: Option<bool>,
-    /// TGI and SGLang both serve `/generate`; only the body tells them apart.
-    pub(super) may_be_tgi: bool,
+    /// Other APIs that share the path, each with the key in the body that would show it to be theirs.
+    pub(super) alternatives: Vec<(&'static str, Api)>,
 }
 
-/// Longer suffixes come before those that they end with.
-const SUFFIXES: &[(&str, Api)] = &[
-    ("/chat/completions", Api::Chat),
-    ("/completions", Api::Completions),
-    ("/responses", Api::Responses),
-    ("/v1/messages", Api::Messages),
-    (":streamGenerateContent", Api::Gemini),
-    (":generateContent", Api::Gemini),
-    ("/api/chat", Api::Ollama),
-    ("/api/generate", Api::Ollama),
-    ("/generate_stream", Api::Tgi),
-    ("/generate", Api::Sglang),
-    ("/completion", Api::Llamacpp),
-    ("/infill", Api::Llamacpp),
-];
+/// Why a request is not taken for inference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotInference {
+    #[error("it is not a POST")]
+    Method,
+    #[error("its path is not that of a known API; --route can name one")]
+    UnknownPath,
+    #[error("a --route turns measuring off for its path")]
+    TurnedOff,
+}
 
 impl Endpoint {
     /// A path that is known to be of `api`.
     pub fn new(api: Api, path: &str) -> Self {
-        let path = path.trim_end_matches('/');
-        let between = |before, after| Some(path.rsplit_once(before)?.1.split(after).next()?.as_bytes());
-        let (model, stream) = match api {
-            Api::Gemini => (between("/models/", ':'), Some(path.ends_with(":streamGenerateContent"))),
-            Api::Triton => (between("/v2/models/", '/'), Some(path.ends_with("_stream"))),
-            Api::Tgi => (None, path.ends_with("_stream").then_some(true)),
-            Api::Delta => (None, Some(true)),
-            // Azure OpenAI
-            _ => (between("/deployments/", '/'), None),
-        };
-        Self { api, model: model.and_then(name_text), stream, may_be_tgi: false }
+        let facts = (api.spec().read_path)(path.trim_end_matches('/'));
+        let model = facts.model.and_then(|model| short_text::to_string(model.as_bytes()));
+        Self { api, model, stream: facts.stream, alternatives: Vec::new() }
     }
 
-    /// Recognises a path, without its query, by how it ends.
+    /// Recognises a path, without its query. If several APIs' rules match, the one that says most wins.
     pub fn recognise(path: &str) -> Option<Self> {
         let trimmed = path.trim_end_matches('/');
-        let &(_, api) = SUFFIXES.iter().find(|(suffix, _)| trimmed.ends_with(suffix))?;
-        if matches!(api, Api::Tgi | Api::Sglang) && path.contains("/v2/models/") {
-            return Some(Self::new(Api::Triton, path));
-        }
-        Some(Self { may_be_tgi: api == Api::Sglang, ..Self::new(api, path) })
+        let rules = Api::ALL.iter().flat_map(|&api| api.spec().paths.iter().map(move |rule| (api, rule)));
+        let matching = rules.filter(|(_, rule)| trimmed.ends_with(rule.suffix) && trimmed.contains(rule.within));
+
+        let by_path_alone = matching.clone().filter(|(_, rule)| rule.body_key.is_none());
+        let (api, best) = by_path_alone.max_by_key(|(_, rule)| (rule.suffix.len(), rule.within.len()))?;
+        let sharing_the_path = matching.filter(|(_, rule)| (rule.suffix, rule.within) == (best.suffix, best.within));
+        let alternatives = sharing_the_path.filter_map(|(api, rule)| Some((rule.body_key?, api))).collect();
+        Some(Self { alternatives, ..Self::new(api, path) })
     }
 
-    /// The first matching route decides. Without one, a POST is recognised by the path that the
-    /// upstream will see, which is `prefix` and then `path`.
-    pub fn find(routes: &[Route], method: &str, prefix: &str, path: &str) -> Option<Self> {
-        match routes.iter().find(|route| route.matches(path)) {
-            Some(route) => {
-                let api = route.api.filter(|&api| method == "POST" || (method == "GET" && api == Api::Delta))?;
-                Some(Self::new(api, path))
-            }
-            None if method != "POST" => None,
-            None if prefix.is_empty() => Self::recognise(path),
-            None => Self::recognise(&format!("{prefix}{path}")),
+    /// The first of the user's routes that matches decides. Without one, a POST is recognised by the
+    /// path that the upstream will see, which is `prefix` and then `path`.
+    pub fn find(routes: &[Route], method: &str, prefix: &str, path: &str) -> Result<Self, NotInference> {
+        if let Some(route) = routes.iter().find(|route| route.matches(path)) {
+            let api = route.api.ok_or(NotInference::TurnedOff)?;
+            let generates = method == "POST" || (method == "GET" && api.spec().takes_get);
+            return if generates { Ok(Self::new(api, path)) } else { Err(NotInference::Method) };
         }
+        if method != "POST" {
+            return Err(NotInference::Method);
+        }
+        Self::recognise(&format!("{prefix}{path}")).ok_or(NotInference::UnknownPath)
     }
 }
 
@@ -80,25 +70,43 @@ pub struct Route {
     api: Option<Api>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum RouteError {
+    #[error("write PATTERN=API, such as /stream=delta")]
+    Syntax,
+    #[error("the pattern is a path with no query: start it with / or *, as in /stream=delta")]
+    Pattern,
+    #[error("{0}, or none")]
+    Api(#[from] UnknownApi),
+}
+
 impl Route {
+    pub fn for_every_path(api: Api) -> Self {
+        Self { pattern: "*".into(), api: Some(api) }
+    }
+
+    /// `*` matches any text, so the literal parts between the stars must occur in order.
     fn matches(&self, path: &str) -> bool {
         let mut literals = self.pattern.split('*');
-        let Some(rest) = literals.next().and_then(|first| path.strip_prefix(first)) else { return false };
+        let Some(mut rest) = literals.next().and_then(|first| path.strip_prefix(first)) else { return false };
         let Some(last) = literals.next_back() else { return rest.is_empty() };
-        let rest = literals.try_fold(rest, |rest, literal| Some(rest.split_once(literal)?.1));
-        rest.is_some_and(|rest| rest.ends_with(last))
+        for literal in literals {
+            let Some((_, after)) = rest.split_once(literal) else { return false };
+            rest = after;
+        }
+        rest.ends_with(last)
     }
 }
 
 impl FromStr for Route {
-    type Err = String;
+    type Err = RouteError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (pattern, api) = text.rsplit_once('=').ok_or("write PATTERN=API, such as /stream=delta")?;
+    fn from_str(text: &str) -> Result<Self, RouteError> {
+        let (pattern, api) = text.rsplit_once('=').ok_or(RouteError::Syntax)?;
         if !pattern.starts_with(['/', '*']) || pattern.contains('?') {
-            return Err("the pattern is a path with no query: start it with / or *, as in /stream=delta".into());
+            return Err(RouteError::Pattern);
         }
-        let api = if api == "none" { None } else { Some(api.parse().map_err(|error| format!("{error}, or none"))?) };
+        let api = if api == "none" { None } else { Some(api.parse()?) };
         Ok(Self { pattern: pattern.into(), api })
     }
 }

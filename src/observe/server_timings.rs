@@ -3,43 +3,8 @@
 //! Servers start their clocks at different points. `docs/definitions.md` says what each includes.
 
 use super::event::Event;
+use super::field::Timing;
 use crate::record::{ServerTimings, round_ms};
-
-/// A raw figure, as some server reports it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Timing {
-    QueueMs,
-    QueueSeconds,
-    /// From being scheduled to the first token, so without the queue.
-    PrefillMs,
-    PrefillNanoseconds,
-    /// From arrival until the model is in memory.
-    LoadNanoseconds,
-    /// From arrival to the first token, so with the queue.
-    TtftMs,
-    TtftSeconds,
-    /// From the first token to the last.
-    DecodeMs,
-    DecodeNanoseconds,
-    /// Tokens a second after the first.
-    DecodeRate,
-    ItlMs,
-    TotalMs,
-    TotalSeconds,
-    TotalNanoseconds,
-    DecodedTokens,
-    PromptTokens,
-    CachedPromptTokens,
-}
-
-impl Timing {
-    pub fn is_nanoseconds(self) -> bool {
-        matches!(
-            self,
-            Self::LoadNanoseconds | Self::PrefillNanoseconds | Self::DecodeNanoseconds | Self::TotalNanoseconds
-        )
-    }
-}
 
 pub(super) fn from_event(event: &Event) -> Option<ServerTimings> {
     use Timing::*;

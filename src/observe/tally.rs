@@ -24,11 +24,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Call this before `report` for an event that has both.
+    /// An event brought output. If it also has usage, call this before `report`.
     pub fn output(&mut self, is_first: bool) {
         if is_first && !self.is_sum {
             // Whatever came before any output was a placeholder.
-            (self.request, self.by_choice_sum) = (None, 0);
+            self.request = None;
+            self.by_choice_sum = 0;
             self.by_choice.clear();
         }
         self.stale = true;
@@ -38,24 +39,36 @@ impl Tally {
     pub fn report(&mut self, usage: Usage, choice: usize, choices: usize) {
         self.cached = usage.cached.or(self.cached);
         self.reasoning = usage.reasoning.or(self.reasoning);
-        match (usage.input, usage.covers) {
-            (Some(input @ 1..), Covers::Choice | Covers::FinishedChoice) if self.prompt_lengths.len() < MAX_CHOICES => {
+        if let Some(input) = usage.input {
+            self.report_input(input, usage.covers, choices);
+        }
+        if let Some(output) = usage.output {
+            self.report_output(output, usage.covers, choice, choices);
+        }
+    }
+
+    fn report_input(&mut self, input: u64, covers: Covers, choices: usize) {
+        match covers {
+            Covers::Choice | Covers::FinishedChoice if input > 0 && self.prompt_lengths.len() < MAX_CHOICES => {
+                // One choice has one prompt, so a different length corrects the earlier one.
                 if choices <= 1 {
                     self.prompt_lengths.retain(|&length| length == input);
                 }
                 self.prompt_lengths.insert(input);
             }
-            (Some(input), Covers::Request | Covers::Event) if input > 0 || self.input.is_none() => {
-                self.input = Some(input)
-            }
+            Covers::Request | Covers::Event if input > 0 || self.input.is_none() => self.input = Some(input),
             _ => {}
         }
+    }
 
-        // Ollama fills its chunks with zeros until the last.
-        let Some(count) = usage.output.filter(|&count| count > 0 || !self.stale) else { return };
+    fn report_output(&mut self, count: u64, covers: Covers, choice: usize, choices: usize) {
+        // Ollama fills its chunks with zeros until the last, so a zero that follows output is no count.
+        if count == 0 && self.stale {
+            return;
+        }
         self.stale = false;
-        self.is_sum = usage.covers == Covers::Event;
-        match usage.covers {
+        self.is_sum = covers == Covers::Event;
+        match covers {
             Covers::Request => self.request = Some(count),
             Covers::Event => self.request = Some(self.request.unwrap_or(0).saturating_add(count)),
             Covers::FinishedChoice => {
@@ -65,8 +78,10 @@ impl Tally {
             Covers::Choice => {
                 let earlier = self.by_choice.insert(choice.min(MAX_CHOICES), count);
                 self.by_choice_sum = self.by_choice_sum - earlier.unwrap_or(0) + count;
-                // A lone choice's newer count is the request's too.
-                self.request = self.request.filter(|_| choices > 1);
+                // With one choice, this count covers the whole request, and is newer than the request's own.
+                if choices <= 1 {
+                    self.request = None;
+                }
             }
         }
     }

@@ -1,10 +1,10 @@
-//! When things happened, and the one definition of each latency and rate.
+//! When the things happened that a reply's latencies are made of.
 //!
 //! Every time is counted from the arrival of the request's head.
 
 use std::time::Duration;
 
-use super::Signal;
+use super::signal::Signal;
 
 #[derive(Clone, Copy, Debug)]
 struct Span {
@@ -24,14 +24,15 @@ pub struct Timeline {
     pub client_wait: Duration,
     /// By choice index.
     spans: Vec<Option<Span>>,
-    /// Output read before this moment, or while it is `MAX`, had queued up behind a slow reader.
+    /// While a slow reader holds us up, output queues in the socket, and is then read late. This is when
+    /// the last such backlog was gone, or `MAX` while there still is one.
     backlog_until: Duration,
-    /// Whether some output was read late for that reason.
+    /// Whether some output was read out of such a backlog.
     held_back: bool,
 }
 
 impl Timeline {
-    /// One event brought output for `choice`. `None` is a choice that is not followed by itself.
+    /// One event brought output for `choice`. `None` is a choice beyond `MAX_CHOICES`.
     pub fn output(
         &mut self,
         choice: Option<usize>,
@@ -80,22 +81,18 @@ impl Timeline {
         self.backlog_until = self.backlog_until.min(now);
     }
 
-    /// End-to-end latency of a completed request.
-    pub fn e2el(&self, streamed: bool) -> Option<Duration> {
-        if streamed { self.last_output } else { self.done }
+    /// Whether the output's times show the server's pace. They don't if it all came at once, or if some was
+    /// read late.
+    pub fn has_pace(&self) -> bool {
+        self.longest_gap.is_some() && !self.held_back
     }
 
-    /// Inter-token latency of a completed stream, given the tokens that were really streamed.
-    /// If `answer_only`, what came before the answer was a summary, made of none of those tokens.
-    pub fn itl(&self, streamed_tokens: u64, answer_only: bool) -> Option<Duration> {
-        // Without a gap, all output came at once and has no pace.
-        if self.longest_gap.is_none() || self.held_back || (answer_only && self.first_answer == self.last_output) {
-            return None;
-        }
-        let start = if answer_only { self.first_answer? } else { Duration::ZERO };
-        let spans = self.spans.iter().flatten();
-        let decoding: Duration = spans.clone().map(|span| span.last.saturating_sub(span.first.max(start))).sum();
-        let steps = streamed_tokens.checked_sub(spans.count() as u64).filter(|&steps| steps > 0)?;
-        Some(decoding.div_f64(steps as f64))
+    pub fn choices_with_output(&self) -> u64 {
+        self.spans.iter().flatten().count() as u64
+    }
+
+    /// The time from each choice's first output to its last, added up, without what lies before `start`.
+    pub fn summed_spans_from(&self, start: Duration) -> Duration {
+        self.spans.iter().flatten().map(|span| span.last.saturating_sub(span.first.max(start))).sum()
     }
 }

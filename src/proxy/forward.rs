@@ -19,9 +19,8 @@ use super::socket::Link;
 use super::upload::Upload;
 use super::upstream::Upstream;
 use super::{Proxy, headers, tunnel};
-use crate::observe::{Ending, Endpoint, RequestScan};
+use crate::observe::Ending;
 use crate::proxy::drain::{Guard, Stage, is_overdue};
-use crate::sink::prometheus::Metrics;
 use crate::support::cause::describe;
 use crate::support::logging::Throttle;
 use crate::support::sync::Seldom;
@@ -36,18 +35,6 @@ pub(super) struct Forwarder {
     pub upstream: Upstream,
     /// A stream costs as much as a connection, so there may be only as many. All threads share this.
     pub http2_places: Arc<Semaphore>,
-}
-
-/// Counts a request that is not inference, even if it is dropped before its reply.
-struct Passthrough {
-    metrics: Arc<Metrics>,
-    status: Option<u16>,
-}
-
-impl Drop for Passthrough {
-    fn drop(&mut self) {
-        self.metrics.passthrough(self.status);
-    }
 }
 
 /// A request that will be sent on.
@@ -79,16 +66,14 @@ impl Forwarder {
         link.note_request();
         let version = request.version();
         let admitted = self.admit(request, link);
-        let is_measured = admitted.as_ref().is_ok_and(|admitted| admitted.measurement.is_some());
-        let mut passthrough = (!is_measured).then(|| Passthrough { metrics: self.proxy.metrics.clone(), status: None });
         async move {
             let mut reply = match admitted {
                 Ok(admitted) => self.exchange(admitted).await,
-                Err(refusal) => *refusal,
+                Err(refusal) => {
+                    self.proxy.recorder.refused(None, refusal.status().as_u16());
+                    *refusal
+                }
             };
-            if let Some(passthrough) = &mut passthrough {
-                passthrough.status = Some(reply.status().as_u16());
-            }
             let is_switching = reply.status() == StatusCode::SWITCHING_PROTOCOLS;
             if self.proxy.drain.is_shedding() && version != Version::HTTP_2 && !is_switching {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -119,12 +104,9 @@ impl Forwarder {
         };
 
         let deadline = config.request_timeout.map(|timeout| arrived + timeout);
-        let endpoint = Endpoint::find(&config.routes, head.method.as_str(), &config.upstream.prefix, head.uri.path());
-        let scan = endpoint.map(RequestScan::new);
-        let measurement = scan
-            .as_ref()
-            .map(|scan| Measurement::begin(self.proxy.clone(), scan.asked(), &head.headers, arrived, deadline));
-        let upload = Upload::new(body, scan.and_then(|scan| measurement.as_ref()?.request_reader(scan)));
+        let measurement = Measurement::begin(self.proxy.clone(), &head, arrived, deadline);
+        let upload = Upload::new(body, measurement.exchange.clone());
+        let measurement = Some(measurement);
         let downstream = Downstream::new(head.version, link, place, deadline);
         Ok(Admitted { head, upload, measurement, downstream, deadline, guard: drain.request() })
     }
@@ -153,7 +135,8 @@ impl Forwarder {
                 let refusal = self.refusal(error.as_deref().map(|error| error as _), &mut upload).await;
                 downstream.set_upload_unread(!upload.is_end_stream());
                 if let Some(measurement) = &mut measurement {
-                    measurement.refuse(refusal.status.as_u16(), refusal.ending);
+                    let ending = if error.is_none() { measurement.timeout() } else { refusal.ending };
+                    measurement.refuse(refusal.status.as_u16(), ending);
                 }
                 return error_reply(refusal.status, refusal.kind, &refusal.message);
             }
@@ -202,7 +185,7 @@ impl Forwarder {
         let Some(error) = error else {
             return refusal(
                 StatusCode::GATEWAY_TIMEOUT,
-                Ending::DeadlinePassed,
+                Ending::Failed(crate::record::Cause::RequestTimeout),
                 "timeout",
                 "the upstream did not answer before the deadline",
             );
@@ -216,11 +199,11 @@ impl Forwarder {
             );
         }
         let cause = describe(error);
-        FAILED.warn(format_args!("no answer from the upstream {}: {cause}", self.proxy.config.upstream));
+        FAILED.warn(format_args!("no answer from the upstream {}: {cause}", self.proxy.config.upstream.url));
         let _ = tokio::time::timeout(DISCARD_PATIENCE, upload.discard()).await;
         refusal(
             StatusCode::BAD_GATEWAY,
-            Ending::UpstreamFailed,
+            Ending::Failed(crate::support::cause::classify(error)),
             "upstream_error",
             &format!("no answer from the upstream: {cause}"),
         )

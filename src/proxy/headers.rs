@@ -6,7 +6,7 @@ use hyper::header::{
 };
 use hyper::http::request;
 
-use crate::app::config::Config;
+use crate::proxy::ProxySettings;
 
 const HOP_BY_HOP: [&str; 5] = ["connection", "keep-alive", "proxy-connection", "te", "upgrade"];
 
@@ -63,7 +63,7 @@ pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap, upgrading: bool) {
     }
 }
 
-pub(super) fn prepare_request(head: &mut request::Parts, config: &Config, upgrading: bool) {
+pub(super) fn prepare_request(head: &mut request::Parts, config: &ProxySettings, upgrading: bool) {
     let accepts_trailers = has_token(&head.headers, TE, "trailers");
     remove_hop_by_hop(&mut head.headers, upgrading);
     if accepts_trailers {
@@ -77,7 +77,7 @@ pub(super) fn prepare_request(head: &mut request::Parts, config: &Config, upgrad
         }
     }
     if !config.keep_host || !head.headers.contains_key(HOST) {
-        let authority = head.uri.authority().filter(|_| config.keep_host).unwrap_or(&config.upstream.authority);
+        let authority = head.uri.authority().filter(|_| config.keep_host).unwrap_or(&config.upstream.url.authority);
         if let Ok(host) = HeaderValue::from_str(authority.as_str()) {
             head.headers.insert(HOST, host);
         }

@@ -48,14 +48,18 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn new(proxy: Arc<Proxy>) -> Result<Self, String> {
+    pub fn new(
+        config: super::ProxySettings,
+        recorder: Arc<crate::exchange::Recorder>,
+        drain: Arc<super::Drain>,
+    ) -> io::Result<Self> {
+        let proxy = Arc::new(Proxy { config, recorder, drain });
         let mut all = Self { threads: Vec::new(), workers: Vec::new(), proxy };
         let http2_places = Arc::new(Semaphore::new(all.proxy.config.max_connections));
         for number in 0..all.proxy.config.threads {
             let upstream = Upstream::new(&all.proxy.config)?;
             let forwarder = Forwarder { proxy: all.proxy.clone(), upstream, http2_places: http2_places.clone() };
-            all.add(number, Arc::new(forwarder))
-                .map_err(|error| format!("--threads: can't start thread {number}: {error}"))?;
+            all.add(number, Arc::new(forwarder))?;
         }
         Ok(all)
     }
@@ -134,7 +138,7 @@ async fn accept(listener: TcpListener, workers: Vec<Arc<Worker>>, proxy: Arc<Pro
                 "refusing connections: --max-connections {} is reached",
                 proxy.config.max_connections
             ));
-            proxy.metrics.passthrough(Some(503));
+            proxy.recorder.refused(None, 503);
             if let Ok(turn) = refusals.clone().try_acquire_owned() {
                 tokio::spawn(refuse(stream, turn));
             }
@@ -185,7 +189,7 @@ fn count_if_refused(error: &hyper::Error, proxy: &Proxy) {
     static REFUSED: Throttle = Throttle::new();
     if error.is_parse() {
         let too_large = if error.to_string().contains("URI") { 414 } else { 431 };
-        proxy.metrics.passthrough(Some(if error.is_parse_too_large() { too_large } else { 400 }));
+        proxy.recorder.refused(None, if error.is_parse_too_large() { too_large } else { 400 });
         REFUSED.warn(format_args!("refused a request: {error}"));
     }
 }

@@ -125,6 +125,10 @@ impl Relay {
         Poll::Pending
     }
 
+    fn timeout(&self) -> Ending {
+        self.measurement.as_ref().map_or(Ending::Clean, |measurement| measurement.timeout())
+    }
+
     pub fn is_breaking_off(&self) -> bool {
         !matches!(self.state, State::Open(_))
     }
@@ -148,7 +152,7 @@ impl Relay {
             measurement.client_is_ready(|| self.downstream.link.as_ref().is_none_or(|link| link.was_blocked()));
         }
         if Pin::new(&mut self.cutoff).poll(cx).is_ready() {
-            return self.break_off(Ending::DeadlinePassed);
+            return self.break_off(self.timeout());
         }
 
         match ready!(Pin::new(&mut *body).poll_frame(cx)) {
@@ -167,8 +171,8 @@ impl Relay {
                 Poll::Ready(None)
             }
             Some(Err(_)) if self.upload.as_ref().is_some_and(Upload::is_broken) => self.break_off(Ending::ClientLeft),
-            Some(Err(_)) if is_overdue(&self.open) => self.break_off(Ending::DeadlinePassed),
-            Some(Err(_)) => self.break_off(Ending::UpstreamFailed),
+            Some(Err(_)) if is_overdue(&self.open) => self.break_off(self.timeout()),
+            Some(Err(error)) => self.break_off(Ending::Failed(crate::support::cause::classify(&*error))),
         }
     }
 

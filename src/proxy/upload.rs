@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
-use super::measurement::RequestReader;
+use crate::exchange::Exchange;
 use crate::support::sync::lock;
 
 /// A clone is the same body: the upstream's connection reads one, and the other tells how far it got.
@@ -17,13 +17,13 @@ pub(super) struct Upload(Arc<Mutex<State>>);
 
 struct State {
     body: Incoming,
-    reader: Option<RequestReader>,
+    reader: Arc<Mutex<Exchange>>,
     ended: bool,
     broken: bool,
 }
 
 impl Upload {
-    pub fn new(body: Incoming, reader: Option<RequestReader>) -> Self {
+    pub fn new(body: Incoming, reader: Arc<Mutex<Exchange>>) -> Self {
         Self(Arc::new(Mutex::new(State { ended: body.is_end_stream(), body, reader, broken: false })))
     }
 
@@ -48,7 +48,7 @@ impl Body for Upload {
         match &frame {
             Some(Ok(frame)) => {
                 if let Some(data) = frame.data_ref() {
-                    state.reader.take_if(|reader| !reader.data(data));
+                    lock(&state.reader).request_body(data);
                 }
                 state.ended = frame.is_trailers() || state.body.is_end_stream();
             }

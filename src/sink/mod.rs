@@ -1,4 +1,6 @@
-//! Where measurements go.
+//! Where measurements go. Each module implements `exchange::Sink`, and `app` lists them.
 
+pub mod diagnostics;
 pub mod live;
 pub mod prometheus;
+pub mod request_log;

@@ -27,11 +27,11 @@ impl Write for Queued {
 }
 
 /// Sends our own `tracing` events, and panics, to stderr.
-pub fn start_logging() -> io::Result<()> {
+pub fn start_logging(level: Level) -> io::Result<()> {
     let lines = Lines::start("log", |lines: &[u8]| drop(io::stderr().write_all(lines)))?;
     let lines = LOG.get_or_init(|| lines);
     // Libraries stay silent: their events can hold headers and bodies.
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let format = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Queued(lines));
     let _ = tracing_subscriber::registry().with(ours).with(format).try_init();
     // A panic's message can quote the text being handled, so only its place is logged.

@@ -21,16 +21,25 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-/// Listens where a flag says. The error names the flag and the fix.
-pub fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum BindError {
+    #[error("{0} is already in use; stop what listens there, or choose another port")]
+    InUse(SocketAddr),
+    #[error("can't listen on {0}: {1}; choose an address of this machine, and a port above 1023")]
+    Other(SocketAddr, io::Error),
+}
+
+/// Listens at an address that the user chose. The error names the fix.
+pub fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
     listen(address).map_err(|error| match error.kind() {
-        io::ErrorKind::AddrInUse => {
-            format!("{flag}: {address} is already in use; stop what listens there, or choose another port")
-        }
-        _ => format!(
-            "{flag}: can't listen on {address}: {error}; choose an address of this machine, and a port above 1023"
-        ),
+        io::ErrorKind::AddrInUse => BindError::InUse(address),
+        _ => BindError::Other(address, error),
     })
+}
+
+/// In Kubernetes, this is the pod's name.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// Waits out errors, such as running out of file descriptors, without spinning.

@@ -2,6 +2,7 @@
 
 mod auto;
 mod count;
+mod counter;
 mod gguf;
 mod hub;
 mod remote;

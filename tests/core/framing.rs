@@ -1,5 +1,5 @@
 use serde_json::json;
-use streamgauge::observe::framing::sse::{Piece, Sse};
+use streamgauge::observe::framing::{Piece, sse::Sse};
 use streamgauge::record::Outcome;
 
 use crate::sse_standard::{by_our_parser, by_the_standard};

@@ -3,6 +3,7 @@
 use serde_json::json;
 use streamgauge::observe::{Api, Ending, Endpoint, Loss, RequestScan};
 use streamgauge::record::Outcome;
+use strum::IntoEnumIterator;
 
 use crate::support::*;
 
@@ -10,7 +11,7 @@ use crate::support::*;
 fn each_loss_has_the_name_that_alerts_know_it_by() {
     let names = "event_too_large json_too_deep too_many_choices decompression_limit tokenizer_queue_full \
         tokenizer_failed request_log_queue_full request_log_write_failed internal_error";
-    assert_eq!(Loss::ALL.map(Loss::name).join(" "), names);
+    assert_eq!(Loss::iter().map(Loss::name).collect::<Vec<_>>().join(" "), names);
 }
 
 #[test]

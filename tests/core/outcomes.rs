@@ -1,5 +1,6 @@
 use serde_json::json;
 use streamgauge::observe::{Ending, Loss};
+use streamgauge::record::Cause;
 use streamgauge::record::{Outcome, Outcome::*};
 
 use crate::support::*;
@@ -17,14 +18,16 @@ fn after_output(rest: &str, ending: Ending) -> Outcome {
 #[test]
 fn without_a_done_signal_the_ending_decides() {
     assert_eq!(after_output(&sse(&finish("stop")), Ending::Clean), Incomplete);
-    assert_eq!(after_output("", Ending::UpstreamFailed), UpstreamError);
-    assert_eq!(after_output("", Ending::DeadlinePassed), Timeout);
+    assert_eq!(after_output("", Ending::Failed(Cause::Reset)), UpstreamError);
+    assert_eq!(after_output("", Ending::Failed(Cause::RequestTimeout)), Timeout);
     assert_eq!(after_output("", Ending::ClientLeft), Cancelled);
 }
 
 #[test]
 fn nothing_after_the_done_signal_spoils_a_success() {
-    for ending in [Ending::Clean, Ending::UpstreamFailed, Ending::DeadlinePassed, Ending::ClientLeft] {
+    for ending in
+        [Ending::Clean, Ending::Failed(Cause::Reset), Ending::Failed(Cause::RequestTimeout), Ending::ClientLeft]
+    {
         assert_eq!(after_output(&format!("{DONE}{ERROR}data: junk\n\n"), ending), Completed);
     }
     let late = Run::chat().events(&[content("a")]).at(200, DONE).at(300, sse(&content("b"))).end();
@@ -35,7 +38,7 @@ fn nothing_after_the_done_signal_spoils_a_success() {
 fn the_first_failure_wins() {
     assert_eq!(after_output(&format!("{ERROR}{DONE}"), Ending::Clean), StreamError);
     assert_eq!(after_output(&format!("{ERROR}data: junk\n\n"), Ending::ClientLeft), StreamError);
-    assert_eq!(after_output(&format!("data: junk\n\n{ERROR}{DONE}"), Ending::UpstreamFailed), Malformed);
+    assert_eq!(after_output(&format!("data: junk\n\n{ERROR}{DONE}"), Ending::Failed(Cause::Reset)), Malformed);
 }
 
 #[test]
@@ -77,7 +80,7 @@ fn a_missing_done_signal_can_be_accepted() {
         (record.outcome, record.completion_ms)
     };
     assert_eq!(outcome(&[content("a"), finish("stop")], Ending::Clean), (Completed, Some(900.0)));
-    assert_eq!(outcome(&[content("a"), finish("stop")], Ending::UpstreamFailed), (UpstreamError, None));
+    assert_eq!(outcome(&[content("a"), finish("stop")], Ending::Failed(Cause::Reset)), (UpstreamError, None));
     assert_eq!(outcome(&[content("a"), finish("")], Ending::Clean), (Incomplete, None));
     assert_eq!(outcome(&[content("a"), choice(1, "b"), finish("stop")], Ending::Clean), (Incomplete, None));
     assert_eq!(outcome(&[content("a"), choice(1, ""), finish("stop")], Ending::Clean), (Completed, Some(900.0)));
@@ -107,15 +110,15 @@ fn whole_replies_fail_too() {
 fn an_unknown_format_is_unmeasured_and_says_why() {
     let why = |run: Run| {
         let observation = run.finish(5000, Ending::Clean);
-        let why = observation.unreadable().map(String::from);
+        let why = format!("{} {:?}", observation.cause().unwrap().explanation(), observation.unreadable_header());
         let record = observation.into_record(Some(0));
         assert_eq!((record.outcome, record.output_events, record.output_tokens), (Unmeasured, None, None));
-        why.unwrap()
+        why
     };
     assert!(why(Run::new(CHAT, "audio/mpeg").at(100, "ID3")).contains("audio/mpeg"));
     let headers = [("content-type", SSE), ("content-encoding", "lzma")];
     assert!(why(Run::request(CHAT, "{}", false).head(10, 200, &headers)).contains("lzma"));
-    assert!(why(Run::chat().events(&[json!({"id": "1", "word": "a"})]).at(200, DONE)).contains("chat API"));
+    assert!(why(Run::chat().events(&[json!({"id": "1", "word": "a"})]).at(200, DONE)).contains("none of the fields"));
     assert!(
         why(Run::new("/v1/messages", SSE).events(&[json!({"type": "word", "word": "a"})])).contains("messages API")
     );

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use streamgauge::observe::Ending;
+use streamgauge::record::Cause;
 use streamgauge::record::Outcome;
 
 use crate::support::*;
@@ -21,7 +22,7 @@ fn a_stream_shows_its_last_output_and_whether_it_is_done() {
 fn only_a_stream_that_is_still_being_read_has_events_to_show_progress_by() {
     let mut stream = Run::chat();
     assert!(stream.observer.is_reading_a_stream() && !Run::new(CHAT, JSON).observer.is_reading_a_stream());
-    stream.observer.abandon("of a test");
+    stream.observer.abandon(Cause::InternalError);
     assert!(!stream.observer.is_reading_a_stream());
 }
 
@@ -42,7 +43,7 @@ fn it_is_behind_from_a_clients_wait_until_it_has_caught_up() {
 fn our_own_answer_gives_the_status_but_no_time_to_headers() {
     let mut run = Run::request(CHAT, "{}", false);
     run.observer.answered_with(502);
-    let record = run.finish(100, Ending::UpstreamFailed).into_record(None);
+    let record = run.finish(100, Ending::Failed(Cause::Reset)).into_record(None);
     assert_eq!((record.status, record.outcome, record.headers_ms), (Some(502), Outcome::UpstreamError, None));
 }
 

@@ -45,7 +45,7 @@ fn apis_are_recognised_by_suffix() {
 fn routes_come_first_and_only_posts_generate() {
     let routes: Vec<Route> =
         ["/stream=delta", "/private/*=none", "/a*/b*/go=chat"].map(|route| route.parse().unwrap()).into();
-    let find = |method, prefix, path| Endpoint::find(&routes, method, prefix, path).map(|endpoint| endpoint.api);
+    let find = |method, prefix, path| Endpoint::find(&routes, method, prefix, path).ok().map(|endpoint| endpoint.api);
     assert_eq!(find("GET", "", "/stream"), Some(Delta));
     assert_eq!(find("POST", "", "/a1/2/b/go"), Some(Chat));
     assert_eq!(find("POST", "/v1", "/messages"), Some(Messages));
@@ -68,7 +68,7 @@ fn a_routes_pattern_is_a_path_without_a_query() {
 
 #[test]
 fn an_apis_name_is_the_same_in_flags_labels_and_records() {
-    for api in Api::ALL {
+    for &api in Api::ALL {
         assert_eq!((api.name().parse(), json!(api)), (Ok(api), json!(api.name())));
     }
 }
@@ -80,7 +80,7 @@ fn model_and_stream_are_found_after_anything_and_only_at_the_top() {
     let body = format!(r#"{{"messages":{decoy},"m\u006fdel":"org\/m\u00e9","stream":true}}"#);
     let mut scan = RequestScan::new(Endpoint::new(Chat, CHAT));
     split(body.as_bytes(), &mut fastrand::Rng::with_seed(3)).into_iter().for_each(|piece| scan.feed(piece));
-    assert_eq!((scan.asked().model.as_deref(), scan.asked().stream), (Some("org/mé"), true));
+    assert_eq!((scan.description().model.as_deref(), scan.description().stream), (Some("org/mé"), true));
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Every API against every scenario of the simulated server, whose events are written apart from the core.
 
 use streamgauge::observe::{Api, Ending};
+use streamgauge::record::Cause;
 use streamgauge::record::{Outcome, Outcome::*, Record};
-use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::tools::sim::{Scenario, api_names, example_request};
 
 use crate::support::*;
 
@@ -13,7 +14,7 @@ fn play(name: &str, scenario: Scenario, stream: bool) -> (Record, String) {
     headers.push(("content-type", script.content_type));
     let mut run = Run::request(target.split('?').next().unwrap(), &body, false).head(0, script.status, &headers);
     let (end, ending) = if scenario.name() == "timeout" {
-        (Scenario::DEADLINE, Ending::DeadlinePassed)
+        (Scenario::DEADLINE, Ending::Failed(Cause::RequestTimeout))
     } else {
         (script.close, Ending::Clean)
     };
@@ -39,10 +40,10 @@ fn expected(scenario: Scenario) -> Outcome {
 
 #[test]
 fn every_api_gives_every_scenario_its_outcome_and_times() {
-    for api in Api::ALL {
-        assert!(API_NAMES.contains(&api.name()));
+    for &api in Api::ALL {
+        assert!(api_names().contains(&api.name()));
     }
-    for name in API_NAMES {
+    for name in api_names() {
         for scenario in Scenario::ALL {
             let (record, text) = play(name, scenario, true);
             let case = format!("{name} {}: {record:?}", scenario.name());
@@ -71,7 +72,7 @@ fn every_api_gives_every_scenario_its_outcome_and_times() {
 
 #[test]
 fn every_api_is_read_unstreamed() {
-    for name in API_NAMES.into_iter().filter(|&name| name != "delta") {
+    for name in api_names().into_iter().filter(|&name| name != "delta") {
         for scenario in Scenario::ALL {
             let (record, text) = play(name, scenario, false);
             let case = format!("{name} {}: {record:?}", scenario.name());
@@ -86,7 +87,7 @@ fn every_api_is_read_unstreamed() {
 #[test]
 fn any_split_of_the_same_bytes_gives_the_same_record_even_when_they_are_damaged() {
     let mut random = fastrand::Rng::with_seed(5);
-    for (name, stream) in API_NAMES.into_iter().flat_map(|name| [(name, true), (name, false)]) {
+    for (name, stream) in api_names().into_iter().flat_map(|name| [(name, true), (name, false)]) {
         let (method, target, body) = example_request(name, stream);
         for scenario in Scenario::ALL {
             let script = scenario.script(method, &target, body.as_bytes()).unwrap();

@@ -1,6 +1,6 @@
 //! The data of each server-sent event, read in two ways that must agree. The fuzzer uses them too.
 
-use streamgauge::observe::framing::sse::{Piece, Sse};
+use streamgauge::observe::framing::{Piece, sse::Sse};
 
 pub fn by_our_parser(pieces: &[&[u8]]) -> Vec<Vec<u8>> {
     let (mut sse, mut data, mut events) = (Sse::default(), vec![], vec![]);
@@ -8,7 +8,7 @@ pub fn by_our_parser(pieces: &[&[u8]]) -> Vec<Vec<u8>> {
         while let Some(piece) = sse.next(&mut input) {
             match piece {
                 Piece::Data(bytes) => data.extend(bytes),
-                Piece::Blank { had_data: true } => events.push(std::mem::take(&mut data)),
+                Piece::End { had_data: true } => events.push(std::mem::take(&mut data)),
                 _ => {}
             }
         }

@@ -14,25 +14,24 @@ pub const DONE: &str = "data: [DONE]\n\n";
 pub struct Run {
     start: Instant,
     now: Instant,
-    asked: Asked,
+    asked: Description,
     pub observer: Observer,
     pub gaps: Vec<u128>,
     pub texts: Vec<Vec<u8>>,
     pub losses: Vec<Loss>,
 }
 
-pub fn asked(path: &str, body: &str) -> Asked {
+pub fn asked(path: &str, body: &str) -> Description {
     let mut scan = RequestScan::new(Endpoint::recognise(path).unwrap_or_else(|| Endpoint::new(Api::Delta, path)));
     scan.feed(body.as_bytes());
-    scan.asked().clone()
+    scan.description().clone()
 }
 
 impl Run {
     pub fn request(path: &str, body: &str, accept_missing_done: bool) -> Self {
         let start = Instant::now();
-        let arrival =
-            Arrival { at: start, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None, accept_missing_done };
-        let (asked, observer) = (asked(path, body), Observer::new(arrival));
+        let arrival = Arrival { id: 1, at: start, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None };
+        let (asked, observer) = (asked(path, body), Observer::new(arrival, accept_missing_done));
         Self { start, now: start, asked, observer, gaps: vec![], texts: vec![], losses: vec![] }
     }
 

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use streamgauge::tools::sim::{API_NAMES, Scenario, Script, example_request};
+use streamgauge::tools::sim::{Scenario, Script, api_names, example_request};
 
 use crate::support::*;
 
@@ -48,7 +48,7 @@ fn setting(name: &str, default: u64) -> u64 {
 fn plan(number: u64) -> Plan {
     use Fault::*;
     let mut random = fastrand::Rng::with_seed(setting("FAULT_SEED", 0) << 32 | number);
-    let api = API_NAMES[random.usize(..API_NAMES.len())];
+    let api = api_names()[random.usize(..api_names().len())];
     let stream = api == "delta" || random.u8(..4) > 0;
     let fault = [None, None, None, None, SlowReader, NoAnswer, Closed, Reset, ClientLeaves][random.usize(..9)];
     // These take long, so they are rare.

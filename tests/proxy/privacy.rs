@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::tools::sim::{Scenario, api_names, example_request};
 
 use crate::support::*;
 
@@ -34,7 +34,7 @@ fn nothing_marked_in_any_api_or_failure_reaches_a_log_metric_record_or_page() {
     let rig = Rig { gauge: Gauge::spawn(command.arg("--tokenizer").arg(tokenizer.path())), upstream };
 
     let (mut shown, mut marked_replies) = (String::new(), 0);
-    for (api, stream) in API_NAMES.into_iter().flat_map(|api| [(api, true), (api, false)]) {
+    for (api, stream) in api_names().into_iter().flat_map(|api| [(api, true), (api, false)]) {
         let (method, target, prompt) = example_request(api, stream);
         let mut answers = Scenario::ALL
             .map(|scenario| {

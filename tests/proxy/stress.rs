@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
-use streamgauge::tools::sim::{API_NAMES, Scenario, example_request};
+use streamgauge::tools::sim::{Scenario, api_names, example_request};
 
 use crate::support::*;
 
@@ -64,7 +64,7 @@ fn many_limits_at_once_fit_in_256_mib() {
     let rig = Rig::new(&[&flags[..], &[tokenizer.path().to_str().unwrap()]].concat());
     let peak = |after: &str| println!("{:>4} MiB after {after}", rig.gauge.memory_kib("VmHWM") >> 10);
 
-    for (api, model) in API_NAMES.into_iter().flat_map(|api| (0..101).map(move |model| (api, model))) {
+    for (api, model) in api_names().into_iter().flat_map(|api| (0..101).map(move |model| (api, model))) {
         let (method, target, example) = example_request(api, true);
         let script = Scenario::ALL[0].script(method, &target, example.as_bytes()).unwrap();
         let body = script.body();

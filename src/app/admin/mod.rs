@@ -3,25 +3,27 @@
 //! It runs on a background thread, so that a scrape never holds up a stream.
 
 mod page;
+mod respond;
 mod scrapes;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use http_body_util::{Either, Full};
+use http_body_util::Either;
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use hyper::header::ACCEPT;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
-use self::scrapes::{ScrapeBody, Scrapes};
-use crate::proxy::drain::{Drain, Stage};
+use self::respond::{AdminResponse, respond, text};
+use self::scrapes::Scrapes;
+use crate::exchange::Ledger;
+use crate::proxy::{Drain, Stage};
 use crate::sink::live::Recent;
 use crate::sink::prometheus::{Format, Metrics};
 use crate::support::net;
@@ -33,17 +35,26 @@ const BUFFER: usize = 64 << 10;
 /// A forwarding thread that takes longer than this to run a task is not ready.
 const RESPONSIVE: Duration = Duration::from_secs(2);
 
-type Reply = Response<Either<Full<Bytes>, ScrapeBody>>;
-
 pub struct Admin {
-    pub metrics: Arc<Metrics>,
-    pub recent: Arc<Recent>,
-    pub drain: Arc<Drain>,
-    pub forwarding_runtimes: Vec<Handle>,
-    pub scrapes: Scrapes,
+    metrics: Arc<Metrics>,
+    recent: Arc<Recent>,
+    ledger: Arc<Ledger>,
+    drain: Arc<Drain>,
+    forwarding_runtimes: Vec<Handle>,
+    scrapes: Scrapes,
 }
 
 impl Admin {
+    pub fn new(
+        metrics: Arc<Metrics>,
+        recent: Arc<Recent>,
+        ledger: Arc<Ledger>,
+        drain: Arc<Drain>,
+        forwarding_runtimes: Vec<Handle>,
+    ) -> Self {
+        Self { metrics, recent, ledger, drain, forwarding_runtimes, scrapes: Scrapes::default() }
+    }
+
     pub async fn serve(self, listener: TcpListener) {
         let admin = Arc::new(self);
         loop {
@@ -63,7 +74,7 @@ impl Admin {
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Reply {
+    async fn answer(&self, request: Request<Incoming>) -> AdminResponse {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return text(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -76,21 +87,21 @@ impl Admin {
             "/readyz" => self.readiness().await,
             "/drain" if self.drain.wait_for_quiet().await => text(StatusCode::OK, "no request is open\n"),
             "/drain" => text(StatusCode::OK, "--drain-timeout has passed with requests still open\n"),
-            path => page::answer(path, &self.recent, &self.metrics).unwrap_or_else(|| {
+            path => page::answer(path, &self.recent, &self.ledger).unwrap_or_else(|| {
                 text(StatusCode::NOT_FOUND, "not found; this port has /, /metrics, /healthz, /readyz and /drain\n")
             }),
         }
     }
 
-    fn scrape(&self, request: &Request<Incoming>) -> Reply {
+    fn scrape(&self, request: &Request<Incoming>) -> AdminResponse {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
         let format = Format::negotiate(accept.unwrap_or_default());
         let body = self.scrapes.send(self.metrics.scrape(format, Instant::now()));
-        reply(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
+        respond(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
     }
 
     /// The upstream plays no part: while it is down, clients are better off with a counted 502.
-    async fn readiness(&self) -> Reply {
+    async fn readiness(&self) -> AdminResponse {
         if self.drain.stage() > Stage::Serving {
             return text(StatusCode::SERVICE_UNAVAILABLE, "draining\n");
         }
@@ -101,15 +112,4 @@ impl Admin {
         }
         text(StatusCode::OK, "ready\n")
     }
-}
-
-fn text(status: StatusCode, message: &'static str) -> Reply {
-    reply(status, "text/plain; charset=utf-8", message)
-}
-
-fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
-    let mut reply = Response::new(Either::Left(Full::new(body.into())));
-    *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    reply
 }

@@ -8,23 +8,23 @@ use hyper::StatusCode;
 use hyper::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use serde::Serialize;
 
-use super::{Reply, reply};
+use super::respond::{AdminResponse, respond};
+use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Api;
 use crate::record::{Record, to_ms};
 use crate::sink::live::{Recent, STEP, Summary};
-use crate::sink::prometheus::{Metrics, OpenSample, Phase};
 
 /// Model names come from clients. Should one ever get into the markup, it still could not run or fetch anything.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 const STALLS_LISTED: usize = 3;
 
-pub(super) fn answer(path: &str, recent: &Recent, metrics: &Metrics) -> Option<Reply> {
+pub(super) fn answer(path: &str, recent: &Recent, ledger: &Ledger) -> Option<AdminResponse> {
     let mut reply = match path {
-        "/" => reply(StatusCode::OK, "text/html; charset=utf-8", include_str!("page.html")),
-        "/page.css" => reply(StatusCode::OK, "text/css; charset=utf-8", include_str!("page.css")),
-        "/page.js" => reply(StatusCode::OK, "text/javascript; charset=utf-8", include_str!("page.js")),
-        "/page.json" => reply(StatusCode::OK, "application/json", feed(recent, metrics)),
+        "/" => respond(StatusCode::OK, "text/html; charset=utf-8", include_str!("page.html")),
+        "/page.css" => respond(StatusCode::OK, "text/css; charset=utf-8", include_str!("page.css")),
+        "/page.js" => respond(StatusCode::OK, "text/javascript; charset=utf-8", include_str!("page.js")),
+        "/page.json" => respond(StatusCode::OK, "application/json", feed(recent, ledger)),
         _ => return None,
     };
     let headers = [(CONTENT_SECURITY_POLICY, POLICY), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
@@ -58,8 +58,8 @@ struct Stall<'a> {
     silence_ms: f64,
 }
 
-fn feed(recent: &Recent, metrics: &Metrics) -> Vec<u8> {
-    let (open, latest) = (metrics.open_requests(Instant::now()), recent.latest());
+fn feed(recent: &Recent, ledger: &Ledger) -> Vec<u8> {
+    let (open, latest) = (ledger.open_requests(Instant::now()), recent.latest());
     let feed = Feed {
         step_seconds: STEP.as_secs(),
         summary: recent.summary(SystemTime::now()),
@@ -76,7 +76,7 @@ impl<'a> Open<'a> {
         let mut stalled: Vec<_> = requests.iter().filter(|request| request.stalled).collect();
         stalled.sort_unstable_by_key(|request| Reverse(request.silence));
         let stall = |request: &'a OpenSample| Stall {
-            model: &request.model,
+            model: request.model.as_deref().unwrap_or("unknown"),
             api: request.api,
             generating: request.phase == Phase::Generating,
             silence_ms: to_ms(request.silence),

@@ -1,7 +1,10 @@
 //! OpenAI chat completions.
 
-use super::{Ending, Fields, Format, llamacpp, openai};
-use crate::observe::event::{Field::*, Output::Answer};
+use serde_json::json;
+
+use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::{llamacpp, openai};
+use crate::observe::field::{Field::*, OutputKind::Answer};
 
 /// A stream's `delta` and a whole reply's `message` have the same fields.
 macro_rules! message_fields {
@@ -31,11 +34,18 @@ macro_rules! message_fields {
 const DELTA: Fields = message_fields!("choices[].delta");
 const MESSAGE: Fields = message_fields!("choices[].message");
 
-pub(super) static FORMAT: Format = Format {
-    name: "chat",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/chat/completions")],
     streamed: &[openai::FIELDS, llamacpp::TIMINGS, DELTA],
     whole: &[openai::FIELDS, llamacpp::TIMINGS, MESSAGE],
-    ending: Ending::Marker,
-    named_events: false,
     interpret: openai::interpret,
+    done_signal: DoneSignal::Marker,
+    sample,
+    ..Spec::USUAL
 };
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    let mut body = json!({"messages": prompt.as_messages(), "max_tokens": prompt.max_tokens});
+    openai::ask_for_usage(prompt, &mut body);
+    prompt.post("/v1/chat/completions", body)
+}

@@ -1,18 +1,23 @@
 //! OpenAI completions.
 
-use super::{Ending, Fields, Format, llamacpp, openai};
-use crate::observe::event::{Event, Field::*, Flag, Output::Answer};
+use serde_json::json;
+
+use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::{llamacpp, openai};
+use crate::observe::event::Event;
+use crate::observe::field::{Field::*, Flag, OutputKind::Answer};
 
 const FIELDS: Fields = &[("choices[].text", Text(Answer))];
 const TABLES: &[Fields] = &[openai::FIELDS, FIELDS, llamacpp::FIELDS, llamacpp::TIMINGS];
 
-pub(super) static FORMAT: Format = Format {
-    name: "completions",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/completions")],
     streamed: TABLES,
     whole: TABLES,
-    ending: Ending::Marker,
-    named_events: false,
     interpret,
+    done_signal: DoneSignal::Marker,
+    sample,
+    ..Spec::USUAL
 };
 
 fn interpret(event: &mut Event) {
@@ -22,4 +27,10 @@ fn interpret(event: &mut Event) {
     } else {
         openai::interpret(event);
     }
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    let mut body = json!({"prompt": prompt.text, "max_tokens": prompt.max_tokens});
+    openai::ask_for_usage(prompt, &mut body);
+    prompt.post("/v1/completions", body)
 }

@@ -1,15 +1,17 @@
 //! A minimal teaching protocol: `{"delta":"text"}` events, then `[DONE]`.
 
-use super::{Ending, Fields, Format};
-use crate::observe::event::{Field::*, Output::Answer};
+use super::spec::{DoneSignal, Fields, PathFacts, SampleRequest, Spec};
+use crate::observe::field::{Field::*, OutputKind::Answer};
 
 const FIELDS: Fields = &[("role", Marker), ("delta", Text(Answer))];
 
-pub(super) static FORMAT: Format = Format {
-    name: "delta",
+pub(super) static SPEC: Spec = Spec {
     streamed: &[FIELDS],
     whole: &[FIELDS],
-    ending: Ending::Marker,
-    named_events: false,
-    interpret: |_| {},
+    read_path: |_| PathFacts { model: None, stream: Some(true) },
+    takes_get: true,
+    done_signal: DoneSignal::Marker,
+    sample: |_| SampleRequest { path: "/stream".into(), query: None, body: None },
+    model_lists: &[],
+    ..Spec::USUAL
 };

@@ -1,14 +1,16 @@
 //! llama.cpp's `/completion` and `/infill`, and the `timings` that it adds to other APIs.
 
-use super::{Ending, Fields, Format};
-use crate::observe::event::{self, Covers, Done, Event, Field::*, Output::Answer};
-use crate::observe::server_timings::Timing::*;
+use serde_json::json;
+
+use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use crate::observe::event::{Covers, Done, Event};
+use crate::observe::field::{self, Field::*, OutputKind::Answer, Timing::*};
 
 pub(super) const FIELDS: Fields = &[
     ("model", Model),
     ("index", Index),
     ("content", Text(Answer)),
-    ("stop", Flag(event::Flag::Last)),
+    ("stop", Flag(field::Flag::Last)),
     ("stop_type", FinishReason),
     ("tokens_predicted", OutputTokens),
     ("tokens_evaluated", InputTokens),
@@ -22,18 +24,19 @@ pub(super) const TIMINGS: Fields = &[
     ("timings.cache_n", Timing(CachedPromptTokens)),
 ];
 
-pub(super) static FORMAT: Format = Format {
-    name: "llamacpp",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/completion"), PathRule::ends_with("/infill")],
     streamed: &[FIELDS, TIMINGS],
     whole: &[FIELDS, TIMINGS],
-    ending: Ending::Event,
-    named_events: false,
     interpret,
+    model_lists: &[],
+    sample,
+    ..Spec::USUAL
 };
 
 pub(super) fn interpret(event: &mut Event) {
     event.done = Done::EachChoice;
-    event.choice().finished = event.has(event::Flag::Last);
+    event.choice().finished = event.has(field::Flag::Last);
     event.usage.covers = Covers::Choice;
     usage_from_timings(event);
 }
@@ -45,4 +48,12 @@ pub(super) fn usage_from_timings(event: &mut Event) {
     let input = count(PromptTokens).map(|fresh| fresh + count(CachedPromptTokens).unwrap_or(0));
     event.usage.output = event.usage.output.or(output);
     event.usage.input = event.usage.input.or(input);
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    if prompt.path_ends_with("/infill") {
+        prompt.post("/infill", json!({"input_prefix": prompt.text, "input_suffix": "", "n_predict": prompt.max_tokens}))
+    } else {
+        prompt.post("/completion", json!({"prompt": prompt.text, "n_predict": prompt.max_tokens}))
+    }
 }

@@ -1,7 +1,10 @@
 //! Anthropic Messages.
 
-use super::{Ending, Fields, Format};
-use crate::observe::event::{Done, Event, Field::*, Output};
+use serde_json::json;
+
+use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use crate::observe::event::{Done, Event};
+use crate::observe::field::{Field::*, OutputKind};
 
 const USAGE: Fields = &[
     ("type", Kind),
@@ -20,12 +23,12 @@ const EVENT: Fields = &[
     ("message.usage.input_tokens", InputTokens),
     ("message.usage.cache_read_input_tokens", CachedTokens),
     ("message.usage.cache_creation_input_tokens", CachedTokens),
-    ("content_block.name", Text(Output::Answer)),
-    ("content_block.text", Text(Output::Answer)),
-    ("content_block.thinking", Text(Output::Reasoning)),
-    ("delta.text", Text(Output::Answer)),
-    ("delta.partial_json", Text(Output::Answer)),
-    ("delta.thinking", Text(Output::Reasoning)),
+    ("content_block.name", Text(OutputKind::Answer)),
+    ("content_block.text", Text(OutputKind::Answer)),
+    ("content_block.thinking", Text(OutputKind::Reasoning)),
+    ("delta.text", Text(OutputKind::Answer)),
+    ("delta.partial_json", Text(OutputKind::Answer)),
+    ("delta.thinking", Text(OutputKind::Reasoning)),
     ("delta.stop_reason", FinishReason),
 ];
 
@@ -34,25 +37,36 @@ const MESSAGE: Fields = &[
     ("model", Model),
     ("stop_reason", FinishReason),
     ("content", Marker),
-    ("content[].text", Text(Output::Answer)),
-    ("content[].thinking", Text(Output::Reasoning)),
+    ("content[].text", Text(OutputKind::Answer)),
+    ("content[].thinking", Text(OutputKind::Reasoning)),
     ("content[].name", Opaque),
 ];
 
-pub(super) static FORMAT: Format = Format {
-    name: "messages",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/v1/messages")],
     streamed: &[USAGE, EVENT],
     whole: &[USAGE, MESSAGE],
-    ending: Ending::Event,
-    named_events: true,
     interpret,
+    names_its_events: true,
+    headers: &[("anthropic-version", "2023-06-01")],
+    // Anthropic has a header of its own, but the servers that imitate it take a bearer token.
+    key_headers: &[("authorization", "Bearer "), ("x-api-key", "")],
+    sample,
+    ..Spec::USUAL
 };
 
 fn interpret(event: &mut Event) {
     match &event.kind[..] {
-        b"message_stop" => (event.done, event.recognised) = (Done::Stream, true),
+        b"message_stop" => {
+            event.done = Done::Stream;
+            event.recognised = true;
+        }
         b"ping" => event.recognised = true,
         b"error" => event.error = true,
         _ => {}
     }
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    prompt.post("/v1/messages", json!({"messages": prompt.as_messages(), "max_tokens": prompt.max_tokens}))
 }

@@ -1,4 +1,4 @@
-//! The inference APIs. Each is one file: a table of what its fields mean, and a function for the rest.
+//! The inference APIs. Each is one file that holds its paths, its fields and a sample request.
 
 mod chat;
 mod completions;
@@ -10,46 +10,38 @@ mod ollama;
 mod openai;
 mod responses;
 mod sglang;
+mod spec;
 mod tgi;
 mod triton;
 
-use std::fmt;
-use std::str::FromStr;
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+pub use spec::{DoneSignal, Prompt, SampleRequest, Spec};
+use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
-use super::event::{Event, Field};
+use super::field::Field;
 use super::json::Paths;
 
-pub(super) type Fields = &'static [(&'static str, Field)];
-
-/// How to read one API's replies.
-pub(super) struct Format {
-    name: &'static str,
-    /// The fields of a streamed event.
-    streamed: &'static [Fields],
-    /// The fields of a reply that comes whole.
-    whole: &'static [Fields],
-    pub(super) ending: Ending,
-    /// Whether SSE events of other names than `message` must be JSON too.
-    pub(super) named_events: bool,
-    /// Applies what the table can't say, once all of an event's fields are known.
-    pub(super) interpret: fn(&mut Event),
-}
-
-/// What form the done signal takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
-    /// `data: [DONE]`.
-    Marker,
-    /// An event that `interpret` recognises.
-    Event,
-    CleanEnd,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Display,
+    EnumCount,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", parse_err_ty = UnknownApi, parse_err_fn = UnknownApi::new)]
 pub enum Api {
     Chat,
     Completions,
@@ -65,61 +57,49 @@ pub enum Api {
 }
 
 impl Api {
-    pub const ALL: [Self; 11] = [
-        Self::Chat,
-        Self::Completions,
-        Self::Responses,
-        Self::Messages,
-        Self::Gemini,
-        Self::Ollama,
-        Self::Tgi,
-        Self::Sglang,
-        Self::Llamacpp,
-        Self::Triton,
-        Self::Delta,
-    ];
+    pub const ALL: &[Self] = <Self as VariantArray>::VARIANTS;
 
-    pub fn name(self) -> &'static str {
-        self.format().name
-    }
-
-    pub(super) fn format(self) -> &'static Format {
+    pub fn spec(self) -> &'static Spec {
         match self {
-            Self::Chat => &chat::FORMAT,
-            Self::Completions => &completions::FORMAT,
-            Self::Responses => &responses::FORMAT,
-            Self::Messages => &messages::FORMAT,
-            Self::Gemini => &gemini::FORMAT,
-            Self::Ollama => &ollama::FORMAT,
-            Self::Tgi => &tgi::FORMAT,
-            Self::Sglang => &sglang::FORMAT,
-            Self::Llamacpp => &llamacpp::FORMAT,
-            Self::Triton => &triton::FORMAT,
-            Self::Delta => &delta::FORMAT,
+            Self::Chat => &chat::SPEC,
+            Self::Completions => &completions::SPEC,
+            Self::Responses => &responses::SPEC,
+            Self::Messages => &messages::SPEC,
+            Self::Gemini => &gemini::SPEC,
+            Self::Ollama => &ollama::SPEC,
+            Self::Tgi => &tgi::SPEC,
+            Self::Sglang => &sglang::SPEC,
+            Self::Llamacpp => &llamacpp::SPEC,
+            Self::Triton => &triton::SPEC,
+            Self::Delta => &delta::SPEC,
         }
     }
 
-    pub(super) fn paths(self, streamed: bool) -> &'static Paths<Field> {
-        static PATHS: [[OnceLock<Paths<Field>>; 2]; Api::ALL.len()] = [const { [const { OnceLock::new() }; 2] }; _];
-        PATHS[self as usize][usize::from(streamed)].get_or_init(|| {
-            let tables = if streamed { self.format().streamed } else { self.format().whole };
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn sample(self, prompt: &Prompt<'_>) -> SampleRequest {
+        (self.spec().sample)(prompt)
+    }
+
+    /// The API's tables as one tree for the JSON scanner, built on first use.
+    pub(super) fn field_paths(self, streamed: bool) -> &'static Paths<Field> {
+        static TREES: [[OnceLock<Paths<Field>>; 2]; Api::COUNT] = [const { [const { OnceLock::new() }; 2] }; _];
+        TREES[self as usize][usize::from(streamed)].get_or_init(|| {
+            let tables = if streamed { self.spec().streamed } else { self.spec().whole };
             let fields = tables.iter().flat_map(|table| table.iter().copied());
             Paths::new([("error", Field::Error)].into_iter().chain(fields))
         })
     }
 }
 
-impl fmt::Display for Api {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not an API; use one of {names}", names = <Api as VariantNames>::VARIANTS.join(", "))]
+pub struct UnknownApi(String);
 
-impl FromStr for Api {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|api| api.name() == name);
-        known.ok_or_else(|| format!("{name:?} is not an API; use one of {}", Self::ALL.map(Self::name).join(", ")))
+impl UnknownApi {
+    fn new(name: &str) -> Self {
+        Self(name.into())
     }
 }

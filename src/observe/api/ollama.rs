@@ -1,18 +1,20 @@
 //! Ollama's `/api/chat` and `/api/generate`.
 
-use super::{Ending, Fields, Format};
-use crate::observe::event::{self, Done, Event, Field::*, Output};
-use crate::observe::server_timings::Timing::*;
+use serde_json::json;
+
+use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use crate::observe::event::{Done, Event};
+use crate::observe::field::{self, Field::*, OutputKind, Timing::*};
 
 const FIELDS: Fields = &[
     ("model", Model),
-    ("message.content", Text(Output::Answer)),
-    ("message.thinking", Text(Output::Reasoning)),
+    ("message.content", Text(OutputKind::Answer)),
+    ("message.thinking", Text(OutputKind::Reasoning)),
     ("message.tool_calls", Opaque),
-    ("response", Text(Output::Answer)),
-    ("thinking", Text(Output::Reasoning)),
+    ("response", Text(OutputKind::Answer)),
+    ("thinking", Text(OutputKind::Reasoning)),
     ("tool_calls", Opaque),
-    ("done", Flag(event::Flag::Last)),
+    ("done", Flag(field::Flag::Last)),
     ("done_reason", FinishReason),
     ("eval_count", OutputTokens),
     ("prompt_eval_count", InputTokens),
@@ -22,17 +24,28 @@ const FIELDS: Fields = &[
     ("eval_duration", Timing(DecodeNanoseconds)),
 ];
 
-pub(super) static FORMAT: Format = Format {
-    name: "ollama",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/api/chat"), PathRule::ends_with("/api/generate")],
     streamed: &[FIELDS],
     whole: &[FIELDS],
-    ending: Ending::Event,
-    named_events: false,
     interpret,
+    streams_by_default: true,
+    model_lists: &["/api/tags", "/v1/models"],
+    sample,
+    ..Spec::USUAL
 };
 
 fn interpret(event: &mut Event) {
-    if event.has(event::Flag::Last) {
+    if event.has(field::Flag::Last) {
         event.done = Done::Stream;
+    }
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    let options = json!({"num_predict": prompt.max_tokens});
+    if prompt.path_ends_with("/generate") {
+        prompt.post("/api/generate", json!({"prompt": prompt.text, "options": options}))
+    } else {
+        prompt.post("/api/chat", json!({"messages": prompt.as_messages(), "options": options}))
     }
 }

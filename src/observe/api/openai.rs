@@ -1,8 +1,11 @@
 //! What OpenAI's chat and completions APIs share, on every server that imitates them.
 
-use super::{Fields, llamacpp};
-use crate::observe::event::{Covers, Event, Field::*};
-use crate::observe::server_timings::Timing::*;
+use serde_json::{Value, json};
+
+use super::llamacpp;
+use super::spec::{Fields, Prompt};
+use crate::observe::event::{Covers, Event};
+use crate::observe::field::{Field::*, Timing::*};
 
 pub(super) const FIELDS: Fields = &[
     ("id", Id),
@@ -48,5 +51,12 @@ pub(super) fn interpret(event: &mut Event) {
         [] if is_llamacpp => event.usage.covers = Covers::FinishedChoice,
         [_] => event.usage.covers = Covers::Choice,
         _ => {}
+    }
+}
+
+/// A stream has usage only if the request asks for it.
+pub(super) fn ask_for_usage(prompt: &Prompt<'_>, body: &mut Value) {
+    if prompt.stream {
+        body["stream_options"] = json!({"include_usage": true});
     }
 }

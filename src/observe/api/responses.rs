@@ -1,8 +1,11 @@
 //! OpenAI Responses.
 
-use super::{Ending, Fields, Format, llamacpp};
-use crate::observe::event::{Done, Event, Field::*, Output};
-use crate::observe::server_timings::Timing::*;
+use serde_json::json;
+
+use super::llamacpp;
+use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use crate::observe::event::{Done, Event};
+use crate::observe::field::{Field::*, OutputKind, Timing::*};
 
 /// A response object is a whole reply, and is also inside the events that open and close a stream.
 macro_rules! response_fields {
@@ -24,29 +27,30 @@ macro_rules! response_fields {
     };
 }
 
-const EVENT: Fields = &[("type", Kind), ("delta", Text(Output::Answer)), ("item.name", Text(Output::Answer))];
+const EVENT: Fields = &[("type", Kind), ("delta", Text(OutputKind::Answer)), ("item.name", Text(OutputKind::Answer))];
 
 const OUTPUT: Fields = &[
     ("status", Kind),
     ("output", Marker),
-    ("output[].content[].text", Text(Output::Answer)),
-    ("output[].content[].refusal", Text(Output::Answer)),
-    ("output[].summary[].text", Text(Output::Summary)),
-    ("output[].name", Text(Output::Answer)),
-    ("output[].arguments", Text(Output::Answer)),
-    ("output[].input", Text(Output::Answer)),
-    ("output[].code", Text(Output::Answer)),
+    ("output[].content[].text", Text(OutputKind::Answer)),
+    ("output[].content[].refusal", Text(OutputKind::Answer)),
+    ("output[].summary[].text", Text(OutputKind::Summary)),
+    ("output[].name", Text(OutputKind::Answer)),
+    ("output[].arguments", Text(OutputKind::Answer)),
+    ("output[].input", Text(OutputKind::Answer)),
+    ("output[].code", Text(OutputKind::Answer)),
     ("output[].action", Opaque),
     ("output[].result", Opaque),
 ];
 
-pub(super) static FORMAT: Format = Format {
-    name: "responses",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/responses")],
     streamed: &[EVENT, response_fields!("response."), llamacpp::TIMINGS],
     whole: &[OUTPUT, response_fields!(""), llamacpp::TIMINGS],
-    ending: Ending::Event,
-    named_events: true,
     interpret,
+    names_its_events: true,
+    sample,
+    ..Spec::USUAL
 };
 
 fn interpret(event: &mut Event) {
@@ -64,8 +68,8 @@ fn interpret(event: &mut Event) {
         return;
     }
     let output = match kind {
-        b"reasoning_text.delta" | b"reasoning.delta" => Some(Output::Reasoning),
-        b"reasoning_summary_text.delta" => Some(Output::Summary),
+        b"reasoning_text.delta" | b"reasoning.delta" => Some(OutputKind::Reasoning),
+        b"reasoning_summary_text.delta" => Some(OutputKind::Summary),
         b"output_text.delta"
         | b"refusal.delta"
         | b"output_item.added"
@@ -74,10 +78,14 @@ fn interpret(event: &mut Event) {
         | b"mcp_call_arguments.delta"
         | b"code_interpreter_call_code.delta"
         | b"shell_call_command.delta"
-        | b"audio.transcript.delta" => Some(Output::Answer),
+        | b"audio.transcript.delta" => Some(OutputKind::Answer),
         b"audio.delta" => return event.choice().mark_opaque(),
         // Each `*.done` event repeats what was streamed.
         _ => None,
     };
     event.choice().classify(output);
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    prompt.post("/v1/responses", json!({"input": prompt.text, "max_output_tokens": prompt.max_tokens}))
 }

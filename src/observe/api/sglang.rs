@@ -1,8 +1,10 @@
 //! SGLang's `/generate`.
 
-use super::{Ending, Fields, Format};
-use crate::observe::event::{self, Covers, Cumulative, Event, Field::*, Output::Answer};
-use crate::observe::server_timings::Timing::*;
+use serde_json::json;
+
+use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use crate::observe::event::{Covers, Cumulative, Event};
+use crate::observe::field::{self, Field::*, OutputKind::Answer, Timing::*};
 
 const FIELDS: Fields = &[
     ("index", Index),
@@ -18,26 +20,32 @@ const FIELDS: Fields = &[
     ("meta_info.decode_throughput", Timing(DecodeRate)),
 ];
 
-pub(super) static FORMAT: Format = Format {
-    name: "sglang",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/generate")],
     streamed: &[FIELDS],
     whole: &[FIELDS],
-    ending: Ending::Marker,
-    named_events: false,
     interpret,
+    done_signal: DoneSignal::Marker,
+    model_lists: &[],
+    sample,
+    ..Spec::USUAL
 };
 
 fn interpret(event: &mut Event) {
     event.error |= event.finish_reason == b"abort";
     event.usage.covers = Covers::Choice;
     // Other servers have a `/generate` too, with a list as its `text`.
-    event.recognised = event.has(event::Flag::HasText) || event.usage.output.is_some();
+    event.recognised = event.has(field::Flag::HasText) || event.usage.output.is_some();
     // No field says whether text is cumulative. It is if the event lists every token so far, and on
     // some versions even if it lists only the new ones.
     let only_new_ids = event.token_ids > 0 && Some(event.token_ids) != event.usage.output;
     event.cumulative = if only_new_ids { Cumulative::Possibly } else { Cumulative::Probably };
     // A server started without a tokenizer sends only ids.
-    if event.token_ids > 0 && !event.has(event::Flag::HasText) {
+    if event.token_ids > 0 && !event.has(field::Flag::HasText) {
         event.choice().mark_opaque();
     }
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    prompt.post("/generate", json!({"text": prompt.text, "sampling_params": {"max_new_tokens": prompt.max_tokens}}))
 }

@@ -1,7 +1,10 @@
 //! Text Generation Inference's `/generate` and `/generate_stream`.
 
-use super::{Ending, Fields, Format};
-use crate::observe::event::{self, Done, Event, Field::*, Output::Answer};
+use serde_json::json;
+
+use super::spec::{Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec};
+use crate::observe::event::{Done, Event};
+use crate::observe::field::{self, Field::*, OutputKind::Answer};
 
 const DETAILS: Fields = &[
     ("details.finish_reason", FinishReason),
@@ -13,25 +16,35 @@ const EVENT: Fields = &[
     // A count of the tokens so far, not the number of a choice.
     ("index", OutputTokens),
     ("token.text", Text(Answer)),
-    ("token.special", Flag(event::Flag::Special)),
+    ("token.special", Flag(field::Flag::Special)),
     // Null until the last event, where it repeats all the text.
-    ("generated_text", Flag(event::Flag::Last)),
+    ("generated_text", Flag(field::Flag::Last)),
 ];
 
-pub(super) static FORMAT: Format = Format {
-    name: "tgi",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/generate_stream"), PathRule::ends_with("/generate").if_body_has("inputs")],
     streamed: &[DETAILS, EVENT],
     whole: &[DETAILS, &[("generated_text", Text(Answer))]],
-    ending: Ending::Event,
-    named_events: false,
     interpret,
+    read_path: |path| PathFacts { model: None, stream: path.ends_with("_stream").then_some(true) },
+    model_lists: &[],
+    sample,
+    ..Spec::USUAL
 };
 
 fn interpret(event: &mut Event) {
-    if event.has(event::Flag::Special) {
+    if event.has(field::Flag::Special) {
         event.choice().classify(None);
     }
-    if event.has(event::Flag::Last) {
+    if event.has(field::Flag::Last) {
         event.done = Done::Stream;
     }
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    let path = if prompt.stream { "/generate_stream" } else { "/generate" };
+    prompt.post(
+        path,
+        json!({"inputs": prompt.text, "parameters": {"max_new_tokens": prompt.max_tokens, "details": true}}),
+    )
 }

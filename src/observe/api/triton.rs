@@ -1,7 +1,12 @@
 //! Triton's generate extension. It has no done signal but the end of the body.
 
-use super::{Ending, Fields, Format};
-use crate::observe::event::{Covers, Event, Field::*, Output::Answer};
+use serde_json::json;
+
+use super::spec::{DoneSignal, Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec, segment_after};
+use crate::observe::event::{Covers, Event};
+use crate::observe::field::{Field::*, OutputKind::Answer};
+
+const MODELS: &str = "/v2/models/";
 
 const FIELDS: Fields = &[
     ("model_name", Model),
@@ -14,13 +19,15 @@ const FIELDS: Fields = &[
     ("num_input_tokens", InputTokens),
 ];
 
-pub(super) static FORMAT: Format = Format {
-    name: "triton",
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with("/generate_stream").within(MODELS), PathRule::ends_with("/generate").within(MODELS)],
     streamed: &[FIELDS],
     whole: &[FIELDS],
-    ending: Ending::CleanEnd,
-    named_events: false,
     interpret,
+    read_path: |path| PathFacts { model: segment_after(MODELS, path), stream: Some(path.ends_with("_stream")) },
+    done_signal: DoneSignal::CleanEnd,
+    sample,
+    ..Spec::USUAL
 };
 
 fn interpret(event: &mut Event) {
@@ -30,4 +37,17 @@ fn interpret(event: &mut Event) {
         event.finish_reason.clear();
         event.choice().finished = false;
     }
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    let action = if prompt.stream { "generate_stream" } else { "generate" };
+    // These are the inputs of the vLLM backend.
+    let body = json!({
+        "text_input": prompt.text,
+        "stream": prompt.stream,
+        "parameters": {"max_tokens": prompt.max_tokens},
+        "exclude_input_in_output": true,
+        "return_num_output_tokens": true,
+    });
+    SampleRequest { path: format!("{MODELS}{}/{action}", prompt.model_for_path()), query: None, body: Some(body) }
 }

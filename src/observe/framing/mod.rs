@@ -1,8 +1,14 @@
-//! Finds where events begin and end in a body. Nothing here keeps an event's bytes.
+//! Finds where messages begin and end in a body. Nothing here knows JSON, or keeps a message's bytes.
 
+mod bom;
 pub mod decompress;
-pub mod document;
+mod lines;
+mod piece;
 pub mod sse;
+
+pub use bom::Bom;
+pub use piece::Piece;
+use sse::Sse;
 
 /// How a body is divided, which its `Content-Type` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +17,7 @@ pub enum Framing {
     /// One JSON value a line.
     Lines,
     /// One JSON value, or an array of them.
-    Document,
+    Json,
 }
 
 impl Framing {
@@ -21,33 +27,33 @@ impl Framing {
             "application/x-ndjson" | "application/ndjson" | "application/jsonl" | "application/jsonlines" => {
                 Some(Self::Lines)
             }
-            "application/json" => Some(Self::Document),
-            other => other.ends_with("+json").then_some(Self::Document),
+            "application/json" => Some(Self::Json),
+            other => other.ends_with("+json").then_some(Self::Json),
         }
     }
 }
 
-/// Drops one byte order mark from the start of a body, however it is cut.
-#[derive(Default)]
-pub struct Bom {
-    matched: u8,
+/// Divides a stream into messages.
+pub enum Framer {
+    Sse(Sse),
+    Lines,
 }
 
-impl Bom {
-    const MARK: &[u8] = b"\xef\xbb\xbf";
+impl Framer {
+    /// `None` for plain JSON, which has no framing around it.
+    pub fn new(framing: Framing) -> Option<Self> {
+        match framing {
+            Framing::Sse => Some(Self::Sse(Sse::default())),
+            Framing::Lines => Some(Self::Lines),
+            Framing::Json => None,
+        }
+    }
 
-    /// Returns the start of what turned out not to be a mark, and the rest of `input`.
-    pub fn strip<'a>(&mut self, input: &'a [u8]) -> [&'a [u8]; 2] {
-        let (held, missing) = Self::MARK.split_at(usize::from(self.matched));
-        if missing.is_empty() {
-            return [&[], input];
+    /// Takes the next piece off `input`, or `None` once that is used up.
+    pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Option<Piece<'a>> {
+        match self {
+            Self::Sse(sse) => sse.next(input),
+            Self::Lines => lines::next(input),
         }
-        let common = missing.iter().zip(input).take_while(|(a, b)| a == b).count();
-        if common == missing.len() || common == input.len() {
-            self.matched += common as u8;
-            return [&[], &input[common..]];
-        }
-        self.matched = Self::MARK.len() as u8;
-        [held, input]
     }
 }

@@ -2,43 +2,28 @@
 
 use memchr::memchr2;
 
-/// A step through the stream. The pieces of one value follow each other.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Piece<'a> {
-    /// Part of the event's data. Several `data` lines come joined by a line feed.
-    Data(&'a [u8]),
-    /// An `event` line begins, and replaces any earlier one.
-    NameStart,
-    Name(&'a [u8]),
-    /// Part of a run of lines that begins with `{`. The standard ignores them, but Gemini reports
-    /// errors this way.
-    Bare(&'a [u8]),
-    /// A blank line. It delivers an event only if a `data` line came before.
-    Blank {
-        had_data: bool,
-    },
-}
+use super::piece::Piece;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Line {
+enum LineState {
     #[default]
     Start,
     /// This many bytes of `data` or `event` have matched.
-    Field(Field, u8),
+    Field(SseField, u8),
     /// After the colon, where one space is dropped.
-    Space(Field),
-    Value(Field),
+    Space(SseField),
+    Value(SseField),
     Bare,
     Ignored,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Field {
+enum SseField {
     Data,
     Event,
 }
 
-impl Field {
+impl SseField {
     fn name(self) -> &'static [u8] {
         match self {
             Self::Data => b"data",
@@ -49,7 +34,7 @@ impl Field {
 
 #[derive(Default)]
 pub struct Sse {
-    line: Line,
+    line: LineState,
     /// A CR ends its line at once, so that timing never waits for the LF that may follow.
     after_cr: bool,
     had_data: bool,
@@ -80,67 +65,67 @@ impl Sse {
 
     fn within_line<'a>(&mut self, byte: u8, input: &mut &'a [u8]) -> Option<Piece<'a>> {
         match self.line {
-            Line::Start => {
+            LineState::Start => {
                 self.line = match byte {
-                    b'd' => Line::Field(Field::Data, 0),
-                    b'e' => Line::Field(Field::Event, 0),
-                    b':' => Line::Ignored,
-                    _ if self.in_bare_run || (byte == b'{' && !self.had_data) => Line::Bare,
-                    _ => Line::Ignored,
+                    b'd' => LineState::Field(SseField::Data, 0),
+                    b'e' => LineState::Field(SseField::Event, 0),
+                    b':' => LineState::Ignored,
+                    _ if self.in_bare_run || (byte == b'{' && !self.had_data) => LineState::Bare,
+                    _ => LineState::Ignored,
                 };
-                self.in_bare_run = self.line == Line::Bare;
+                self.in_bare_run = self.line == LineState::Bare;
                 None
             }
-            Line::Field(field, matched) => self.field_name(field, usize::from(matched), input),
-            Line::Space(field) => {
+            LineState::Field(field, matched) => self.field_name(field, usize::from(matched), input),
+            LineState::Space(field) => {
                 *input = &input[usize::from(byte == b' ')..];
-                self.line = Line::Value(field);
+                self.line = LineState::Value(field);
                 None
             }
-            Line::Value(Field::Data) => Some(Piece::Data(take_line(input))),
-            Line::Value(Field::Event) => Some(Piece::Name(take_line(input))),
-            Line::Bare => Some(Piece::Bare(take_line(input))),
-            Line::Ignored => {
+            LineState::Value(SseField::Data) => Some(Piece::Data(take_line(input))),
+            LineState::Value(SseField::Event) => Some(Piece::Name(take_line(input))),
+            LineState::Bare => Some(Piece::Bare(take_line(input))),
+            LineState::Ignored => {
                 take_line(input);
                 None
             }
         }
     }
 
-    fn field_name(&mut self, field: Field, matched: usize, input: &mut &[u8]) -> Option<Piece<'static>> {
+    fn field_name(&mut self, field: SseField, matched: usize, input: &mut &[u8]) -> Option<Piece<'static>> {
         let missing = &field.name()[matched..];
         let common = missing.iter().zip(*input).take_while(|(a, b)| a == b).count();
         *input = &input[common..];
-        self.line = Line::Field(field, (matched + common) as u8);
+        self.line = LineState::Field(field, (matched + common) as u8);
         match input.split_first() {
             None | Some((b'\n' | b'\r', _)) => None,
             Some((b':', rest)) if common == missing.len() => {
                 *input = rest;
-                self.line = Line::Space(field);
+                self.line = LineState::Space(field);
                 self.begin(field)
             }
             Some(_) => {
-                self.line = Line::Ignored;
+                self.line = LineState::Ignored;
                 None
             }
         }
     }
 
-    fn begin(&mut self, field: Field) -> Option<Piece<'static>> {
+    fn begin(&mut self, field: SseField) -> Option<Piece<'static>> {
         match field {
-            Field::Data => std::mem::replace(&mut self.had_data, true).then_some(Piece::Data(b"\n")),
-            Field::Event => Some(Piece::NameStart),
+            SseField::Data => std::mem::replace(&mut self.had_data, true).then_some(Piece::Data(b"\n")),
+            SseField::Event => Some(Piece::NameStart),
         }
     }
 
     fn end_line(&mut self) -> Option<Piece<'static>> {
         match std::mem::take(&mut self.line) {
-            Line::Start => {
+            LineState::Start => {
                 self.in_bare_run = false;
-                Some(Piece::Blank { had_data: std::mem::take(&mut self.had_data) })
+                Some(Piece::End { had_data: std::mem::take(&mut self.had_data) })
             }
             // A line with no colon is a field with an empty value.
-            Line::Field(field, matched) if usize::from(matched) == field.name().len() => self.begin(field),
+            LineState::Field(field, matched) if usize::from(matched) == field.name().len() => self.begin(field),
             _ => None,
         }
     }

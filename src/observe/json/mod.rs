@@ -3,14 +3,11 @@
 //! serde_json needs a whole document, and the push parsers on crates.io need each whole string, so
 //! one base64 image would be held in memory. This scanner keeps about 100 bytes whatever it reads.
 
+mod document;
 mod number;
 mod paths;
 mod scanner;
 
+pub use document::Document;
 pub use paths::Paths;
 pub use scanner::{Scanner, Value, Verdict, plain_length};
-
-/// The four bytes that JSON allows between values.
-pub fn is_space(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
-}

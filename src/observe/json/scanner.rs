@@ -2,7 +2,6 @@
 
 use memchr::memchr;
 
-use super::is_space;
 use super::number::Digits;
 use super::paths::{NodeId, Paths, ROOT};
 
@@ -39,7 +38,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum ScanState {
     Value,
     ValueOrClose,
     Key,
@@ -61,7 +60,7 @@ enum State {
 /// Scans one document. Invalid UTF-8 inside a string is passed on, as SSE readers tolerate it.
 pub struct Scanner<F: 'static> {
     paths: &'static Paths<F>,
-    state: State,
+    state: ScanState,
     depth: u8,
     /// One bit for each open container, innermost lowest: set for an array.
     arrays: u128,
@@ -83,7 +82,7 @@ impl<F: Copy> Scanner<F> {
     pub fn new(paths: &'static Paths<F>) -> Self {
         Self {
             paths,
-            state: State::Value,
+            state: ScanState::Value,
             depth: 0,
             arrays: 0,
             container: ROOT,
@@ -109,25 +108,25 @@ impl<F: Copy> Scanner<F> {
 
     pub fn verdict(&self) -> Verdict {
         match self.state {
-            State::Value if self.depth == 0 => Verdict::Blank,
-            State::Number(digits) if self.depth == 0 && digits.is_whole() => Verdict::Complete,
-            State::Complete => Verdict::Complete,
-            State::Invalid => Verdict::Invalid,
-            State::TooDeep => Verdict::TooDeep,
+            ScanState::Value if self.depth == 0 => Verdict::Blank,
+            ScanState::Number(digits) if self.depth == 0 && digits.is_whole() => Verdict::Complete,
+            ScanState::Complete => Verdict::Complete,
+            ScanState::Invalid => Verdict::Invalid,
+            ScanState::TooDeep => Verdict::TooDeep,
             _ => Verdict::Unfinished,
         }
     }
 
     /// Whether the document is a bare number, to which more digits may come.
     pub fn may_go_on(&self) -> bool {
-        matches!(self.state, State::Number(_))
+        matches!(self.state, ScanState::Number(_))
     }
 
     /// Scans `input` as part of the document, after whose end only white space may follow.
     pub fn feed(&mut self, input: &[u8], visit: &mut impl FnMut(F, Value<'_>)) {
         let rest = self.feed_to_end(input, visit);
         if !rest.iter().all(|&byte| is_space(byte)) {
-            self.state = State::Invalid;
+            self.state = ScanState::Invalid;
         }
     }
 
@@ -135,24 +134,24 @@ impl<F: Copy> Scanner<F> {
     pub fn feed_to_end<'a>(&mut self, mut input: &'a [u8], visit: &mut impl FnMut(F, Value<'_>)) -> &'a [u8] {
         while let Some((&byte, rest)) = input.split_first() {
             input = match self.state {
-                State::Complete => return input,
-                State::Invalid | State::TooDeep => return &[],
-                State::String => self.string(input, visit),
-                State::Number(digits) => self.number(digits, input, visit),
-                State::Escape => {
+                ScanState::Complete => return input,
+                ScanState::Invalid | ScanState::TooDeep => return &[],
+                ScanState::String => self.string(input, visit),
+                ScanState::Number(digits) => self.number(digits, input, visit),
+                ScanState::Escape => {
                     self.escape(byte, visit);
                     rest
                 }
-                State::Unicode { digits, unit } => {
+                ScanState::Unicode { digits, unit } => {
                     self.unicode(digits, unit, byte, visit);
                     rest
                 }
-                State::SkimmedString => self.skim(input),
-                State::SkimmedEscape => {
-                    self.state = State::SkimmedString;
+                ScanState::SkimmedString => self.skim(input),
+                ScanState::SkimmedEscape => {
+                    self.state = ScanState::SkimmedString;
                     rest
                 }
-                State::Literal { first, matched } => self.literal(first, matched, input, visit),
+                ScanState::Literal { first, matched } => self.literal(first, matched, input, visit),
                 _ if is_space(byte) => rest,
                 _ => self.token(input, visit),
             };
@@ -162,7 +161,7 @@ impl<F: Copy> Scanner<F> {
 
     /// Reads what starts at `input`, which is not empty, between values.
     fn token<'a>(&mut self, input: &'a [u8], visit: &mut impl FnMut(F, Value<'_>)) -> &'a [u8] {
-        use State::*;
+        use ScanState::*;
         let (byte, rest) = (input[0], &input[1..]);
         let in_array = self.arrays & 1 == 1;
         match (self.state, byte) {
@@ -192,7 +191,7 @@ impl<F: Copy> Scanner<F> {
 
     fn open(&mut self, array: bool, visit: &mut impl FnMut(F, Value<'_>)) {
         if self.depth == MAX_DEPTH {
-            self.state = State::TooDeep;
+            self.state = ScanState::TooDeep;
             return;
         }
         self.report(Value::Open, visit);
@@ -203,20 +202,20 @@ impl<F: Copy> Scanner<F> {
             None => self.unwanted += 1,
         }
         if array {
-            self.expect_element(State::ValueOrClose);
+            self.expect_element(ScanState::ValueOrClose);
         } else {
-            self.state = State::KeyOrClose;
+            self.state = ScanState::KeyOrClose;
         }
     }
 
-    fn expect_element(&mut self, state: State) {
+    fn expect_element(&mut self, state: ScanState) {
         self.state = state;
         self.target = self.wanted_container().and_then(|node| self.paths.element(node));
     }
 
     fn close(&mut self, visit: &mut impl FnMut(F, Value<'_>)) {
         self.target = self.wanted_container();
-        self.report(Value::Close { empty: self.state != State::CommaOrClose }, visit);
+        self.report(Value::Close { empty: self.state != ScanState::CommaOrClose }, visit);
         match self.target {
             Some(node) => self.container = self.paths.parent(node),
             None => self.unwanted -= 1,
@@ -231,13 +230,13 @@ impl<F: Copy> Scanner<F> {
         let (key, rest) = input.split_at(plain_length(input));
         if let Some(rest) = rest.strip_prefix(b"\":") {
             self.target = self.wanted_container().and_then(|node| self.paths.key(node, key));
-            self.state = State::Value;
+            self.state = ScanState::Value;
             return rest;
         }
         // Cut, escaped or followed by a space: collect it the slow way.
         self.in_key = true;
         self.scratch_len = 0;
-        self.state = State::String;
+        self.state = ScanState::String;
         input
     }
 
@@ -248,9 +247,9 @@ impl<F: Copy> Scanner<F> {
         }
         let Some((&byte, rest)) = rest.split_first() else { return rest };
         match byte {
-            b'\\' => self.state = State::Escape,
+            b'\\' => self.state = ScanState::Escape,
             b'"' => self.end_string(visit),
-            _ => self.state = State::Invalid,
+            _ => self.state = ScanState::Invalid,
         }
         rest
     }
@@ -258,7 +257,7 @@ impl<F: Copy> Scanner<F> {
     fn skim<'a>(&mut self, input: &'a [u8]) -> &'a [u8] {
         let (text, rest) = input.split_at(memchr(b'"', input).unwrap_or(input.len()));
         if text.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
-            self.state = State::SkimmedEscape;
+            self.state = ScanState::SkimmedEscape;
         } else if let Some(rest) = rest.strip_prefix(b"\"") {
             self.end_value();
             return rest;
@@ -271,7 +270,7 @@ impl<F: Copy> Scanner<F> {
         if self.in_key {
             let key = self.scratch.get(..self.scratch_len);
             self.target = self.wanted_container().and_then(|node| self.paths.key(node, key?));
-            self.state = State::Colon;
+            self.state = ScanState::Colon;
         } else {
             self.report(Value::StringEnd, visit);
             self.end_value();
@@ -286,24 +285,24 @@ impl<F: Copy> Scanner<F> {
             b'r' => b'\r',
             b'b' => 0x08,
             b'f' => 0x0c,
-            b'u' => return self.state = State::Unicode { digits: 0, unit: 0 },
-            _ => return self.state = State::Invalid,
+            b'u' => return self.state = ScanState::Unicode { digits: 0, unit: 0 },
+            _ => return self.state = ScanState::Invalid,
         };
         self.text(&[unescaped], visit);
-        self.state = State::String;
+        self.state = ScanState::String;
     }
 
     fn unicode(&mut self, digits: u8, unit: u16, byte: u8, visit: &mut impl FnMut(F, Value<'_>)) {
         let Some(digit) = char::from(byte).to_digit(16) else {
-            self.state = State::Invalid;
+            self.state = ScanState::Invalid;
             return;
         };
         let unit = unit << 4 | digit as u16;
         if digits < 3 {
-            self.state = State::Unicode { digits: digits + 1, unit };
+            self.state = ScanState::Unicode { digits: digits + 1, unit };
             return;
         }
-        self.state = State::String;
+        self.state = ScanState::String;
         if (0xd800..0xdc00).contains(&unit) {
             self.replace_lone_surrogate(visit);
             self.high_surrogate = Some(unit);
@@ -346,7 +345,7 @@ impl<F: Copy> Scanner<F> {
             self.keep(text);
         }
         if rest.is_empty() {
-            self.state = State::Number(digits);
+            self.state = ScanState::Number(digits);
         } else if digits.is_whole() {
             if let Some(field) = field
                 && let Some(number) = self.kept_number()
@@ -355,7 +354,7 @@ impl<F: Copy> Scanner<F> {
             }
             self.end_value();
         } else {
-            self.state = State::Invalid;
+            self.state = ScanState::Invalid;
         }
         rest
     }
@@ -386,21 +385,21 @@ impl<F: Copy> Scanner<F> {
             self.report(value, visit);
             self.end_value();
         } else if length == input.len() {
-            self.state = State::Literal { first, matched: matched + length as u8 };
+            self.state = ScanState::Literal { first, matched: matched + length as u8 };
         } else {
-            self.state = State::Invalid;
+            self.state = ScanState::Invalid;
         }
         &input[length..]
     }
 
     fn end_value(&mut self) {
-        self.state = if self.depth == 0 { State::Complete } else { State::CommaOrClose };
+        self.state = if self.depth == 0 { ScanState::Complete } else { ScanState::CommaOrClose };
     }
 
     fn keep(&mut self, text: &[u8]) {
         let end = self.scratch_len.saturating_add(text.len());
-        if let Some(room) = self.scratch.get_mut(self.scratch_len..end) {
-            room.copy_from_slice(text);
+        if let Some(space) = self.scratch.get_mut(self.scratch_len..end) {
+            space.copy_from_slice(text);
         }
         self.scratch_len = end;
     }
@@ -418,6 +417,11 @@ impl<F: Copy> Scanner<F> {
             visit(field, value);
         }
     }
+}
+
+/// The four bytes that JSON allows between values.
+pub fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
 }
 
 /// How many bytes come before the first quote, backslash or control character. Eight at a time.

@@ -109,7 +109,9 @@ impl Direct {
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> NextFrame {
         loop {
             match &mut self.length {
-                Length::Chunked(Chunked::Invalid) => return Poll::Ready(Some(Err("invalid chunk".into()))),
+                Length::Chunked(Chunked::Invalid) => {
+                    return Poll::Ready(Some(Err(std::io::Error::from(ErrorKind::InvalidData).into())));
+                }
                 Length::Chunked(Chunked::Ended(trailers)) if !trailers.is_empty() => {
                     let trailers = parse_trailers(&std::mem::take(trailers));
                     return Poll::Ready(Some(trailers.map(Frame::trailers).ok_or_else(|| "invalid trailers".into())));
@@ -153,7 +155,7 @@ fn decode(length: &mut Length, read: &[u8]) -> Result<(Bytes, bool), BoxError> {
             *length = Length::Remaining(0);
             Ok((Bytes::new(), true))
         }
-        _ if read.is_empty() => Err("the connection closed inside the body".into()),
+        _ if read.is_empty() => Err(std::io::Error::from(ErrorKind::UnexpectedEof).into()),
         Length::UntilClose => Ok((Bytes::copy_from_slice(read), false)),
         Length::Remaining(remaining) => {
             let (data, excess) = read.split_at(read.len().min(usize::try_from(*remaining).unwrap_or(usize::MAX)));

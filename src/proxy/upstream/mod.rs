@@ -21,9 +21,8 @@ pub(super) use self::pool::Wire;
 use self::pool::{Dialer, Pool};
 use super::BoxError;
 use super::upload::Upload;
-use crate::app::config::Config;
+use crate::proxy::ProxySettings;
 use crate::support::client;
-use crate::support::tls::Trust;
 use crate::support::url::BaseUrl;
 
 pub(super) const MAX_HEAD: usize = 64 << 10;
@@ -40,14 +39,13 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    pub fn new(config: &Config) -> Result<Self, String> {
-        let url = config.upstream.clone();
-        let dialer = |http2| -> Result<Dialer, String> {
-            let trust = Trust::new(url.is_https(), config.upstream_ca.as_deref());
-            let connector = client::connector(trust, http2).map_err(|error| format!("--upstream-ca: {error}"))?;
-            Ok(Dialer { connector, address: url.join("/").map_err(|error| format!("--upstream: {error}"))? })
+    pub fn new(config: &ProxySettings) -> std::io::Result<Self> {
+        let url = config.upstream.url.clone();
+        let dialer = |http2| -> std::io::Result<Dialer> {
+            let connector = client::connector(config.upstream.trust(), http2).map_err(std::io::Error::other)?;
+            Ok(Dialer { connector, address: url.join("/").map_err(std::io::Error::other)? })
         };
-        let http2 = config.upstream_http2.then(|| dialer(true)).transpose()?;
+        let http2 = config.upstream.http2.then(|| dialer(true)).transpose()?;
         let mut settings = client::pool_builder();
         settings
             .http2_only(true)

@@ -77,3 +77,9 @@ impl Recent {
 fn step_of(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() / STEP.as_secs()
 }
+
+impl crate::exchange::Sink for Recent {
+    fn finished(&self, finished: &crate::exchange::Finished<'_>) {
+        self.add(finished.record);
+    }
+}

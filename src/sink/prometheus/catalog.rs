@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::histogram::Layout;
-use crate::app::config::Buckets;
+use super::settings::Buckets;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {

@@ -10,11 +10,13 @@ use super::catalog::Quantity;
 use super::histogram::HistogramSample;
 use super::labels::SeriesKey;
 use super::series::{Series, TOKEN_SOURCES};
-use super::{Metrics, Phase, process};
+use super::{Metrics, process};
+use crate::exchange::Phase;
 use crate::observe::Loss;
 use crate::record::SloResult;
 use crate::support::sync::lock;
 use crate::support::threads::let_others_run;
+use strum::IntoEnumIterator;
 
 pub(super) type LabelSet = Vec<(&'static str, Cow<'static, str>)>;
 type AllSeries = BTreeMap<SeriesKey, Arc<Series>>;
@@ -130,8 +132,8 @@ fn gauges(metrics: &Metrics, all: &AllSeries, now: Instant) -> [Family; 3] {
     }
 
     let mut groups: BTreeMap<SeriesKey, [Open; 2]> = all.keys().map(|key| (key.clone(), Default::default())).collect();
-    for request in metrics.open_requests(now) {
-        let key = (request.model, request.api);
+    for request in metrics.ledger.open_requests(now) {
+        let key = lock(&metrics.labels).key(request.model.as_deref(), request.api);
         if !groups.contains_key(&key) {
             // From now on these gauges fall back to 0 instead of vanishing.
             lock(&metrics.labels).series(key.clone());
@@ -143,8 +145,8 @@ fn gauges(metrics: &Metrics, all: &AllSeries, now: Instant) -> [Family; 3] {
     }
     let gauge = |value: fn(Open) -> f64| {
         groups.iter().flat_map(move |(key, open)| {
-            Phase::ALL.map(|phase| {
-                (labels(key, [("phase", phase.name().into())]), Sample::Gauge(value(open[phase as usize])))
+            Phase::iter().map(move |phase| {
+                (labels(key, [("phase", <&str>::from(phase).into())]), Sample::Gauge(value(open[phase as usize])))
             })
         })
     };
@@ -167,7 +169,8 @@ fn proxy_wide(metrics: &Metrics) -> [Family; 3] {
     let passthrough = lock(&metrics.passthrough).clone();
     let passthrough =
         passthrough.into_iter().map(|(status, requests)| (vec![code_label(status)], Sample::Count(requests)));
-    let dropped = Loss::ALL.map(|loss| (vec![("reason", loss.name().into())], count(&metrics.dropped[loss as usize])));
+    let dropped =
+        Loss::iter().map(|loss| (vec![("reason", loss.name().into())], Sample::Count(metrics.ledger.losses(loss))));
     let build = (vec![("version", env!("CARGO_PKG_VERSION").into())], Sample::Gauge(1.0));
     [
         family("passthrough_requests", "Requests that are not inference, and so have no record", passthrough),

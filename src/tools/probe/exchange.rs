@@ -1,22 +1,25 @@
-//! One request, timed by the same observer as the proxy's.
+//! Sends one request, and drives the same `Exchange` as the proxy does.
 
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Request, Uri};
 use serde_json::{Map, Value};
 use tokio::time::timeout_at;
 
-use super::{Target, body};
-use crate::observe::{Arrival, Asked, Ending, Endpoint, Observer, RequestScan, Signal, trace_id};
-use crate::record::{Outcome, Record};
-use crate::support::cause::describe;
-use crate::support::client::Client;
+use super::body;
+use super::target::Target;
+use crate::exchange::{Ending, Exchange, ExchangeSettings, Finished, Ledger, Recorder, RequestStart, Sink};
+use crate::observe::{Prompt, Route};
+use crate::record::{Cause, Outcome, Record};
+use crate::support::client::{Client, RequestError};
+use crate::support::net::host_name;
+use crate::support::sync::lock;
 
-/// Timings can follow the done signal, but a body that stays open is not worth waiting for.
+/// Timings can follow the done signal, but a body that stays open is not worth waiting longer for.
 const LINGER: Duration = Duration::from_secs(1);
 /// How much of a reply is kept to explain a failure.
 const EXCERPT_BYTES: usize = 16 << 10;
@@ -34,16 +37,26 @@ pub struct Probe {
     pub accept_missing_done: bool,
 }
 
-pub struct Exchange {
+pub struct Probed {
     pub record: Record,
     /// What went wrong, in the words of the server or of the network.
     pub problem: Option<String>,
 }
 
+/// The sink of one request.
+#[derive(Default)]
+struct Catch(Mutex<Option<Probed>>);
+
+impl Sink for Catch {
+    fn finished(&self, finished: &Finished<'_>) {
+        let problem = finished.unreadable_header.map(|header| format!(" (it is {header:?})"));
+        *lock(&self.0) = Some(Probed { record: finished.record.clone(), problem });
+    }
+}
+
 impl Probe {
     pub fn endpoint(&self) -> Result<Uri, String> {
-        // A server with one model may take any name; another will answer that it has none such.
-        self.target.endpoint(self.model.as_deref().unwrap_or("default"), self.stream)
+        self.target.endpoint(&self.prompt(""))
     }
 
     /// `answer` gets the first choice's text as it arrives, which may end inside a character.
@@ -53,92 +66,114 @@ impl Probe {
         prompt: &str,
         concurrency: u64,
         answer: &mut (dyn FnMut(&[u8]) + Send),
-    ) -> Exchange {
-        let (request, asked) = self.request(uri, prompt);
-        let traceparent = self.headers.get("traceparent").and_then(|value| value.to_str().ok());
-        let at = Instant::now();
-        let mut observer = Observer::new(Arrival {
-            at,
-            wall_clock: SystemTime::now(),
-            concurrency,
-            trace_id: traceparent.and_then(trace_id).map(Into::into),
-            accept_missing_done: self.accept_missing_done,
-        });
-        let (deadline, mut excerpt) = (at + self.timeout, Vec::new());
-        let ending = match timeout_at(deadline.into(), self.client.send(request)).await {
-            Err(_) => Ok(Ending::DeadlinePassed),
-            Ok(Err(error)) => Err(error.to_string()),
-            Ok(Ok(response)) => {
-                let (head, body) = response.into_parts();
-                observer.head(
-                    &asked,
-                    head.status.as_u16(),
-                    &|name| head.headers.get(name)?.to_str().ok(),
-                    Instant::now(),
-                );
-                read(body, &mut observer, deadline, answer, &mut excerpt).await
-            }
-        };
-        let observation = observer.finish(asked, ending.clone().unwrap_or(Ending::UpstreamFailed), Instant::now());
+    ) -> Probed {
+        let request = self.request(uri, prompt);
+        let catch = Arc::new(Catch::default());
+        let mut exchange = self.begin(&request, catch.clone());
+        let mut excerpt = Vec::new();
+        let result = self.transfer(request, &mut exchange, answer, &mut excerpt).await;
+        let ending = result.as_ref().map_or_else(|error| Ending::Failed(error.cause()), |()| Ending::Clean);
+        exchange.finish(ending, Instant::now());
+
+        let Probed { record, problem: header } =
+            lock(&catch.0).take().expect("with no tokenizer, a record comes at once");
         let excerpt = String::from_utf8_lossy(&excerpt);
-        let quote = |text: &str| {
-            let words: Vec<&str> = text.split_whitespace().collect();
-            (!words.is_empty()).then(|| format!("the server sent: {}", words.join(" ")))
-        };
-        let problem = match observation.outcome() {
+        let cause = record.cause.map_or("", Cause::explanation);
+        let problem = match record.outcome {
             Outcome::Completed | Outcome::Empty => None,
-            Outcome::UpstreamError => ending.err(),
+            Outcome::UpstreamError if record.status.is_some() => {
+                result.err().map(|error| format!("the reply broke off: {error}"))
+            }
+            Outcome::UpstreamError => result.err().map(|error| error.to_string()),
             Outcome::Timeout => Some(format!("it did not end within {}", humantime::format_duration(self.timeout))),
-            Outcome::Unmeasured => observation.unreadable().map(|why| format!("the reply can't be read: {why}")),
-            Outcome::Incomplete => Some("the reply ended with no done signal".into()),
+            Outcome::Unmeasured => Some(format!("the reply can't be read: {cause}{}", header.unwrap_or_default())),
+            Outcome::Incomplete => Some(cause.into()),
             Outcome::StreamError => quote(excerpt.lines().rfind(|line| line.contains("\"error")).unwrap_or(&excerpt)),
             _ => quote(&excerpt),
         };
-        Exchange { record: observation.into_record(None), problem }
+        // A sweep's users start together, so its level is the concurrency of each of its requests.
+        Probed { record: Record { concurrency, ..record }, problem }
     }
 
-    fn request(&self, uri: &Uri, prompt: &str) -> (Request<Bytes>, Asked) {
-        let mut scan = RequestScan::new(Endpoint::new(self.target.api, uri.path()));
+    fn prompt<'a>(&'a self, text: &'a str) -> Prompt<'a> {
+        let (model, path) = (self.model.as_deref(), self.target.path.as_deref());
+        Prompt { text, model, max_tokens: self.max_tokens, stream: self.stream, path }
+    }
+
+    fn request(&self, uri: &Uri, prompt: &str) -> Request<Bytes> {
         let mut request = Request::new(Bytes::new());
-        (*request.uri_mut(), *request.headers_mut()) = (uri.clone(), self.headers.clone());
-        if let Some(body) = body::build(self, uri.path(), prompt) {
-            (*request.method_mut(), *request.body_mut()) = (Method::POST, body.to_string().into());
+        *request.uri_mut() = uri.clone();
+        *request.headers_mut() = self.headers.clone();
+        if let Some(Value::Object(mut fields)) = self.target.api.sample(&self.prompt(prompt)).body {
+            body::merge(&mut fields, &self.extra_body);
+            *request.method_mut() = Method::POST;
+            *request.body_mut() = Value::Object(fields).to_string().into();
             request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            scan.feed(request.body());
         }
-        (request, scan.asked().clone())
+        request
+    }
+
+    fn begin(&self, request: &Request<Bytes>, sink: Arc<Catch>) -> Exchange {
+        let settings = ExchangeSettings {
+            routes: vec![Route::for_every_path(self.target.api)],
+            path_prefix: String::new(),
+            accept_missing_done: self.accept_missing_done,
+            instance: host_name(),
+        };
+        let recorder =
+            Recorder { settings, ledger: Ledger::new(Duration::MAX), token_counter: None, sinks: vec![sink] };
+        let start = RequestStart {
+            method: request.method().as_str(),
+            path: request.uri().path(),
+            header: &|name| request.headers().get(name)?.to_str().ok(),
+            at: Instant::now(),
+            wall_clock: SystemTime::now(),
+        };
+        let mut exchange = Exchange::begin(&Arc::new(recorder), &start);
+        exchange.request_body(request.body());
+        exchange
+    }
+
+    /// Leaves in `excerpt` the start of what came after the last output, which is where an error is.
+    async fn transfer(
+        &self,
+        request: Request<Bytes>,
+        exchange: &mut Exchange,
+        answer: &mut (dyn FnMut(&[u8]) + Send),
+        excerpt: &mut Vec<u8>,
+    ) -> Result<(), RequestError> {
+        let mut deadline = Instant::now() + self.timeout;
+        let response = timeout_at(deadline.into(), self.client.send(request)).await;
+        let (head, mut body) = response.map_err(|_| RequestError::Timeout(self.timeout))??.into_parts();
+        exchange.response_head(head.status.as_u16(), &|name| head.headers.get(name)?.to_str().ok(), Instant::now());
+
+        // A timeout alone never fires while more data is always ready, so the loop checks the deadline too.
+        while Instant::now() < deadline {
+            let Ok(frame) = timeout_at(deadline.into(), body.frame()).await else { break };
+            let now = Instant::now();
+            let Some(frame) = frame else { return Ok(()) };
+            let frame = frame.map_err(|error| RequestError::Network(error.into()))?;
+            let Some(bytes) = frame.data_ref() else { continue };
+            let output_before = exchange.last_output();
+            exchange.response_body_with_text(bytes, now, &mut |choice, text| {
+                if choice == 0 {
+                    answer(text);
+                }
+            });
+            if exchange.last_output() == output_before {
+                excerpt.extend(bytes.iter().take(EXCERPT_BYTES - excerpt.len()));
+            } else {
+                excerpt.clear();
+            }
+            if exchange.has_seen_done_signal() {
+                deadline = deadline.min(now + LINGER);
+            }
+        }
+        Err(RequestError::Timeout(self.timeout))
     }
 }
 
-/// Leaves in `excerpt` the start of what came after the last output, which is where an error is.
-async fn read(
-    mut body: Incoming,
-    observer: &mut Observer,
-    mut deadline: Instant,
-    answer: &mut (dyn FnMut(&[u8]) + Send),
-    excerpt: &mut Vec<u8>,
-) -> Result<Ending, String> {
-    // A timeout alone never fires while more data is always ready.
-    while Instant::now() < deadline {
-        let Ok(frame) = timeout_at(deadline.into(), body.frame()).await else { break };
-        let now = Instant::now();
-        let Some(frame) = frame else { return Ok(Ending::Clean) };
-        let frame = frame.map_err(|error| format!("the reply broke off: {}", describe(&error)))?;
-        let Some(bytes) = frame.data_ref() else { continue };
-        let output_before = observer.last_output();
-        observer.body(bytes, now, &mut |signal| {
-            if let Signal::Text { choice: 0, text } = signal {
-                answer(text);
-            }
-        });
-        if observer.last_output() == output_before {
-            excerpt.extend(bytes.iter().take(EXCERPT_BYTES - excerpt.len()));
-        } else {
-            excerpt.clear();
-        }
-        if observer.is_done() {
-            deadline = deadline.min(now + LINGER);
-        }
-    }
-    Ok(Ending::DeadlinePassed)
+fn quote(text: &str) -> Option<String> {
+    let words: Vec<&str> = text.split_whitespace().collect();
+    (!words.is_empty()).then(|| format!("the server sent: {}", words.join(" ")))
 }

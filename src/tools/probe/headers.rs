@@ -4,11 +4,10 @@ use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 
 use super::Target;
-use crate::observe::Api;
 
 /// A header that is `given` replaces one of ours. No error repeats a header or a key.
 pub fn headers(given: &[String], key: Option<String>, target: &Target) -> Result<HeaderMap, String> {
-    let (mut headers, api) = (HeaderMap::new(), target.api);
+    let mut headers = HeaderMap::new();
     for header in given {
         let parsed = header.split_once(':').and_then(|(name, value)| {
             Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
@@ -22,14 +21,10 @@ pub fn headers(given: &[String], key: Option<String>, target: &Target) -> Result
     if !target.root.is_https() {
         defaults.push(("connection", "close".into()));
     }
-    if api == Api::Messages {
-        defaults.push(("anthropic-version", "2023-06-01".into()));
-    }
+    let spec = target.api.spec();
+    defaults.extend(spec.headers.iter().map(|&(name, value)| (name, value.into())));
     if let Some(key) = key {
-        // Anthropic has a header of its own, but the servers that imitate it take a bearer token.
-        defaults.extend((api != Api::Gemini).then(|| ("authorization", format!("Bearer {key}"))));
-        defaults.extend((api == Api::Messages).then(|| ("x-api-key", key.clone())));
-        defaults.extend((api == Api::Gemini).then_some(("x-goog-api-key", key)));
+        defaults.extend(spec.key_headers.iter().map(|&(name, before)| (name, format!("{before}{key}"))));
     }
     for (name, value) in defaults {
         let value = value.parse().map_err(|_| "--api-key-env: the key has characters that a header can't hold")?;

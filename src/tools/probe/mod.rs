@@ -12,7 +12,7 @@ mod sweep;
 mod target;
 pub mod view;
 
-pub use exchange::{Exchange, Probe};
+pub use exchange::{Probe, Probed};
 pub use headers::headers;
 pub use prompts::{DEFAULT_PROMPT, Prompts};
 pub use sweep::Sweep;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use hyper::Uri;
 use tokio::task::JoinSet;
 
-use super::{Exchange, Probe, Prompts};
+use super::{Probe, Probed, Prompts};
 
 pub struct Sweep {
     probe: Arc<Probe>,
     uri: Uri,
     prompts: Prompts,
-    open: JoinSet<Exchange>,
+    open: JoinSet<Probed>,
     users: u64,
     unsent: u64,
 }
@@ -31,7 +31,7 @@ impl Sweep {
     }
 
     /// The next request to end, or `None` once the level is over. It is safe to cancel.
-    pub async fn next(&mut self) -> Option<Exchange> {
+    pub async fn next(&mut self) -> Option<Probed> {
         loop {
             let ended = self.open.join_next().await?;
             self.send();

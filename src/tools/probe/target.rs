@@ -2,7 +2,7 @@
 
 use hyper::Uri;
 
-use crate::observe::{Api, Endpoint};
+use crate::observe::{Api, Endpoint, Prompt};
 use crate::support::url::BaseUrl;
 
 /// What a client library's base URL may end with.
@@ -14,7 +14,7 @@ pub struct Target {
     /// The server, under the prefix that all of its paths have.
     pub root: BaseUrl,
     /// The whole path of the endpoint, if the user gave one.
-    path: Option<String>,
+    pub(super) path: Option<String>,
     /// Empty, or starts with a question mark. It may hold a key, so it is never shown.
     query: String,
 }
@@ -49,47 +49,28 @@ impl Target {
     }
 
     pub fn needs_model_in_path(&self) -> bool {
-        self.path.is_none() && matches!(self.api, Api::Gemini | Api::Triton)
+        let usual = self.api.sample(&Prompt { text: "", model: None, max_tokens: 1, stream: true, path: None });
+        self.path.is_none() && Endpoint::new(self.api, &usual.path).model.is_some()
     }
 
-    pub fn endpoint(&self, model: &str, stream: bool) -> Result<Uri, String> {
-        let path =
-            self.path.clone().unwrap_or_else(|| format!("{}{}", self.root.prefix, self.usual_path(model, stream)));
-        let wants_sse = self.path.is_none() && self.api == Api::Gemini && stream;
-        let sse = if wants_sse { [if self.query.is_empty() { "?" } else { "&" }, "alt=sse"] } else { [""; 2] };
+    /// The URL that the user gave, or else the API's usual one for this prompt.
+    pub fn endpoint(&self, prompt: &Prompt<'_>) -> Result<Uri, String> {
+        let usual = self.api.sample(prompt);
+        let (prefix, query) = (&self.root.prefix, &self.query);
+        let target = match (self.path.as_deref(), usual.query) {
+            (Some(""), _) => format!("/{query}"),
+            (Some(path), _) => format!("{path}{query}"),
+            (None, None) => format!("{prefix}{}{query}", usual.path),
+            (None, Some(more)) if query.is_empty() => format!("{prefix}{}?{more}", usual.path),
+            (None, Some(more)) => format!("{prefix}{}{query}&{more}", usual.path),
+        };
         let server = BaseUrl { prefix: String::new(), ..self.root.clone() };
-        let path = if path.is_empty() { "/" } else { &path };
-        server
-            .join(&format!("{path}{}{}", self.query, sse.concat()))
-            .map_err(|_| format!("{model:?} can't be part of a URL"))
-    }
-
-    fn usual_path(&self, model: &str, stream: bool) -> String {
-        let generate = if stream { "generate_stream" } else { "generate" };
-        match self.api {
-            Api::Chat => "/v1/chat/completions".into(),
-            Api::Completions => "/v1/completions".into(),
-            Api::Responses => "/v1/responses".into(),
-            Api::Messages => "/v1/messages".into(),
-            Api::Gemini if stream => format!("/v1beta/models/{model}:streamGenerateContent"),
-            Api::Gemini => format!("/v1beta/models/{model}:generateContent"),
-            Api::Ollama => "/api/chat".into(),
-            Api::Tgi => format!("/{generate}"),
-            Api::Sglang => "/generate".into(),
-            Api::Llamacpp => "/completion".into(),
-            Api::Triton => format!("/v2/models/{model}/{generate}"),
-            Api::Delta => "/stream".into(),
-        }
+        server.join(&target).map_err(|_| format!("{:?} can't be part of a URL", prompt.model_for_path()))
     }
 
     /// Where the server may list its models, in the order to try. Empty if the API takes no model.
     pub(super) fn model_lists(&self) -> Vec<Uri> {
-        let paths: &[&str] = match self.api {
-            Api::Tgi | Api::Sglang | Api::Llamacpp | Api::Delta => &[],
-            Api::Ollama => &["/api/tags", "/v1/models"],
-            Api::Gemini => &["/v1beta/models", "/v1/models"],
-            _ => &["/v1/models", "/models"],
-        };
-        paths.iter().filter_map(|path| self.root.join(&format!("{path}{}", self.query)).ok()).collect()
+        let paths = self.api.spec().model_lists.iter();
+        paths.filter_map(|path| self.root.join(&format!("{path}{}", self.query)).ok()).collect()
     }
 }

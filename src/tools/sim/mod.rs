@@ -15,7 +15,7 @@ mod wire;
 
 use std::time::Duration;
 
-pub use route::{API_NAMES, example_request};
+pub use route::{api_names, example_request};
 pub use scenario::{Scenario, Script};
 pub use server::{bind, serve};
 

@@ -2,11 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, openai};
+use super::openai;
+use super::twin::{Api, PROMPT, Twin};
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Chat;
+pub(super) const TWIN: Twin = Twin {
+    name: "chat",
+    route: |call| call.by_body("/chat/completions", &Chat),
+    example: |stream| {
+        (
+            "/v1/chat/completions".into(),
+            openai::example(json!({"messages": [{"role": "user", "content": PROMPT}]}), stream),
+        )
+    },
+};
+
+struct Chat;
 
 fn chunk(reply: &Reply, delta: Value, finish_reason: Option<&str>) -> Value {
     let choices = json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]);

@@ -2,11 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, openai};
+use super::openai;
+use super::twin::{Api, PROMPT, Twin};
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Completions;
+pub(super) const TWIN: Twin = Twin {
+    name: "completions",
+    route: |call| call.by_body("/completions", &Completions),
+    example: |stream| ("/v1/completions".into(), openai::example(json!({"prompt": PROMPT}), stream)),
+};
+
+struct Completions;
 
 fn chunk(reply: &Reply, text: &str, finish_reason: Option<&str>) -> Value {
     let choices = json!([{"index": 0, "text": text, "finish_reason": finish_reason}]);

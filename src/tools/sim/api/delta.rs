@@ -2,11 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, DONE};
+use super::twin::{Api, DONE, Twin};
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Delta;
+pub(super) const TWIN: Twin = Twin {
+    name: "delta",
+    route: |call| call.by_path("/stream", &Delta, true),
+    example: |_| ("/stream".into(), Value::Null),
+};
+
+struct Delta;
 
 impl Api for Delta {
     fn opening(&self, reply: &Reply) -> Vec<Event> {

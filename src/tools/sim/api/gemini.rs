@@ -2,11 +2,33 @@
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::twin::{Api, PROMPT, Twin};
+use crate::tools::sim::MODEL;
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::{Event, Framing};
 
-pub(in crate::tools::sim) enum Gemini {
+pub(super) const TWIN: Twin = Twin {
+    name: "gemini",
+    route: |call| {
+        let wants_sse = call.query.split('&').any(|pair| pair == "alt=sse");
+        let streaming = if wants_sse { &Gemini::Sse } else { &Gemini::Array };
+        call.by_path(":streamGenerateContent", streaming, true)
+            .or_else(|| call.by_path(":generateContent", &Gemini::Sse, false))
+    },
+    example: |stream| example(if stream { "streamGenerateContent?alt=sse" } else { "generateContent" }),
+};
+
+pub(super) const ARRAY_TWIN: Twin = Twin {
+    name: "gemini-array",
+    example: |stream| example(if stream { "streamGenerateContent" } else { "generateContent" }),
+    ..TWIN
+};
+
+fn example(action: &str) -> (String, Value) {
+    (format!("/v1beta/models/{MODEL}:{action}"), json!({"contents": [{"parts": [{"text": PROMPT}]}]}))
+}
+
+enum Gemini {
     Sse,
     /// Without `?alt=sse`, the stream is one JSON array.
     Array,

@@ -2,11 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, openai};
+use super::openai;
+use super::twin::{Api, PROMPT, Twin};
 use crate::tools::sim::reply::{Reply, ms};
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Llamacpp;
+pub(super) const TWIN: Twin = Twin {
+    name: "llamacpp",
+    route: |call| call.by_body("/completion", &Llamacpp).or_else(|| call.by_body("/infill", &Llamacpp)),
+    example: |stream| ("/completion".into(), json!({"prompt": PROMPT, "stream": stream})),
+};
+
+struct Llamacpp;
 
 fn chunk(reply: &Reply, content: &str, stop: bool) -> Value {
     json!({

@@ -2,11 +2,21 @@
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::twin::{Api, PROMPT, Twin};
+use crate::tools::sim::MODEL;
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Messages;
+pub(super) const TWIN: Twin = Twin {
+    name: "messages",
+    route: |call| call.by_body("/v1/messages", &Messages),
+    example: |stream| {
+        let messages = json!([{"role": "user", "content": PROMPT}]);
+        ("/v1/messages".into(), json!({"model": MODEL, "messages": messages, "max_tokens": 32, "stream": stream}))
+    },
+};
+
+struct Messages;
 
 fn message(reply: &Reply, content: Value, stop_reason: Option<&str>, output_tokens: u64) -> Value {
     json!({

@@ -4,11 +4,23 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::twin::{Api, PROMPT, Twin};
+use crate::tools::sim::MODEL;
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::{Event, Framing};
 
-pub(in crate::tools::sim) enum Ollama {
+pub(super) const TWIN: Twin = Twin {
+    name: "ollama",
+    route: |call| call.by_body("/api/chat", &Ollama::Chat).or_else(|| call.by_body("/api/generate", &Ollama::Generate)),
+    example: |stream| {
+        (
+            "/api/chat".into(),
+            json!({"model": MODEL, "messages": [{"role": "user", "content": PROMPT}], "stream": stream}),
+        )
+    },
+};
+
+enum Ollama {
     Chat,
     Generate,
 }
@@ -44,6 +56,10 @@ impl Ollama {
 }
 
 impl Api for Ollama {
+    fn streams_by_default(&self) -> bool {
+        true
+    }
+
     fn framing(&self) -> Framing {
         Framing::Ndjson
     }

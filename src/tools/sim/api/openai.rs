@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::DONE;
+use super::twin::DONE;
+use crate::tools::sim::MODEL;
 use crate::tools::sim::reply::{Reply, ms};
 use crate::tools::sim::wire::Event;
 
@@ -52,4 +53,14 @@ pub(super) fn error(message: &str) -> Value {
 /// vLLM and SGLang send `[DONE]` even after an error.
 pub(super) fn failure(message: &str) -> Vec<Event> {
     vec![error(message).into(), Event::text(DONE)]
+}
+
+/// Makes `body` a request that asks for usage.
+pub(super) fn example(mut body: Value, stream: bool) -> Value {
+    body["model"] = MODEL.into();
+    body["stream"] = stream.into();
+    if stream {
+        body["stream_options"] = json!({"include_usage": true});
+    }
+    body
 }

@@ -2,11 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, openai};
+use super::openai;
+use super::twin::{Api, PROMPT, Twin};
+use crate::tools::sim::MODEL;
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Responses;
+pub(super) const TWIN: Twin = Twin {
+    name: "responses",
+    route: |call| call.by_body("/responses", &Responses),
+    example: |stream| ("/v1/responses".into(), json!({"model": MODEL, "input": PROMPT, "stream": stream})),
+};
+
+struct Responses;
 
 fn response(reply: &Reply, status: &str, output: Value) -> Value {
     json!({

@@ -2,11 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, DONE, openai};
+use super::openai;
+use super::twin::{Api, DONE, PROMPT, Twin};
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Sglang;
+pub(super) const TWIN: Twin = Twin {
+    name: "sglang",
+    route: |call| call.by_body("/generate", &Sglang),
+    example: |stream| ("/generate".into(), json!({"text": PROMPT, "stream": stream})),
+};
+
+struct Sglang;
 
 fn snapshot(reply: &Reply) -> Value {
     json!({

@@ -2,11 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::twin::{Api, PROMPT, Twin};
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Tgi;
+pub(super) const TWIN: Twin = Twin {
+    name: "tgi",
+    route: |call| match call.body.get("inputs") {
+        Some(_) if call.path.ends_with("/generate") => call.by_path("/generate", &Tgi, false),
+        _ => call.by_path("/generate_stream", &Tgi, true),
+    },
+    example: |stream| {
+        let path = if stream { "/generate_stream" } else { "/generate" };
+        (path.into(), json!({"inputs": PROMPT, "parameters": {"details": true}}))
+    },
+};
+
+struct Tgi;
 
 const END_OF_SEQUENCE: &str = "</s>";
 

@@ -2,11 +2,27 @@
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::twin::{Api, PROMPT, Twin};
+use crate::tools::sim::MODEL;
 use crate::tools::sim::reply::Reply;
 use crate::tools::sim::wire::Event;
 
-pub(in crate::tools::sim) struct Triton;
+pub(super) const TWIN: Twin = Twin {
+    name: "triton",
+    route: |call| {
+        if !call.path.contains("/v2/models/") {
+            return None;
+        }
+        call.by_path("/generate_stream", &Triton, true).or_else(|| call.by_path("/generate", &Triton, false))
+    },
+    example: |stream| {
+        let action = if stream { "generate_stream" } else { "generate" };
+        let body = json!({"text_input": PROMPT, "stream": stream, "return_num_output_tokens": true});
+        (format!("/v2/models/{MODEL}/{action}"), body)
+    },
+};
+
+struct Triton;
 
 /// The count covers this output alone.
 fn output(reply: &Reply, text: &str, tokens: u64) -> Value {

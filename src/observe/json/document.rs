@@ -2,7 +2,7 @@
 //!
 //! This tracks only the punctuation around the values; the JSON scanner finds where each ends.
 
-use crate::observe::json::is_space;
+use super::scanner::is_space;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Document {

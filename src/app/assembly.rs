@@ -1,0 +1,128 @@
+//! Builds the parts of the sidecar, joins them, and takes them down in order.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
+
+use super::admin::Admin;
+use super::config::Config;
+use crate::exchange::{Ledger, Recorder, Sink};
+use crate::proxy::{Drain, Workers};
+use crate::sink::diagnostics::Diagnostics;
+use crate::sink::live::Recent;
+use crate::sink::prometheus::Metrics;
+use crate::sink::request_log::RequestLog;
+use crate::support::client::connector;
+use crate::support::log_file::LogFile;
+use crate::support::net::{self, BindError};
+use crate::support::threads::{Share, spawn_background};
+use crate::support::tls::TrustError;
+use crate::tokens::{Hub, Tokens};
+
+/// How long an exit waits for the last token counts, and then for each sink.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// All but `System` are the fault of a setting, and name its flag and the fix.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("--buckets: {0}")]
+    Buckets(String),
+    #[error("--request-log: can't append to {0:?}: {1}; give a file in a writable folder, or - for stdout")]
+    RequestLog(PathBuf, io::Error),
+    #[error("--tokenizer: {0}")]
+    Tokenizer(String),
+    #[error("--upstream-ca: {0}")]
+    Trust(#[from] TrustError),
+    #[error("{0}: {1}")]
+    Bind(&'static str, BindError),
+    #[error("can't start: {0}")]
+    System(#[from] io::Error),
+}
+
+/// A running sidecar. Dropping it cuts all connections.
+pub struct App {
+    pub listen: SocketAddr,
+    pub admin: SocketAddr,
+    pub recent: Arc<Recent>,
+    drain: Arc<Drain>,
+    recorder: Arc<Recorder>,
+    tokens: Option<Arc<Tokens>>,
+    workers: Workers,
+    _background: oneshot::Sender<()>,
+}
+
+impl App {
+    /// Checks every setting before it binds a port.
+    pub async fn start(config: Config, hub: Hub) -> Result<Self, StartError> {
+        let (background, stop_background) = start_background()?;
+        let ledger = Ledger::new(config.stall_after);
+        let metrics = Arc::new(Metrics::new(&config.metrics, ledger.clone()).map_err(StartError::Buckets)?);
+        let recent = Arc::new(Recent::default());
+
+        let mut sinks: Vec<Arc<dyn Sink>> = vec![Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
+        if let Some(path) = config.request_log {
+            let file = LogFile::open(&path).map_err(|error| StartError::RequestLog(path, error))?;
+            sinks.push(Arc::new(RequestLog::start(file, ledger.clone())?));
+        }
+
+        // The tokenizers may talk to the upstream too, so a bad CA file is named for what it is first.
+        connector(config.proxy.upstream.trust(), false)?;
+        let tokens = Tokens::load(&config.tokens, hub, background.clone()).await.map_err(StartError::Tokenizer)?;
+        let tokens = tokens.map(Arc::new);
+        let token_counter = tokens.clone().map(|tokens| tokens as _);
+        let recorder = Arc::new(Recorder { settings: config.exchange, ledger: ledger.clone(), token_counter, sinks });
+
+        let drain = Drain::new(config.proxy.drain_delay, config.proxy.drain_timeout);
+        let workers = Workers::new(config.proxy, recorder.clone(), drain.clone())?;
+        let admin = Admin::new(metrics, recent.clone(), ledger, drain.clone(), workers.runtimes());
+
+        let listener = net::bind(config.listen).map_err(|error| StartError::Bind("--listen", error))?;
+        let admin_listener =
+            net::bind(config.admin_listen).map_err(|error| StartError::Bind("--admin-listen", error))?;
+        let (listen, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
+        workers.serve(listener)?;
+        let _context = background.enter();
+        background.spawn(admin.serve(tokio::net::TcpListener::from_std(admin_listener)?));
+        Ok(Self {
+            listen,
+            admin: admin_address,
+            recent,
+            drain,
+            recorder,
+            tokens,
+            workers,
+            _background: stop_background,
+        })
+    }
+
+    /// Lets open requests finish, and writes their records. `/metrics` answers to the end.
+    pub async fn drain(self, with_delay: bool) {
+        self.drain.run(with_delay).await;
+        let Self { workers, recorder, tokens, _background, .. } = self;
+        let flush = move || {
+            drop(workers);
+            if let Some(tokens) = tokens {
+                tokens.flush(FLUSH_TIMEOUT);
+            }
+            recorder.sinks.iter().for_each(|sink| sink.flush(FLUSH_TIMEOUT));
+        };
+        let _ = tokio::task::spawn_blocking(flush).await;
+    }
+}
+
+/// The runtime for the admin port and for finding tokenizers. It stops when the sender is dropped.
+fn start_background() -> io::Result<(Handle, oneshot::Sender<()>)> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    let (stop, stopped) = oneshot::channel();
+    spawn_background("admin", Share::Least, move || {
+        let _ = runtime.block_on(stopped);
+        runtime.shutdown_background();
+    })?;
+    Ok((handle, stop))
+}

@@ -1,0 +1,58 @@
+//! The sidecar's life as a process, from start to the last signal.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::assembly::{App, StartError};
+use super::config::Config;
+use crate::support::{logging, net};
+use crate::tokens::Hub;
+
+/// A sidecar that is serving, and the signals that will stop it.
+pub struct Serving {
+    pub app: App,
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Serving {
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        net::make_room_for_descriptors();
+        logging::start_logging(config.log_level)?;
+        // By default, a write past `ulimit -f` kills the process. With a handler, it fails like any other write.
+        let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+        // Log rotation often sends SIGHUP. We notice a rotation without it, so it only must not kill us.
+        if config.request_log.as_ref().is_some_and(|log| log != Path::new("-")) {
+            let _ = signal(SignalKind::hangup())?;
+        }
+
+        let (upstream, threads) = (config.proxy.upstream.url.clone(), config.proxy.threads);
+        let app = App::start(config, Hub::from_env(|name| std::env::var(name).ok())).await?;
+        let terminate = signal(SignalKind::terminate())?;
+        let interrupt = signal(SignalKind::interrupt())?;
+        tracing::info!("listening on http://{} and forwarding to {upstream} (threads: {threads})", app.listen);
+        tracing::info!("metrics on http://{0}/metrics and the live page on http://{0}/", app.admin);
+        Ok(Self { app, terminate, interrupt })
+    }
+
+    /// Serves until a signal, and then drains. A second signal exits at once.
+    pub async fn wait(self) -> ExitCode {
+        let Self { app, mut terminate, mut interrupt } = self;
+        let mut next_signal = async || {
+            tokio::select! {
+                _ = terminate.recv() => SignalKind::terminate(),
+                _ = interrupt.recv() => SignalKind::interrupt(),
+            }
+        };
+        // The delay is for load balancers. Ctrl-C comes from a person, who has none to wait for.
+        let with_delay = next_signal().await == SignalKind::terminate();
+        tracing::info!("draining open requests; a second signal exits at once");
+        let mut drain = std::pin::pin!(app.drain(with_delay));
+        tokio::select! {
+            () = &mut drain => ExitCode::SUCCESS,
+            _ = next_signal() => std::process::exit(1),
+        }
+    }
+}

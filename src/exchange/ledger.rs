@@ -1,0 +1,58 @@
+//! What all exchanges keep together, and sinks may read at any time: the open requests, and the losses.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use strum::EnumCount;
+
+use super::open::{OpenRequest, OpenSample};
+use crate::observe::Loss;
+use crate::support::sync::lock;
+
+#[derive(Debug)]
+pub struct Ledger {
+    stall_after: Duration,
+    /// By id. Their times are all from one monotonic clock, so one request can be set against another.
+    open: Mutex<HashMap<u64, Arc<OpenRequest>>>,
+    losses: [AtomicU64; Loss::COUNT],
+}
+
+impl Ledger {
+    /// A request counts as stalled once it has been silent for `stall_after`.
+    pub fn new(stall_after: Duration) -> Arc<Self> {
+        Arc::new(Self { stall_after, open: Mutex::default(), losses: Default::default() })
+    }
+
+    pub fn open_requests(&self, now: Instant) -> Vec<OpenSample> {
+        let requests: Vec<_> = lock(&self.open).values().cloned().collect();
+        requests.iter().map(|request| request.sample(now, self.stall_after)).collect()
+    }
+
+    pub fn count_loss(&self, loss: Loss) {
+        self.losses[loss as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn losses(&self, loss: Loss) -> u64 {
+        self.losses[loss as usize].load(Relaxed)
+    }
+
+    /// Returns how many requests are now open.
+    pub(super) fn open(&self, request: Arc<OpenRequest>) -> u64 {
+        let mut open = lock(&self.open);
+        open.insert(request.id, request);
+        open.len() as u64
+    }
+
+    pub(super) fn close(&self, request: &OpenRequest) {
+        lock(&self.open).remove(&request.id);
+    }
+
+    /// Runs one step of measuring. A bug in it must not break a stream, so a panic only counts as a loss, and
+    /// makes the result `None`.
+    pub(super) fn shield<T>(&self, step: impl FnOnce() -> T) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(step)).inspect_err(|_| self.count_loss(Loss::InternalError)).ok()
+    }
+}

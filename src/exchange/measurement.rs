@@ -1,0 +1,190 @@
+//! An inference request being measured. It passes what the observer finds to the watchers and the tokenizer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::open::OpenRequest;
+use super::recorder::Recorder;
+use super::sink::{RequestLine, Update, Watcher};
+use super::token_counter::TextCount;
+use crate::observe::{Arrival, Ending, Endpoint, HeaderLookup, Loss, Observer, RequestScan, Signal};
+
+/// A write can block briefly for the scheduler's reasons. Only a wait this long is put down to a slow client.
+const NOTICEABLE_WAIT: Duration = Duration::from_millis(5);
+/// A backlog is read without a pause. So once the upstream has kept us waiting this long, none is left.
+const CAUGHT_UP: Duration = Duration::from_millis(1);
+
+pub(super) struct Measurement {
+    pub observer: Observer,
+    scan: RequestScan,
+    open: Arc<OpenRequest>,
+    watchers: Vec<Box<dyn Watcher>>,
+    /// The requested name, else the reply's. It picks the tokenizer.
+    model: Option<String>,
+    counting: Counting,
+    /// Since when the client has taken no more, if it is not taking any now.
+    blocked_since: Option<Instant>,
+    /// Since when the driver has been free to read, and has got nothing.
+    listening_since: Instant,
+    /// How long after arrival the server last showed progress.
+    silent_since: Duration,
+}
+
+enum Counting {
+    /// A count begins with the first text, by when the model is known.
+    NotBegun,
+    Begun(Box<dyn TextCount>),
+    NoTokenizer,
+}
+
+impl Counting {
+    fn begin(&mut self, recorder: &Recorder, model: Option<&str>) {
+        if matches!(self, Self::NotBegun) {
+            let count = recorder.token_counter.as_ref().and_then(|counter| counter.begin(model));
+            *self = count.map_or(Self::NoTokenizer, Self::Begun);
+        }
+    }
+}
+
+impl Measurement {
+    pub fn begin(
+        recorder: &Recorder,
+        endpoint: Endpoint,
+        at: Instant,
+        wall_clock: SystemTime,
+        trace_id: Option<String>,
+    ) -> Self {
+        // Random, so that replicas don't collide, and never 0, which is no valid span id.
+        let id = fastrand::u64(1..);
+        let scan = RequestScan::new(endpoint);
+        let open = Arc::new(OpenRequest::new(id, at, trace_id.clone(), scan.description().clone()));
+        let concurrency = recorder.ledger.open(open.clone());
+        let arrival = Arrival { id, at, wall_clock, concurrency, trace_id };
+        Self {
+            observer: Observer::new(arrival, recorder.settings.accept_missing_done),
+            scan,
+            watchers: recorder.watchers(&open),
+            open,
+            model: None,
+            counting: Counting::NotBegun,
+            blocked_since: None,
+            listening_since: at,
+            silent_since: Duration::ZERO,
+        }
+    }
+
+    pub fn request_body(&mut self, recorder: &Recorder, bytes: &[u8]) {
+        if self.scan.is_too_deep() {
+            return;
+        }
+        self.scan.feed(bytes);
+        self.open.describe(self.scan.description());
+        if self.scan.is_too_deep() {
+            recorder.ledger.count_loss(Loss::JsonTooDeep);
+        }
+    }
+
+    pub fn response_head(&mut self, status: u16, header: HeaderLookup<'_, '_>, now: Instant) {
+        let request = self.scan.description();
+        self.observer.head(request, status, header, now);
+        self.model.clone_from(&request.model);
+        if let (Some(model), 200..300) = (&self.model, status) {
+            tell(&mut self.watchers, Update::ModelAccepted(model));
+        }
+    }
+
+    pub fn response_body(
+        &mut self,
+        recorder: &Recorder,
+        bytes: &[u8],
+        now: Instant,
+        show: &mut dyn FnMut(usize, &[u8]),
+    ) {
+        let Self { observer, open, watchers, model, counting, .. } = self;
+        if observer.is_behind() && now.saturating_duration_since(self.listening_since) >= CAUGHT_UP {
+            observer.caught_up(now);
+        }
+        observer.body(bytes, now, &mut |signal| match signal {
+            Signal::Gap(gap) => tell(watchers, Update::Gap(gap)),
+            Signal::Text { choice, text } => {
+                show(choice, text);
+                counting.begin(recorder, model.as_deref());
+                if let Counting::Begun(count) = counting {
+                    count.push(choice, text);
+                }
+            }
+            Signal::Model(name) if model.is_none() => {
+                *model = Some(name.into());
+                open.name_model(name);
+                tell(watchers, Update::ModelAccepted(name));
+            }
+            Signal::Model(_) => {}
+            Signal::FirstOutput(ttft) => {
+                open.start_generating();
+                tell(watchers, Update::FirstOutput(ttft));
+            }
+            Signal::FirstAnswer(wait) => tell(watchers, Update::FirstAnswer(wait)),
+            Signal::Lost(loss) => recorder.ledger.count_loss(loss),
+        });
+        if let Some(tokens) = observer.running_tokens() {
+            tell(watchers, Update::RunningTokens(tokens));
+        }
+
+        // In a stream only output is progress, and pings are not. Any other reply shows progress by its bytes.
+        let progress =
+            if observer.is_reading_a_stream() { observer.last_output() } else { Some(observer.since_arrival(now)) };
+        self.silent_since = self.silent_since.max(progress.unwrap_or_default());
+        self.listen(now);
+    }
+
+    pub fn client_blocked(&mut self, now: Instant) {
+        self.blocked_since.get_or_insert(now);
+        self.open.set_silent_since(None);
+    }
+
+    pub fn client_resumed(&mut self, now: Instant) {
+        let Some(blocked_since) = self.blocked_since.take() else { return };
+        let wait = now.saturating_duration_since(blocked_since);
+        if wait >= NOTICEABLE_WAIT {
+            self.observer.client_waited(wait);
+            self.silent_since = self.observer.since_arrival(now);
+        }
+        self.listen(now);
+    }
+
+    /// From `now` on, any silence is the server's.
+    fn listen(&mut self, now: Instant) {
+        self.listening_since = now;
+        self.open.set_silent_since((!self.observer.is_done()).then_some(self.silent_since));
+    }
+
+    pub fn finish(mut self, recorder: &Arc<Recorder>, line: RequestLine, ending: Ending, now: Instant) {
+        // The request is no longer in flight, though its record may still wait for a token count.
+        recorder.ledger.close(&self.open);
+        self.client_resumed(now);
+        let Self { observer, scan, watchers, model, mut counting, .. } = self;
+        let observation = observer.finish(scan.description().clone(), ending, now);
+
+        // A success with no text has 0 tokens, but only a tokenizer may say so.
+        if observation.outcome().is_success() {
+            recorder.ledger.shield(|| counting.begin(recorder, model.as_deref()));
+        }
+        match counting {
+            Counting::Begun(count) if observation.text_is_countable() => {
+                let (recorder, has_usage) = (recorder.clone(), observation.final_usage().is_some());
+                let publish = move |counted: Result<Option<u64>, Loss>| {
+                    let tokens = counted.inspect_err(|&loss| recorder.ledger.count_loss(loss)).unwrap_or(None);
+                    recorder.publish(&line, observation, tokens, watchers);
+                };
+                count.finish(has_usage, Box::new(publish));
+            }
+            _ => recorder.publish(&line, observation, None, watchers),
+        }
+    }
+}
+
+fn tell(watchers: &mut [Box<dyn Watcher>], update: Update<'_>) {
+    for watcher in watchers {
+        watcher.update(update);
+    }
+}

@@ -1,0 +1,88 @@
+//! An inference request that is open right now, as other threads see it.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use strum::{EnumIter, IntoStaticStr};
+
+use crate::observe::{Api, Description};
+use crate::support::sync::lock;
+
+/// Stands in `silent_since` while the server owes no output.
+const NOT_SILENT: u64 = u64::MAX;
+
+/// Written by the request's own exchange, and read by scrapes and the live page.
+#[derive(Debug)]
+pub struct OpenRequest {
+    pub id: u64,
+    pub arrived: Instant,
+    pub trace_id: Option<String>,
+    description: Mutex<Description>,
+    is_generating: AtomicBool,
+    /// Nanoseconds from arrival until the present silence began.
+    silent_since: AtomicU64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Waiting,
+    Generating,
+}
+
+/// An open request at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenSample {
+    pub model: Option<String>,
+    pub api: Api,
+    pub phase: Phase,
+    pub silence: Duration,
+    pub stalled: bool,
+}
+
+impl OpenRequest {
+    pub(super) fn new(id: u64, arrived: Instant, trace_id: Option<String>, description: Description) -> Self {
+        let description = Mutex::new(description);
+        Self { id, arrived, trace_id, description, is_generating: false.into(), silent_since: 0.into() }
+    }
+
+    /// What is known of the request so far. Its model is the requested one, or else the one that the reply
+    /// named before its first output.
+    pub fn description(&self) -> Description {
+        lock(&self.description).clone()
+    }
+
+    pub(super) fn describe(&self, description: &Description) {
+        let mut known = lock(&self.description);
+        if *known != *description {
+            known.clone_from(description);
+        }
+    }
+
+    /// The reply named its model. Once there has been output, sinks have filed it under the name that the
+    /// request had by then, so the name no longer changes.
+    pub(super) fn name_model(&self, model: &str) {
+        if !self.is_generating.load(Relaxed) {
+            lock(&self.description).model.get_or_insert_with(|| model.into());
+        }
+    }
+
+    pub(super) fn start_generating(&self) {
+        self.is_generating.store(true, Relaxed);
+    }
+
+    /// Says how long after arrival the server last showed progress. `None` means that it owes us none: it is
+    /// done, or a slow client is holding it back.
+    pub(super) fn set_silent_since(&self, since: Option<Duration>) {
+        self.silent_since.store(since.map_or(NOT_SILENT, |since| since.as_nanos() as u64), Relaxed);
+    }
+
+    pub(super) fn sample(&self, now: Instant, stall_after: Duration) -> OpenSample {
+        let Description { model, api, .. } = self.description();
+        let age = now.saturating_duration_since(self.arrived);
+        let silence = age.saturating_sub(Duration::from_nanos(self.silent_since.load(Relaxed)));
+        let phase = if self.is_generating.load(Relaxed) { Phase::Generating } else { Phase::Waiting };
+        OpenSample { model, api, phase, silence, stalled: silence >= stall_after }
+    }
+}

@@ -1,0 +1,130 @@
+//! The driver's handle on one request, whether that is inference or not.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::measurement::Measurement;
+use super::recorder::Recorder;
+use super::sink::{Passthrough, RequestLine, Unmeasured};
+use crate::observe::{Ending, Endpoint, HeaderLookup, trace_id};
+use crate::record::Cause;
+
+/// A request's head, and when it arrived.
+pub struct RequestStart<'a> {
+    pub method: &'a str,
+    /// Without the query.
+    pub path: &'a str,
+    pub header: HeaderLookup<'a, 'a>,
+    pub at: Instant,
+    pub wall_clock: SystemTime,
+}
+
+/// Feed it events in the order in which they happen, with instants that never run backwards, and call `finish`
+/// however the request ends. No method panics or blocks, and after `finish` none has any effect.
+pub struct Exchange {
+    recorder: Arc<Recorder>,
+    line: RequestLine,
+    stage: ExchangeStage,
+}
+
+enum ExchangeStage {
+    Measuring(Box<Measurement>),
+    Passing { why: Unmeasured, status: Option<u16> },
+    Finished,
+}
+
+impl Exchange {
+    pub fn begin(recorder: &Arc<Recorder>, start: &RequestStart<'_>) -> Self {
+        let measure = || {
+            let settings = &recorder.settings;
+            let endpoint = Endpoint::find(&settings.routes, start.method, &settings.path_prefix, start.path)
+                .map_err(Unmeasured::NotInference)?;
+            let trace_id = (start.header)("traceparent").and_then(trace_id).map(String::from);
+            Ok(Box::new(Measurement::begin(recorder, endpoint, start.at, start.wall_clock, trace_id)))
+        };
+        let stage = match recorder.ledger.shield(measure).unwrap_or(Err(Unmeasured::InternalError)) {
+            Ok(measurement) => ExchangeStage::Measuring(measurement),
+            Err(why) => ExchangeStage::Passing { why, status: None },
+        };
+        Self { recorder: recorder.clone(), line: RequestLine::new(start.method, start.path), stage }
+    }
+
+    pub fn request_body(&mut self, bytes: &[u8]) {
+        self.measure(|measurement, recorder| measurement.request_body(recorder, bytes));
+    }
+
+    pub fn response_head(&mut self, status: u16, header: HeaderLookup<'_, '_>, now: Instant) {
+        self.note_status(status);
+        self.measure(|measurement, _| measurement.response_head(status, header, now));
+    }
+
+    /// A piece of the response's body was read at `now`.
+    pub fn response_body(&mut self, bytes: &[u8], now: Instant) {
+        self.response_body_with_text(bytes, now, &mut |_, _| {});
+    }
+
+    /// The same, for a driver that shows the output: `show` gets each choice's index and its new text.
+    pub fn response_body_with_text(&mut self, bytes: &[u8], now: Instant, show: &mut dyn FnMut(usize, &[u8])) {
+        self.measure(|measurement, recorder| measurement.response_body(recorder, bytes, now, show));
+    }
+
+    /// The driver passes the body on in a form that can't be read.
+    pub fn stop_reading(&mut self, cause: Cause) {
+        self.measure(|measurement, _| measurement.observer.abandon(cause));
+    }
+
+    /// The client takes no more for now, so the driver has stopped reading the response.
+    pub fn client_blocked(&mut self, now: Instant) {
+        self.measure(|measurement, _| measurement.client_blocked(now));
+    }
+
+    pub fn client_resumed(&mut self, now: Instant) {
+        self.measure(|measurement, _| measurement.client_resumed(now));
+    }
+
+    /// The driver answers with this status in the upstream's stead.
+    pub fn answered_with(&mut self, status: u16) {
+        self.note_status(status);
+        self.measure(|measurement, _| measurement.observer.answered_with(status));
+    }
+
+    /// How long after arrival the latest output came.
+    pub fn last_output(&self) -> Option<Duration> {
+        match &self.stage {
+            ExchangeStage::Measuring(measurement) => measurement.observer.last_output(),
+            _ => None,
+        }
+    }
+
+    pub fn has_seen_done_signal(&self) -> bool {
+        matches!(&self.stage, ExchangeStage::Measuring(measurement) if measurement.observer.is_done())
+    }
+
+    /// Publishes the result: at once, or when the tokenizer has counted the output.
+    pub fn finish(&mut self, ending: Ending, now: Instant) {
+        let recorder = &self.recorder;
+        match std::mem::replace(&mut self.stage, ExchangeStage::Finished) {
+            ExchangeStage::Measuring(measurement) => {
+                recorder.ledger.shield(|| measurement.finish(recorder, self.line.clone(), ending, now));
+            }
+            ExchangeStage::Passing { why, status } => {
+                recorder.publish_passthrough(&Passthrough { line: Some(&self.line), status, why });
+            }
+            ExchangeStage::Finished => {}
+        }
+    }
+
+    fn note_status(&mut self, answer: u16) {
+        if let ExchangeStage::Passing { status, .. } = &mut self.stage {
+            *status = Some(answer);
+        }
+    }
+
+    /// After a panic the measurement's state can't be trusted, so the rest of the reply is not read.
+    fn measure(&mut self, step: impl FnOnce(&mut Measurement, &Recorder)) {
+        let ExchangeStage::Measuring(measurement) = &mut self.stage else { return };
+        if self.recorder.ledger.shield(|| step(measurement, &self.recorder)).is_none() {
+            measurement.observer.abandon(Cause::InternalError);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What an exchange publishes. None of it holds a prompt, output text or a credential.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::open::OpenRequest;
+use crate::observe::NotInference;
+use crate::record::Record;
+
+/// A destination for measurements. Its methods are called on the forwarding threads, so none may block.
+pub trait Sink: Send + Sync {
+    /// An inference request has ended. This is called exactly once for each.
+    fn finished(&self, _: &Finished<'_>) {}
+
+    /// A request that has no record has ended.
+    fn passthrough(&self, _: &Passthrough<'_>) {}
+
+    /// An inference request has arrived. A sink that wants its figures before it ends returns a watcher.
+    fn watch(&self, _: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
+        None
+    }
+
+    /// The process is about to exit. This alone may block, for up to `timeout`, to send what is queued.
+    fn flush(&self, _timeout: Duration) {}
+}
+
+/// A sink's own state for one open request.
+pub trait Watcher: Send {
+    fn update(&mut self, update: Update<'_>);
+
+    /// This is called after every sink's `finished`.
+    fn finish(self: Box<Self>, record: &Record);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Update<'a> {
+    /// The upstream answered 2xx for this model, so the name is a real one.
+    ModelAccepted(&'a str),
+    FirstOutput(Duration),
+    FirstAnswer(Duration),
+    Gap(Duration),
+    /// The record will have at least this many output tokens.
+    RunningTokens(u64),
+}
+
+pub struct Finished<'a> {
+    pub line: &'a RequestLine,
+    pub record: &'a Record,
+    /// The `Content-Type` or `Content-Encoding` that kept the reply from being read, if one did.
+    pub unreadable_header: Option<&'a str>,
+}
+
+pub struct Passthrough<'a> {
+    /// `None` if the request's head could not be read.
+    pub line: Option<&'a RequestLine>,
+    /// `None` if the client left first.
+    pub status: Option<u16>,
+    pub why: Unmeasured,
+}
+
+/// Why a request has no record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unmeasured {
+    #[error(transparent)]
+    NotInference(NotInference),
+    #[error("the proxy refused it")]
+    Refused,
+    #[error("measuring it met an internal error")]
+    InternalError,
+}
+
+/// A request's method and path. The query is left out, as it may hold a key.
+#[derive(Clone, Debug)]
+pub struct RequestLine(String);
+
+impl RequestLine {
+    const MAX_CHARS: usize = 256;
+
+    pub fn new(method: &str, path: &str) -> Self {
+        Self(method.chars().chain([' ']).chain(path.chars()).take(Self::MAX_CHARS).collect())
+    }
+}
+
+/// A client chose this text, so it is quoted and escaped.
+impl fmt::Display for RequestLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}

@@ -1,0 +1,151 @@
+//! All that there is to know about one API. Each API's file fills in one `Spec`.
+
+use serde_json::{Value, json};
+
+use crate::observe::event::Event;
+use crate::observe::field::Field;
+
+/// JSON paths, such as `choices[].delta.content`, and what the value at each one means.
+pub type Fields = &'static [(&'static str, Field)];
+
+pub struct Spec {
+    /// The paths that are of this API.
+    pub paths: &'static [PathRule],
+    /// What such a path says about the request, before the body is read.
+    pub read_path: fn(&str) -> PathFacts<'_>,
+    /// Whether a request that does not say is answered with a stream.
+    pub streams_by_default: bool,
+    /// Whether a GET generates too. A POST always does.
+    pub takes_get: bool,
+
+    /// The fields of one event of a stream.
+    pub streamed: &'static [Fields],
+    /// The fields of a reply that comes whole.
+    pub whole: &'static [Fields],
+    /// Applies the rules that a table can't state, once all of an event's fields are known.
+    pub interpret: fn(&mut Event),
+    pub done_signal: DoneSignal,
+    /// Whether SSE events with another name than `message` must hold JSON too.
+    pub names_its_events: bool,
+    /// Whether a reply of type `application/json` can be a stream: an array, sent element by element.
+    pub streams_as_json_array: bool,
+
+    /// The smallest request that also asks for usage, for `probe` and the demo.
+    pub sample: fn(&Prompt<'_>) -> SampleRequest,
+    /// Headers that every request needs.
+    pub headers: &'static [(&'static str, &'static str)],
+    /// The headers that carry an API key, each with the text that goes before the key.
+    pub key_headers: &'static [(&'static str, &'static str)],
+    /// Where a server may list its models, in the order to try. Empty if requests name no model.
+    pub model_lists: &'static [&'static str],
+}
+
+impl Spec {
+    /// What most APIs have in common. An API's file states only how it differs.
+    pub const USUAL: Self = Self {
+        paths: &[],
+        read_path: |path| PathFacts { model: segment_after("/deployments/", path), stream: None },
+        streams_by_default: false,
+        takes_get: false,
+        streamed: &[],
+        whole: &[],
+        interpret: |_| {},
+        done_signal: DoneSignal::Event,
+        names_its_events: false,
+        streams_as_json_array: false,
+        sample: |_| SampleRequest { path: "/".into(), query: None, body: None },
+        headers: &[],
+        key_headers: &[("authorization", "Bearer ")],
+        model_lists: &["/v1/models", "/models"],
+    };
+}
+
+/// One way to recognise an API. Servers mount their routes under any prefix, so rules go by a path's end.
+#[derive(Clone, Copy, Debug)]
+pub struct PathRule {
+    pub suffix: &'static str,
+    /// Text that the path must also contain.
+    pub within: &'static str,
+    /// Where APIs share a path, the top-level key of the request's body that only this one has.
+    pub body_key: Option<&'static str>,
+}
+
+impl PathRule {
+    pub const fn ends_with(suffix: &'static str) -> Self {
+        Self { suffix, within: "", body_key: None }
+    }
+
+    pub const fn within(self, text: &'static str) -> Self {
+        Self { within: text, ..self }
+    }
+
+    pub const fn if_body_has(self, key: &'static str) -> Self {
+        Self { body_key: Some(key), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PathFacts<'a> {
+    pub model: Option<&'a str>,
+    /// `None` where the body decides.
+    pub stream: Option<bool>,
+}
+
+/// The part of `path` from the last `marker` to the next slash.
+pub fn segment_after<'a>(marker: &str, path: &'a str) -> Option<&'a str> {
+    path.rsplit_once(marker)?.1.split('/').next()
+}
+
+/// How a stream says that it is complete.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DoneSignal {
+    /// `data: [DONE]`.
+    Marker,
+    /// An event that `interpret` recognises.
+    Event,
+    /// Nothing but the end of the body.
+    CleanEnd,
+}
+
+/// What a sample request is to ask.
+#[derive(Clone, Copy, Debug)]
+pub struct Prompt<'a> {
+    pub text: &'a str,
+    pub model: Option<&'a str>,
+    pub max_tokens: u32,
+    pub stream: bool,
+    /// The path that the user chose, if any, for an API whose paths take different bodies.
+    pub path: Option<&'a str>,
+}
+
+impl Prompt<'_> {
+    pub fn as_messages(&self) -> Value {
+        json!([{"role": "user", "content": self.text}])
+    }
+
+    /// A server with one model may take any name. Another will answer that it has no such model.
+    pub fn model_for_path(&self) -> &str {
+        self.model.unwrap_or("default")
+    }
+
+    pub fn path_ends_with(&self, suffix: &str) -> bool {
+        self.path.is_some_and(|path| path.trim_end_matches('/').ends_with(suffix))
+    }
+
+    /// A POST of `body` to `path`, with the usual `model` and `stream` keys added.
+    pub fn post(&self, path: &str, mut body: Value) -> SampleRequest {
+        body["stream"] = self.stream.into();
+        if let Some(model) = self.model {
+            body["model"] = model.into();
+        }
+        SampleRequest { path: path.into(), query: None, body: Some(body) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SampleRequest {
+    pub path: String,
+    pub query: Option<&'static str>,
+    /// `None` for a GET.
+    pub body: Option<Value>,
+}

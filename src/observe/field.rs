@@ -1,0 +1,98 @@
+//! The vocabulary of the APIs' tables.
+
+/// What the value at a path means. Each API is mostly a table of these.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Field {
+    /// Has no meaning of its own, but shows that the event is of this API.
+    Marker,
+    Id,
+    Model,
+    /// The event's type. It replaces the SSE event name.
+    Kind,
+    /// An error, unless null, false or empty.
+    Error,
+    /// An object that holds one choice. Without one, the whole event is a single choice.
+    Choice,
+    Index,
+    Text(OutputKind),
+    /// Reasoning has several spellings, and some servers send two. The first in a choice is read.
+    Reasoning {
+        spelling: u8,
+    },
+    /// Each element is the text of one choice.
+    TextOfNextChoice,
+    /// Output that is not text, such as audio or a tool call's arguments as an object.
+    Opaque,
+    /// An object whose `PartText` is a summary of reasoning if its `Thought` is true, else answer.
+    Part,
+    PartText,
+    Thought,
+    /// Set by `true` or by any string. Its meaning is the API's.
+    Flag(Flag),
+    FinishReason,
+    OutputTokens,
+    /// One of several counts that add up to `OutputTokens`.
+    MoreOutputTokens,
+    InputTokens,
+    /// Input tokens that `InputTokens` leaves out.
+    CachedTokens,
+    ReasoningTokens,
+    /// One element of a list of token ids.
+    TokenId,
+    Timing(Timing),
+    /// The value of a `Server-Timing` header, sent in the body.
+    ServerTiming,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputKind {
+    /// Answer text or a tool call.
+    Answer,
+    Reasoning,
+    /// A summary of reasoning, whose length says nothing about the reasoning tokens.
+    Summary,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flag {
+    Last,
+    Special,
+    /// Set by any `Text` field, even an empty one.
+    HasText,
+}
+
+/// A raw figure, as some server reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    QueueMs,
+    QueueSeconds,
+    /// From being scheduled to the first token, so without the queue.
+    PrefillMs,
+    PrefillNanoseconds,
+    /// From arrival until the model is in memory.
+    LoadNanoseconds,
+    /// From arrival to the first token, so with the queue.
+    TtftMs,
+    TtftSeconds,
+    /// From the first token to the last.
+    DecodeMs,
+    DecodeNanoseconds,
+    /// Tokens a second after the first.
+    DecodeRate,
+    ItlMs,
+    TotalMs,
+    TotalSeconds,
+    TotalNanoseconds,
+    DecodedTokens,
+    PromptTokens,
+    CachedPromptTokens,
+}
+
+impl Timing {
+    pub fn is_nanoseconds(self) -> bool {
+        matches!(
+            self,
+            Self::LoadNanoseconds | Self::PrefillNanoseconds | Self::DecodeNanoseconds | Self::TotalNanoseconds
+        )
+    }
+}

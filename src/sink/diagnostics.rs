@@ -1,0 +1,85 @@
+//! Tells the operator, on stderr, what each request was taken for and why something was not measured.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::exchange::{Finished, Passthrough, Sink};
+use crate::record::{Outcome, TokenSource};
+use crate::support::sync::lock;
+
+/// Each reason for `unmeasured` is warned of once, up to this many.
+const MAX_WARNINGS: usize = 32;
+
+#[derive(Default)]
+pub struct Diagnostics {
+    warnings: Mutex<HashSet<String>>,
+    has_advised_on_tokens: AtomicBool,
+}
+
+impl Sink for Diagnostics {
+    fn finished(&self, finished: &Finished<'_>) {
+        let record = finished.record;
+        tracing::debug!("{}", summary(finished));
+        if record.outcome == Outcome::Unmeasured {
+            self.warn_once(format!("a reply on the {} API passed unmeasured{}", record.api, because(finished)));
+        }
+        let lacks_tokens = record.outcome == Outcome::Completed && record.output_tokens.is_none();
+        if lacks_tokens && !self.has_advised_on_tokens.swap(true, Relaxed) {
+            tracing::warn!(
+                "a reply had no usage and was not tokenized, so it has no ITL or tokens per second; to get token \
+                 counts, start with --tokenizer auto or --tokenizer FILE, or have clients set stream_options.include_usage"
+            );
+        }
+    }
+
+    fn passthrough(&self, Passthrough { line, status, why }: &Passthrough<'_>) {
+        match line {
+            Some(line) => tracing::debug!("{line} was not measured, because {why}; {}", status_text(*status)),
+            None => tracing::debug!("an unread request was not measured, because {why}; {}", status_text(*status)),
+        }
+    }
+}
+
+impl Diagnostics {
+    fn warn_once(&self, warning: String) {
+        let mut warnings = lock(&self.warnings);
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+            tracing::warn!("{warning}");
+            warnings.insert(warning);
+        }
+    }
+}
+
+fn summary(finished: &Finished<'_>) -> String {
+    let record = finished.record;
+    let form = if record.stream { "a stream" } else { "an unstreamed request" };
+    let model = record.model.as_ref().map_or("no model".into(), |model| format!("the model {model:?}"));
+    let tokens = match record.token_source {
+        Some(TokenSource::Usage) => "tokens counted by the server",
+        Some(TokenSource::Tokenizer) => "tokens counted by the tokenizer",
+        None => "no count of output tokens",
+    };
+    format!(
+        "{} was taken for {form} on the {} API, with {model}: {}{}; {}; {tokens}; id {}",
+        finished.line,
+        record.api,
+        record.outcome,
+        because(finished),
+        status_text(record.status),
+        record.id.as_deref().unwrap_or_default(),
+    )
+}
+
+/// Empty if the record has no cause.
+fn because(finished: &Finished<'_>) -> String {
+    match (finished.record.cause, finished.unreadable_header) {
+        (Some(cause), Some(header)) => format!(", because {} (it is {header:?})", cause.explanation()),
+        (Some(cause), None) => format!(", because {}", cause.explanation()),
+        (None, _) => String::new(),
+    }
+}
+
+fn status_text(status: Option<u16>) -> String {
+    status.map_or("the client left before any status".into(), |status| format!("status {status}"))
+}

@@ -1,0 +1,95 @@
+//! What an API's file provides: its paths, an example request, and its events.
+
+use serde_json::Value;
+
+use crate::tools::sim::reply::Reply;
+use crate::tools::sim::wire::{Event, Framing};
+
+pub const DONE: &str = "[DONE]";
+/// The prompt of every example.
+pub const PROMPT: &str = "Say hello.";
+
+/// The simulated counterpart of one of the APIs that the proxy reads.
+pub(in crate::tools::sim) struct Twin {
+    pub name: &'static str,
+    /// Takes a POST if it is of this API.
+    pub route: for<'a> fn(&Call<'a>) -> Option<Routed<'a>>,
+    /// The path with its query, and the body, of a small request for a stream or for a whole reply. It asks
+    /// for usage where it can. A null body stands for a GET.
+    pub example: fn(stream: bool) -> (String, Value),
+}
+
+/// A request, as far as routing needs it.
+pub(in crate::tools::sim) struct Call<'a> {
+    /// Without a trailing slash.
+    pub path: &'a str,
+    pub query: &'a str,
+    pub body: &'a Value,
+}
+
+pub(in crate::tools::sim) struct Routed<'a> {
+    pub api: &'static dyn Api,
+    pub stream: bool,
+    pub model: Option<&'a str>,
+}
+
+impl<'a> Call<'a> {
+    /// Takes a path that ends with `suffix`, for an API that has `model` and `stream` in the body.
+    pub fn by_body(&self, suffix: &str, api: &'static dyn Api) -> Option<Routed<'a>> {
+        let stream = self.body["stream"].as_bool().unwrap_or(api.streams_by_default());
+        self.path.ends_with(suffix).then(|| Routed { api, stream, model: self.body["model"].as_str() })
+    }
+
+    /// The same for an API whose path says whether to stream, and names any model after `/models/`.
+    pub fn by_path(&self, suffix: &str, api: &'static dyn Api, stream: bool) -> Option<Routed<'a>> {
+        let before = self.path.strip_suffix(suffix)?;
+        let model = before.rsplit_once("/models/").and_then(|(_, rest)| rest.split("/versions/").next());
+        Some(Routed { api, stream, model })
+    }
+}
+
+/// A stream is `opening`, then `token` for each token, then `closing` or `failure`.
+pub(in crate::tools::sim) trait Api: Sync {
+    fn streams_by_default(&self) -> bool {
+        false
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::Sse { line_end: "\n" }
+    }
+
+    /// Events that come before any output.
+    fn opening(&self, _: &Reply) -> Vec<Event> {
+        Vec::new()
+    }
+
+    /// The event for `text`, which the reply already includes.
+    fn token(&self, reply: &Reply, text: &str) -> Event;
+
+    /// The last of these is the done signal, if the API has one.
+    fn closing(&self, reply: &Reply) -> Vec<Event>;
+
+    /// Whether the end of the body is the done signal, or a part of it.
+    fn is_done_by_closing(&self) -> bool {
+        false
+    }
+
+    /// The unstreamed reply.
+    fn whole(&self, reply: &Reply) -> Value;
+
+    /// The unstreamed error.
+    fn error(&self, message: &str) -> Value;
+
+    /// How a stream that has begun reports an error.
+    fn failure(&self, message: &str) -> Vec<Event> {
+        vec![self.error(message).into()]
+    }
+
+    fn stream_headers(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    fn whole_headers(&self, _: &Reply) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+}
