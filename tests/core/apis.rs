@@ -245,3 +245,22 @@ fn tritons_none_is_no_finish_reason() {
     };
     assert_eq!([reason("None"), reason("stop")], [None, Some("stop".into())]);
 }
+
+#[test]
+fn cohere_plans_before_it_calls_a_tool_and_counts_what_the_model_wrote() {
+    let message = |kind: &str, message| json!({"type": kind, "delta": {"message": message}});
+    let usage = json!({"billed_units": {"output_tokens": 2}, "tokens": {"input_tokens": 9.0, "output_tokens": 5.0}});
+    let end = |reason: &str| json!({"type": "message-end", "delta": {"finish_reason": reason, "usage": usage}});
+    let play = |reason| {
+        Run::new("/cohere/v2/chat", SSE).events(&[
+            message("message-start", json!({"content": [], "tool_calls": [], "tool_plan": ""})),
+            message("tool-plan-delta", json!({"tool_plan": "I will"})),
+            message("tool-call-start", json!({"tool_calls": {"function": {"name": "paint", "arguments": ""}}})),
+            end(reason),
+        ])
+    };
+    let record = play("TOOL_CALL").done();
+    assert_eq!([record.ttft_ms, record.first_answer_ms, record.completion_ms], [200.0, 300.0, 400.0].map(Some));
+    assert_eq!((record.outcome, record.input_tokens, record.output_tokens), (Completed, Some(9), Some(5)));
+    assert_eq!(["ERROR", "TIMEOUT"].map(|reason| play(reason).done().outcome), [StreamError; 2]);
+}

@@ -1,6 +1,7 @@
 //! The inference APIs. Each is one file that holds its paths, its fields and a sample request.
 
 mod chat;
+mod cohere;
 mod completions;
 mod delta;
 mod gemini;
@@ -53,6 +54,7 @@ pub enum Api {
     Sglang,
     Llamacpp,
     Triton,
+    Cohere,
     Delta,
 }
 
@@ -71,6 +73,7 @@ impl Api {
             Self::Sglang => &sglang::SPEC,
             Self::Llamacpp => &llamacpp::SPEC,
             Self::Triton => &triton::SPEC,
+            Self::Cohere => &cohere::SPEC,
             Self::Delta => &delta::SPEC,
         }
     }

@@ -1,6 +1,7 @@
 //! Each API's paths and events, one file for each.
 
 mod chat;
+mod cohere;
 mod completions;
 mod delta;
 mod gemini;
@@ -30,4 +31,5 @@ pub(super) const TWINS: &[Twin] = &[
     tgi::TWIN,
     sglang::TWIN,
     llamacpp::TWIN,
+    cohere::TWIN,
 ];

@@ -1,0 +1,61 @@
+//! Cohere's chat API, version 2.
+
+use serde_json::{Value, json};
+
+use super::twin::{Api, PROMPT, Twin};
+use crate::tools::sim::MODEL;
+use crate::tools::sim::reply::Reply;
+use crate::tools::sim::wire::Event;
+
+pub(super) const TWIN: Twin = Twin {
+    name: "cohere",
+    route: |call| call.by_body("/v2/chat", &Cohere),
+    example: |stream| {
+        let messages = json!([{"role": "user", "content": PROMPT}]);
+        ("/v2/chat".into(), json!({"model": MODEL, "messages": messages, "stream": stream}))
+    },
+};
+
+struct Cohere;
+
+fn content(name: &'static str, content: Value) -> Event {
+    Event::named(name, json!({"index": 0, "delta": {"message": {"content": content}}}))
+}
+
+fn ending(reply: &Reply) -> Value {
+    let tokens = json!({"input_tokens": reply.request.prompt_tokens, "output_tokens": reply.tokens});
+    json!({"finish_reason": reply.reason("COMPLETE", "MAX_TOKENS"), "usage": {"tokens": tokens}})
+}
+
+impl Api for Cohere {
+    fn opening(&self, reply: &Reply) -> Vec<Event> {
+        let start = json!({"id": format!("sim-{}", reply.id), "delta": {"message": {"role": "assistant"}}});
+        vec![Event::named("message-start", start), content("content-start", json!({"type": "text", "text": ""}))]
+    }
+
+    fn token(&self, _: &Reply, text: &str) -> Event {
+        content("content-delta", json!({"text": text}))
+    }
+
+    fn closing(&self, reply: &Reply) -> Vec<Event> {
+        vec![
+            Event::named("content-end", json!({"index": 0})),
+            Event::named("message-end", json!({"delta": ending(reply)})),
+        ]
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let mut whole = ending(reply);
+        whole["id"] = format!("sim-{}", reply.id).into();
+        whole["message"] = json!({"role": "assistant", "content": [{"type": "text", "text": reply.text}]});
+        whole
+    }
+
+    fn error(&self, message: &str) -> Value {
+        json!({"finish_reason": "ERROR", "error": message})
+    }
+
+    fn failure(&self, message: &str) -> Vec<Event> {
+        vec![Event::named("message-end", json!({"delta": self.error(message)}))]
+    }
+}
