@@ -3,6 +3,7 @@
 mod apis;
 mod compression;
 mod definitions;
+mod exchange;
 mod fixtures;
 mod framing;
 mod json;

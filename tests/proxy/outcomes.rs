@@ -188,3 +188,35 @@ fn a_deadline_also_ends_a_stream_that_nobody_reads() {
     server.fill(&format!(":{}\n", "x".repeat(60_000)));
     expect_outcome(&rig.gauge, "timeout", "200");
 }
+
+#[test]
+fn the_record_says_why_the_upstream_failed() {
+    let rig = Rig::new(&[]);
+    for (answer, cause) in
+        [("", "closed"), ("reset", "reset"), ("not HTTP\r\n\r\n", "invalid_http"), (SSE_HEAD, "closed")]
+    {
+        let (_client, mut server) = rig.send(&chat_request("m"));
+        if answer == "reset" {
+            server.reset()
+        } else {
+            server.send(answer);
+            drop(server)
+        }
+        assert_eq!(rig.gauge.record()["cause"], cause, "{answer:?}");
+    }
+
+    let unused = Upstream::new().url();
+    let gauge = Gauge::start(&unused, &[]);
+    gauge.connect().send(chat_request("m")).message();
+    assert_eq!(gauge.record()["cause"], "connection_refused");
+}
+
+#[test]
+fn the_debug_log_says_what_each_request_was_taken_for() {
+    let rig = Rig::new(&["--log-level", "debug"]);
+    let record = rig.exchange(&chat_request("m"), &reply("200 OK", "text/html", "<p>"));
+    rig.pass(&post("/v1/files?key=secret", ""), &reply("404 No", "text/plain", ""));
+    let log = rig.gauge.logged("\"POST /v1/files\" was not measured, because its path is not that of a known API");
+    let taken = "was taken for a stream on the chat API, with the model \"m\": unmeasured, because its Content-Type";
+    assert!(log.contains(taken) && log.contains(record["id"].as_str().unwrap()) && !log.contains("secret"), "{log}");
+}

@@ -29,7 +29,11 @@ fn marked_request(api: &str, stream: bool) -> String {
 fn nothing_marked_in_any_api_or_failure_reaches_a_log_metric_record_or_page() {
     let (upstream, tokenizer) = (Upstream::new(), vocabularies::folder(&vocabularies::byte_level()));
     let mut command = command();
-    command.env("RUST_LOG", "trace").env("RUST_BACKTRACE", "full").env("HF_TOKEN", MARK);
+    command
+        .env("STREAMGAUGE_LOG_LEVEL", "debug")
+        .env("RUST_LOG", "trace")
+        .env("RUST_BACKTRACE", "full")
+        .env("HF_TOKEN", MARK);
     command.args(["--upstream", &upstream.url(), "--route", "/stream=delta", "--tokenizer-key", MARK]);
     let rig = Rig { gauge: Gauge::spawn(command.arg("--tokenizer").arg(tokenizer.path())), upstream };
 

@@ -1,0 +1,241 @@
+//! An exchange between a made-up driver, sink and tokenizer.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use streamgauge::exchange::*;
+use streamgauge::observe::Loss;
+use streamgauge::record::{Cause, Outcome, Record};
+
+use crate::support::{CHAT, DONE, SSE, content, sse, usage};
+
+/// A sink and a tokenizer that note each call, and panic in the one that `bug` names.
+#[derive(Clone, Default)]
+struct Spy {
+    calls: Arc<Mutex<Vec<String>>>,
+    records: Arc<Mutex<Vec<Record>>>,
+    counted: Arc<Mutex<Option<OnCounted>>>,
+    bug: Option<&'static str>,
+}
+
+impl Spy {
+    fn note(&self, call: String) {
+        assert!(self.bug.is_none_or(|bug| !call.starts_with(bug)), "a planted bug");
+        self.calls.lock().unwrap().push(call);
+    }
+
+    fn calls(&self) -> Vec<String> {
+        self.calls.lock().unwrap().clone()
+    }
+
+    fn records(&self) -> Vec<Record> {
+        self.records.lock().unwrap().clone()
+    }
+}
+
+impl Sink for Spy {
+    fn finished(&self, finished: &Finished<'_>) {
+        self.note(format!("finished {}", finished.line));
+        self.records.lock().unwrap().push(finished.record.clone());
+    }
+
+    fn passthrough(&self, passed: &Passthrough<'_>) {
+        self.note(format!("passed {} {:?}: {}", passed.line.unwrap(), passed.status, passed.why));
+    }
+
+    fn watch(&self, _: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
+        self.note("watch".into());
+        Some(Box::new(self.clone()))
+    }
+}
+
+impl Watcher for Spy {
+    fn update(&mut self, update: Update<'_>) {
+        self.note(format!("{update:?}"));
+    }
+
+    fn finish(self: Box<Self>, _: &Record) {
+        self.note("watched".into());
+    }
+}
+
+impl TokenCounter for Spy {
+    fn begin(&self, model: Option<&str>) -> Option<Box<dyn TextCount>> {
+        self.note(format!("count {model:?}"));
+        Some(Box::new(self.clone()))
+    }
+}
+
+impl TextCount for Spy {
+    fn push(&mut self, choice: usize, text: &[u8]) {
+        self.note(format!("text {choice} {}", str::from_utf8(text).unwrap()));
+    }
+
+    fn finish(self: Box<Self>, _: bool, counted: OnCounted) {
+        *self.counted.lock().unwrap() = Some(counted);
+    }
+}
+
+struct Driver {
+    recorder: Arc<Recorder>,
+    start: Instant,
+}
+
+impl Driver {
+    fn new(sinks: &[&Spy], tokenizer: Option<&Spy>) -> Self {
+        let routes = vec!["/private/*=none".parse().unwrap()];
+        let recorder = Recorder {
+            settings: ExchangeSettings { routes, instance: "pod-1".into(), ..Default::default() },
+            ledger: Ledger::new(Duration::from_secs(1)),
+            token_counter: tokenizer.map(|spy| Arc::new(spy.clone()) as _),
+            sinks: sinks.iter().map(|&spy| Arc::new(spy.clone()) as _).collect(),
+        };
+        Self { recorder: Arc::new(recorder), start: Instant::now() }
+    }
+
+    fn at(&self, ms: u64) -> Instant {
+        self.start + Duration::from_millis(ms)
+    }
+
+    fn begin(&self, ms: u64, method: &str, path: &str) -> Exchange {
+        let start = RequestStart { method, path, header: &|_| None, at: self.at(ms), wall_clock: UNIX_EPOCH };
+        Exchange::begin(&self.recorder, &start)
+    }
+
+    /// A chat stream that arrived at 0 ms, and had output at 100 and 150.
+    fn stream(&self) -> Exchange {
+        let mut exchange = self.begin(0, "POST", CHAT);
+        exchange.request_body(br#"{"model":"m","stream":true}"#);
+        exchange.response_head(200, &|name| (name == "content-type").then_some(SSE), self.at(10));
+        exchange.response_body(sse(&content("a")).as_bytes(), self.at(100));
+        exchange.response_body(sse(&content("b")).as_bytes(), self.at(150));
+        exchange
+    }
+
+    fn complete(&self, mut exchange: Exchange, ms: u64) {
+        exchange.response_body(DONE.as_bytes(), self.at(ms));
+        exchange.finish(Ending::Clean, self.at(ms));
+    }
+
+    /// Each open request's phase, silence in milliseconds, and whether it is stalled.
+    fn open(&self, ms: u64) -> Vec<(Phase, u128, bool)> {
+        let open = self.recorder.ledger.open_requests(self.at(ms)).into_iter();
+        let mut open: Vec<_> = open.map(|open| (open.phase, open.silence.as_millis(), open.stalled)).collect();
+        open.sort();
+        open
+    }
+}
+
+#[test]
+fn a_sink_hears_of_each_figure_as_it_happens_and_of_the_record_once() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    let mut exchange = driver.stream();
+    exchange.response_body((sse(&usage(2)) + DONE).as_bytes(), driver.at(200));
+    exchange.finish(Ending::Clean, driver.at(210));
+    exchange.finish(Ending::ClientLeft, driver.at(220));
+    insta::assert_snapshot!(sink.calls().join("\n"), @r#"
+    watch
+    ModelAccepted("m")
+    FirstOutput(100ms)
+    FirstAnswer(100ms)
+    Gap(50ms)
+    RunningTokens(2)
+    finished "POST /v1/chat/completions"
+    watched
+    "#);
+    let [record] = &sink.records()[..] else { panic!("one record") };
+    assert_eq!((record.instance.as_deref(), record.cause, record.duration_ms), (Some("pod-1"), None, 210.0));
+}
+
+#[test]
+fn open_requests_share_one_timeline_and_each_has_an_id_of_its_own() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    let (mut first, mut second) = (driver.stream(), driver.begin(400, "POST", CHAT));
+    first.response_body(b": a ping is no progress\n\n", driver.at(900));
+    assert_eq!(driver.open(1200), [(Phase::Waiting, 800, false), (Phase::Generating, 1050, true)]);
+    first.finish(Ending::ClientLeft, driver.at(1300));
+    second.finish(Ending::Failed(Cause::Dns), driver.at(1300));
+    assert_eq!(driver.open(1400), []);
+
+    let [first, second] = &sink.records()[..] else { panic!("two records") };
+    assert_eq!((first.concurrency, first.outcome, first.cause), (1, Outcome::Cancelled, None));
+    assert_eq!((second.concurrency, second.outcome, second.cause), (2, Outcome::UpstreamError, Some(Cause::Dns)));
+    assert!(first.id != second.id && first.id.as_ref().unwrap().len() == 16);
+}
+
+#[test]
+fn the_time_that_a_client_blocks_is_neither_silence_nor_a_gap() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    let mut exchange = driver.stream();
+    exchange.client_blocked(driver.at(150));
+    assert_eq!(driver.open(3000), [(Phase::Generating, 0, false)]);
+    exchange.client_resumed(driver.at(3150));
+    assert_eq!(driver.open(3160), [(Phase::Generating, 10, false)]);
+    // The first of these had queued up. The second ends the backlog, and the third has a true gap.
+    for ms in [3150, 3170, 3190] {
+        exchange.response_body(sse(&content("c")).as_bytes(), driver.at(ms));
+    }
+    // This is too short to be the client's doing.
+    exchange.client_blocked(driver.at(3190));
+    exchange.client_resumed(driver.at(3194));
+    driver.complete(exchange, 3200);
+    assert_eq!(Vec::from_iter(sink.calls().iter().filter(|call| call.starts_with("Gap"))), ["Gap(50ms)", "Gap(20ms)"]);
+    assert_eq!(sink.records()[0].client_wait_ms, 3000.0);
+}
+
+#[test]
+fn a_record_waits_for_the_tokenizer_but_its_request_is_no_longer_open() {
+    for (count, tokens, losses) in [(Ok(Some(3)), Some(3), 0), (Err(Loss::TokenizerFailed), None, 1)] {
+        let (sink, tokenizer) = (Spy::default(), Spy::default());
+        let driver = Driver::new(&[&sink], Some(&tokenizer));
+        driver.complete(driver.stream(), 200);
+        assert_eq!(tokenizer.calls(), ["count Some(\"m\")", "text 0 a", "text 0 b"]);
+        assert_eq!((driver.open(300), sink.records()), (vec![], vec![]));
+        tokenizer.counted.lock().unwrap().take().unwrap()(count);
+        assert_eq!(sink.records()[0].output_tokens, tokens);
+        assert_eq!(driver.recorder.ledger.losses(Loss::TokenizerFailed), losses);
+    }
+}
+
+#[test]
+fn a_request_that_is_not_inference_has_no_record_but_a_reason() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    for (method, path) in [("GET", CHAT), ("POST", "/v1/files\u{1b}"), ("POST", "/private/v1/completions")] {
+        let mut exchange = driver.begin(0, method, path);
+        if method == "POST" {
+            exchange.response_head(404, &|_| None, driver.at(1));
+        }
+        exchange.finish(Ending::Clean, driver.at(2));
+    }
+    insta::assert_snapshot!(sink.calls().join("\n"), @r#"
+    passed "GET /v1/chat/completions" None: it is not a POST
+    passed "POST /v1/files\u{1b}" Some(404): its path is not that of a known API; --route can name one
+    passed "POST /private/v1/completions" Some(404): a --route turns measuring off for its path
+    "#);
+}
+
+#[test]
+fn a_panic_at_any_step_is_counted_and_the_other_sinks_still_get_a_record() {
+    for (bug, cause) in [
+        ("watch", None),
+        ("ModelAccepted", Some(Cause::InternalError)),
+        ("Gap", Some(Cause::InternalError)),
+        ("count", Some(Cause::InternalError)),
+        ("text", Some(Cause::InternalError)),
+        ("finished", None),
+        ("watched", None),
+    ] {
+        let (buggy, sound) = (Spy { bug: Some(bug), ..Spy::default() }, Spy::default());
+        let driver = Driver::new(&[&buggy, &sound], Some(&buggy));
+        driver.complete(driver.stream(), 200);
+        if let Some(counted) = buggy.counted.lock().unwrap().take() {
+            counted(Ok(None));
+        }
+        assert_eq!(Vec::from_iter(sound.records().iter().map(|record| record.cause)), [cause], "{bug}");
+        assert_eq!((driver.recorder.ledger.losses(Loss::InternalError), driver.open(300)), (1, vec![]), "{bug}");
+    }
+}
