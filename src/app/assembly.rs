@@ -22,7 +22,7 @@ use crate::support::log_file::LogFile;
 use crate::support::net::{self, BindError};
 use crate::support::threads::{Share, spawn_background};
 use crate::support::tls::TrustError;
-use crate::tokens::{Hub, Tokens};
+use crate::tokens::{Hub, TokenizerError, Tokens};
 
 /// How long an exit waits for the last token counts, and then for each sink.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ pub enum StartError {
     #[error("--request-log: can't append to {0:?}: {1}; give a file in a writable folder, or - for stdout")]
     RequestLog(PathBuf, io::Error),
     #[error("--tokenizer: {0}")]
-    Tokenizer(String),
+    Tokenizer(TokenizerError),
     #[error("--upstream-ca: {0}")]
     Trust(#[from] TrustError),
     #[error("{0}: {1}")]

@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 pub struct LogFile {
     /// `None` for stdout.
     path: Option<PathBuf>,
+    /// `None` until a named pipe has been opened.
     file: Option<File>,
-    /// The last line has no end, and the next must not be glued to it.
+    /// True if the file's last line was cut short. The next line would be unreadable if it were joined
+    /// to that one, so a line feed is written first.
     mid_line: bool,
 }
 
@@ -63,9 +65,9 @@ impl LogFile {
 
     fn reopen_if_moved(&mut self) -> io::Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        let identity =
-            |metadata: io::Result<fs::Metadata>| metadata.ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        if self.file.as_ref().is_none_or(|file| identity(file.metadata()) != identity(fs::metadata(path))) {
+        // Rotation renames or deletes the file, after which the path leads to another inode or to none.
+        let is_current = self.file.as_ref().is_some_and(|file| inode(file.metadata()) == inode(fs::metadata(path)));
+        if !is_current {
             self.file = Some(OpenOptions::new().append(true).create(true).open(path)?);
             self.mid_line = last_byte(path).is_some_and(|byte| byte != b'\n');
         }
@@ -73,7 +75,12 @@ impl LogFile {
     }
 }
 
-/// As many lines as a pipe takes in one piece, so that no other writer's text can land inside one.
+fn inode(metadata: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
+    metadata.ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// A write to a pipe is atomic only up to `PIPE_BUF` bytes. This gives the whole lines that fit in
+/// that, so that another writer's text can't land inside a line.
 fn whole_lines(bytes: &[u8]) -> &[u8] {
     const PIPE_BUF: usize = 4096;
     memchr::memrchr(b'\n', &bytes[..bytes.len().min(PIPE_BUF)]).map_or(bytes, |end| &bytes[..=end])

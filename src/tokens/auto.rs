@@ -1,163 +1,190 @@
-//! `--tokenizer auto`: asks the server which tokenizer each model has.
+//! `--tokenizer auto`: asks the engine which tokenizer each model has.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
+use tokio::task::spawn_blocking;
 
-use super::{
-    Hub, Method, Miss, Remote, Server, Slot, State, Vocabulary, blocking, gguf, hub, keep_searching, remote, vocabulary,
-};
+use super::engine::EngineClient;
+use super::error::SearchError;
+use super::gguf;
+use super::hub::{self, Hub};
+use super::remote::{self, RemoteTokenizer};
+use super::search::{CountMethod, Found, SearchState, retry_until_found};
+use super::vocabulary::{self, Vocabulary};
 use crate::support::sync::lock;
 
-const MAX_NAMES: usize = 256;
-/// Each takes tens of MiB or more. Further models are counted by the server, if it can.
+/// Clients choose model names and each name starts a search, so their number is bounded.
+const MAX_MODEL_NAMES: usize = 256;
+/// Each takes tens of MiB or more. Further models are counted by the engine, if it can.
 const MAX_VOCABULARIES: usize = 4;
-const WAIT_FOR_SERVER: Duration = Duration::from_secs(2);
+const ENGINE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// By where each came from.
-type Loaded = HashMap<String, Arc<Vocabulary>>;
+/// By the folder, id or model that each came from.
+type Vocabularies = HashMap<String, Arc<Vocabulary>>;
 
-pub(super) struct Auto {
-    server: Server,
+pub(super) struct AutoDiscovery {
+    engine: EngineClient,
     hub: Hub,
     background: Handle,
-    slots: Mutex<HashMap<Option<String>, Slot>>,
-    /// Held for a whole search, so that the server sees one at a time.
-    loaded: tokio::sync::Mutex<Loaded>,
-    turns: Arc<Semaphore>,
+    /// By model. `None` is for requests that name no model.
+    searches: Mutex<HashMap<Option<String>, watch::Receiver<SearchState>>>,
+    /// Locked for a whole attempt, so that the engine sees one attempt at a time.
+    vocabularies: tokio::sync::Mutex<Vocabularies>,
+    /// Shared by all models, since they share the engine.
+    tokenize_permits: Arc<Semaphore>,
 }
 
-impl Auto {
-    pub fn start(server: Server, hub: Hub, background: Handle) -> Arc<Self> {
-        let turns = Arc::new(Semaphore::new(remote::CONCURRENT_CALLS));
-        let auto =
-            Arc::new(Self { server, hub, background, slots: Mutex::default(), loaded: Default::default(), turns });
-        auto.background.spawn(auto.clone().warm_up());
-        auto
+impl AutoDiscovery {
+    pub fn start(engine: EngineClient, hub: Hub, background: Handle) -> Arc<Self> {
+        let discovery = Arc::new(Self {
+            engine,
+            hub,
+            background,
+            searches: Mutex::default(),
+            vocabularies: Default::default(),
+            tokenize_permits: Arc::new(Semaphore::new(remote::MAX_CONCURRENT_CALLS)),
+        });
+        discovery.background.spawn(discovery.clone().warm_up());
+        discovery
     }
 
-    /// Waits for the server, however late it starts. If it has one model, gets ready for that.
+    /// Waits for the engine, however late it starts. If it has one model, every request will be for
+    /// that, so its search can start before the first request.
     async fn warm_up(self: Arc<Self>) {
-        loop {
-            match self.server.ask("/v1/models", None).await {
-                Ok(models) => {
-                    if let Some([only]) = models["data"].as_array().map(Vec::as_slice) {
-                        self.slot(only["id"].as_str());
-                    }
-                    return;
-                }
-                Err(_) => tokio::time::sleep(WAIT_FOR_SERVER).await,
-            }
-        }
-    }
-
-    pub fn slot(self: &Arc<Self>, model: Option<&str>) -> Option<Slot> {
-        let model = model.map(String::from);
-        let mut slots = lock(&self.slots);
-        if !slots.contains_key(&model) && slots.len() < MAX_NAMES {
-            let (state, slot) = watch::channel(State::Searching);
-            slots.insert(model.clone(), slot);
-            self.background.spawn(self.clone().search(model.clone(), state));
-        }
-        slots.get(&model).cloned()
-    }
-
-    async fn search(self: Arc<Self>, model: Option<String>, state: watch::Sender<State>) {
-        let whose = model.as_ref().map_or("the server's model".into(), |model| format!("{model:?}"));
-        // No answer is final: a server that is starting, or a router before it, may say anything.
-        let find = || async {
-            match self.find(model.as_deref()).await {
-                Ok((method, name)) => Ok((method, format!("{name} for {whose}"))),
-                Err(Miss::ForGood(why)) => Err(Miss::ForNow(format!("{why}; name one with --tokenizer MODEL=SOURCE"))),
-                Err(miss) => Err(miss),
+        let models = loop {
+            match self.engine.get("/v1/models").await {
+                Ok(models) => break models,
+                Err(_) => tokio::time::sleep(ENGINE_POLL_INTERVAL).await,
             }
         };
-        let _ = keep_searching(&state, &format!("a tokenizer for {whose}"), find).await;
+        if let [only] = entries(&models) {
+            self.search_for(only["id"].as_str());
+        }
     }
 
-    async fn find(&self, model: Option<&str>) -> Result<(Method, String), Miss> {
-        let mut loaded = self.loaded.lock().await;
-        let models = self.server.ask("/v1/models", None).await?;
-        let entry = listed(&models, model);
-        let mut miss = Miss::ForGood(
-            "the server names no model and has no tokenize route (if it wants a key, set --tokenizer-key)".into(),
-        );
+    /// The search for this model's tokenizer, which starts now if it has not. `None` if there are too many.
+    pub fn search_for(self: &Arc<Self>, model: Option<&str>) -> Option<watch::Receiver<SearchState>> {
+        let model = model.map(String::from);
+        let mut searches = lock(&self.searches);
+        if !searches.contains_key(&model) && searches.len() < MAX_MODEL_NAMES {
+            let (state, search) = watch::channel(SearchState::Searching);
+            searches.insert(model.clone(), search);
+            self.background.spawn(self.clone().search(model.clone(), state));
+        }
+        searches.get(&model).cloned()
+    }
 
-        // A tokenizer of our own is best: it costs the server nothing.
-        if let Some(name) = self.origin(&models, entry).await? {
-            match load_once(&mut loaded, &name, self.load(&name)).await {
-                Ok(method) => return Ok((method, format!("the tokenizer of {name:?}"))),
-                Err(error) => miss = error,
+    async fn search(self: Arc<Self>, model: Option<String>, state: watch::Sender<SearchState>) {
+        let model_name = match &model {
+            Some(model) => format!("{model:?}"),
+            None => "the server's model".into(),
+        };
+        let attempt = || async {
+            match self.find(model.as_deref()).await {
+                Ok(found) => Ok(Found { description: format!("{} for {model_name}", found.description), ..found }),
+                Err(error) if error.is_permanent() => Err(SearchError::NotYetFound(error.into())),
+                Err(error) => Err(error),
+            }
+        };
+        // No attempt fails permanently, so this returns no error.
+        let _ = retry_until_found(&state, &format!("a tokenizer for {model_name}"), attempt).await;
+    }
+
+    /// Takes the first that works of: the tokenizer that the engine names, its `/tokenize` route, and
+    /// Ollama's vocabulary. The named one comes first because counting with it costs the engine nothing.
+    async fn find(&self, model: Option<&str>) -> Result<Found, SearchError> {
+        let mut vocabularies = self.vocabularies.lock().await;
+        let models = self.engine.get("/v1/models").await?;
+        let entry = entry_for(&models, model);
+
+        let mut failure = SearchError::NothingOffered;
+        if let Some(name) = self.tokenizer_name(&models, entry).await? {
+            match load_once(&mut vocabularies, &name, self.load(&name)).await {
+                Ok(method) => return Ok(Found { method, description: format!("the tokenizer of {name:?}") }),
+                Err(error) => failure = error,
             }
         }
+
         let model = model.or(entry["id"].as_str());
-        if let Some(remote) = Remote::find(&self.server, model, &self.turns).await? {
-            return Ok((Method::Remote(Arc::new(remote)), "the server's /tokenize".into()));
+        if let Some(remote) = RemoteTokenizer::find(&self.engine, model, &self.tokenize_permits).await? {
+            let method = CountMethod::Remote(Arc::new(remote));
+            return Ok(Found { method, description: "the server's /tokenize".into() });
         }
+
         let model = model.unwrap_or_default().trim_end_matches(":latest");
-        if let Some(shown) = self.server.ask_raw("/api/show", Some(json!({"model": model, "verbose": true}))).await? {
-            let method = load_once(&mut loaded, model, blocking(move || gguf::from_ollama(&shown))).await?;
-            return Ok((method, "Ollama's vocabulary".into()));
+        let question = json!({"model": model, "verbose": true});
+        if let Some(answer) = self.engine.fetch("/api/show", Some(question)).await? {
+            let build = async { spawn_blocking(move || gguf::from_ollama(&answer)).await? };
+            let method = load_once(&mut vocabularies, model, build).await?;
+            return Ok(Found { method, description: "Ollama's vocabulary".into() });
         }
-        Err(miss)
+        Err(failure)
     }
 
-    /// The folder or Hugging Face id that the server says its tokenizer is from.
-    async fn origin(&self, models: &Value, entry: &Value) -> Result<Option<String>, Miss> {
+    /// The folder or Hugging Face id that the engine says its tokenizer is from.
+    async fn tokenizer_name(&self, models: &Value, entry: &Value) -> Result<Option<String>, SearchError> {
         let text = |value: &Value| value.as_str().map(String::from);
-        Ok(match entry["owned_by"].as_str() {
-            // A LoRA adapter has its base model as `parent`.
-            Some("vllm") => {
-                text(&entry["parent"].as_str().map_or(entry, |parent| listed(models, Some(parent)))["root"])
-            }
-            Some("sglang") => match text(&self.server.ask("/model_info", None).await?["tokenizer_path"]) {
-                None => text(&self.server.ask("/get_model_info", None).await?["tokenizer_path"]),
-                path => path,
+        match entry["owned_by"].as_str() {
+            Some("vllm") => match entry["parent"].as_str() {
+                // A LoRA adapter uses the tokenizer of its base model, which it lists as `parent`.
+                Some(parent) => Ok(text(&entry_for(models, Some(parent))["root"])),
+                None => Ok(text(&entry["root"])),
             },
-            Some("llamacpp") => None,
+            Some("sglang") => match text(&self.engine.get("/model_info").await?["tokenizer_path"]) {
+                Some(path) => Ok(Some(path)),
+                None => Ok(text(&self.engine.get("/get_model_info").await?["tokenizer_path"])),
+            },
+            Some("llamacpp") => Ok(None),
             // TGI has `/info`. Others list a model under its Hugging Face id, if at all.
-            _ => text(&self.server.ask("/info", None).await?["model_id"])
-                .or_else(|| text(&entry["id"]).filter(|id| id.contains('/'))),
-        })
+            _ => match text(&self.engine.get("/info").await?["model_id"]) {
+                Some(id) => Ok(Some(id)),
+                None => Ok(text(&entry["id"]).filter(|id| id.contains('/'))),
+            },
+        }
     }
 
-    /// The name is the server's word, so it only ever leads to a file called `tokenizer.json`.
-    async fn load(&self, name: &str) -> Result<Vocabulary, Miss> {
-        if Path::new(name).is_dir() && vocabulary::file_at(Path::new(name)).is_file() {
-            let folder = PathBuf::from(name);
-            blocking(move || Vocabulary::load(&folder)).await
+    /// `name` comes from the engine, which must not be able to make us read any file that it likes.
+    /// So a path counts only if it is a folder with a `tokenizer.json`.
+    async fn load(&self, name: &str) -> Result<Vocabulary, SearchError> {
+        let folder = PathBuf::from(name);
+        if folder.is_dir() && vocabulary::file_at(&folder).is_file() {
+            spawn_blocking(move || Vocabulary::load(&folder)).await?
         } else if hub::is_model_id(name) {
             self.hub.load(name).await
         } else {
-            Err(Miss::ForGood(format!(
-                "the server's model {name:?} is no Hugging Face id, and no folder that we can see"
-            )))
+            Err(SearchError::UnknownModel(name.into()))
         }
     }
 }
 
 async fn load_once(
-    loaded: &mut Loaded,
+    vocabularies: &mut Vocabularies,
     name: &str,
-    load: impl Future<Output = Result<Vocabulary, Miss>>,
-) -> Result<Method, Miss> {
-    if !loaded.contains_key(name) {
-        if loaded.len() == MAX_VOCABULARIES {
-            return Err(Miss::ForGood(format!("auto loads at most {MAX_VOCABULARIES} tokenizers")));
+    load: impl Future<Output = Result<Vocabulary, SearchError>>,
+) -> Result<CountMethod, SearchError> {
+    if !vocabularies.contains_key(name) {
+        if vocabularies.len() == MAX_VOCABULARIES {
+            return Err(SearchError::TooManyVocabularies(MAX_VOCABULARIES));
         }
-        loaded.insert(name.into(), Arc::new(load.await?));
+        vocabularies.insert(name.into(), Arc::new(load.await?));
     }
-    Ok(Method::Local(loaded[name].clone()))
+    Ok(CountMethod::Local(vocabularies[name].clone()))
 }
 
-/// The entry of `/v1/models` for `model`. A server with one model answers to any name.
-fn listed<'a>(models: &'a Value, model: Option<&str>) -> &'a Value {
-    match models["data"].as_array().map_or(&[][..], Vec::as_slice) {
+/// The entries of an answer from `/v1/models`.
+fn entries(models: &Value) -> &[Value] {
+    models["data"].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// An engine with one model answers to any name, so its only entry stands for every `model`.
+fn entry_for<'a>(models: &'a Value, model: Option<&str>) -> &'a Value {
+    match entries(models) {
         [only] => only,
         all => all.iter().find(|entry| entry["id"].as_str() == model).unwrap_or(&Value::Null),
     }

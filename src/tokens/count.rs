@@ -1,97 +1,114 @@
-//! One request's output on its way to being counted. Nothing here waits.
+//! One request's output on its way to being counted. This runs on forwarding threads, so nothing here waits.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 
-use super::worker::{Job, Worker};
-use super::{Counted, Method, Slot, State};
+use super::queue::{CountJob, TokenizerQueue};
+use super::search::{CountMethod, SearchState};
+use crate::exchange::{OnCounted, TextCount};
 use crate::observe::Loss;
 
-/// Text goes to the tokenizer's thread in pieces of about this size, so most replies go once.
-const PIECE: usize = 2 << 10;
-/// Text that must be kept whole is given up beyond this size.
-const MAX_WHOLE_TEXT: usize = 1 << 20;
+/// Waking the tokenizer's thread costs more than counting one event, so text goes to it in pieces
+/// of about this size. Most replies are shorter, and go once.
+const PIECE_BYTES: usize = 2 << 10;
+/// Without a local tokenizer the whole text is kept until the end. Beyond this size, the count is dropped.
+const MAX_WHOLE_TEXT_BYTES: usize = 1 << 20;
 /// How long a record waits for a tokenizer that is still being looked for.
-const PATIENCE: Duration = Duration::from_secs(5);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Count {
-    worker: Worker,
+enum CountMode {
+    /// A local tokenizer was ready at the start, and is sent the text in pieces.
+    InPieces(Arc<CountJob>),
+    /// The engine will count, or the search has not ended.
+    AtTheEnd,
+    /// There was too much text to keep, so the request gets no count.
+    Dropped,
+}
+
+pub(super) struct Count {
+    queue: TokenizerQueue,
     background: Handle,
-    slot: Slot,
-    /// Set if a local tokenizer is ready. Otherwise the text is kept whole until the end.
-    job: Option<Arc<Job>>,
-    /// By choice.
+    search: watch::Receiver<SearchState>,
+    mode: CountMode,
+    /// The text that has not been queued yet, by choice.
     pending: Vec<Vec<u8>>,
     pending_bytes: usize,
-    lost: Option<Loss>,
 }
 
 impl Count {
-    pub(super) fn new(slot: Slot, worker: Worker, background: Handle) -> Option<Self> {
-        let job = match &*slot.borrow() {
-            State::Unavailable => return None,
-            State::Ready(Method::Local(vocabulary)) => Some(Job::new(vocabulary.clone())),
-            State::Ready(Method::Remote(_)) | State::Searching => None,
+    pub fn new(search: watch::Receiver<SearchState>, queue: TokenizerQueue, background: Handle) -> Option<Self> {
+        let mode = match &*search.borrow() {
+            SearchState::Unavailable => return None,
+            SearchState::Ready(CountMethod::Local(vocabulary)) => {
+                CountMode::InPieces(CountJob::new(vocabulary.clone()))
+            }
+            SearchState::Ready(CountMethod::Remote(_)) | SearchState::Searching => CountMode::AtTheEnd,
         };
-        Some(Self { worker, background, slot, job, pending: Vec::new(), pending_bytes: 0, lost: None })
+        Some(Self { queue, background, search, mode, pending: Vec::new(), pending_bytes: 0 })
     }
 
-    pub fn push(&mut self, choice: usize, text: &[u8]) {
-        if self.lost.is_some() {
-            return;
-        }
+    fn drop_count(&mut self) {
+        self.mode = CountMode::Dropped;
+        self.pending = Vec::new();
+    }
+}
+
+impl TextCount for Count {
+    fn push(&mut self, choice: usize, text: &[u8]) {
         if self.pending.len() <= choice {
             self.pending.resize_with(choice + 1, Vec::new);
         }
         let pending = &mut self.pending[choice];
-        if let Some(job) = &self.job
-            && pending.len() + text.len() > PIECE
-        {
-            let piece = [pending, text].concat();
-            self.pending_bytes -= pending.len();
-            pending.clear();
-            match self.worker.reserve(piece.len()) {
-                Some(room) => self.worker.add(room, job.clone(), choice, piece),
-                None => self.give_up(Loss::TokenizerQueueFull),
+        match &self.mode {
+            CountMode::Dropped => {}
+            CountMode::InPieces(job) if pending.len() + text.len() > PIECE_BYTES => {
+                let piece = [pending, text].concat();
+                self.pending_bytes -= pending.len();
+                pending.clear();
+                match self.queue.try_acquire(piece.len()) {
+                    Some(permit) => self.queue.add(permit, job, choice, piece),
+                    None => self.drop_count(),
+                }
             }
-            return;
-        }
-        pending.extend_from_slice(text);
-        self.pending_bytes += text.len();
-        if self.job.is_none() && self.pending_bytes > MAX_WHOLE_TEXT {
-            self.give_up(Loss::TokenizerQueueFull);
+            CountMode::AtTheEnd if self.pending_bytes + text.len() > MAX_WHOLE_TEXT_BYTES => self.drop_count(),
+            CountMode::InPieces(_) | CountMode::AtTheEnd => {
+                pending.extend_from_slice(text);
+                self.pending_bytes += text.len();
+            }
         }
     }
 
-    fn give_up(&mut self, loss: Loss) {
-        self.job.iter().for_each(|job| job.give_up());
-        (self.lost, self.pending) = (Some(loss), Vec::new());
-    }
-
-    /// Calls `counted` exactly once, now or on another thread.
-    pub fn finish(self, has_usage: bool, counted: Counted) {
-        let Self { worker, background, mut slot, job, pending, pending_bytes, lost } = self;
-        // The server is spared a question that it has already answered.
-        if has_usage && matches!(*slot.borrow(), State::Ready(Method::Remote(_))) {
-            return counted(Ok(None));
+    fn finish(self: Box<Self>, has_usage: bool, callback: OnCounted) {
+        let Self { queue, background, mut search, mode, pending, pending_bytes } = *self;
+        // The engine has already said how many tokens it made, so asking it would only add load.
+        if has_usage && matches!(*search.borrow(), SearchState::Ready(CountMethod::Remote(_))) {
+            return callback(Ok(None));
         }
-        let is_worth_waiting_for = lost.is_none() && !(has_usage && worker.has_backlog());
-        let Some(room) = worker.reserve(pending_bytes).filter(|_| is_worth_waiting_for) else {
-            job.iter().for_each(|job| job.give_up());
-            return counted(Err(lost.unwrap_or(Loss::TokenizerQueueFull)));
+        // A record with usage does not need our count, so under load it leaves the queue to those that do.
+        if matches!(mode, CountMode::Dropped) || (has_usage && queue.has_backlog()) {
+            return callback(Err(Loss::TokenizerQueueFull));
+        }
+        let Some(permit) = queue.try_acquire(pending_bytes) else {
+            return callback(Err(Loss::TokenizerQueueFull));
         };
-        if let Some(job) = job {
-            return worker.finish(room, job, pending, counted);
+        if let CountMode::InPieces(job) = mode {
+            return queue.finish(permit, job, pending, callback);
         }
         background.spawn(async move {
-            let _ = tokio::time::timeout(PATIENCE, slot.wait_for(|state| !matches!(state, State::Searching))).await;
-            let state = slot.borrow().clone();
+            let first_attempt = search.wait_for(|state| !matches!(state, SearchState::Searching));
+            let _ = tokio::time::timeout(SEARCH_TIMEOUT, first_attempt).await;
+            let state = search.borrow().clone();
             match state {
-                State::Ready(Method::Local(vocabulary)) => worker.finish(room, Job::new(vocabulary), pending, counted),
-                State::Ready(Method::Remote(remote)) if !has_usage => counted(remote.count(&pending).await.map(Some)),
-                _ => counted(Ok(None)),
+                SearchState::Ready(CountMethod::Local(vocabulary)) => {
+                    queue.finish(permit, CountJob::new(vocabulary), pending, callback);
+                }
+                SearchState::Ready(CountMethod::Remote(remote)) if !has_usage => {
+                    queue.finish_with(permit, remote.count(&pending).await.map(Some), callback);
+                }
+                _ => queue.finish_with(permit, Ok(None), callback),
             }
         });
     }

@@ -3,19 +3,20 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Vocabulary;
+use super::error::SearchError;
+use super::vocabulary::Vocabulary;
 
 /// GGUF's `token_type` for control and user-defined tokens, which are never split.
 const WHOLE_TOKEN_TYPES: [i32; 2] = [3, 4];
 
 #[derive(Deserialize)]
-struct Shown {
-    model_info: Info,
+struct ShowResponse {
+    model_info: GgufMetadata,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Info {
+struct GgufMetadata {
     #[serde(rename = "tokenizer.ggml.model")]
     model: String,
     #[serde(rename = "tokenizer.ggml.pre")]
@@ -28,33 +29,43 @@ struct Info {
     token_types: Option<Vec<i32>>,
 }
 
-pub(super) fn from_ollama(shown: &[u8]) -> Result<Vocabulary, String> {
-    let info = serde_json::from_slice::<Shown>(shown).map_err(|_| "Ollama's /api/show has no vocabulary")?.model_info;
+/// `response` is the body of Ollama's `/api/show`.
+pub(super) fn from_ollama(response: &[u8]) -> Result<Vocabulary, SearchError> {
+    let response: ShowResponse = serde_json::from_slice(response).map_err(|_| SearchError::GgufMissing)?;
+    let info = response.model_info;
     let (Some(tokens), Some(merges), "gpt2") = (info.tokens, info.merges, info.model.as_str()) else {
-        return Err(format!("only byte-level BPE can be built from Ollama's vocabulary, and this is {:?}", info.model));
+        return Err(SearchError::GgufModel(info.model));
     };
-    // Ollama says `default` for what it does not recognise. With no token of two digits, it is one
-    // of those that split digits off first.
+    // Ollama says `default` for a pre-tokenizer that it does not recognise. A vocabulary without the
+    // token "10" must come from one that splits numbers into digits, as SmolLM's does.
     let pre = match info.pre.as_deref().unwrap_or("default") {
         "default" if !tokens.iter().any(|token| token == "10") => "smollm",
         pre => pre,
     };
-    let splitter = splitter(pre).ok_or_else(|| format!("the GGUF pre-tokenizer {pre:?} is not one that we know"))?;
+    let pre_tokenizer = pre_tokenizer(pre).ok_or_else(|| SearchError::GgufPreTokenizer(pre.into()))?;
 
-    let types = info.token_types.unwrap_or_default();
-    let whole = tokens.iter().zip(types).enumerate().filter(|(_, (_, kind))| WHOLE_TOKEN_TYPES.contains(kind));
-    let added: Vec<Value> = whole
-        .map(|(id, (token, _))| json!({"id": id, "content": token, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false}))
-        .collect();
-    let vocab: Map<String, Value> =
-        tokens.into_iter().zip(0..).map(|(token, id): (String, u32)| (token, id.into())).collect();
+    let added = added_tokens(&tokens, &info.token_types.unwrap_or_default());
+    let vocab: Map<String, Value> = tokens.into_iter().enumerate().map(|(id, token)| (token, id.into())).collect();
     let model = json!({"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": pre == "llama-bpe"});
-    let file = json!({"version": "1.0", "added_tokens": added, "pre_tokenizer": splitter, "model": model}).to_string();
-    Vocabulary::parse(file.as_bytes()).map_err(|error| format!("Ollama's vocabulary is {error}"))
+    let file = json!({"version": "1.0", "added_tokens": added, "pre_tokenizer": pre_tokenizer, "model": model});
+    Vocabulary::parse(file.to_string().as_bytes()).map_err(SearchError::GgufInvalid)
 }
 
-/// GGUF names its pre-tokenizer instead of describing it.
-fn splitter(pre: &str) -> Option<Value> {
+fn added_tokens(tokens: &[String], token_types: &[i32]) -> Vec<Value> {
+    let mut added = Vec::new();
+    for (id, (token, token_type)) in tokens.iter().zip(token_types).enumerate() {
+        if WHOLE_TOKEN_TYPES.contains(token_type) {
+            added.push(json!({
+                "id": id, "content": token, "special": true,
+                "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+            }));
+        }
+    }
+    added
+}
+
+/// GGUF gives only the name of its pre-tokenizer, so each one's steps are written out here.
+fn pre_tokenizer(pre: &str) -> Option<Value> {
     let bytes = |gpt2_words: bool| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": gpt2_words});
     let split = |pattern: String| json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false});
     let words = |digits: &str| {

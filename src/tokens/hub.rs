@@ -1,20 +1,22 @@
 //! Gets one `tokenizer.json` from the local Hugging Face cache, or else from the Hub.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, LOCATION, USER_AGENT};
 use hyper::{Request, StatusCode, Uri};
+use tokio::task::spawn_blocking;
 
-use super::{Miss, Vocabulary, blocking};
+use super::error::SearchError;
+use super::vocabulary::Vocabulary;
 use crate::support::client::Client;
 use crate::support::secret::Secret;
 use crate::support::tls::Trust;
 use crate::support::url::BaseUrl;
 
-const MAX_FILE: usize = 128 << 20;
+const MAX_FILE_BYTES: usize = 128 << 20;
 const MAX_REDIRECTS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -58,26 +60,29 @@ impl Hub {
     }
 
     /// `id` must have passed `is_model_id`.
-    pub(super) async fn load(&self, id: &str) -> Result<Vocabulary, Miss> {
+    pub(super) async fn load(&self, id: &str) -> Result<Vocabulary, SearchError> {
         let folder = format!("models--{}", id.replace('/', "--"));
-        // Our copy lives apart, so that it can't disturb a model server that shares the cache.
-        let copy = self.home.as_ref().map(|home| home.join("streamgauge").join(&folder).join("tokenizer.json"));
-        for file in [self.cached(&folder), copy.clone()].into_iter().flatten() {
-            if let Ok(vocabulary) = blocking(move || Vocabulary::load(&file)).await {
+        // A model server may share the cache and would be confused by a model with one file, so we
+        // keep our downloads in a folder of our own.
+        let own_copy = self.home.as_ref().map(|home| home.join("streamgauge").join(&folder).join("tokenizer.json"));
+        for file in [self.cached(&folder), own_copy.clone()].into_iter().flatten() {
+            if let Ok(Ok(vocabulary)) = spawn_blocking(move || Vocabulary::load(&file)).await {
                 return Ok(vocabulary);
             }
         }
         if self.offline {
-            return Err(Miss::ForGood(format!("{id} is not in the Hugging Face cache, while HF_HUB_OFFLINE is set")));
+            return Err(SearchError::HubOffline(id.into()));
         }
         let json = self.download(id).await?;
-        blocking(move || {
-            let vocabulary = Vocabulary::parse(&json).map_err(|error| format!("the Hub's file is {error}"))?;
-            // Without a place to write, the next start downloads it again.
-            let _ = copy.map(|copy| save(copy, &json));
+        spawn_blocking(move || {
+            let vocabulary = Vocabulary::parse(&json).map_err(SearchError::HubFile)?;
+            if let Some(own_copy) = own_copy {
+                // If it can't be saved, the only cost is that the next start downloads it again.
+                let _ = save(&own_copy, &json);
+            }
             Ok(vocabulary)
         })
-        .await
+        .await?
     }
 
     fn cached(&self, folder: &str) -> Option<PathBuf> {
@@ -86,59 +91,79 @@ impl Hub {
         Some(repository.join("snapshots").join(commit.trim()).join("tokenizer.json"))
     }
 
-    async fn download(&self, id: &str) -> Result<Bytes, Miss> {
-        let endpoint: BaseUrl =
-            self.endpoint.parse().map_err(|error| Miss::ForGood(format!("HF_ENDPOINT is wrong: {error}")))?;
-        let client = Client::new(Trust::System)
-            .or_else(|error| if endpoint.is_https() { Err(error) } else { Client::new(Trust::Nobody) });
-        let client = client.map_err(|error| Miss::ForGood(error.to_string()))?;
-        let unusable = |what: &str| Miss::ForGood(format!("{what} can't be used in a request"));
-        let mut uri =
-            endpoint.join(&format!("/{id}/resolve/main/tokenizer.json")).map_err(|_| unusable("the model id"))?;
+    async fn download(&self, id: &str) -> Result<Bytes, SearchError> {
+        let endpoint: Box<BaseUrl> = Box::new(self.endpoint.parse().map_err(SearchError::HubEndpoint)?);
+        let client = client_for(&endpoint)?;
+        let path = format!("/{id}/resolve/main/tokenizer.json");
+        let mut uri = endpoint.join(&path).map_err(|_| SearchError::UnusableInRequest("the model id"))?;
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = Request::get(&uri).header(USER_AGENT, concat!("streamgauge/", env!("CARGO_PKG_VERSION")));
-            let at_endpoint = uri.scheme() == Some(&endpoint.scheme) && uri.authority() == Some(&endpoint.authority);
-            if let Some(token) = self.token.as_ref().filter(|_| at_endpoint) {
-                request = request.header(AUTHORIZATION, format!("Bearer {}", token.0));
-            }
-            let request = request.body(Bytes::new()).map_err(|_| unusable("HF_TOKEN"))?;
-            let response = client.fetch(request, MAX_FILE, TIMEOUT).await;
-            let response = response.map_err(|error| Miss::ForNow(format!("{endpoint} can't be reached: {error}")))?;
-            let (status, location) = (response.status(), response.headers().get(LOCATION));
-            let answered = format!("{endpoint} answered {status} for the tokenizer.json of {id}");
-            match status {
+            let response = match client.fetch(self.request(&uri, &endpoint)?, MAX_FILE_BYTES, TIMEOUT).await {
+                Ok(response) => response,
+                Err(error) => return Err(SearchError::HubUnreachable { endpoint, error }),
+            };
+            match response.status() {
                 StatusCode::OK => return Ok(response.into_body()),
-                _ if status.is_redirection() => {
-                    uri = location
-                        .and_then(|location| follow(&uri, location.to_str().ok()?))
-                        .ok_or_else(|| unusable("the Hub's redirect"))?;
+                status if status.is_redirection() => {
+                    let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
+                    let target = location.and_then(|location| resolve_redirect(&uri, location));
+                    uri = target.ok_or(SearchError::UnusableInRequest("the Hub's redirect"))?;
                 }
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                    return Err(Miss::ForGood(format!("{answered} (a private or gated model needs HF_TOKEN)")));
+                status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                    return Err(SearchError::HubDenied { endpoint, status, id: id.into() });
                 }
-                StatusCode::NOT_FOUND => return Err(Miss::ForGood(answered)),
-                _ => return Err(Miss::ForNow(answered)),
+                status => return Err(SearchError::HubStatus { endpoint, status, id: id.into() }),
             }
         }
-        Err(Miss::ForNow(format!("{endpoint} redirects too often")))
+        Err(SearchError::HubRedirects(endpoint))
+    }
+
+    /// The Hub redirects to storage on other hosts, which must not see the token.
+    fn request(&self, uri: &Uri, endpoint: &BaseUrl) -> Result<Request<Bytes>, SearchError> {
+        let mut request = Request::get(uri).header(USER_AGENT, concat!("streamgauge/", env!("CARGO_PKG_VERSION")));
+        let is_at_endpoint = uri.scheme() == Some(&endpoint.scheme) && uri.authority() == Some(&endpoint.authority);
+        if is_at_endpoint && let Some(token) = &self.token {
+            request = request.header(AUTHORIZATION, format!("Bearer {}", token.0));
+        }
+        request.body(Bytes::new()).map_err(|_| SearchError::UnusableInRequest("HF_TOKEN"))
+    }
+}
+
+/// An `http` endpoint may redirect to `https`, so it gets the system's certificates too. But it must
+/// still work on a system that has none.
+fn client_for(endpoint: &BaseUrl) -> Result<Client, SearchError> {
+    match Client::new(Trust::System) {
+        Err(_) if !endpoint.is_https() => Client::new(Trust::Nobody).map_err(SearchError::HubTrust),
+        client => client.map_err(SearchError::HubTrust),
     }
 }
 
 /// Resolves a `Location`, which may be relative. It never leads from `https` to `http`.
-fn follow(from: &Uri, location: &str) -> Option<Uri> {
-    let (scheme, authority) = (from.scheme_str()?, from.authority()?);
-    let target = match location {
-        _ if location.starts_with("https://") => location.into(),
-        _ if location.starts_with("http://") => (scheme == "http").then(|| location.into())?,
-        _ if location.starts_with("//") => format!("{scheme}:{location}"),
-        _ if location.starts_with('/') => format!("{scheme}://{authority}{location}"),
-        _ => format!("{scheme}://{authority}{}/{location}", from.path().rsplit_once('/')?.0),
+fn resolve_redirect(from: &Uri, location: &str) -> Option<Uri> {
+    let scheme = from.scheme_str()?;
+    let authority = from.authority()?;
+    if location.starts_with("http://") && scheme != "http" {
+        return None;
+    }
+    let target = if location.starts_with("https://") || location.starts_with("http://") {
+        location.to_owned()
+    } else if location.starts_with("//") {
+        format!("{scheme}:{location}")
+    } else if location.starts_with('/') {
+        format!("{scheme}://{authority}{location}")
+    } else {
+        let (folder, _) = from.path().rsplit_once('/')?;
+        format!("{scheme}://{authority}{folder}/{location}")
     };
     target.parse().ok()
 }
 
-fn save(file: PathBuf, json: &[u8]) -> std::io::Result<()> {
+/// Other replicas may share the folder, so the file is written under another name and then renamed.
+fn save(file: &Path, json: &[u8]) -> std::io::Result<()> {
     fs::create_dir_all(file.with_file_name(""))?;
     let partial = file.with_extension(format!("{:x}", fastrand::u64(..)));
-    fs::write(&partial, json).and_then(|()| fs::rename(&partial, file)).inspect_err(|_| drop(fs::remove_file(&partial)))
+    let saved = fs::write(&partial, json).and_then(|()| fs::rename(&partial, file));
+    if saved.is_err() {
+        let _ = fs::remove_file(&partial);
+    }
+    saved
 }

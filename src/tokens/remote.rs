@@ -1,40 +1,48 @@
-//! Counting with the server's own `/tokenize` route.
+//! Counting with the engine's own `/tokenize` route.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
 
-use super::{Miss, Server};
+use super::engine::EngineClient;
+use super::error::SearchError;
 use crate::observe::Loss;
 
-/// The most load that counting adds to the server.
-pub(super) const CONCURRENT_CALLS: usize = 2;
-/// How long a record waits for its turn and its answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Bounds the load that counting adds to the engine.
+pub(super) const MAX_CONCURRENT_CALLS: usize = 2;
+/// How long a record waits for a permit and for the engine's answers, together.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Engines agree on the route's path, but not on its body.
 #[derive(Clone, Copy)]
-enum Dialect {
+enum TokenizeDialect {
     /// SGLang's too.
     Vllm,
     Llamacpp,
     Tgi,
 }
 
-pub(super) struct Remote {
-    server: Server,
+pub(super) struct RemoteTokenizer {
+    engine: EngineClient,
     model: Option<String>,
-    dialect: Dialect,
-    turns: Arc<Semaphore>,
+    dialect: TokenizeDialect,
+    permits: Arc<Semaphore>,
 }
 
-impl Remote {
-    /// Tries each form of the route on a fixed text.
-    pub async fn find(server: &Server, model: Option<&str>, turns: &Arc<Semaphore>) -> Result<Option<Self>, Miss> {
-        for dialect in [Dialect::Vllm, Dialect::Llamacpp, Dialect::Tgi] {
-            let remote = Self { server: server.clone(), model: model.map(Into::into), dialect, turns: turns.clone() };
-            if remote.ask("Hello, world").await?.is_some() {
+impl RemoteTokenizer {
+    /// Tries each dialect on a fixed text. `None` if the engine understands none.
+    pub async fn find(
+        engine: &EngineClient,
+        model: Option<&str>,
+        permits: &Arc<Semaphore>,
+    ) -> Result<Option<Self>, SearchError> {
+        for dialect in [TokenizeDialect::Vllm, TokenizeDialect::Llamacpp, TokenizeDialect::Tgi] {
+            let remote =
+                Self { engine: engine.clone(), model: model.map(Into::into), dialect, permits: permits.clone() };
+            if remote.tokenize("Hello, world").await?.is_some() {
                 return Ok(Some(remote));
             }
         }
@@ -42,36 +50,34 @@ impl Remote {
     }
 
     pub async fn count(&self, texts: &[Vec<u8>]) -> Result<u64, Loss> {
-        let deadline = tokio::time::Instant::now() + PATIENCE;
-        let _turn =
-            tokio::time::timeout_at(deadline, self.turns.acquire()).await.map_err(|_| Loss::TokenizerQueueFull)?;
+        let deadline = Instant::now() + TIMEOUT;
+        let _permit = timeout_at(deadline, self.permits.acquire()).await.map_err(|_| Loss::TokenizerQueueFull)?;
         let mut total = 0;
         for text in texts.iter().filter(|text| !text.is_empty()) {
-            let Ok(Ok(Some(tokens))) =
-                tokio::time::timeout_at(deadline, self.ask(&String::from_utf8_lossy(text))).await
-            else {
-                return Err(Loss::TokenizerFailed);
-            };
-            total += tokens;
+            match timeout_at(deadline, self.tokenize(&String::from_utf8_lossy(text))).await {
+                Ok(Ok(Some(tokens))) => total += tokens,
+                _ => return Err(Loss::TokenizerFailed),
+            }
         }
         Ok(total)
     }
 
-    /// `text` is not empty, so an answer of no tokens means that the server missed it.
-    async fn ask(&self, text: &str) -> Result<Option<u64>, Miss> {
+    /// `text` is never empty, so an answer of no tokens means that the engine did not find the text
+    /// in our body. That gives `None`.
+    async fn tokenize(&self, text: &str) -> Result<Option<u64>, SearchError> {
         let mut body = match self.dialect {
-            Dialect::Vllm => json!({"prompt": text, "add_special_tokens": false}),
-            Dialect::Llamacpp => json!({"content": text}),
-            Dialect::Tgi => json!({"inputs": text}),
+            TokenizeDialect::Vllm => json!({"prompt": text, "add_special_tokens": false}),
+            TokenizeDialect::Llamacpp => json!({"content": text}),
+            TokenizeDialect::Tgi => json!({"inputs": text}),
         };
         if let Some(model) = &self.model {
             body["model"] = model.as_str().into();
         }
-        let tokens = match self.server.ask("/tokenize", Some(body)).await? {
-            // TGI adds special tokens, which cover no text.
-            Value::Array(tokens) => Some(tokens.iter().filter(|token| token["start"] != token["stop"]).count() as u64),
-            answer => answer["tokens"].as_array().map(|tokens| tokens.len() as u64),
+        let tokens = match self.engine.post("/tokenize", body).await? {
+            // TGI always adds special tokens. They cover no text, which tells them from the others.
+            Value::Array(tokens) => tokens.iter().filter(|token| token["start"] != token["stop"]).count(),
+            answer => answer["tokens"].as_array().map_or(0, Vec::len),
         };
-        Ok(tokens.filter(|&tokens| tokens > 0))
+        Ok((tokens > 0).then_some(tokens as u64))
     }
 }

@@ -4,15 +4,16 @@
 //! every input. So pieces overlap. A tail is carried over to begin the next piece, and its own
 //! count is taken off; whatever is odd about its start or its end then cancels out.
 
-use super::Vocabulary;
+use super::vocabulary::Vocabulary;
 
-/// Far longer than any token, so that what comes before the tail can't affect what follows it.
-const TAIL: usize = 160;
+/// The shortest tail. It is far longer than any token, so the text before it can't affect the text after it.
+const TAIL_BYTES: usize = 160;
 /// Text with no spaces is cut between two tokens once it is this long, which costs more.
-const LONGEST_PIECE: usize = 16 << 10;
+const MAX_PIECE_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct RunningCount {
+    /// The tokens of all the text before `carried`.
     settled: u64,
     carried: Vec<u8>,
 }
@@ -20,7 +21,7 @@ pub struct RunningCount {
 impl RunningCount {
     /// `None` if the tokenizer fails.
     pub fn add(&mut self, vocabulary: &Vocabulary, text: &[u8]) -> Option<()> {
-        for piece in text.chunks(LONGEST_PIECE) {
+        for piece in text.chunks(MAX_PIECE_BYTES) {
             self.carried.extend_from_slice(piece);
             if let Some(cut) = self.find_cut(vocabulary) {
                 let tail = self.carried[cut..].to_vec();
@@ -37,27 +38,43 @@ impl RunningCount {
     }
 
     pub fn finish(mut self, vocabulary: &Vocabulary, last: &[u8]) -> Option<u64> {
-        let (most, last) = last.split_at(last.len().saturating_sub(LONGEST_PIECE));
+        let (most, last) = last.split_at(last.len().saturating_sub(MAX_PIECE_BYTES));
         self.add(vocabulary, most)?;
         self.carried.extend_from_slice(last);
         Some(self.settled + vocabulary.count(&self.carried)?)
     }
 
-    /// Where the tail starts: at a lone space between two letters, where every tokenizer cuts.
+    /// Where the tail starts, or `None` if it is too early to cut.
     fn find_cut(&mut self, vocabulary: &Vocabulary) -> Option<usize> {
-        let limit = self.carried.len().checked_sub(TAIL)?;
-        let between_words = |bytes: &[u8]| matches!(bytes, [before, b' ', after] if before.is_ascii_alphabetic() && after.is_ascii_alphabetic());
-        let word = self.carried[..limit].windows(3).rposition(between_words).map(|before| before + 1);
-        if word.is_some() || self.carried.len() < LONGEST_PIECE {
-            return word;
+        let limit = self.carried.len().checked_sub(TAIL_BYTES)?;
+        if let Some(space) = last_space_between_letters(&self.carried[..limit]) {
+            return Some(space);
         }
-        // Offsets only hold for valid text. A character cut at the very end must stay as it is.
-        let unfinished = self.carried.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-        let unfinished = self.carried.split_off(self.carried.len() - unfinished);
-        let text = String::from_utf8_lossy(&self.carried).into_owned();
-        let limit = text.floor_char_boundary(text.len() - TAIL);
-        let cut = vocabulary.token_boundary(&text, limit).filter(|&cut| cut >= limit / 2).unwrap_or(limit);
-        self.carried = [text.as_bytes(), &unfinished].concat();
-        Some(cut)
+        if self.carried.len() < MAX_PIECE_BYTES {
+            return None;
+        }
+        Some(self.cut_between_tokens(vocabulary))
     }
+
+    /// The tokenizer gives offsets into valid UTF-8, so this first replaces what is invalid in `carried`.
+    fn cut_between_tokens(&mut self, vocabulary: &Vocabulary) -> usize {
+        // Invalid bytes at the very end may be a character whose rest is in the next piece, so they stay.
+        let unfinished_bytes = self.carried.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let unfinished = self.carried.split_off(self.carried.len() - unfinished_bytes);
+        let text = String::from_utf8_lossy(&self.carried).into_owned();
+        self.carried = [text.as_bytes(), &unfinished].concat();
+
+        let limit = text.floor_char_boundary(text.len() - TAIL_BYTES);
+        match vocabulary.token_boundary(&text, limit) {
+            // An earlier cut would leave a long tail, and the memory held would not be bounded.
+            Some(cut) if cut >= limit / 2 => cut,
+            _ => limit,
+        }
+    }
+}
+
+/// Tokenizers start a token at such a space, so it is a cut that needs no tokenizing to find.
+fn last_space_between_letters(text: &[u8]) -> Option<usize> {
+    let is_match = |bytes: &[u8]| bytes[0].is_ascii_alphabetic() && bytes[1] == b' ' && bytes[2].is_ascii_alphabetic();
+    text.windows(3).rposition(is_match).map(|start| start + 1)
 }

@@ -8,8 +8,9 @@ use crate::support::secret::Secret;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub tokenizers: Vec<TokenizerSetting>,
-    /// Whom `auto` asks, and with which API key.
+    /// The engine that `auto` asks.
     pub upstream: Origin,
+    /// The API key for those requests.
     pub key: Option<Secret>,
 }
 
@@ -20,16 +21,20 @@ pub struct TokenizerSetting {
     pub source: String,
 }
 
-impl FromStr for TokenizerSetting {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("write SOURCE or MODEL=SOURCE, where SOURCE is a file, a folder, a Hugging Face model id or auto")]
+pub struct TokenizerSettingError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (model, source) = text.split_once('=').map_or((None, text), |(model, source)| (Some(model), source));
+impl FromStr for TokenizerSetting {
+    type Err = TokenizerSettingError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (model, source) = match text.split_once('=') {
+            Some((model, source)) => (Some(model), source),
+            None => (None, text),
+        };
         if source.is_empty() || model == Some("") {
-            return Err(
-                "write SOURCE or MODEL=SOURCE, where SOURCE is a file, a folder, a Hugging Face model id or auto"
-                    .into(),
-            );
+            return Err(TokenizerSettingError);
         }
         Ok(Self { model: model.map(Into::into), source: source.into() })
     }

@@ -1,86 +1,97 @@
-//! A loaded tokenizer. This file and `gguf` are all that know the `tokenizers` crate.
+//! A loaded tokenizer. This is the only file that calls the `tokenizers` crate.
 
+use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use tokenizers::{AddedToken, Model, Tokenizer};
 
-use super::words::{self, Words};
+use super::error::{FileFormatError, SearchError};
+use super::word_cache::{self, WordCache};
 use crate::support::sync::lock;
 
 pub struct Vocabulary {
     tokenizer: Tokenizer,
-    /// `None` if this tokenizer's counts of words don't add up.
-    words: Option<Mutex<Words>>,
+    /// `None` if this tokenizer's counts of words don't add up. Only the tokenizer's thread locks it.
+    word_cache: Option<Mutex<WordCache>>,
 }
 
 impl Vocabulary {
     /// `path` is a `tokenizer.json`, or a folder with one.
-    pub fn load(path: &Path) -> Result<Self, String> {
+    pub fn load(path: &Path) -> Result<Self, SearchError> {
         let file = file_at(path);
-        let json = std::fs::read(&file).map_err(|error| format!("can't read {file:?}: {error}"))?;
-        Self::parse(&json).map_err(|error| format!("{file:?} is {error}"))
+        match std::fs::read(&file) {
+            Ok(json) => Self::parse(&json).map_err(|error| SearchError::InvalidFile { file, error }),
+            Err(error) => Err(SearchError::ReadFile { file, error }),
+        }
     }
 
-    pub fn parse(json: &[u8]) -> Result<Self, String> {
+    pub fn parse(json: &[u8]) -> Result<Self, FileFormatError> {
+        // JSON's own error would not tell a user which common mistake they made.
         let json = match json {
             [0xef, 0xbb, 0xbf, rest @ ..] => rest,
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Err("in UTF-16, not UTF-8".into()),
-            [0x1f, 0x8b, ..] => return Err("compressed with gzip".into()),
-            [b'G', b'G', b'U', b'F', ..] => return Err("a GGUF model, for which the source is auto".into()),
-            _ if json.starts_with(b"version https://git-lfs") => {
-                return Err("a Git LFS pointer, not the file itself".into());
-            }
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Err(FileFormatError::Utf16),
+            [0x1f, 0x8b, ..] => return Err(FileFormatError::Gzip),
+            _ if json.starts_with(b"GGUF") => return Err(FileFormatError::Gguf),
+            _ if json.starts_with(b"version https://git-lfs") => return Err(FileFormatError::LfsPointer),
             _ => json,
         };
-        // The crate panics on some files that parse but don't hold together.
-        let parsed = std::panic::catch_unwind(|| Tokenizer::from_bytes(json))
-            .unwrap_or_else(|_| Err("its parts don't fit".into()));
-        let invalid = |error| format!("not a Hugging Face tokenizer.json ({error})");
-        let mut tokenizer = parsed.map_err(invalid)?;
-        // The file's own settings would apply to every count.
-        tokenizer.with_padding(None).with_truncation(None).map_err(invalid)?;
-        let try_words = || Words::new(|text| count_whole(&tokenizer, text)).filter(|_| keeps_words_apart(&tokenizer));
-        let words = std::panic::catch_unwind(try_words).unwrap_or_default().map(Mutex::new);
-        Ok(Self { tokenizer, words })
+        // The crate panics on some files whose parts contradict each other.
+        let parsed = catch_unwind(|| Tokenizer::from_bytes(json)).map_err(|_| FileFormatError::Inconsistent)?;
+        let mut tokenizer = parsed.map_err(FileFormatError::Invalid)?;
+        // A file may ask for padding or truncation to a fixed length, which would falsify every count.
+        tokenizer.with_padding(None).with_truncation(None).map_err(FileFormatError::Invalid)?;
+        let word_cache = catch_unwind(|| word_cache_for(&tokenizer)).unwrap_or(None);
+        Ok(Self { tokenizer, word_cache: word_cache.map(Mutex::new) })
     }
 
     pub fn remembers_words(&self) -> bool {
-        self.words.is_some()
+        self.word_cache.is_some()
     }
 
-    /// Adds no special tokens.
+    /// Adds no special tokens. `None` if the tokenizer fails.
     pub fn count(&self, text: &[u8]) -> Option<u64> {
-        let count = |text: &[u8]| count_whole(&self.tokenizer, text);
-        match &self.words {
-            Some(words) => lock(words).count(text, count),
-            None => count(text),
+        let tokenize = |text: &[u8]| count_uncached(&self.tokenizer, text);
+        match &self.word_cache {
+            Some(cache) => lock(cache).count(text, tokenize),
+            None => tokenize(text),
         }
     }
 
     /// The last place at or before `limit` where one token ends and the next begins.
     pub fn token_boundary(&self, text: &str, limit: usize) -> Option<usize> {
         let encoding = self.tokenizer.encode(text, false).ok()?;
-        let joints = encoding.get_offsets().windows(2).filter(|pair| pair[0].1 <= pair[1].0);
-        joints.map(|pair| pair[1].0).rfind(|&start| start <= limit && text.is_char_boundary(start))
+        // The tokens of one character's bytes have overlapping offsets, and there is no boundary between them.
+        let neighbours = encoding.get_offsets().windows(2).filter(|pair| pair[0].1 <= pair[1].0);
+        neighbours.map(|pair| pair[1].0).rfind(|&start| start <= limit && text.is_char_boundary(start))
     }
 }
 
-fn count_whole(tokenizer: &Tokenizer, text: &[u8]) -> Option<u64> {
+fn count_uncached(tokenizer: &Tokenizer, text: &[u8]) -> Option<u64> {
     Some(tokenizer.encode_fast(String::from_utf8_lossy(text), false).ok()?.len() as u64)
 }
 
-fn keeps_words_apart(tokenizer: &Tokenizer) -> bool {
-    let model = tokenizer.get_model();
-    let mut tokens = (0..model.get_vocab_size() as u32).map(|id| model.id_to_token(id));
-    // `rstrip` makes a token take the space after it.
-    let spans_words = |added: &AddedToken| {
-        words::spans_words(&added.content) || (added.rstrip && words::ends_like_a_word(&added.content))
-    };
-    !tokenizer.get_added_tokens_decoder().values().any(spans_words)
-        && tokens.all(|token| token.is_some_and(|token| !words::spans_words(&token)))
+fn word_cache_for(tokenizer: &Tokenizer) -> Option<WordCache> {
+    if !keeps_words_apart(tokenizer) {
+        return None;
+    }
+    WordCache::new(|text| count_uncached(tokenizer, text))
 }
 
-pub fn file_at(path: &Path) -> PathBuf {
+/// Whether no token can cover parts of two words.
+fn keeps_words_apart(tokenizer: &Tokenizer) -> bool {
+    // `rstrip` makes a token take the space after it, which belongs to the next word.
+    let spans_words = |added: &AddedToken| {
+        word_cache::spans_words(&added.content) || (added.rstrip && word_cache::ends_like_a_word(&added.content))
+    };
+    if tokenizer.get_added_tokens_decoder().values().any(spans_words) {
+        return false;
+    }
+    let model = tokenizer.get_model();
+    let mut tokens = (0..model.get_vocab_size() as u32).map(|id| model.id_to_token(id));
+    tokens.all(|token| token.is_some_and(|token| !word_cache::spans_words(&token)))
+}
+
+pub(super) fn file_at(path: &Path) -> PathBuf {
     if path.is_dir() { path.join("tokenizer.json") } else { path.into() }
 }

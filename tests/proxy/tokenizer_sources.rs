@@ -109,7 +109,7 @@ fn auto_loads_the_tokenizer_that_the_server_names() {
     let path = json!(mounted.path());
     let lora = json!({"data": [{"id": "base", "owned_by": "vllm", "root": "org/model"}, {"id": "m", "owned_by": "vllm", "root": "/lora", "parent": "base"}]});
     for upstream in [
-        server(|route, _| models("vllm", json!("org/model")).filter(|_| route == "/v1/models")),
+        server(|route, _| if route == "/v1/models" { models("vllm", json!("org/model")) } else { None }),
         server(move |route, _| (route == "/v1/models").then(|| ok(lora.clone()))),
         server(move |route, _| {
             if route == "/model_info" {

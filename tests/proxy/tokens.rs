@@ -1,3 +1,6 @@
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::json;
 use streamgauge::tokens::{RunningCount, Vocabulary};
 
@@ -49,9 +52,17 @@ fn without_any_count_the_log_says_once_how_to_get_one() {
     assert_eq!(rig.gauge.stop().1.matches("--tokenizer auto").count(), 1);
 }
 
+fn seeded_runner(cases: u32) -> TestRunner {
+    let rng_seed = RngSeed::Fixed(7);
+    TestRunner::new(Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 200, ..Config::default() })
+}
+
+fn text_of(parts: &[&'static str], length: impl Into<prop::collection::SizeRange>) -> impl Strategy<Value = String> {
+    prop::collection::vec(select(parts.to_vec()), length).prop_map(|parts| parts.concat())
+}
+
 #[test]
 fn counting_in_pieces_gives_the_count_of_the_whole() {
-    let mut random = fastrand::Rng::with_seed(7);
     let prose = [&WORDS[..], &[" ", " ", " ", " ", "  ", "\n", "世界", "'s", "!"]].concat();
     for design in [byte_level(), space_prefixed(), unigram()] {
         let vocabulary = Vocabulary::parse(design.to_string().as_bytes()).unwrap();
@@ -61,15 +72,21 @@ fn counting_in_pieces_gives_the_count_of_the_whole() {
             if design["model"]["type"] == "Unigram" && words == ["a"] {
                 continue;
             }
-            let text: String = (0..length).map(|_| words[random.usize(..words.len())]).collect();
-            let (mut count, mut rest) = (RunningCount::default(), text.as_bytes());
-            while rest.len() > 50 {
-                let piece = rest.split_off(..random.usize(1..rest.len().min(1500))).unwrap();
-                count.add(&vocabulary, piece).unwrap();
-                assert!(count.held() <= 16 << 10);
-            }
-            let whole = vocabulary.count(text.as_bytes()).unwrap();
-            assert_eq!(count.finish(&vocabulary, rest), Some(whole), "{words:?} with {}", design["model"]["type"]);
+            let piece_sizes = prop::collection::vec(1..1500_usize, 64);
+            let result = seeded_runner(1).run(&(text_of(words, length), piece_sizes), |(text, piece_sizes)| {
+                let mut count = RunningCount::default();
+                let mut rest = text.as_bytes();
+                let mut piece_sizes = piece_sizes.into_iter().cycle();
+                while rest.len() > 50 {
+                    let size = piece_sizes.next().unwrap().min(rest.len() - 1);
+                    count.add(&vocabulary, rest.split_off(..size).unwrap()).unwrap();
+                    prop_assert!(count.held() <= 16 << 10);
+                }
+                let whole = vocabulary.count(text.as_bytes()).unwrap();
+                prop_assert_eq!(count.finish(&vocabulary, rest), Some(whole), "with {}", design["model"]["type"]);
+                Ok(())
+            });
+            result.unwrap();
         }
     }
 }
@@ -88,17 +105,17 @@ fn remembered_words_give_the_tokenizers_own_count() {
     };
     let odd_ones = [spanning, with_added("the river", false), with_added("runs", true)];
 
-    let mut random = fastrand::Rng::with_seed(9);
     let parts = [&WORDS[..], &[" the river", " ", " ", " ", " ", " ", "  ", "\n", "世界", "'s", "!", "x"]].concat();
     for (number, design) in [byte_level(), space_prefixed(), unigram()].into_iter().chain(odd_ones).enumerate() {
         let ours = Vocabulary::parse(design.to_string().as_bytes()).unwrap();
         assert_eq!(ours.remembers_words(), number < 3);
         let mut theirs = tokenizers::Tokenizer::from_bytes(design.to_string()).unwrap();
         theirs.with_padding(None).with_truncation(None).unwrap();
-        for _ in 0..100 {
-            let text: String = (0..random.usize(..60)).map(|_| parts[random.usize(..parts.len())]).collect();
+        let result = seeded_runner(100).run(&text_of(&parts, 0..60), |text| {
             let expected = theirs.encode(&*text, false).unwrap().len() as u64;
-            assert_eq!(ours.count(text.as_bytes()), Some(expected), "{text:?}");
-        }
+            prop_assert_eq!(ours.count(text.as_bytes()), Some(expected));
+            Ok(())
+        });
+        result.unwrap();
     }
 }
