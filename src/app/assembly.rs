@@ -15,7 +15,7 @@ use crate::exchange::{Ledger, Recorder, Sink};
 use crate::proxy::{Drain, Workers};
 use crate::sink::diagnostics::Diagnostics;
 use crate::sink::live::Recent;
-use crate::sink::prometheus::Metrics;
+use crate::sink::prometheus::{Metrics, UnknownHistogram};
 use crate::sink::request_log::RequestLog;
 use crate::support::client::connector;
 use crate::support::log_file::LogFile;
@@ -31,7 +31,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("--buckets: {0}")]
-    Buckets(String),
+    Buckets(UnknownHistogram),
     #[error("--request-log: can't append to {0:?}: {1}; give a file in a writable folder, or - for stdout")]
     RequestLog(PathBuf, io::Error),
     #[error("--tokenizer: {0}")]
@@ -42,6 +42,15 @@ pub enum StartError {
     Bind(&'static str, BindError),
     #[error("can't start: {0}")]
     System(#[from] io::Error),
+}
+
+impl From<TokenizerError> for StartError {
+    fn from(error: TokenizerError) -> Self {
+        match error {
+            TokenizerError::Thread(error) => Self::System(error),
+            error => Self::Tokenizer(error),
+        }
+    }
 }
 
 /// A running sidecar. Dropping it cuts all connections.
@@ -72,7 +81,7 @@ impl App {
 
         // The tokenizers may talk to the upstream too, so a bad CA file is named for what it is first.
         connector(config.proxy.upstream.trust(), false)?;
-        let tokens = Tokens::load(&config.tokens, hub, background.clone()).await.map_err(StartError::Tokenizer)?;
+        let tokens = Tokens::load(&config.tokens, hub, background.clone()).await?;
         let tokens = tokens.map(Arc::new);
         let token_counter = tokens.clone().map(|tokens| tokens as _);
         let recorder = Arc::new(Recorder { settings: config.exchange, ledger: ledger.clone(), token_counter, sinks });

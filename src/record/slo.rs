@@ -3,6 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use strum::{IntoStaticStr, VariantArray};
+
 use super::outcome::Outcome;
 use super::schema::{Record, to_ms};
 
@@ -13,7 +15,8 @@ pub struct Slo {
     pub e2el: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum SloResult {
     Good,
     Slow,
@@ -21,14 +24,8 @@ pub enum SloResult {
 }
 
 impl SloResult {
-    pub const ALL: [Self; 3] = [Self::Good, Self::Slow, Self::Failed];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Good => "good",
-            Self::Slow => "slow",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 }
 

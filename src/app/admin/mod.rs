@@ -25,7 +25,7 @@ use self::scrapes::Scrapes;
 use crate::exchange::Ledger;
 use crate::proxy::{Drain, Stage};
 use crate::sink::live::Recent;
-use crate::sink::prometheus::{Format, Metrics};
+use crate::sink::prometheus::{Metrics, ScrapeFormat};
 use crate::support::net;
 
 /// Longer than the time between two scrapes, so that Prometheus keeps its connection.
@@ -95,8 +95,8 @@ impl Admin {
 
     fn scrape(&self, request: &Request<Incoming>) -> AdminResponse {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
-        let format = Format::negotiate(accept.unwrap_or_default());
-        let body = self.scrapes.send(self.metrics.scrape(format, Instant::now()));
+        let format = ScrapeFormat::negotiate(accept.unwrap_or_default());
+        let body = self.scrapes.send(Box::new(self.metrics.scrape(format, Instant::now()).map(Ok)));
         respond(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
     }
 

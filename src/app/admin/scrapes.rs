@@ -9,17 +9,18 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use hyper::body::{Body, Frame};
 
-use crate::sink::prometheus::Scrape;
 use crate::support::sync::lock;
 
 /// One more breaks the oldest off.
 const MAX_OPEN: usize = 8;
 
+type Pieces = Box<dyn Iterator<Item = Result<Vec<u8>, fmt::Error>> + Send>;
+
 #[derive(Default)]
-pub struct Scrapes(Mutex<VecDeque<Weak<Mutex<Scrape>>>>);
+pub struct Scrapes(Mutex<VecDeque<Weak<Mutex<Pieces>>>>);
 
 impl Scrapes {
-    pub(super) fn send(&self, scrape: Scrape) -> ScrapeBody {
+    pub(super) fn send(&self, scrape: Pieces) -> ScrapeBody {
         let (mut open, scrape) = (lock(&self.0), Arc::new(Mutex::new(scrape)));
         open.retain(|scrape| scrape.strong_count() > 0);
         open.push_back(Arc::downgrade(&scrape));
@@ -32,7 +33,7 @@ impl Scrapes {
     }
 }
 
-pub(super) struct ScrapeBody(Arc<Mutex<Scrape>>);
+pub(super) struct ScrapeBody(Arc<Mutex<Pieces>>);
 
 impl Body for ScrapeBody {
     type Data = Bytes;

@@ -1,115 +1,318 @@
-//! The histograms: their names, help and classic bucket edges.
+//! Every metric about inference requests: its name, its help, its labels and what feeds it.
+//!
+//! To add one, add an entry to the table of its kind. Each name gets the prefix `streamgauge_`, and
+//! a counter's the suffix `_total`. Each metric has the labels of `SeriesKey` before its own.
 
-use std::sync::Arc;
+use strum::VariantArray;
 
-use super::histogram::Layout;
-use super::settings::Buckets;
+use super::exposition::LabelValue;
+use crate::exchange::OpenSample;
+use crate::record::{Outcome, Record, SloResult, TokenSource};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quantity {
-    Ttft,
+/// A duration that is known while a request is still open, and is counted at once.
+#[derive(Clone, Copy)]
+pub(super) enum LiveDuration {
+    FirstOutput,
     FirstAnswer,
-    Itl,
-    EventGap,
-    E2el,
-    Completion,
-    Headers,
-    TokensPerSecond,
-    OutputTokens,
-    ServerTtft,
-    ServerItl,
-    TtftResidual,
+    Gap,
 }
 
-// Each list holds all of vLLM's edges for the same quantity, so that the two compare at equal `le`.
-const WAIT: &[f64] = &[
+pub(super) enum HistogramFeed {
+    Live(LiveDuration),
+    /// `None` adds no sample.
+    Record(fn(&Record) -> Option<f64>),
+}
+
+pub(super) struct HistogramSpec {
+    pub name: &'static str,
+    pub help: &'static str,
+    /// The classic buckets' edges, unless `--buckets` gives others.
+    pub edges: &'static [f64],
+    pub has_stream_label: bool,
+    pub has_exemplars: bool,
+    pub feed: HistogramFeed,
+}
+
+pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
+    HistogramSpec {
+        name: "ttft_seconds",
+        help: "Time from a request's arrival to its first output",
+        edges: WAIT_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Live(LiveDuration::FirstOutput),
+    },
+    HistogramSpec {
+        name: "first_answer_seconds",
+        help: "Time to the first output that is not reasoning",
+        edges: WAIT_EDGES,
+        has_stream_label: false,
+        has_exemplars: false,
+        feed: HistogramFeed::Live(LiveDuration::FirstAnswer),
+    },
+    HistogramSpec {
+        name: "itl_seconds",
+        help: "Mean time between the output tokens of one completed stream",
+        edges: PACE_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.itl_ms)),
+    },
+    HistogramSpec {
+        name: "event_gap_seconds",
+        help: "Time between two output events of one choice",
+        edges: PACE_EDGES,
+        has_stream_label: false,
+        has_exemplars: false,
+        feed: HistogramFeed::Live(LiveDuration::Gap),
+    },
+    HistogramSpec {
+        name: "e2el_seconds",
+        help: "Time to the last output of a completed request",
+        edges: WHOLE_EDGES,
+        has_stream_label: true,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
+    },
+    HistogramSpec {
+        name: "completion_seconds",
+        help: "Time to the done signal",
+        edges: WHOLE_EDGES,
+        has_stream_label: true,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| seconds(record.completion_ms)),
+    },
+    HistogramSpec {
+        name: "headers_seconds",
+        help: "Time to the head of the response",
+        edges: WAIT_EDGES,
+        has_stream_label: true,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| seconds(record.headers_ms)),
+    },
+    HistogramSpec {
+        name: "tokens_per_second",
+        help: "One completed request's output tokens over its E2EL",
+        edges: RATE_EDGES,
+        has_stream_label: true,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| record.tokens_per_second),
+    },
+    HistogramSpec {
+        name: "request_output_tokens",
+        help: "Output tokens of one request",
+        edges: TOKEN_EDGES,
+        has_stream_label: true,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| record.output_tokens.map(|tokens| tokens as f64)),
+    },
+    HistogramSpec {
+        name: "server_ttft_seconds",
+        help: "TTFT as the server reports it in the reply",
+        edges: WAIT_EDGES,
+        has_stream_label: false,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| seconds(record.server?.ttft_ms)),
+    },
+    HistogramSpec {
+        name: "server_itl_seconds",
+        help: "ITL as the server reports it in the reply",
+        edges: PACE_EDGES,
+        has_stream_label: false,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| seconds(record.server?.itl_ms)),
+    },
+    HistogramSpec {
+        name: "ttft_residual_seconds",
+        help: "Observed minus reported TTFT of one request, at least 0",
+        edges: WAIT_EDGES,
+        has_stream_label: false,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| seconds(record.ttft_residual_ms())),
+    },
+];
+
+/// The index in `HISTOGRAMS` of the histogram that `duration` feeds. A gap is counted for every event,
+/// so callers work this out at compile time, which also makes a missing entry a compile error.
+pub(super) const fn histogram_fed_by(duration: LiveDuration) -> usize {
+    let mut index = 0;
+    loop {
+        if let HistogramFeed::Live(feed) = HISTOGRAMS[index].feed
+            && feed as u8 == duration as u8
+        {
+            return index;
+        }
+        index += 1;
+    }
+}
+
+/// What the counters know of a request that has ended.
+pub(super) struct EndedRequest<'a> {
+    pub record: &'a Record,
+    /// `None` without `--slo`, or if the request says nothing about the server.
+    pub slo_result: Option<SloResult>,
+    /// The output tokens that were added to their total while the request was open.
+    pub credited_tokens: u64,
+}
+
+/// A counter that adds up an amount, and has no labels of its own.
+pub(super) struct TotalSpec {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub amount: fn(&EndedRequest<'_>) -> Option<u64>,
+}
+
+/// The index in `TOTALS` of the one total that also grows while a request is open.
+pub(super) const OUTPUT_TOKENS: usize = 0;
+
+pub(super) const TOTALS: &[TotalSpec] = &[
+    TotalSpec {
+        name: "output_tokens",
+        help: "Output tokens, whose rate is the system's throughput",
+        amount: |ended| Some(ended.record.output_tokens?.saturating_sub(ended.credited_tokens)),
+    },
+    TotalSpec {
+        name: "input_tokens",
+        help: "Input tokens, as the server reports them",
+        amount: |ended| ended.record.input_tokens,
+    },
+];
+
+/// A counter of ended requests, by labels of its own.
+pub(super) struct CounterSpec {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub labels: &'static [&'static str],
+    /// A request's value for each of `labels`, or `None` if it is not counted.
+    pub values: fn(&EndedRequest<'_>) -> Option<Vec<LabelValue>>,
+    /// PromQL's `rate` can't see the count that a series first appears with, such as all the failures
+    /// of one crash. So the series with these values exist from the start, at 0.
+    pub initial_values: fn() -> Vec<Vec<LabelValue>>,
+    pub needs_slo: bool,
+}
+
+/// A record is added to this counter last, and a scrape reads it first. So a scrape that counts a
+/// request here also has that request in every other metric.
+pub(super) const REQUESTS: CounterSpec = CounterSpec {
+    name: "requests",
+    help: "Inference requests that have ended",
+    labels: &["stream", "outcome", "code"],
+    values: |ended| Some(request_values(ended.record.stream, ended.record.outcome, ended.record.status)),
+    initial_values: likely_request_values,
+    needs_slo: false,
+};
+
+pub(super) const COUNTERS: &[CounterSpec] = &[
+    CounterSpec {
+        name: "token_counts",
+        help: "Requests, by where their count of output tokens came from",
+        labels: &["source"],
+        values: |ended| Some(vec![source_value(ended.record.token_source)]),
+        initial_values: || {
+            let sources = [Some(TokenSource::Usage), Some(TokenSource::Tokenizer), None];
+            sources.map(|source| vec![source_value(source)]).into()
+        },
+        needs_slo: false,
+    },
+    CounterSpec {
+        name: "slo_requests",
+        help: "Requests, by whether they met every latency limit",
+        labels: &["result"],
+        values: |ended| Some(vec![ended.slo_result?.name().into()]),
+        initial_values: || SloResult::VARIANTS.iter().map(|result| vec![result.name().into()]).collect(),
+        needs_slo: true,
+    },
+];
+
+/// A gauge that each scrape works out from the open requests, with the label `phase`.
+pub(super) struct GaugeSpec {
+    pub name: &'static str,
+    pub help: &'static str,
+    /// Takes one more request into the value, which starts at 0.
+    pub fold: fn(f64, &OpenSample) -> f64,
+}
+
+pub(super) const GAUGES: &[GaugeSpec] = &[
+    GaugeSpec { name: "requests_in_flight", help: "Inference requests that are open", fold: |count, _| count + 1.0 },
+    GaugeSpec {
+        name: "requests_stalled",
+        help: "Open requests with no output for longer than --stall-after",
+        fold: |count, request| count + f64::from(request.stalled),
+    },
+    GaugeSpec {
+        name: "longest_silence_seconds",
+        help: "The longest that any open request has now gone without output",
+        fold: |longest, request| longest.max(request.silence.as_secs_f64()),
+    },
+];
+
+fn seconds(ms: Option<f64>) -> Option<f64> {
+    Some(ms? / 1e3)
+}
+
+pub(super) fn stream_value(stream: bool) -> LabelValue {
+    if stream { "true".into() } else { "false".into() }
+}
+
+pub(super) fn code_value(status: Option<u16>) -> LabelValue {
+    match status {
+        Some(status) => status.to_string().into(),
+        None => "none".into(),
+    }
+}
+
+fn source_value(source: Option<TokenSource>) -> LabelValue {
+    match source {
+        Some(TokenSource::Usage) => "usage".into(),
+        Some(TokenSource::Tokenizer) => "tokenizer".into(),
+        None => "none".into(),
+    }
+}
+
+fn request_values(stream: bool, outcome: Outcome, status: Option<u16>) -> Vec<LabelValue> {
+    vec![stream_value(stream), outcome.name().into(), code_value(status)]
+}
+
+fn likely_request_values() -> Vec<Vec<LabelValue>> {
+    let endings = [
+        (Outcome::Completed, 200),
+        (Outcome::Incomplete, 200),
+        (Outcome::StreamError, 200),
+        (Outcome::HttpError, 429),
+        (Outcome::HttpError, 500),
+        (Outcome::HttpError, 503),
+        (Outcome::UpstreamError, 200),
+        (Outcome::UpstreamError, 502),
+        (Outcome::Timeout, 200),
+        (Outcome::Timeout, 504),
+    ];
+    let mut values = Vec::new();
+    for (outcome, status) in endings {
+        for stream in [false, true] {
+            values.push(request_values(stream, outcome, Some(status)));
+        }
+    }
+    values
+}
+
+// Two histograms can be compared only at edges that both have, so each list holds all of vLLM's
+// edges for the same quantity.
+const WAIT_EDGES: &[f64] = &[
     0.001, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5,
     3.5, 5.0, 7.5, 10.0, 15.0, 20.0, 30.0, 40.0, 60.0, 80.0, 160.0, 320.0, 640.0, 1280.0, 2560.0,
 ];
-const PACE: &[f64] = &[
+const PACE_EDGES: &[f64] = &[
     0.0005, 0.001, 0.0015, 0.002, 0.003, 0.004, 0.005, 0.0075, 0.01, 0.0125, 0.015, 0.02, 0.025, 0.03, 0.04, 0.05,
     0.06, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0, 7.5, 10.0, 20.0, 40.0, 80.0,
 ];
-const WHOLE: &[f64] = &[
+const WHOLE_EDGES: &[f64] = &[
     0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0, 1.5, 2.0, 2.5, 3.5, 5.0, 7.5, 10.0, 15.0,
     20.0, 30.0, 40.0, 50.0, 60.0, 90.0, 120.0, 180.0, 240.0, 360.0, 480.0, 720.0, 960.0, 1440.0, 1920.0, 3840.0,
     7680.0,
 ];
-const RATE: &[f64] = &[
+const RATE_EDGES: &[f64] = &[
     0.1, 0.5, 1.0, 2.0, 3.0, 5.0, 7.5, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0, 100.0, 125.0, 150.0,
     200.0, 300.0, 500.0, 750.0, 1000.0, 2000.0, 5000.0,
 ];
-const TOKENS: &[f64] = &[1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 5e3, 1e4, 2e4, 5e4, 1e5, 2e5];
-
-impl Quantity {
-    pub const ALL: [Self; 12] = [
-        Self::Ttft,
-        Self::FirstAnswer,
-        Self::Itl,
-        Self::EventGap,
-        Self::E2el,
-        Self::Completion,
-        Self::Headers,
-        Self::TokensPerSecond,
-        Self::OutputTokens,
-        Self::ServerTtft,
-        Self::ServerItl,
-        Self::TtftResidual,
-    ];
-
-    /// Name, default edges and help.
-    fn entry(self) -> (&'static str, &'static [f64], &'static str) {
-        match self {
-            Self::Ttft => ("ttft_seconds", WAIT, "Time from a request's arrival to its first output"),
-            Self::FirstAnswer => ("first_answer_seconds", WAIT, "Time to the first output that is not reasoning"),
-            Self::Itl => ("itl_seconds", PACE, "Mean time between the output tokens of one completed stream"),
-            Self::EventGap => ("event_gap_seconds", PACE, "Time between two output events of one choice"),
-            Self::E2el => ("e2el_seconds", WHOLE, "Time to the last output of a completed request"),
-            Self::Completion => ("completion_seconds", WHOLE, "Time to the done signal"),
-            Self::Headers => ("headers_seconds", WAIT, "Time to the head of the response"),
-            Self::TokensPerSecond => ("tokens_per_second", RATE, "One completed request's output tokens over its E2EL"),
-            Self::OutputTokens => ("request_output_tokens", TOKENS, "Output tokens of one request"),
-            Self::ServerTtft => ("server_ttft_seconds", WAIT, "TTFT as the server reports it in the reply"),
-            Self::ServerItl => ("server_itl_seconds", PACE, "ITL as the server reports it in the reply"),
-            Self::TtftResidual => {
-                ("ttft_residual_seconds", WAIT, "Observed minus reported TTFT of one request, at least 0")
-            }
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        self.entry().0
-    }
-
-    pub fn help(self) -> &'static str {
-        self.entry().2
-    }
-
-    pub fn has_stream_label(self) -> bool {
-        matches!(self, Self::E2el | Self::Completion | Self::Headers | Self::TokensPerSecond | Self::OutputTokens)
-    }
-
-    /// The prefix and `_seconds` may be left out.
-    fn named(name: &str) -> Option<Self> {
-        let name = name.strip_prefix("streamgauge_").unwrap_or(name);
-        Self::ALL
-            .into_iter()
-            .find(|quantity| quantity.name() == name || quantity.name().strip_suffix("_seconds") == Some(name))
-    }
-}
-
-/// One layout for each `Quantity`, with the user's edges in place of the defaults.
-pub fn layouts(custom: &[Buckets]) -> Result<[Arc<Layout>; Quantity::ALL.len()], String> {
-    let mut edges = Quantity::ALL.map(|quantity| quantity.entry().1);
-    for buckets in custom {
-        let unknown = || {
-            format!(
-                "{:?} is not a histogram; use one of {}",
-                buckets.metric,
-                Quantity::ALL.map(Quantity::name).join(", ")
-            )
-        };
-        edges[Quantity::named(&buckets.metric).ok_or_else(unknown)? as usize] = &buckets.edges;
-    }
-    Ok(edges.map(|edges| Arc::new(Layout::new(edges))))
-}
+const TOKEN_EDGES: &[f64] =
+    &[1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 5e3, 1e4, 2e4, 5e4, 1e5, 2e5];

@@ -1,8 +1,9 @@
-//! A histogram with classic buckets, native buckets and exemplars, observed without a lock.
+//! A histogram with classic buckets, native buckets and exemplars.
 //!
 //! prometheus-client's own takes a mutex for each sample, which a scrape also holds, and can't have
 //! both native buckets and exemplars. Here the two sets of edges are merged into one list of cells,
-//! so a sample is one increment and both views of a scrape always agree.
+//! so a sample increments one atomic cell, and both views of a scrape always agree. Only a sample
+//! with an exemplar takes a lock, which a scrape holds while it copies the exemplars.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -21,18 +22,19 @@ pub const ZERO_THRESHOLD: f64 = 1.0 / (1 << 17) as f64;
 
 /// The cells of one metric, shared by all its series.
 #[derive(Debug)]
-pub struct Layout {
+pub struct BucketLayout {
     /// Ends with infinity.
     classic: Vec<f64>,
     /// Each cell's upper bound, ascending.
     bounds: Vec<f64>,
     /// Each cell's classic bucket and native index.
     owners: Vec<(usize, i32)>,
-    /// The first cell for each `rough_place`. A binary search would miss the cache at every step.
+    /// A binary search of `bounds` would miss the CPU's cache at every step. So this gives the first
+    /// cell for each `coarse_index`, and the right one is at most a few cells on.
     first_cells: Vec<u32>,
 }
 
-impl Layout {
+impl BucketLayout {
     pub fn new(edges: &[f64]) -> Self {
         let classic: Vec<f64> = edges.iter().copied().chain([f64::INFINITY]).collect();
         let native: Vec<f64> =
@@ -44,20 +46,21 @@ impl Layout {
             .iter()
             .map(|&bound| (bucket_of(&classic, bound), LOWEST + bucket_of(&native, bound) as i32))
             .collect();
-        let places = 0..=rough_place(native[native.len() - 1]);
+        let coarse_indexes = 0..=coarse_index(native[native.len() - 1]);
         let first_cells =
-            places.map(|place| bounds.partition_point(|&bound| rough_place(bound) < place) as u32).collect();
+            coarse_indexes.map(|index| bounds.partition_point(|&bound| coarse_index(bound) < index) as u32).collect();
         Self { classic, bounds, owners, first_cells }
     }
 
     fn cell_of(&self, value: f64) -> usize {
-        let first = self.first_cells[rough_place(value).min(self.first_cells.len() - 1)] as usize;
+        let first = self.first_cells[coarse_index(value).min(self.first_cells.len() - 1)] as usize;
         first + self.bounds[first..].iter().take_while(|&&bound| bound < value).count()
     }
 }
 
-/// A float's exponent and leading digits, counted from the zero bucket. They rise with its value.
-fn rough_place(value: f64) -> usize {
+/// A float's exponent and the first bits of its mantissa, counted from the zero bucket. The bits of a
+/// positive float sort as its value does, so this never falls as `value` rises.
+fn coarse_index(value: f64) -> usize {
     (value.abs().to_bits().saturating_sub(ZERO_THRESHOLD.to_bits()) >> (52 - NATIVE_SCHEMA)) as usize
 }
 
@@ -68,35 +71,41 @@ fn bucket_of(bounds: &[f64], value: f64) -> usize {
 
 #[derive(Clone, Debug)]
 pub struct Exemplar {
-    pub trace_id: String,
+    pub trace_id: Arc<str>,
     pub value: f64,
     pub at: SystemTime,
 }
 
 #[derive(Debug)]
-pub struct Histogram {
-    layout: Arc<Layout>,
+pub struct AtomicHistogram {
+    layout: Arc<BucketLayout>,
     cells: Box<[AtomicU64]>,
     /// The bits of an `f64`.
     sum: AtomicU64,
-    /// The latest for each classic bucket, so that fast requests don't crowd out a slow one.
+    /// Fast requests are far more common than the slow ones that are worth a look, so the latest
+    /// exemplar is kept for each classic bucket.
     exemplars: Mutex<BTreeMap<usize, Exemplar>>,
 }
 
-#[derive(Debug, Default)]
-pub struct HistogramSample {
-    pub sum: f64,
-    pub count: u64,
-    /// Upper bounds, and counts that are not cumulative.
-    pub classic: Vec<(f64, u64)>,
-    pub exemplars: BTreeMap<usize, Exemplar>,
-    pub zero_count: u64,
-    pub spans: Vec<(i32, u32)>,
-    pub deltas: Vec<i64>,
+#[derive(Debug)]
+pub struct ClassicBucket {
+    pub upper_bound: f64,
+    pub cumulative_count: u64,
+    pub exemplar: Option<Exemplar>,
 }
 
-impl Histogram {
-    pub fn new(layout: Arc<Layout>) -> Self {
+#[derive(Debug)]
+pub struct HistogramSnapshot {
+    pub sum: f64,
+    pub count: u64,
+    pub classic: Vec<ClassicBucket>,
+    pub zero_count: u64,
+    /// The index and count of each native bucket that is not empty, ascending.
+    pub native: Vec<(i32, u64)>,
+}
+
+impl AtomicHistogram {
+    pub fn new(layout: Arc<BucketLayout>) -> Self {
         let cells = layout.bounds.iter().map(|_| AtomicU64::new(0)).collect();
         Self { layout, cells, sum: AtomicU64::new(0), exemplars: Mutex::default() }
     }
@@ -111,32 +120,33 @@ impl Histogram {
         }
     }
 
-    pub fn sample(&self) -> HistogramSample {
-        let mut sample = HistogramSample {
-            sum: f64::from_bits(self.sum.load(Relaxed)),
-            classic: self.layout.classic.iter().map(|&bound| (bound, 0)).collect(),
-            exemplars: lock(&self.exemplars).clone(),
-            ..HistogramSample::default()
-        };
-        let mut native = BTreeMap::<i32, u64>::new();
+    pub fn snapshot(&self) -> HistogramSnapshot {
+        let sum = f64::from_bits(self.sum.load(Relaxed));
+        let mut exemplars = lock(&self.exemplars).clone();
+
+        let mut classic_counts = vec![0; self.layout.classic.len()];
+        let mut zero_count = 0;
+        let mut native: Vec<(i32, u64)> = Vec::new();
         for (cell, &(bucket, index)) in self.cells.iter().zip(&self.layout.owners) {
-            let count @ 1.. = cell.load(Relaxed) else { continue };
-            sample.count += count;
-            sample.classic[bucket].1 += count;
-            *if index == LOWEST { &mut sample.zero_count } else { native.entry(index).or_default() } += count;
+            let count = cell.load(Relaxed);
+            if count == 0 {
+                continue;
+            }
+            classic_counts[bucket] += count;
+            match native.last_mut() {
+                _ if index == LOWEST => zero_count += count,
+                Some((last_index, last_count)) if *last_index == index => *last_count += count,
+                _ => native.push((index, count)),
+            }
         }
 
-        // A span's offset is from the end of the one before, and a count is from the one before.
-        let (mut next_index, mut previous) = (0, 0);
-        for (index, count) in native {
-            match sample.spans.last_mut() {
-                Some((_, length)) if index == next_index => *length += 1,
-                _ => sample.spans.push((index - next_index, 1)),
-            }
-            sample.deltas.push(count as i64 - previous);
-            (next_index, previous) = (index + 1, count as i64);
+        let mut count = 0;
+        let mut classic = Vec::with_capacity(classic_counts.len());
+        for (bucket, &upper_bound) in self.layout.classic.iter().enumerate() {
+            count += classic_counts[bucket];
+            classic.push(ClassicBucket { upper_bound, cumulative_count: count, exemplar: exemplars.remove(&bucket) });
         }
-        sample
+        HistogramSnapshot { sum, count, classic, zero_count, native }
     }
 }
 
@@ -146,7 +156,7 @@ mod tests {
 
     #[test]
     fn the_short_cut_finds_the_cell_that_a_search_would() {
-        let layout = Layout::new(&[0.0, 1e-9, 0.3, 0.301, 1e9]);
+        let layout = BucketLayout::new(&[0.0, 1e-9, 0.3, 0.301, 1e9]);
         for value in layout.bounds.iter().flat_map(|bound| [bound.next_down().max(0.0), *bound, bound.next_up()]) {
             assert_eq!(layout.cell_of(value), bucket_of(&layout.bounds, value), "{value}");
         }

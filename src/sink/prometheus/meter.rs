@@ -1,61 +1,73 @@
-//! One request's handle on the metrics. Its labels are looked up once, not for each event.
+//! One request's handle on the metrics. It looks its series up once, so that an event takes no lock.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::catalog::Quantity;
-use super::labels::Labels;
-use super::series::Series;
+use super::catalog::{EndedRequest, LiveDuration, OUTPUT_TOKENS, histogram_fed_by};
+use super::series::SeriesSet;
+use super::store::MetricStore;
 use crate::exchange::{OpenRequest, Update, Watcher};
-use crate::record::{Record, Slo, to_ms};
-use crate::support::sync::lock;
+use crate::record::{Record, to_ms};
 
-pub(super) struct Meter {
-    pub labels: Arc<Mutex<Labels>>,
-    pub slo: Option<Slo>,
-    pub request: Arc<OpenRequest>,
-    pub series: Option<Arc<Series>>,
-    /// Output tokens already added to the counter.
-    pub credited: u64,
+const FIRST_OUTPUT: usize = histogram_fed_by(LiveDuration::FirstOutput);
+const FIRST_ANSWER: usize = histogram_fed_by(LiveDuration::FirstAnswer);
+const GAP: usize = histogram_fed_by(LiveDuration::Gap);
+
+pub(super) struct RequestMeter {
+    store: Arc<MetricStore>,
+    request: Arc<OpenRequest>,
+    set: Option<Arc<SeriesSet>>,
+    /// The output tokens that have already been added to their total.
+    credited_tokens: u64,
 }
 
-impl Watcher for Meter {
+impl RequestMeter {
+    pub fn new(store: Arc<MetricStore>, request: Arc<OpenRequest>) -> Self {
+        Self { store, request, set: None, credited_tokens: 0 }
+    }
+
+    /// All of a request's samples must have the same labels, so the first call settles them.
+    /// `reply_model` is used if the request named no model.
+    fn set(&mut self, reply_model: Option<&str>) -> &SeriesSet {
+        self.set.get_or_insert_with(|| {
+            let request = self.request.description();
+            self.store.set(self.store.key(request.model.as_deref().or(reply_model), request.api))
+        })
+    }
+
+    /// For a duration that the record will have too. It is rounded as there, so that the two agree.
+    fn observe_rounded(&mut self, histogram: usize, duration: Duration) {
+        let request = self.request.clone();
+        self.set(None).observe(histogram, true, to_ms(duration) / 1e3, request.trace_id.as_deref());
+    }
+}
+
+impl Watcher for RequestMeter {
     fn update(&mut self, update: Update<'_>) {
         match update {
-            Update::ModelAccepted(model) if self.series.is_none() => {
-                lock(&self.labels).admit(model);
-                self.bind(Some(model));
+            Update::ModelAccepted(model) => {
+                if self.set.is_none() {
+                    self.store.admit(model);
+                    self.set(Some(model));
+                }
             }
-            Update::ModelAccepted(_) => {}
-            Update::FirstOutput(ttft) => {
-                let trace_id = self.request.trace_id.clone();
-                self.bind(None).observe(Quantity::Ttft, true, to_ms(ttft) / 1e3, trace_id.as_deref());
-            }
-            Update::FirstAnswer(wait) => self.bind(None).observe(Quantity::FirstAnswer, true, to_ms(wait) / 1e3, None),
-            Update::Gap(gap) => self.bind(None).observe(Quantity::EventGap, true, gap.as_secs_f64(), None),
+            Update::FirstOutput(wait) => self.observe_rounded(FIRST_OUTPUT, wait),
+            Update::FirstAnswer(wait) => self.observe_rounded(FIRST_ANSWER, wait),
+            Update::Gap(gap) => self.set(None).observe(GAP, true, gap.as_secs_f64(), None),
             Update::RunningTokens(tokens) => {
-                if let Some(more @ 1..) = tokens.checked_sub(self.credited) {
-                    self.bind(None).output_tokens.fetch_add(more, Relaxed);
-                    self.credited = tokens;
+                if tokens > self.credited_tokens {
+                    let new_tokens = tokens - self.credited_tokens;
+                    self.set(None).totals[OUTPUT_TOKENS].fetch_add(new_tokens, Relaxed);
+                    self.credited_tokens = tokens;
                 }
             }
         }
     }
 
     fn finish(mut self: Box<Self>, record: &Record) {
-        let (credited, slo) = (self.credited, self.slo.and_then(|slo| slo.judge(record)));
-        self.bind(record.model.as_deref()).add(record, credited, slo);
-    }
-}
-
-impl Meter {
-    /// The first call settles the labels, so that all of a request's samples share them.
-    fn bind(&mut self, model: Option<&str>) -> &Series {
-        self.series.get_or_insert_with(|| {
-            let request = self.request.description();
-            let mut labels = lock(&self.labels);
-            let key = labels.key(request.model.as_deref().or(model), request.api);
-            labels.series(key)
-        })
+        let slo_result = self.store.slo.and_then(|slo| slo.judge(record));
+        let ended = EndedRequest { record, slo_result, credited_tokens: self.credited_tokens };
+        self.set(record.model.as_deref()).add(&ended);
     }
 }

@@ -1,96 +1,122 @@
-//! Writes a snapshot as protobuf, the only format that has native histograms.
+//! Writes a family as protobuf, the only format that has native histograms.
+//!
+//! A family is one message with its length in front, and the format allows each family only once. So
+//! its bytes are held back until its last series is written. They can still be made a series at a
+//! time, because protobuf reads messages that are joined end to end as one message with all their fields.
 
-use std::fmt;
-use std::sync::Arc;
-
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::prometheus_protobuf::{self, prometheus_data_model as model};
-use prometheus_client::encoding::{
-    DescriptorEncoder, MetricEncoder, NativeHistogram, NativeHistogramBuckets, NoLabelSet,
-};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
+use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model as proto;
 use prost::Message;
 
-use super::histogram::{Exemplar, NATIVE_SCHEMA, ZERO_THRESHOLD};
-use super::snapshot::{Family, Sample};
-use crate::support::threads::let_others_run;
+use super::exposition::{Family, LabelSet, MetricKind, SeriesValue};
+use super::histogram::{Exemplar, HistogramSnapshot, NATIVE_SCHEMA, ZERO_THRESHOLD};
 
-#[derive(Debug)]
-struct Collected(Family);
-
-pub(super) fn encode(family: Family) -> Result<Vec<u8>, fmt::Error> {
-    let collected = Arc::new(Collected(family));
-    let mut registry = Registry::default();
-    registry.register_collector(Box::new(collected.clone()));
-    Ok(collected.add_exemplars(prometheus_protobuf::encode(&registry)?))
+pub(super) struct ProtobufWriter {
+    family: Family,
+    /// The series since the last piece.
+    metrics: Vec<proto::Metric>,
+    pieces: Vec<Vec<u8>>,
 }
 
-// prometheus-client's exemplar type can't be built from outside, so exemplars are added to its
-// output, in which the classic buckets stand in the snapshot's order.
-impl Collected {
-    fn exemplar_of_each_bucket(&self) -> impl Iterator<Item = Option<&Exemplar>> {
-        let histograms = self.0.samples.iter().filter_map(|(_, sample)| match sample {
-            Sample::Histogram(histogram) => Some(histogram),
-            _ => None,
-        });
-        histograms.flat_map(|histogram| (0..histogram.classic.len()).map(|bucket| histogram.exemplars.get(&bucket)))
+impl ProtobufWriter {
+    pub fn new(family: Family) -> Self {
+        Self { family, metrics: Vec::new(), pieces: Vec::new() }
     }
 
-    fn add_exemplars(&self, mut families: Vec<model::MetricFamily>) -> Vec<u8> {
-        let histograms =
-            families.iter_mut().flat_map(|family| &mut family.metric).filter_map(|metric| metric.histogram.as_mut());
-        for (bucket, exemplar) in
-            histograms.flat_map(|histogram| &mut histogram.bucket).zip(self.exemplar_of_each_bucket())
-        {
-            bucket.exemplar = exemplar.map(|exemplar| model::Exemplar {
-                label: vec![model::LabelPair { name: "trace_id".into(), value: exemplar.trace_id.clone() }],
-                value: exemplar.value,
-                timestamp: Some(exemplar.at.into()),
-            });
+    pub fn write(&mut self, labels: LabelSet, value: SeriesValue) {
+        let label = labels.into_iter().map(|(name, value)| label_pair(name, value)).collect();
+        let mut metric = proto::Metric { label, ..Default::default() };
+        match value {
+            SeriesValue::Number(value) if self.family.kind == MetricKind::Counter => {
+                metric.counter = Some(proto::Counter { value, ..Default::default() });
+            }
+            SeriesValue::Number(value) => metric.gauge = Some(proto::Gauge { value }),
+            SeriesValue::Histogram(snapshot) => metric.histogram = Some(histogram(snapshot)),
         }
-        families.iter().map(Message::encode_length_delimited_to_vec).collect::<Vec<_>>().concat()
+        self.metrics.push(metric);
     }
-}
 
-impl Collector for Collected {
-    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let family = &self.0;
-        let metric_type = match family.samples.first() {
-            Some((_, Sample::Count(_) | Sample::Total(_))) => MetricType::Counter,
-            Some((_, Sample::Histogram(_))) => MetricType::Histogram,
-            _ => MetricType::Gauge,
+    pub fn end_piece(&mut self) {
+        if !self.metrics.is_empty() {
+            let only_metrics = proto::MetricFamily { metric: std::mem::take(&mut self.metrics), ..Default::default() };
+            self.pieces.push(only_metrics.encode_to_vec());
+        }
+    }
+
+    /// All of the family's bytes, in pieces.
+    pub fn finish(mut self) -> Vec<Vec<u8>> {
+        self.end_piece();
+        if self.pieces.is_empty() {
+            return Vec::new();
+        }
+        let kind = match self.family.kind {
+            MetricKind::Counter => proto::MetricType::Counter,
+            MetricKind::Gauge => proto::MetricType::Gauge,
+            MetricKind::Histogram => proto::MetricType::Histogram,
         };
-        let mut encoder = encoder.encode_descriptor(&family.name, family.help, None, metric_type)?;
-        for (labels, sample) in &family.samples {
-            let_others_run();
-            encode_sample(sample, &mut encoder.encode_family(labels)?)?;
-        }
-        Ok(())
+        let header = proto::MetricFamily {
+            name: self.family.full_name(),
+            help: self.family.help.into(),
+            r#type: kind.into(),
+            ..Default::default()
+        };
+        let length = header.encoded_len() + self.pieces.iter().map(Vec::len).sum::<usize>();
+        let mut first_piece = Vec::new();
+        // A `Vec` grows as needed, so there is no lack of space to fail on.
+        let _ = prost::encode_length_delimiter(length, &mut first_piece);
+        first_piece.extend(header.encode_to_vec());
+        self.pieces.insert(0, first_piece);
+        self.pieces
     }
 }
 
-fn encode_sample(sample: &Sample, encoder: &mut MetricEncoder<'_>) -> fmt::Result {
-    match sample {
-        Sample::Count(count) => encoder.encode_counter::<NoLabelSet, _, f64>(count, None),
-        Sample::Total(total) => encoder.encode_counter::<NoLabelSet, _, f64>(total, None),
-        Sample::Gauge(value) => encoder.encode_gauge(value),
-        Sample::Histogram(histogram) => {
-            let native = NativeHistogram {
-                schema: NATIVE_SCHEMA,
-                zero_threshold: ZERO_THRESHOLD,
-                zero_count: histogram.zero_count,
-                negative: NativeHistogramBuckets { spans: &[], deltas: &[] },
-                positive: NativeHistogramBuckets { spans: &histogram.spans, deltas: &histogram.deltas },
-                created: None,
-            };
-            encoder.encode_histogram_with_native::<NoLabelSet>(
-                histogram.sum,
-                histogram.count,
-                &histogram.classic,
-                None,
-                native,
-            )
-        }
+fn label_pair(name: &str, value: impl Into<String>) -> proto::LabelPair {
+    proto::LabelPair { name: name.into(), value: value.into() }
+}
+
+fn histogram(snapshot: HistogramSnapshot) -> proto::Histogram {
+    let buckets = snapshot.classic.into_iter().map(|bucket| proto::Bucket {
+        upper_bound: bucket.upper_bound,
+        cumulative_count: bucket.cumulative_count,
+        exemplar: bucket.exemplar.map(exemplar),
+        ..Default::default()
+    });
+    let (positive_span, positive_delta) = spans_and_deltas(&snapshot.native);
+    proto::Histogram {
+        sample_count: snapshot.count,
+        sample_sum: snapshot.sum,
+        bucket: buckets.collect(),
+        schema: NATIVE_SCHEMA,
+        zero_threshold: ZERO_THRESHOLD,
+        zero_count: snapshot.zero_count,
+        positive_span,
+        positive_delta,
+        ..Default::default()
     }
+}
+
+fn exemplar(exemplar: Exemplar) -> proto::Exemplar {
+    proto::Exemplar {
+        label: vec![label_pair("trace_id", &*exemplar.trace_id)],
+        value: exemplar.value,
+        timestamp: Some(exemplar.at.into()),
+    }
+}
+
+/// Native buckets are sent as spans of consecutive indexes. A span's offset is from the end of the
+/// span before it, and a bucket's count is given as the difference from the bucket before it.
+fn spans_and_deltas(buckets: &[(i32, u64)]) -> (Vec<proto::BucketSpan>, Vec<i64>) {
+    let mut spans: Vec<proto::BucketSpan> = Vec::new();
+    let mut deltas = Vec::with_capacity(buckets.len());
+    let mut next_index = 0;
+    let mut previous_count = 0;
+    for &(index, count) in buckets {
+        match spans.last_mut() {
+            Some(span) if index == next_index => span.length += 1,
+            _ => spans.push(proto::BucketSpan { offset: index - next_index, length: 1 }),
+        }
+        deltas.push(count as i64 - previous_count);
+        next_index = index + 1;
+        previous_count = count as i64;
+    }
+    (spans, deltas)
 }

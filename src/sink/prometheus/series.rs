@@ -1,102 +1,97 @@
-//! All the metrics of one model on one API, and which of them a record adds to.
+//! The values of the catalog's metrics for one `SeriesKey`.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::catalog::Quantity;
-use super::histogram::{Histogram, Layout};
-use crate::record::{Outcome, Record, SloResult, TokenSource};
+use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, TOTALS};
+use super::exposition::LabelValue;
+use super::histogram::{AtomicHistogram, BucketLayout};
 use crate::support::sync::lock;
 
-pub(super) type Layouts = [Arc<Layout>; Quantity::ALL.len()];
-/// `stream`, `outcome` and `code`.
-type RequestLabels = (bool, Outcome, Option<u16>);
-pub(super) const TOKEN_SOURCES: [(Option<TokenSource>, &str); 3] =
-    [(Some(TokenSource::Usage), "usage"), (Some(TokenSource::Tokenizer), "tokenizer"), (None, "none")];
+/// One for each entry of `HISTOGRAMS`.
+pub(super) type BucketLayouts = [Arc<BucketLayout>; HISTOGRAMS.len()];
 
-/// These start at 0, because `rate` can't see what a series is born with, such as a crash's failures.
-const EXPECTED: [(Outcome, u16); 10] = [
-    (Outcome::Completed, 200),
-    (Outcome::Incomplete, 200),
-    (Outcome::StreamError, 200),
-    (Outcome::HttpError, 429),
-    (Outcome::HttpError, 500),
-    (Outcome::HttpError, 503),
-    (Outcome::UpstreamError, 200),
-    (Outcome::UpstreamError, 502),
-    (Outcome::Timeout, 200),
-    (Outcome::Timeout, 504),
-];
-
+/// Each array has one element for each entry of the catalog's table of that name.
 #[derive(Debug)]
-pub(super) struct Series {
-    layouts: Layouts,
-    /// By quantity, then by `stream`. Each appears with its first sample.
-    histograms: [[OnceLock<Histogram>; 2]; Quantity::ALL.len()],
-    pub requests: Mutex<BTreeMap<RequestLabels, u64>>,
-    pub output_tokens: AtomicU64,
-    pub input_tokens: AtomicU64,
-    pub token_counts: [AtomicU64; TOKEN_SOURCES.len()],
-    pub slo: [AtomicU64; SloResult::ALL.len()],
+pub(super) struct SeriesSet {
+    layouts: BucketLayouts,
+    /// The inner index is `stream`. A histogram takes about 5 KiB, so it is made with its first sample.
+    histograms: [[OnceLock<AtomicHistogram>; 2]; HISTOGRAMS.len()],
+    pub totals: [AtomicU64; TOTALS.len()],
+    pub counters: [LabelledCounter; COUNTERS.len()],
+    pub requests: LabelledCounter,
 }
 
-impl Series {
-    pub fn new(layouts: Layouts) -> Self {
+impl SeriesSet {
+    pub fn new(layouts: BucketLayouts) -> Self {
         Self {
             layouts,
-            histograms: Default::default(),
-            requests: Mutex::new(
-                EXPECTED
-                    .iter()
-                    .flat_map(|&(outcome, code)| [false, true].map(|stream| ((stream, outcome, Some(code)), 0)))
-                    .collect(),
-            ),
-            output_tokens: AtomicU64::new(0),
-            input_tokens: AtomicU64::new(0),
-            token_counts: Default::default(),
-            slo: Default::default(),
+            histograms: std::array::from_fn(|_| Default::default()),
+            totals: std::array::from_fn(|_| AtomicU64::new(0)),
+            counters: std::array::from_fn(|index| LabelledCounter::new(&COUNTERS[index])),
+            requests: LabelledCounter::new(&REQUESTS),
         }
     }
 
-    pub fn histogram(&self, quantity: Quantity, stream: bool) -> Option<&Histogram> {
-        self.histograms[quantity as usize][usize::from(stream)].get()
+    /// A histogram without the label `stream` is found under `false`.
+    pub fn histogram(&self, index: usize, stream: bool) -> Option<&AtomicHistogram> {
+        self.histograms[index][usize::from(stream)].get()
     }
 
-    pub fn observe(&self, quantity: Quantity, stream: bool, value: f64, trace_id: Option<&str>) {
-        let slot = &self.histograms[quantity as usize][usize::from(stream && quantity.has_stream_label())];
-        slot.get_or_init(|| Histogram::new(self.layouts[quantity as usize].clone())).observe(value, trace_id);
+    /// Adds a sample to the histogram at `index` in `HISTOGRAMS`.
+    #[inline]
+    pub fn observe(&self, index: usize, stream: bool, value: f64, trace_id: Option<&str>) {
+        let spec = &HISTOGRAMS[index];
+        let histogram = self.histograms[index][usize::from(stream && spec.has_stream_label)]
+            .get_or_init(|| AtomicHistogram::new(self.layouts[index].clone()));
+        histogram.observe(value, if spec.has_exemplars { trace_id } else { None });
     }
 
-    /// Adds what was not added while the request ran, of which `credited` output tokens were.
-    pub fn add(&self, record: &Record, credited: u64, slo: Option<SloResult>) {
-        let seconds = |ms: Option<f64>| ms.map(|ms| ms / 1e3);
-        let trace_id = record.trace_id.as_deref();
-        let server = record.server.unwrap_or_default();
-        for (quantity, value, trace_id) in [
-            (Quantity::Itl, seconds(record.itl_ms), trace_id),
-            (Quantity::E2el, seconds(record.e2el_ms), trace_id),
-            (Quantity::TokensPerSecond, record.tokens_per_second, trace_id),
-            (Quantity::Completion, seconds(record.completion_ms), None),
-            (Quantity::Headers, seconds(record.headers_ms), None),
-            (Quantity::OutputTokens, record.output_tokens.map(|tokens| tokens as f64), None),
-            (Quantity::ServerTtft, seconds(server.ttft_ms), None),
-            (Quantity::ServerItl, seconds(server.itl_ms), None),
-            (Quantity::TtftResidual, seconds(record.ttft_residual_ms()), None),
-        ] {
-            if let Some(value) = value {
-                self.observe(quantity, record.stream, value, trace_id);
+    /// Adds everything that was not added while the request was open.
+    pub fn add(&self, ended: &EndedRequest<'_>) {
+        let record = ended.record;
+        for (index, spec) in HISTOGRAMS.iter().enumerate() {
+            if let HistogramFeed::Record(value_of) = spec.feed
+                && let Some(value) = value_of(record)
+            {
+                self.observe(index, record.stream, value, record.trace_id.as_deref());
             }
         }
-        self.output_tokens.fetch_add(record.output_tokens.unwrap_or(0).saturating_sub(credited), Relaxed);
-        self.input_tokens.fetch_add(record.input_tokens.unwrap_or(0), Relaxed);
-        for (counter, (source, _)) in self.token_counts.iter().zip(TOKEN_SOURCES) {
-            counter.fetch_add(u64::from(source == record.token_source), Relaxed);
+        for (spec, total) in TOTALS.iter().zip(&self.totals) {
+            if let Some(amount) = (spec.amount)(ended) {
+                total.fetch_add(amount, Relaxed);
+            }
         }
-        if let Some(result) = slo {
-            self.slo[result as usize].fetch_add(1, Relaxed);
+        for (spec, counter) in COUNTERS.iter().zip(&self.counters) {
+            counter.count(spec, ended);
         }
-        // Last, so that a scrape which counts the request also has all its samples.
-        *lock(&self.requests).entry((record.stream, record.outcome, record.status)).or_default() += 1;
+        // This must come last; `REQUESTS` says why.
+        self.requests.count(&REQUESTS, ended);
+    }
+}
+
+/// Counts by the values of a `CounterSpec`'s labels.
+#[derive(Debug)]
+pub(super) struct LabelledCounter(Mutex<BTreeMap<Arc<[LabelValue]>, u64>>);
+
+impl LabelledCounter {
+    fn new(spec: &CounterSpec) -> Self {
+        Self(Mutex::new((spec.initial_values)().into_iter().map(|values| (values.into(), 0)).collect()))
+    }
+
+    fn count(&self, spec: &CounterSpec, ended: &EndedRequest<'_>) {
+        let Some(values) = (spec.values)(ended) else { return };
+        let mut counts = lock(&self.0);
+        match counts.get_mut(&*values) {
+            Some(count) => *count += 1,
+            None => {
+                counts.insert(values.into(), 1);
+            }
+        }
+    }
+
+    pub fn snapshot(&self) -> Vec<(Arc<[LabelValue]>, u64)> {
+        lock(&self.0).iter().map(|(values, count)| (values.clone(), *count)).collect()
     }
 }

@@ -18,20 +18,34 @@ pub struct Buckets {
     pub edges: Vec<f64>,
 }
 
-impl FromStr for Buckets {
-    type Err = String;
+const EXAMPLE: &str = "write it like ttft_seconds=0.1,0.5,1,5";
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        const EXAMPLE: &str = "write it like ttft_seconds=0.1,0.5,1,5";
-        let (metric, edges) = text.split_once('=').ok_or(EXAMPLE)?;
-        let edge = |text: &str| {
-            let edge = text.trim().parse().ok().filter(|edge: &f64| edge.is_finite() && *edge >= 0.0);
-            edge.ok_or_else(|| format!("{text:?} is not a plain number of zero or more; {EXAMPLE}"))
-        };
-        let edges = edges.split(',').map(edge).collect::<Result<Vec<f64>, String>>()?;
+#[derive(Debug, thiserror::Error)]
+pub enum BucketsError {
+    #[error("{EXAMPLE}")]
+    Syntax,
+    #[error("{0:?} is not a plain number of zero or more; {EXAMPLE}")]
+    Edge(String),
+    #[error("each edge must be larger than the one before; {EXAMPLE}")]
+    Order,
+}
+
+impl FromStr for Buckets {
+    type Err = BucketsError;
+
+    fn from_str(text: &str) -> Result<Self, BucketsError> {
+        let (metric, edges) = text.split_once('=').ok_or(BucketsError::Syntax)?;
+        let edges = edges.split(',').map(parse_edge).collect::<Result<Vec<f64>, _>>()?;
         if !edges.is_sorted_by(|a, b| a < b) {
-            return Err(format!("each edge must be larger than the one before; {EXAMPLE}"));
+            return Err(BucketsError::Order);
         }
         Ok(Self { metric: metric.trim().into(), edges })
+    }
+}
+
+fn parse_edge(text: &str) -> Result<f64, BucketsError> {
+    match text.trim().parse::<f64>() {
+        Ok(edge) if edge.is_finite() && edge >= 0.0 => Ok(edge),
+        _ => Err(BucketsError::Edge(text.into())),
     }
 }

@@ -1,121 +1,112 @@
-//! Writes a snapshot as OpenMetrics or as Prometheus text.
+//! Writes a family as OpenMetrics or as Prometheus text.
 //!
-//! prometheus-client formats a series' labels and each edge anew for every bucket, and can't be
-//! given exemplars. `docs/performance.md` has what that cost.
+//! prometheus-client's encoder is not used, because it can't be given exemplars or be paused, and it
+//! formats a series' labels and each edge anew for every bucket.
 
 use std::fmt::{self, Write};
 use std::time::UNIX_EPOCH;
 
-use super::histogram::{Exemplar, HistogramSample};
-use super::snapshot::{Family, LabelSet, Sample};
-use crate::support::threads::let_others_run;
+use super::exposition::{Family, LabelSet, SeriesValue};
+use super::format::ScrapeFormat;
+use super::histogram::{Exemplar, HistogramSnapshot};
 
-/// About 100 µs of work.
-const SAMPLES_A_PIECE: usize = 16;
+pub(super) const OPEN_METRICS_END: &str = "# EOF\n";
 
-/// Each piece is written when it is asked for, since the whole text can be many times the size of the snapshot.
-pub(super) fn encode(families: Vec<Family>, open_metrics: bool) -> impl Iterator<Item = String> + Send {
-    let pieces = families.into_iter().flat_map(move |family| {
-        let writer = Writer::new(family, open_metrics);
-        let starts = (0..writer.family.samples.len()).step_by(SAMPLES_A_PIECE);
-        std::iter::once(writer.description()).chain(starts.map(move |start| writer.piece(start)))
-    });
-    pieces.chain(open_metrics.then(|| "# EOF\n".into()))
-}
-
-struct Writer {
+pub(super) struct TextWriter {
     family: Family,
-    open_metrics: bool,
-    kind: &'static str,
-    total: &'static str,
-    /// The end of each bucket's labels.
-    edges: Vec<String>,
+    full_name: String,
+    is_open_metrics: bool,
+    has_header: bool,
+    /// The `le` label of each bucket. All series of a family have the same, so they are formatted once.
+    le_labels: Vec<String>,
+    text: String,
 }
 
-impl Writer {
-    fn new(family: Family, open_metrics: bool) -> Self {
-        let (kind, total, edges) = match family.samples.first() {
-            Some((_, Sample::Count(_) | Sample::Total(_))) => ("counter", "_total", Vec::new()),
-            Some((_, Sample::Histogram(first))) => {
-                ("histogram", "", first.classic.iter().map(|&(edge, _)| le_label(edge)).collect())
+impl TextWriter {
+    pub fn new(family: Family, format: ScrapeFormat) -> Self {
+        Self {
+            full_name: family.full_name(),
+            family,
+            is_open_metrics: format == ScrapeFormat::OpenMetrics,
+            has_header: false,
+            le_labels: Vec::new(),
+            text: String::new(),
+        }
+    }
+
+    pub fn write(&mut self, labels: &LabelSet, value: &SeriesValue) {
+        // Writing to a `String` has no way to fail.
+        let _ = self.write_series(labels, value);
+    }
+
+    /// What has been written since the last call, if anything.
+    pub fn take_piece(&mut self) -> Option<Vec<u8>> {
+        if self.text.is_empty() { None } else { Some(std::mem::take(&mut self.text).into_bytes()) }
+    }
+
+    fn write_series(&mut self, labels: &LabelSet, value: &SeriesValue) -> fmt::Result {
+        if !self.has_header {
+            self.has_header = true;
+            // OpenMetrics leaves `_total` out of a counter's own name, and has it only on its series.
+            let name = if self.is_open_metrics { &self.family.name } else { &self.full_name };
+            let kind: &str = self.family.kind.into();
+            writeln!(self.text, "# HELP {name} {}\n# TYPE {name} {kind}", self.family.help)?;
+        }
+        let labels = join_labels(labels);
+        match value {
+            SeriesValue::Number(value) if labels.is_empty() => writeln!(self.text, "{} {value}", self.full_name),
+            SeriesValue::Number(value) => writeln!(self.text, "{}{{{labels}}} {value}", self.full_name),
+            SeriesValue::Histogram(histogram) => self.write_histogram(&labels, histogram),
+        }
+    }
+
+    fn write_histogram(&mut self, labels: &str, histogram: &HistogramSnapshot) -> fmt::Result {
+        if self.le_labels.is_empty() {
+            self.le_labels = histogram.classic.iter().map(|bucket| le_label(bucket.upper_bound)).collect();
+        }
+        let name = &self.full_name;
+        let separator = if labels.is_empty() { "" } else { "," };
+        let line_start = format!("{name}_bucket{{{labels}{separator}");
+        for (le_label, bucket) in self.le_labels.iter().zip(&histogram.classic) {
+            self.text.push_str(&line_start);
+            self.text.push_str(le_label);
+            write!(self.text, "}} {}", bucket.cumulative_count)?;
+            if self.is_open_metrics
+                && let Some(Exemplar { trace_id, value, at }) = &bucket.exemplar
+            {
+                let at = at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+                write!(self.text, " # {{trace_id=\"{trace_id}\"}} {value} {at:.3}")?;
             }
-            _ => ("gauge", "", Vec::new()),
-        };
-        Self { family, open_metrics, kind, total, edges }
-    }
-
-    fn description(&self) -> String {
-        let Self { family: Family { name, help, .. }, kind, .. } = self;
-        // OpenMetrics leaves the suffix out of a counter's own name.
-        let suffix = if self.open_metrics { "" } else { self.total };
-        format!("# HELP {name}{suffix} {help}\n# TYPE {name}{suffix} {kind}\n")
-    }
-
-    fn piece(&self, start: usize) -> String {
-        let Self { family: Family { name, samples, .. }, total, .. } = self;
-        let mut text = String::new();
-        let_others_run();
-        for (labels, sample) in samples.iter().skip(start).take(SAMPLES_A_PIECE) {
-            let labels = braces(labels);
-            // Writing to memory has no way to fail.
-            let _ = match sample {
-                Sample::Count(count) => writeln!(text, "{name}{total}{labels} {count}"),
-                Sample::Total(value) | Sample::Gauge(value) => writeln!(text, "{name}{total}{labels} {value}"),
-                Sample::Histogram(histogram) => {
-                    histogram_lines(&mut text, name, &labels, &self.edges, histogram, self.open_metrics)
-                }
-            };
+            self.text.push('\n');
         }
-        text
+        writeln!(self.text, "{name}_sum{{{labels}}} {}", histogram.sum)?;
+        writeln!(self.text, "{name}_count{{{labels}}} {}", histogram.count)
     }
 }
 
-fn histogram_lines(
-    text: &mut String,
-    name: &str,
-    labels: &str,
-    edges: &[String],
-    histogram: &HistogramSample,
-    with_exemplars: bool,
-) -> fmt::Result {
-    // Every histogram has labels, to which `le` is added.
-    let start = format!("{name}_bucket{},", labels.trim_end_matches('}'));
-    let (mut total, mut total_text) = (0, String::from("0"));
-    for (bucket, (edge, &(_, count))) in edges.iter().zip(&histogram.classic).enumerate() {
-        if count > 0 {
-            total += count;
-            total_text = total.to_string();
-        }
-        text.extend([&start, edge, &total_text].map(String::as_str));
-        if let Some(Exemplar { trace_id, value, at }) = histogram.exemplars.get(&bucket).filter(|_| with_exemplars) {
-            let at = at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-            write!(text, " # {{trace_id=\"{trace_id}\"}} {value} {at:.3}")?;
-        }
-        text.push('\n');
-    }
-    writeln!(text, "{name}_sum{labels} {}\n{name}_count{labels} {}", histogram.sum, histogram.count)
-}
-
-/// Whole edges end in `.0`, as vLLM's do, because older Prometheus compares `le` as text.
+/// Prometheus 2 compares `le` as text, and vLLM writes a whole edge with `.0`. So we do too, with `{:?}`.
 fn le_label(edge: f64) -> String {
-    if edge.is_finite() { format!("le=\"{edge:?}\"}} ") } else { "le=\"+Inf\"} ".into() }
+    if edge.is_finite() { format!("le=\"{edge:?}\"") } else { "le=\"+Inf\"".into() }
 }
 
-fn braces(labels: &LabelSet) -> String {
+/// `name="value",...`, with the values escaped.
+fn join_labels(labels: &LabelSet) -> String {
     let mut text = String::new();
     for (name, value) in labels {
-        text.extend([if text.is_empty() { "{" } else { "," }, name, "=\""]);
+        if !text.is_empty() {
+            text.push(',');
+        }
+        text.push_str(name);
+        text.push_str("=\"");
         for character in value.chars() {
             match character {
-                '\\' | '"' => text.extend(['\\', character]),
+                '\\' => text.push_str("\\\\"),
+                '"' => text.push_str("\\\""),
                 '\n' => text.push_str("\\n"),
                 _ => text.push(character),
             }
         }
         text.push('"');
-    }
-    if !text.is_empty() {
-        text.push('}');
     }
     text
 }
