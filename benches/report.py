@@ -3,7 +3,7 @@
 
     cargo build --release && benches/report.py target/release/streamgauge
 
-The large log takes 8 GB in TMPDIR. Name several binaries to compare them.
+The large log takes 1.6 GB in TMPDIR. Name several binaries to compare them.
 """
 
 import json
@@ -90,7 +90,7 @@ def main() -> None:
     block = records()
     print("| Binary | Records | Thousand a second | Time over wc's | Peak MiB |")
     print("|---|---|---|---|---|")
-    for count in (DISTINCT, 10_000_000):
+    for count in (DISTINCT, 2_000_000):
         with tempfile.NamedTemporaryFile() as log:
             log.writelines([block] * (count // DISTINCT))
             log.flush()

@@ -13,7 +13,7 @@ use streamgauge::support::client::Client;
 use streamgauge::support::tls::Trust;
 
 /// Only a broken test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
@@ -35,7 +35,7 @@ impl Demo {
     }
 
     fn line_with(&self, text: &str) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let mut lines = std::iter::from_fn(|| self.stderr.recv_timeout(deadline - Instant::now()).ok());
         lines.find(|line| line.contains(text)).unwrap_or_else(|| panic!("no line with {text:?}"))
     }
@@ -55,12 +55,12 @@ impl Drop for Demo {
 
 async fn get(url: &str) -> Response<String> {
     let request = Request::get(url).body(Bytes::new()).unwrap();
-    let response = Client::new(Trust::Nobody).unwrap().fetch(request, usize::MAX, PATIENCE).await.unwrap();
+    let response = Client::new(Trust::Nobody).unwrap().fetch(request, usize::MAX, TIMEOUT).await.unwrap();
     response.map(|body| String::from_utf8(body.into()).unwrap())
 }
 
 async fn feed_with(admin: &str, pointers: &[&str]) -> Value {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         let feed: Value = serde_json::from_str(get(&format!("{admin}/page.json")).await.body()).unwrap();
         if pointers.iter().all(|pointer| feed.pointer(pointer).is_some_and(|value| !value.is_null())) {

@@ -117,3 +117,11 @@ fn a_request_from_before_the_window_does_not_stretch_it() {
     recent.add(&Record { output_tokens: Some(590), ..record(0, 1000) });
     assert_eq!(recent.summary(at(1000)).system_tokens_per_second, Some(2.0));
 }
+
+#[test]
+fn output_without_a_count_is_uncounted_however_the_request_ended() {
+    let recent = Recent::default();
+    recent.add(&Record { outcome: Outcome::Cancelled, ttft_ms: Some(5.0), ..record(0, 1) });
+    recent.add(&Record { outcome: Outcome::Cancelled, ..record(0, 1) });
+    assert_eq!(recent.summary(at(1)).uncounted, 1);
+}

@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
+use streamgauge::record::Record;
 
 /// | start | model | outcome | TTFT | last output | ITL | tokens |
 /// |---|---|---|---|---|---|---|
@@ -266,6 +267,12 @@ fn logs_as_people_have_them_give_the_same_result() {
         ("a time zone", LOG.replace("T12:00", "T17:30").replace("Z\"", "+05:30\"").into(), 0),
         ("another, without a colon", LOG.replace("T12:00", " 04:00").replace("Z\"", "-0800\"").into(), 0),
         ("counts as floats", LOG.replace("\"output_tokens\":10,", "\"output_tokens\":10.0,").into(), 0),
+        ("a status as a float", LOG.replace("\"status\":200", "\"status\":200.0").into(), 0),
+        (
+            "a log shipper's own keys",
+            LOG.replace("\"api\":\"chat\"", "\"id\":7,\"instance\":{},\"api\":null").into(),
+            0,
+        ),
         ("later keys and APIs", LOG.replace("\"api\":\"chat\"", "\"api\":\"new\",\"more\":{\"a\":[1]}").into(), 0),
     ];
     let clean = report(&[], LOG);
@@ -291,6 +298,12 @@ fn damage_is_named() {
 fn an_outcome_from_a_later_release_is_counted_but_not_judged() {
     let all = &report(&["--slo", "ttft=1m"], LOG.replace("http_error", "shed"))["all"];
     assert_eq!((&all["outcomes"]["shed"], &all["slo"]["failed"]), (&json!(1), &json!(0)));
+}
+
+#[test]
+fn a_record_without_an_api_is_not_given_one() {
+    let record: Record = serde_json::from_value(request(0, 10, 1, 1)).unwrap();
+    assert_eq!(record.api, "unknown");
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! A request log gives the same entries however it is read, and by either of our two parsers.
+//! A request log gives the same entries however it is read.
 #![no_main]
 
 use std::io::Read;
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::tools::report::log::Input;
-use streamgauge::tools::report::{Builder, Options, view};
+use streamgauge::tools::input::InputStats;
+use streamgauge::tools::report::{Analysis, ReportBuilder, view};
 use streamgauge_fuzz::{seed, test_files, trickle};
 
 fuzz_target!(init: seed("request_log", examples()), |bytes: &[u8]| {
@@ -13,14 +13,12 @@ fuzz_target!(init: seed("request_log", examples()), |bytes: &[u8]| {
     // Compressed and UTF-16 logs are left to the first bytes' chance; how far a damaged one is read varies.
     if bytes.starts_with(b"{\"") {
         assert_eq!(entries(trickle(bytes)), found);
-        // A space is enough to turn the fast parser away.
-        let spaced = String::from_utf8_lossy(bytes).replace("{\"v\":", "{\"v\": ");
-        assert_eq!(entries(spaced.as_bytes()), found);
     }
 
     let slo = "ttft=150ms".parse().ok();
-    let mut builder = Builder::new(Options { slo, slo_target: 0.95, window: None, warm_up: None, cool_down: None });
-    let mut input = Input::default();
+    let analysis = Analysis { slo, slo_target: 0.95, window: None, warm_up: None, cool_down: None };
+    let mut builder = ReportBuilder::new(analysis);
+    let mut input = InputStats::default();
     if input.read("log", bytes, &mut |entry| builder.add(entry)).is_ok() {
         let report = builder.finish(input);
         assert_eq!(report.all.requests, found.len() as u64);
@@ -42,6 +40,6 @@ fn examples() -> Vec<Vec<u8>> {
 
 fn entries(log: impl Read) -> Vec<String> {
     let mut entries = Vec::new();
-    let _ = Input::default().read("log", log, &mut |entry| entries.push(format!("{entry:?}")));
+    let _ = InputStats::default().read("log", log, &mut |entry| entries.push(format!("{entry:?}")));
     entries
 }

@@ -2,7 +2,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::tools::compare::{COMPARISON_VERSION, Comparison, Metrics, Scrape, Window, view};
+use streamgauge::tools::compare::{COMPARISON_VERSION, Comparison, ByMetrics, Scrape, Window, view};
 use streamgauge_fuzz::{seed, test_files, trickle};
 
 /// Parts two scrapes in one input.
@@ -21,7 +21,7 @@ fuzz_target!(init: seed("scrape", examples()), |bytes: &[u8]| {
     let (before, after) = text.split_once(BETWEEN).unwrap_or(("", &text));
     let Ok(after) = Scrape::read(after.as_bytes()) else { return };
     let window = Window::new(Scrape::read(before.as_bytes()).ok(), after);
-    if let Ok(metrics) = Metrics::new(&window, &window, None) {
+    if let Ok(metrics) = ByMetrics::new(&window, &window, None) {
         let shown = view::text(&Comparison { v: COMPARISON_VERSION, metrics: Some(metrics), requests: None });
         assert!(shown.chars().all(|character| character == '\n' || !character.is_control()));
     }

@@ -21,7 +21,7 @@ const SUMMARY_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(mut_args = suit_the_demo)]
-pub(super) struct Args {
+pub(super) struct DemoArgs {
     #[command(flatten)]
     proxy: serve::Args,
 }
@@ -38,7 +38,7 @@ fn suit_the_demo(flag: Arg) -> Arg {
     }
 }
 
-pub(super) fn run(Args { mut proxy }: Args) -> Result<ExitCode, Failure> {
+pub(super) fn run(DemoArgs { mut proxy }: DemoArgs) -> Result<ExitCode, Failure> {
     if proxy.upstream.is_some() {
         const FIX: &str = "the demo brings its own server; remove --upstream and STREAMGAUGE_UPSTREAM, \
             or leave out `demo` to measure a real one";

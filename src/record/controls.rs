@@ -5,7 +5,7 @@ pub fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// serde_json escapes only the first 32 of them.
+/// serde_json escapes only the first 32 control characters. This escapes those beyond ASCII too.
 pub fn escape_controls(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {

@@ -1,15 +1,23 @@
-//! The result of one request, as it is written to a request log and read from one.
+//! The result of one request, as it is written to a request log and read from one, and what many add up to.
 
 mod cause;
 mod controls;
+mod distribution;
+mod lenient;
 mod outcome;
 mod rate;
+pub mod rfc3339;
 mod schema;
 mod slo;
+mod summary;
+mod version;
 
 pub use cause::Cause;
 pub use controls::{escape_controls, is_control};
+pub use distribution::{Distribution, Precision, Stats};
 pub use outcome::Outcome;
-pub use rate::{system_tokens_per_second, tokens_per_second};
-pub use schema::{RECORD_VERSION, Record, ServerTimings, TokenSource, round_ms, to_ms};
-pub use slo::{Slo, SloResult};
+pub use rate::{share, system_tokens_per_second, tokens_per_second};
+pub use schema::{Record, ServerTimings, TokenSource, round_ms, to_ms};
+pub use slo::{Slo, SloError, SloResult};
+pub use summary::{Period, Summary};
+pub use version::RECORD_VERSION;

@@ -17,6 +17,8 @@ pub enum Outcome {
     UpstreamError,
     Timeout,
     Cancelled,
+    /// Also what an outcome from a later release is read as, since nothing can be concluded from it.
+    #[serde(other)]
     Unmeasured,
 }
 

@@ -1,16 +1,14 @@
-//! The result of one request, as it is written to the request log.
+//! The result of one request, as it is written to a request log and read from one.
 
 use std::borrow::Cow;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
 use super::controls::escape_controls;
 use super::outcome::Outcome;
-
-/// The version of the record's format. Keys may be added without changing it.
-pub const RECORD_VERSION: u32 = 1;
+use super::{lenient, rfc3339, version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,50 +21,82 @@ pub enum TokenSource {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServerTimings {
     /// With the time in the queue, where the server reports that.
+    #[serde(default, deserialize_with = "lenient::number")]
     pub ttft_ms: Option<f64>,
     pub queue_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub itl_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub e2el_ms: Option<f64>,
 }
 
 /// `None` is unknown, never zero. `docs/definitions.md` describes each key.
+///
+/// A reader needs only `started_at`, `outcome` and `duration_ms`, and ignores keys that it does not know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
+    #[serde(default = "version::current", deserialize_with = "version::deserialize")]
     pub v: u32,
     #[serde(with = "rfc3339")]
     pub started_at: SystemTime,
+    #[serde(default = "lenient::unknown_api", deserialize_with = "lenient::api")]
     pub api: Cow<'static, str>,
     pub model: Option<String>,
+    #[serde(default, deserialize_with = "lenient::bool_or_false")]
     pub stream: bool,
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
     pub status: Option<u16>,
     pub outcome: Outcome,
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub finish_reason: Option<String>,
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub headers_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub ttft_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub first_answer_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub last_output_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub e2el_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub completion_ms: Option<f64>,
+    #[serde(deserialize_with = "lenient::required_number")]
     pub duration_ms: f64,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub itl_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub longest_gap_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::number_or_zero")]
     pub client_wait_ms: f64,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub tokens_per_second: Option<f64>,
     /// Unknown unless the reply was a stream that could be read.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
     pub output_events: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
     pub input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::count")]
     pub output_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
     pub hidden_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub token_source: Option<TokenSource>,
+    #[serde(default, deserialize_with = "lenient::count")]
     pub usage_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::count")]
     pub tokenizer_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::count_or_zero")]
     pub concurrency: u64,
     pub trace_id: Option<String>,
     pub response_id: Option<String>,
     pub server: Option<ServerTimings>,
     /// 16 hex digits. Like `instance`, it is unknown only in a record from an older release.
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub instance: Option<String>,
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub cause: Option<Cause>,
 }
 
@@ -74,6 +104,12 @@ impl Record {
     /// The part of our TTFT that the server's own figure does not account for.
     pub fn ttft_residual_ms(&self) -> Option<f64> {
         Some(round_ms((self.ttft_ms? - self.server?.ttft_ms?).max(0.0)))
+    }
+
+    /// The moment `ms` after the request arrived, in microseconds since the epoch.
+    pub fn epoch_micros(&self, ms: f64) -> u64 {
+        let arrival = self.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+        arrival.saturating_add((ms * 1e3).round() as u64)
     }
 
     /// The record as one line of the request log.
@@ -92,31 +128,4 @@ pub fn round_ms(ms: f64) -> f64 {
 
 pub fn to_ms(duration: Duration) -> f64 {
     round_ms(duration.as_secs_f64() * 1e3)
-}
-
-mod rfc3339 {
-    use std::fmt;
-    use std::time::{SystemTime, UNIX_EPOCH};
-
-    use serde::{Deserializer, Serializer, de};
-
-    pub fn serialize<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_rfc3339_micros(UNIX_EPOCH.max(*time)))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SystemTime, D::Error> {
-        struct Visitor;
-        impl de::Visitor<'_> for Visitor {
-            type Value = SystemTime;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an RFC 3339 time in UTC")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<SystemTime, E> {
-                humantime::parse_rfc3339(text).map_err(E::custom)
-            }
-        }
-        deserializer.deserialize_str(Visitor)
-    }
 }

@@ -33,47 +33,69 @@ impl Slo {
     /// `None` for a request that says nothing about the server: one that could not be read, or
     /// whose client left while it was still within every limit.
     pub fn judge(&self, record: &Record) -> Option<SloResult> {
-        let over =
-            |limit: Option<Duration>, ms: Option<f64>| limit.zip(ms).is_some_and(|(limit, ms)| ms > to_ms(limit));
-        let slow = |ttft, e2el: Option<f64>| {
-            // The time that a slow reader cost is not the server's.
-            let e2el = e2el.map(|ms| ms - record.client_wait_ms);
-            over(self.ttft, ttft) || over(self.itl, record.itl_ms) || over(self.e2el, e2el)
-        };
         match record.outcome {
-            Outcome::Completed | Outcome::Empty if slow(record.ttft_ms, record.e2el_ms.or(record.completion_ms)) => {
-                Some(SloResult::Slow)
+            Outcome::Completed | Outcome::Empty => {
+                let is_slow = self.is_exceeded(record, record.ttft_ms, record.e2el_ms.or(record.completion_ms));
+                Some(if is_slow { SloResult::Slow } else { SloResult::Good })
             }
-            Outcome::Completed | Outcome::Empty => Some(SloResult::Good),
             Outcome::Cancelled => {
                 // What had not happened when the client left would have taken at least that long.
                 let waited = Some(record.duration_ms);
-                slow(record.ttft_ms.or(waited).filter(|_| record.stream), waited).then_some(SloResult::Slow)
+                let ttft_ms = if record.stream { record.ttft_ms.or(waited) } else { None };
+                self.is_exceeded(record, ttft_ms, waited).then_some(SloResult::Slow)
             }
             Outcome::Unmeasured => None,
             _ => Some(SloResult::Failed),
         }
     }
+
+    fn is_exceeded(&self, record: &Record, ttft_ms: Option<f64>, e2el_ms: Option<f64>) -> bool {
+        // A client that reads slowly holds the reply up, and that time is not the server's.
+        let e2el_ms = e2el_ms.map(|ms| ms - record.client_wait_ms);
+        exceeds(ttft_ms, self.ttft) || exceeds(record.itl_ms, self.itl) || exceeds(e2el_ms, self.e2el)
+    }
+}
+
+fn exceeds(ms: Option<f64>, limit: Option<Duration>) -> bool {
+    match (ms, limit) {
+        (Some(ms), Some(limit)) => ms > to_ms(limit),
+        _ => false,
+    }
+}
+
+const EXAMPLE: &str = "write any of ttft=500ms,itl=50ms,e2el=30s";
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SloError {
+    #[error("{EXAMPLE}")]
+    Syntax,
+    #[error("{0:?} is not a limit; {EXAMPLE}")]
+    UnknownLimit(String),
+    #[error("{0:?} is not a duration above zero; {EXAMPLE}")]
+    Duration(String),
+    #[error("{0} is given twice; keep one")]
+    Repeated(String),
 }
 
 impl FromStr for Slo {
-    type Err = String;
+    type Err = SloError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        const EXAMPLE: &str = "write any of ttft=500ms,itl=50ms,e2el=30s";
+    fn from_str(text: &str) -> Result<Self, SloError> {
         let mut slo = Self::default();
         for part in text.split(',') {
-            let (name, value) = part.split_once('=').ok_or(EXAMPLE)?;
+            let (name, value) = part.split_once('=').ok_or(SloError::Syntax)?;
             let limit = match name.trim() {
                 "ttft" => &mut slo.ttft,
                 "itl" => &mut slo.itl,
                 "e2el" => &mut slo.e2el,
-                other => return Err(format!("{other:?} is not a limit; {EXAMPLE}")),
+                other => return Err(SloError::UnknownLimit(other.into())),
             };
-            let duration = humantime::parse_duration(value.trim()).ok().filter(|duration| !duration.is_zero());
-            let duration = duration.ok_or_else(|| format!("{value:?} is not a duration above zero; {EXAMPLE}"))?;
+            let duration = match humantime::parse_duration(value.trim()) {
+                Ok(duration) if !duration.is_zero() => duration,
+                _ => return Err(SloError::Duration(value.into())),
+            };
             if limit.replace(duration).is_some() {
-                return Err(format!("{name} is given twice; keep one"));
+                return Err(SloError::Repeated(name.into()));
             }
         }
         Ok(slo)

@@ -2,7 +2,9 @@
 
 pub mod compare;
 pub mod demo;
+pub mod input;
 pub mod probe;
 pub mod report;
+pub mod runtime;
 pub mod show;
 pub mod sim;

@@ -12,7 +12,7 @@ use super::respond::{AdminResponse, respond};
 use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Api;
 use crate::record::{Record, to_ms};
-use crate::sink::live::{Recent, STEP, Summary};
+use crate::sink::live::{Overview, Recent, STEP};
 
 /// Model names come from clients. Should one ever get into the markup, it still could not run or fetch anything.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -35,7 +35,7 @@ pub(super) fn answer(path: &str, recent: &Recent, ledger: &Ledger) -> Option<Adm
 #[derive(Serialize)]
 struct Feed<'a> {
     step_seconds: u64,
-    summary: Summary,
+    summary: Overview,
     open: Open<'a>,
     latest: Vec<&'a Record>,
 }

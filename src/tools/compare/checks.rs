@@ -2,16 +2,16 @@
 
 use serde::Serialize;
 
-use super::row::{Quantity, Row};
-use super::window::{ALL, Keep, Selection, Window, is_any};
-use crate::record::Outcome;
+use super::row::{Figure, Row};
+use super::traffic::Traffic;
+use super::window::Window;
 
 /// Token counts may differ by this share, for markup that the server counts but never sends.
 const TOKEN_TOLERANCE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum WarningKind {
     Reset,
     Bypass,
     OtherServer,
@@ -21,48 +21,8 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Warning {
-    pub kind: Kind,
+    pub kind: WarningKind,
     pub message: String,
-}
-
-/// Numbers of requests, as the proxy saw them.
-pub(super) struct Traffic {
-    ended: f64,
-    /// Those that ended and that the server did not refuse, so that it may have counted them.
-    accepted: f64,
-    pub succeeded: f64,
-    pub completed: f64,
-    pub broken_off: f64,
-    pub unstreamed: f64,
-    pub with_usage: f64,
-    pub with_tokens: f64,
-    /// At either end of the window. One side may have counted these, and the other not.
-    pub open: f64,
-}
-
-impl Traffic {
-    pub fn new(proxy: &Selection<'_>) -> Self {
-        // A series appears with its first request.
-        let requests = |keep: Keep<'_>| proxy.growth("requests", keep).unwrap_or(0.0);
-        let ending = |outcome: Outcome| requests(&|labels| is_any(labels, "outcome", &[outcome.name()]));
-        let counted =
-            |source| proxy.growth("token_counts", &|labels| is_any(labels, "source", &[source])).unwrap_or(0.0);
-        let (ended, completed) = (requests(ALL), ending(Outcome::Completed));
-        let (accepted, succeeded) = (ended - ending(Outcome::HttpError), completed + ending(Outcome::Empty));
-        Self {
-            ended,
-            accepted,
-            succeeded,
-            completed,
-            broken_off: accepted - succeeded,
-            unstreamed: requests(&|labels| {
-                is_any(labels, "stream", &["false"]) && is_any(labels, "outcome", &[Outcome::Completed.name()])
-            }),
-            with_usage: counted("usage"),
-            with_tokens: counted("usage") + counted("tokenizer"),
-            open: proxy.at_both_ends("requests_in_flight"),
-        }
-    }
 }
 
 fn sides<'a>(proxy: &'a Window, server: &'a Window) -> impl Iterator<Item = (&'static str, &'a Window)> {
@@ -76,7 +36,7 @@ pub(super) fn resets(proxy: &Window, server: &Window) -> Vec<Warning> {
              replicas or in the wrong order. Its figures are from the second scrape alone, so no differences are shown.",
             window.reset.as_ref()?
         );
-        Some(Warning { kind: Kind::Reset, message })
+        Some(Warning { kind: WarningKind::Reset, message })
     };
     sides(proxy, server).filter_map(warning).collect()
 }
@@ -85,17 +45,17 @@ pub(super) fn skipped_lines(proxy: &Window, server: &Window) -> Vec<Warning> {
     let warning = |(side, window): (&str, &Window)| {
         let line = window.before.iter().chain([&window.after]).find_map(|scrape| scrape.damaged_lines.first())?;
         let message = format!("Line {line} of a scrape of the {side} is damaged, so figures may be missing or wrong.");
-        Some(Warning { kind: Kind::DamagedScrape, message })
+        Some(Warning { kind: WarningKind::DamagedScrape, message })
     };
     sides(proxy, server).filter_map(warning).collect()
 }
 
 /// `finished` is the server's count of requests, if it has one. Otherwise tokens have to tell.
 pub(super) fn traffic(rows: &[Row], traffic: &Traffic, finished: Option<f64>, windowed: bool) -> Option<Warning> {
-    let tokens = rows.iter().find(|row| row.quantity == Quantity::OutputTokens)?;
+    let tokens = rows.iter().find(|row| row.quantity == Figure::OutputTokens)?;
     if traffic.ended + traffic.open == 0.0 && finished.or(tokens.reported).unwrap_or(0.0) == 0.0 {
         let message = "Neither side counted a request. Send some traffic, or choose a longer window.".into();
-        return Some(Warning { kind: Kind::NoTraffic, message });
+        return Some(Warning { kind: WarningKind::NoTraffic, message });
     }
     let (noun, observed, reported, allowed) = match finished {
         Some(finished) => (
@@ -105,7 +65,10 @@ pub(super) fn traffic(rows: &[Row], traffic: &Traffic, finished: Option<f64>, wi
             traffic.succeeded - traffic.open..=traffic.accepted + traffic.open,
         ),
         None => {
-            let (observed, reported) = tokens.difference.and(tokens.observed.zip(tokens.reported))?;
+            // A row has no difference when its two sides do not count the same thing.
+            tokens.difference?;
+            let observed = tokens.observed?;
+            let reported = tokens.reported?;
             // A request that was open or broke off may have any number of tokens on one side only.
             let unsettled = traffic.open + traffic.broken_off;
             if unsettled > 0.0 && traffic.with_tokens == 0.0 {
@@ -116,10 +79,13 @@ pub(super) fn traffic(rows: &[Row], traffic: &Traffic, finished: Option<f64>, wi
             ("output tokens", observed, reported, observed - slack..=observed + slack)
         }
     };
-    let (kind, cause, other_start) = match reported {
-        _ if allowed.contains(&reported) => return None,
-        _ if reported > observed => (Kind::Bypass, "Some traffic bypassed the proxy", "the server"),
-        _ => (Kind::OtherServer, "The proxy's upstream may not be this server alone", "the proxy"),
+    if allowed.contains(&reported) {
+        return None;
+    }
+    let (kind, cause, other_start) = if reported > observed {
+        (WarningKind::Bypass, "Some traffic bypassed the proxy", "the server")
+    } else {
+        (WarningKind::OtherServer, "The proxy's upstream may not be this server alone", "the proxy")
     };
     let or = if windowed { String::new() } else { format!(", or {other_start} has been running for longer") };
     let message = format!(

@@ -1,22 +1,20 @@
 //! Which of a server's figures match which of ours. They are matched by formula, never by name.
 
-use super::checks::Traffic;
-use super::engine::{Engine, further_choices};
-use super::row::{Quantity, Row};
-use super::window::{ALL, Histogram, Keep, Selection, is_any};
-
-pub(super) const PROXY: &str = "streamgauge_";
+use super::engine::ServerKind;
+use super::row::{Figure, Row};
+use super::traffic::{Traffic, further_choices};
+use super::window::{ALL, ScrapedHistogram, Selection, SeriesFilter, is_any};
 
 const UNSTREAMED: &str = "The server's figure includes unstreamed requests, which have none at the proxy.";
 const NO_TTFT: &str = "The server's metrics have no TTFT.";
 
-pub(super) fn build(engine: Engine, proxy: &Selection<'_>, server: &Selection<'_>, traffic: &Traffic) -> Vec<Row> {
+pub(super) fn build(engine: ServerKind, proxy: &Selection<'_>, server: &Selection<'_>, traffic: &Traffic) -> Vec<Row> {
     let sides = Sides { proxy, server, traffic };
     match engine {
-        Engine::Vllm => sides.vllm(),
-        Engine::Sglang => sides.sglang(),
-        Engine::Tgi => sides.tgi(),
-        Engine::Llamacpp => sides.llamacpp(),
+        ServerKind::Vllm => sides.vllm(),
+        ServerKind::Sglang => sides.sglang(),
+        ServerKind::Tgi => sides.tgi(),
+        ServerKind::Llamacpp => sides.llamacpp(),
     }
 }
 
@@ -30,7 +28,7 @@ impl Sides<'_> {
     fn vllm(&self) -> Vec<Row> {
         let finished =
             self.server.growth("request_success", &|labels| !is_any(labels, "finished_reason", &["abort", "error"]));
-        // Before 0.11, the gap between steps had the name that now suggests ITL.
+        // Before 0.11, vLLM called the gap between two steps `time_per_output_token_seconds`.
         let gaps = self.theirs("inter_token_latency_seconds").or(self.theirs("time_per_output_token_seconds"));
         let unstreamed = self.traffic.unstreamed > 0.0;
         vec![
@@ -43,7 +41,7 @@ impl Sides<'_> {
             self.itl(self.theirs("request_time_per_output_token_seconds"))
                 .note("This is vLLM's request_time_per_output_token_seconds, which records 0 for a one-token reply.")
                 .unlike_if(unstreamed, UNSTREAMED),
-            Row::means(Quantity::EventGapMs, self.ours("event_gap_seconds"), gaps)
+            Row::means(Figure::EventGapMs, self.ours("event_gap_seconds"), gaps)
                 .note("This is vLLM's inter_token_latency_seconds: one sample for each step, even one that sends no text.")
                 .unlike_if(unstreamed, UNSTREAMED),
             self.e2el(self.theirs("e2e_request_latency_seconds")),
@@ -52,8 +50,8 @@ impl Sides<'_> {
 
     fn sglang(&self) -> Vec<Row> {
         // Only recent versions say which samples are of streams.
-        let of_streams = |row: fn(&Self, Option<Histogram>) -> Row, name: &str| {
-            let streamed: Keep<'_> = &|labels| !is_any(labels, "is_streaming", &["false"]);
+        let of_streams = |row: fn(&Self, Option<ScrapedHistogram>) -> Row, name: &str| {
+            let streamed: SeriesFilter<'_> = &|labels| !is_any(labels, "is_streaming", &["false"]);
             let mixed =
                 self.traffic.unstreamed > 0.0 && !self.server.has_label(&format!("{name}_count"), "is_streaming");
             row(self, self.server.histogram(name, streamed)).unlike_if(mixed, UNSTREAMED)
@@ -94,7 +92,8 @@ impl Sides<'_> {
     fn llamacpp(&self) -> Vec<Row> {
         let tokens = self.server.growth("tokens_predicted", ALL);
         let seconds = self.server.growth("tokens_predicted_seconds", ALL);
-        let per_token = tokens.zip(seconds).map(|(count, seconds)| Histogram { count, seconds, buckets: Vec::new() });
+        let per_token =
+            tokens.zip(seconds).map(|(count, seconds)| ScrapedHistogram { count, seconds, buckets: Vec::new() });
         let generating = self.proxy.growth("event_gap_seconds_sum", ALL);
         let in_replies = |quantity, name: &str| {
             let row = Row::means(quantity, self.ours(name), self.ours(&format!("server_{name}")));
@@ -111,17 +110,17 @@ impl Sides<'_> {
             ),
             Some(self.output_tokens(tokens)),
             Some(self.ttft(None).note(NO_TTFT)),
-            in_replies(Quantity::TtftInRepliesMs, "ttft_seconds").map(|row| {
+            in_replies(Figure::TtftInRepliesMs, "ttft_seconds").map(|row| {
                 row.note("llama.cpp's prompt time leaves out the wait for a slot, templating and tokenizing.")
             }),
             Some(
                 self.itl(per_token)
                     .unlike("llama.cpp's counters give a mean over tokens, the first included; ours is over requests."),
             ),
-            in_replies(Quantity::ItlInRepliesMs, "itl_seconds"),
+            in_replies(Figure::ItlInRepliesMs, "itl_seconds"),
             Some(
                 Row::totals(
-                    Quantity::GeneratingMs,
+                    Figure::GeneratingMs,
                     generating.map(|seconds| seconds * 1e3),
                     seconds.map(|seconds| seconds * 1e3),
                 )
@@ -137,27 +136,27 @@ impl Sides<'_> {
         rows.into_iter().flatten().collect()
     }
 
-    fn ours(&self, name: &str) -> Option<Histogram> {
+    fn ours(&self, name: &str) -> Option<ScrapedHistogram> {
         self.proxy.histogram(name, ALL)
     }
 
-    fn theirs(&self, name: &str) -> Option<Histogram> {
+    fn theirs(&self, name: &str) -> Option<ScrapedHistogram> {
         self.server.histogram(name, ALL)
     }
 
     fn requests(&self, reported: Option<f64>) -> Row {
-        Row::totals(Quantity::Requests, Some(self.traffic.succeeded), reported)
+        Row::totals(Figure::Requests, Some(self.traffic.succeeded), reported)
     }
 
     fn input_tokens(&self, reported: Option<f64>) -> Row {
-        self.tokens(Quantity::InputTokens, "input_tokens", self.traffic.with_usage, reported).unlike_if(
+        self.tokens(Figure::InputTokens, "input_tokens", self.traffic.with_usage, reported).unlike_if(
             self.traffic.with_usage < self.traffic.completed,
             "Some replies had no usage, so the proxy's count is too low.",
         )
     }
 
     fn output_tokens(&self, reported: Option<f64>) -> Row {
-        let mut row = self.tokens(Quantity::OutputTokens, "output_tokens", self.traffic.with_tokens, reported);
+        let mut row = self.tokens(Figure::OutputTokens, "output_tokens", self.traffic.with_tokens, reported);
         if self.traffic.with_tokens > self.traffic.with_usage {
             row = row.note("The tokenizer counted some replies, and it can't see an end token that has no text.");
         }
@@ -165,23 +164,23 @@ impl Sides<'_> {
         row.unlike_if(self.traffic.with_tokens < self.traffic.completed, why)
     }
 
-    fn tokens(&self, quantity: Quantity, name: &str, counted_requests: f64, reported: Option<f64>) -> Row {
+    fn tokens(&self, quantity: Figure, name: &str, counted_requests: f64, reported: Option<f64>) -> Row {
         let is_known = counted_requests > 0.0 || self.traffic.completed == 0.0;
         Row::totals(quantity, is_known.then(|| self.proxy.growth(name, ALL).unwrap_or(0.0)), reported)
     }
 
-    fn ttft(&self, reported: Option<Histogram>) -> Row {
-        Row::means(Quantity::TtftMs, self.ours("ttft_seconds"), reported)
+    fn ttft(&self, reported: Option<ScrapedHistogram>) -> Row {
+        Row::means(Figure::TtftMs, self.ours("ttft_seconds"), reported)
     }
 
-    fn itl(&self, reported: Option<Histogram>) -> Row {
-        Row::means(Quantity::ItlMs, self.ours("itl_seconds"), reported).unlike_if(
+    fn itl(&self, reported: Option<ScrapedHistogram>) -> Row {
+        Row::means(Figure::ItlMs, self.ours("itl_seconds"), reported).unlike_if(
             self.traffic.with_tokens < self.traffic.completed,
             "Some replies had no token count, and so no ITL at the proxy.",
         )
     }
 
-    fn e2el(&self, reported: Option<Histogram>) -> Row {
-        Row::means(Quantity::E2elMs, self.ours("e2el_seconds"), reported)
+    fn e2el(&self, reported: Option<ScrapedHistogram>) -> Row {
+        Row::means(Figure::E2elMs, self.ours("e2el_seconds"), reported)
     }
 }

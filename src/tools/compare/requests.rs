@@ -2,30 +2,30 @@
 
 use serde::Serialize;
 
-use crate::tools::report::log::Input;
-use crate::tools::report::{Distribution, Entry, Stats};
+use crate::record::{Distribution, Record, Stats, rfc3339};
+use crate::tools::input::InputStats;
 
 const LARGEST: usize = 5;
 
 #[derive(Debug, Serialize)]
 pub struct ByRequest {
-    pub input: Input,
+    pub input: InputStats,
     pub requests: u64,
     pub with_server_timings: u64,
     /// The difference is the residual, which is never below zero.
-    pub ttft_ms: Paired,
+    pub ttft_ms: PairedStats,
     /// How often the server claimed a longer TTFT than was observed.
     pub ttft_reported_longer: u64,
-    pub itl_ms: Paired,
-    pub e2el_ms: Paired,
+    pub itl_ms: PairedStats,
+    pub e2el_ms: PairedStats,
     /// The tokenizer's count beside the server's usage.
-    pub output_tokens: Paired,
+    pub output_tokens: PairedStats,
     pub largest_ttft_residuals: Vec<Residual>,
 }
 
 /// All three are over the same requests: those that have both figures.
 #[derive(Debug, Serialize)]
-pub struct Paired {
+pub struct PairedStats {
     pub observed: Stats,
     pub reported: Stats,
     pub difference: Stats,
@@ -42,42 +42,50 @@ pub struct Residual {
 }
 
 #[derive(Default)]
-struct Pair([Distribution; 3]);
+struct PairedSamples {
+    observed: Distribution,
+    reported: Distribution,
+    difference: Distribution,
+}
 
-impl Pair {
+impl PairedSamples {
     fn add(&mut self, observed: Option<f64>, reported: Option<f64>) {
-        if let Some((observed, reported)) = observed.zip(reported) {
-            self.add_all([observed, reported, observed - reported]);
+        if let (Some(observed), Some(reported)) = (observed, reported) {
+            self.add_with_difference(observed, reported, observed - reported);
         }
     }
 
-    fn add_all(&mut self, values: [f64; 3]) {
-        self.0.iter_mut().zip(values).for_each(|(distribution, value)| distribution.add(Some(value)));
+    fn add_with_difference(&mut self, observed: f64, reported: f64, difference: f64) {
+        self.observed.add(Some(observed));
+        self.reported.add(Some(reported));
+        self.difference.add(Some(difference));
     }
 
-    fn stats(&self) -> Paired {
-        let [observed, reported, difference] = self.0.each_ref().map(Distribution::stats);
-        Paired { observed, reported, difference }
+    fn stats(&self) -> PairedStats {
+        PairedStats {
+            observed: self.observed.stats(),
+            reported: self.reported.stats(),
+            difference: self.difference.stats(),
+        }
     }
 }
 
 #[derive(Default)]
-pub struct Pairs {
+pub struct ByRequestBuilder {
     requests: u64,
     with_server_timings: u64,
-    ttft: Pair,
+    ttft: PairedSamples,
     ttft_reported_longer: u64,
-    itl: Pair,
-    e2el: Pair,
-    tokens: Pair,
+    itl: PairedSamples,
+    e2el: PairedSamples,
+    tokens: PairedSamples,
     largest: Vec<Residual>,
 }
 
-impl Pairs {
-    pub fn add(&mut self, entry: &Entry<'_>) {
-        let record = &entry.record;
+impl ByRequestBuilder {
+    pub fn add(&mut self, record: &Record) {
         self.requests += 1;
-        // The usage of a request that broke off is only a running count.
+        // The usage of a request that broke off is only a running count, so it would not match the whole text.
         if record.outcome.is_success() {
             self.tokens.add(record.tokenizer_tokens.map(|n| n as f64), record.usage_tokens.map(|n| n as f64));
         }
@@ -91,18 +99,19 @@ impl Pairs {
         else {
             return;
         };
-        self.ttft.add_all([observed_ms, reported_ms, residual_ms]);
+        self.ttft.add_with_difference(observed_ms, reported_ms, residual_ms);
         self.ttft_reported_longer += u64::from(reported_ms > observed_ms);
         let rank = self.largest.partition_point(|larger| larger.residual_ms >= residual_ms);
         if rank < LARGEST {
-            let started_at = humantime::format_rfc3339_micros(record.started_at).to_string();
-            let (id, concurrency) = (entry.id.as_deref().map(Into::into), record.concurrency);
+            let started_at = rfc3339::format(record.started_at);
+            let id = record.trace_id.as_ref().or(record.response_id.as_ref()).cloned();
+            let concurrency = record.concurrency;
             self.largest.insert(rank, Residual { started_at, id, concurrency, observed_ms, reported_ms, residual_ms });
             self.largest.truncate(LARGEST);
         }
     }
 
-    pub fn finish(self, input: Input) -> ByRequest {
+    pub fn finish(self, input: InputStats) -> ByRequest {
         ByRequest {
             input,
             requests: self.requests,

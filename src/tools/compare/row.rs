@@ -2,13 +2,12 @@
 
 use serde::Serialize;
 
-use super::window::Histogram;
-use crate::record::round_ms;
-use crate::tools::report::share;
+use super::window::ScrapedHistogram;
+use crate::record::{round_ms, share};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Quantity {
+pub enum Figure {
     Requests,
     InputTokens,
     OutputTokens,
@@ -21,7 +20,7 @@ pub enum Quantity {
     E2elMs,
 }
 
-impl Quantity {
+impl Figure {
     pub fn is_count(self) -> bool {
         matches!(self, Self::Requests | Self::InputTokens | Self::OutputTokens)
     }
@@ -29,7 +28,7 @@ impl Quantity {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
-    pub quantity: Quantity,
+    pub quantity: Figure,
     pub observed: Option<f64>,
     pub reported: Option<f64>,
     /// Observed minus reported, only where the two measure the same thing over the same requests.
@@ -37,21 +36,22 @@ pub struct Row {
     /// How many samples each mean is of.
     pub observed_samples: Option<u64>,
     pub reported_samples: Option<u64>,
-    pub buckets: Vec<Bucket>,
+    pub buckets: Vec<SharedEdge>,
     pub notes: Vec<&'static str>,
 }
 
 /// The share of each side's samples at or below an edge that both histograms have.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Bucket {
+pub struct SharedEdge {
     pub le_ms: f64,
     pub observed_share: f64,
     pub reported_share: f64,
 }
 
 impl Row {
-    pub(super) fn totals(quantity: Quantity, observed: Option<f64>, reported: Option<f64>) -> Self {
-        let (observed, reported) = (observed.map(round_ms), reported.map(round_ms));
+    pub(super) fn totals(quantity: Figure, observed: Option<f64>, reported: Option<f64>) -> Self {
+        let observed = observed.map(round_ms);
+        let reported = reported.map(round_ms);
         Self {
             quantity,
             observed,
@@ -64,15 +64,22 @@ impl Row {
         }
     }
 
-    /// Means are exact, where a server's buckets are too coarse for quantiles.
-    pub(super) fn means(quantity: Quantity, observed: Option<Histogram>, reported: Option<Histogram>) -> Self {
+    /// A server's buckets are too coarse to compare quantiles, but a histogram's mean is exact.
+    pub(super) fn means(
+        quantity: Figure,
+        observed: Option<ScrapedHistogram>,
+        reported: Option<ScrapedHistogram>,
+    ) -> Self {
         let reported_samples = reported.as_ref().map(|reported| reported.count as u64);
-        let (ours, theirs) = (observed.unwrap_or_default(), reported.unwrap_or_default());
-        let mean = |histogram: &Histogram| (histogram.count > 0.0).then(|| histogram.seconds * 1e3 / histogram.count);
+        let ours = observed.unwrap_or_default();
+        let theirs = reported.unwrap_or_default();
+        let mean =
+            |histogram: &ScrapedHistogram| (histogram.count > 0.0).then(|| histogram.seconds * 1e3 / histogram.count);
         let bucket = |&(le, within): &(f64, f64)| {
             let &(_, reported) = theirs.buckets.iter().find(|(edge, _)| *edge == le)?;
-            let (observed_share, reported_share) = (share(within, ours.count)?, share(reported, theirs.count)?);
-            Some(Bucket { le_ms: round_ms(le * 1e3), observed_share, reported_share })
+            let observed_share = share(within, ours.count)?;
+            let reported_share = share(reported, theirs.count)?;
+            Some(SharedEdge { le_ms: round_ms(le * 1e3), observed_share, reported_share })
         };
         Self {
             observed_samples: Some(ours.count as u64),
@@ -83,7 +90,8 @@ impl Row {
     }
 
     pub(super) fn withhold_difference(&mut self) {
-        (self.difference, self.buckets) = (None, Vec::new());
+        self.difference = None;
+        self.buckets.clear();
     }
 
     pub(super) fn note(mut self, note: &'static str) -> Self {
@@ -91,6 +99,7 @@ impl Row {
         self
     }
 
+    /// Where the two sides do not measure the same thing, a note takes the place of their difference.
     pub(super) fn unlike_if(mut self, is_unlike: bool, why: &'static str) -> Self {
         if is_unlike {
             self.withhold_difference();

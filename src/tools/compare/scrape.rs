@@ -1,40 +1,66 @@
 //! Reads Prometheus's text format and OpenMetrics.
 
-use std::collections::BTreeMap;
-use std::io::Read;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
 
-use super::window::is_cumulative;
-use crate::tools::report::decode;
+use strum::IntoEnumIterator;
+
+use super::engine::ServerKind;
+use super::names::{PROXY_PREFIX, is_cumulative};
+use crate::tools::input::decode;
 
 const MAX_BYTES: u64 = 256 << 20;
 
-pub type Labels = BTreeMap<String, String>;
+pub type SeriesLabels = BTreeMap<String, String>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ScrapeError {
+    #[error("it can't be read: {0}")]
+    Unreadable(#[from] io::Error),
+    #[error("it is larger than 256 MiB, which no scrape is")]
+    TooLarge,
+    #[error("line {line} gives {name} a second value; save each scrape in a file of its own")]
+    SecondValue { line: usize, name: String },
+    #[error("it has no metrics in Prometheus's text format; save them with curl URL/metrics")]
+    NoMetrics,
+    #[error("it has {}'s metrics, not streamgauge's; give it to --server", .0.title())]
+    ServerForProxy(ServerKind),
+    #[error("it has no streamgauge_ metrics; use /metrics on the proxy's admin port, 9800 by default")]
+    NotProxy,
+    #[error("it has streamgauge's metrics; give it to --proxy")]
+    ProxyForServer,
+    #[error(
+        "it has no metrics of vLLM, SGLang (which needs --enable-metrics), TGI or llama.cpp (which needs --metrics); \
+         for other servers, compare a --request-log instead"
+    )]
+    UnknownServer,
+}
 
 /// Names are kept without `_total` and with `_` for `:`, since both depend on the exporter's format.
 #[derive(Clone, Debug, Default)]
 pub struct Scrape {
-    pub(super) metrics: BTreeMap<String, BTreeMap<Labels, f64>>,
+    pub(super) metrics: BTreeMap<String, BTreeMap<SeriesLabels, f64>>,
     /// The numbers of the lines that begin like a sample but are not one.
     pub(super) damaged_lines: Vec<usize>,
 }
 
 impl Scrape {
-    pub fn read(source: impl Read) -> Result<Self, String> {
+    pub fn read(source: impl Read) -> Result<Self, ScrapeError> {
         let mut bytes = Vec::new();
-        let read = decode::text(source).and_then(|text| text.take(MAX_BYTES).read_to_end(&mut bytes));
-        if read.map_err(|error| format!("it can't be read: {error}"))? as u64 == MAX_BYTES {
-            return Err("it is larger than 256 MiB, which no scrape is".into());
+        decode::text(source)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 == MAX_BYTES {
+            return Err(ScrapeError::TooLarge);
         }
         Self::parse(&String::from_utf8_lossy(&bytes))
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, ScrapeError> {
         let mut scrape = Self::default();
         // A lone CR may be part of a label, so it ends lines only where nothing else does.
         for (index, line) in text.split(if text.contains('\n') { '\n' } else { '\r' }).enumerate() {
             let line = line.trim_start_matches('\u{feff}').trim();
             let (name, rest) = line.split_at(line.find(|c| !is_name(c)).unwrap_or(line.len()));
-            // Comments, and the headers that `curl -i` saves, have no such name.
+            // A metric's name has `_` or `:` inside it. Comments, and the headers that `curl -i` saves, do not.
             if !name.contains('_') && !name.trim_end_matches(':').contains(':') {
                 continue;
             }
@@ -43,20 +69,48 @@ impl Scrape {
                 continue;
             };
             let key = name.trim_end_matches("_total").replace(':', "_");
-            let matters = is_cumulative(&key);
+            let is_compared = is_cumulative(&key);
             let series = scrape.metrics.entry(key).or_default();
-            if value.is_finite() && series.insert(labels, value).is_some_and(|earlier| earlier != value) && matters {
-                let line = index + 1;
-                return Err(format!("line {line} gives {name} a second value; save each scrape in a file of its own"));
+            if !value.is_finite() {
+                continue;
+            }
+            let earlier = series.insert(labels, value);
+            if is_compared && earlier.is_some_and(|earlier| earlier != value) {
+                return Err(ScrapeError::SecondValue { line: index + 1, name: name.into() });
             }
         }
         if scrape.metrics.is_empty() {
-            return Err("it has no metrics in Prometheus's text format; save them with curl URL/metrics".into());
+            return Err(ScrapeError::NoMetrics);
         }
         Ok(scrape)
     }
 
-    pub(super) fn has_prefix(&self, prefix: &str) -> bool {
+    pub(super) fn engine(&self) -> Option<ServerKind> {
+        ServerKind::iter().find(|engine| self.has_prefix(engine.prefix()))
+    }
+
+    pub(super) fn check_is_proxy(&self) -> Result<(), ScrapeError> {
+        if self.has_prefix(PROXY_PREFIX) {
+            return Ok(());
+        }
+        Err(self.engine().map_or(ScrapeError::NotProxy, ScrapeError::ServerForProxy))
+    }
+
+    pub(super) fn check_is_server(&self) -> Result<(), ScrapeError> {
+        match self.engine() {
+            Some(_) => Ok(()),
+            None if self.has_prefix(PROXY_PREFIX) => Err(ScrapeError::ProxyForServer),
+            None => Err(ScrapeError::UnknownServer),
+        }
+    }
+
+    /// Every value that this label has, in any metric.
+    pub(super) fn label_values(&self, label: &str) -> BTreeSet<String> {
+        let series = self.metrics.values().flat_map(BTreeMap::keys);
+        series.filter_map(|labels| labels.get(label).cloned()).collect()
+    }
+
+    fn has_prefix(&self, prefix: &str) -> bool {
         self.metrics.keys().any(|name| name.starts_with(prefix))
     }
 }
@@ -66,16 +120,16 @@ fn is_name(character: char) -> bool {
 }
 
 /// What follows the name. A timestamp or an exemplar may follow the value.
-fn sample(text: &str) -> Option<(Labels, f64)> {
+fn sample(text: &str) -> Option<(SeriesLabels, f64)> {
     let (labels, rest) = match text.trim_start().strip_prefix('{') {
         Some(text) => labels(text)?,
-        None => (Labels::new(), text),
+        None => (SeriesLabels::new(), text),
     };
     Some((labels, rest.split_whitespace().next()?.parse().ok()?))
 }
 
-fn labels(mut text: &str) -> Option<(Labels, &str)> {
-    let mut labels = Labels::new();
+fn labels(mut text: &str) -> Option<(SeriesLabels, &str)> {
+    let mut labels = SeriesLabels::new();
     loop {
         text = text.trim_start_matches([' ', '\t', ',']);
         if let Some(rest) = text.strip_prefix('}') {

@@ -1,9 +1,9 @@
 //! The comparison for people.
 
-use super::row::{Bucket, Quantity, Row};
-use super::{ByRequest, Comparison, Metrics};
-use crate::tools::report::view::{stats_row, stats_table};
-use crate::tools::show::{Page, Table, UNKNOWN, counted, number, percent, seconds, with_unit};
+use super::comparison::{ByMetrics, Comparison};
+use super::requests::ByRequest;
+use super::row::{Figure, Row, SharedEdge};
+use crate::tools::show::{Page, Table, UNKNOWN, counted, number, percent, seconds, stats_row, stats_table, with_unit};
 
 /// The two sides' shares at an edge are shown if they are this far apart.
 const NOTABLE_SHARE: f64 = 0.05;
@@ -19,22 +19,22 @@ pub fn text(comparison: &Comparison) -> String {
     page.text()
 }
 
-fn name(quantity: Quantity) -> &'static str {
+fn name(quantity: Figure) -> &'static str {
     match quantity {
-        Quantity::Requests => "successful requests",
-        Quantity::InputTokens => "input tokens",
-        Quantity::OutputTokens => "output tokens",
-        Quantity::TtftMs => "mean TTFT",
-        Quantity::TtftInRepliesMs => "mean TTFT, from replies",
-        Quantity::ItlMs => "mean ITL",
-        Quantity::ItlInRepliesMs => "mean ITL, from replies",
-        Quantity::EventGapMs => "mean event gap",
-        Quantity::GeneratingMs => "time generating",
-        Quantity::E2elMs => "mean E2EL",
+        Figure::Requests => "successful requests",
+        Figure::InputTokens => "input tokens",
+        Figure::OutputTokens => "output tokens",
+        Figure::TtftMs => "mean TTFT",
+        Figure::TtftInRepliesMs => "mean TTFT, from replies",
+        Figure::ItlMs => "mean ITL",
+        Figure::ItlInRepliesMs => "mean ITL, from replies",
+        Figure::EventGapMs => "mean event gap",
+        Figure::GeneratingMs => "time generating",
+        Figure::E2elMs => "mean E2EL",
     }
 }
 
-fn metrics_section(page: &mut Page, metrics: &Metrics) {
+fn metrics_section(page: &mut Page, metrics: &ByMetrics) {
     let period = match metrics.window_seconds {
         Some(window) => format!("over {}", seconds(window)),
         None if metrics.windowed => "between two scrapes".into(),
@@ -45,7 +45,9 @@ fn metrics_section(page: &mut Page, metrics: &Metrics) {
         page.paragraph(format!("Warning: {}", warning.message));
     }
     let mut table = Table::new(["", "observed", "reported", "difference", "", "samples"]);
-    metrics.rows.iter().for_each(|row| table.row(cells(row)));
+    for row in &metrics.rows {
+        table.row(cells(row));
+    }
     page.table(table);
     let notes = metrics.rows.iter().filter(|row| !row.notes.is_empty());
     page.list(notes.map(|row| format!("{}: {}", name(row.quantity), row.notes.join(" "))));
@@ -53,9 +55,10 @@ fn metrics_section(page: &mut Page, metrics: &Metrics) {
     let mut table = Table::new(["Share of samples", "within", "observed", "reported"]);
     let mut is_empty = true;
     for row in &metrics.rows {
-        let differs = |bucket: &&Bucket| (bucket.observed_share - bucket.reported_share).abs() >= NOTABLE_SHARE;
+        let differs = |bucket: &&SharedEdge| (bucket.observed_share - bucket.reported_share).abs() >= NOTABLE_SHARE;
         for bucket in row.buckets.iter().filter(differs) {
-            let (name, edge) = (name(row.quantity).trim_start_matches("mean ").into(), format!("{} ms", bucket.le_ms));
+            let name = name(row.quantity).trim_start_matches("mean ").into();
+            let edge = format!("{} ms", bucket.le_ms);
             table.row([name, edge, percent(bucket.observed_share), percent(bucket.reported_share)]);
             is_empty = false;
         }
@@ -66,7 +69,7 @@ fn metrics_section(page: &mut Page, metrics: &Metrics) {
 }
 
 fn cells(row: &Row) -> [String; 6] {
-    let is_count = matches!(row.quantity, Quantity::Requests | Quantity::InputTokens | Quantity::OutputTokens);
+    let is_count = row.quantity.is_count();
     let value = |value: Option<f64>| match value {
         Some(count) if is_count => format!("{count:.0}"),
         _ => with_unit(value, "ms"),
@@ -95,7 +98,8 @@ fn cells(row: &Row) -> [String; 6] {
 
 fn requests_section(page: &mut Page, requests: &ByRequest) {
     page.heading("Request by request");
-    let (with_timings, all) = (requests.with_server_timings, counted(requests.requests, "request"));
+    let with_timings = requests.with_server_timings;
+    let all = counted(requests.requests, "request");
     page.paragraph(format!(
         "{} The server put its timings in the replies to {with_timings} of {all}.",
         requests.input.describe()

@@ -1,32 +1,7 @@
 //! What one process's counters grew by between two scrapes.
 
-use std::collections::BTreeSet;
-
-use super::engine::Engine;
-use super::pairing::PROXY;
-use super::scrape::{Labels, Scrape};
-use crate::tools::show::plain;
-
-/// The plain counters that are compared, without their prefix.
-const COUNTERS: [&str; 10] = [
-    "requests",
-    "input_tokens",
-    "output_tokens",
-    "token_counts",
-    "request_success",
-    "num_requests",
-    "prompt_tokens",
-    "generation_tokens",
-    "tokens_predicted",
-    "tokens_predicted_seconds",
-];
-
-/// Whether this is a metric of the proxy or of a server that can only grow.
-pub(super) fn is_cumulative(name: &str) -> bool {
-    let mut prefixes = Engine::ALL.map(Engine::prefix).into_iter().chain([PROXY]);
-    let own_name = prefixes.find_map(|prefix| name.strip_prefix(prefix));
-    own_name.is_some_and(|name| COUNTERS.contains(&name) || name.ends_with("_sum") || name.ends_with("_bucket"))
-}
+use super::names::is_cumulative;
+use super::scrape::{Scrape, SeriesLabels};
 
 #[derive(Debug)]
 pub struct Window {
@@ -64,45 +39,43 @@ fn find_reset(before: &Scrape, after: &Scrape) -> Option<String> {
 
 /// A window's metrics of one prefix, and perhaps of one model, summed over their other labels.
 pub(super) struct Selection<'a> {
-    window: &'a Window,
+    pub window: &'a Window,
     prefix: &'static str,
     /// A label's name and value.
-    model: Option<(&'a str, &'a str)>,
+    pub model: Option<(&'a str, &'a str)>,
 }
 
-pub(super) type Keep<'a> = &'a dyn Fn(&Labels) -> bool;
-pub(super) const ALL: Keep<'static> = &|_| true;
+/// Says by its labels whether a series counts.
+pub(super) type SeriesFilter<'a> = &'a dyn Fn(&SeriesLabels) -> bool;
+pub(super) const ALL: SeriesFilter<'static> = &|_| true;
 
-pub(super) fn is_any(labels: &Labels, name: &str, values: &[&str]) -> bool {
+pub(super) fn is_any(labels: &SeriesLabels, name: &str, values: &[&str]) -> bool {
     labels.get(name).is_some_and(|value| values.contains(&value.as_str()))
 }
 
 impl<'a> Selection<'a> {
-    pub fn check_filter(&self, whose: &str) -> Result<(), String> {
-        let Some((label, model)) = self.model else { return Ok(()) };
-        let series = self.window.after.metrics.values().flat_map(|series| series.keys());
-        let names: BTreeSet<&String> = series.filter_map(|labels| labels.get(label)).collect();
-        if names.iter().any(|&name| name == model) {
-            return Ok(());
-        }
-        Err(plain(&format!("--model {model:?} is not among {whose}'s models, which are {names:?}")))
-    }
-
-    fn series(&self, scrape: &'a Scrape, name: &str) -> Option<impl Iterator<Item = (&'a Labels, f64)> + use<'a>> {
-        let (series, model) = (scrape.metrics.get(&format!("{}{name}", self.prefix))?, self.model);
+    fn series(
+        &self,
+        scrape: &'a Scrape,
+        name: &str,
+    ) -> Option<impl Iterator<Item = (&'a SeriesLabels, f64)> + use<'a>> {
+        let series = scrape.metrics.get(&format!("{}{name}", self.prefix))?;
+        let model = self.model;
         let series = series.iter().map(|(labels, &value)| (labels, value));
         Some(series.filter(move |(labels, _)| model.is_none_or(|(label, model)| is_any(labels, label, &[model]))))
     }
 
-    fn sum(&self, scrape: &'a Scrape, name: &str, keep: Keep<'_>) -> Option<f64> {
+    fn sum(&self, scrape: &'a Scrape, name: &str, keep: SeriesFilter<'_>) -> Option<f64> {
         Some(self.series(scrape, name)?.filter(|(labels, _)| keep(labels)).fold(0.0, |sum, (_, value)| sum + value))
     }
 
     /// `None` if there is no such metric. After a reset, this is the growth since then.
-    pub fn growth(&self, name: &str, keep: Keep<'_>) -> Option<f64> {
-        let before = self.window.before.as_ref().filter(|_| self.window.reset.is_none());
-        let before = before.and_then(|before| self.sum(before, name, keep));
-        Some(self.sum(&self.window.after, name, keep)? - before.unwrap_or(0.0))
+    pub fn growth(&self, name: &str, keep: SeriesFilter<'_>) -> Option<f64> {
+        let before = match &self.window.before {
+            Some(scrape) if self.window.reset.is_none() => self.sum(scrape, name, keep).unwrap_or(0.0),
+            _ => 0.0,
+        };
+        Some(self.sum(&self.window.after, name, keep)? - before)
     }
 
     /// A gauge as the window opened, plus the same as it closed.
@@ -114,16 +87,16 @@ impl<'a> Selection<'a> {
         self.series(&self.window.after, name).into_iter().flatten().any(|(labels, _)| labels.contains_key(label))
     }
 
-    pub fn histogram(&self, name: &str, keep: Keep<'_>) -> Option<Histogram> {
+    pub fn histogram(&self, name: &str, keep: SeriesFilter<'_>) -> Option<ScrapedHistogram> {
         // `1` and `1.0` are the same edge.
-        let edge = |labels: &Labels| labels.get("le")?.parse::<f64>().ok().filter(|edge| edge.is_finite());
+        let edge = |labels: &SeriesLabels| labels.get("le")?.parse::<f64>().ok().filter(|edge| edge.is_finite());
         let bucket = format!("{name}_bucket");
         let series = self.series(&self.window.after, &bucket).into_iter().flatten();
         let mut edges: Vec<f64> = series.filter_map(|(labels, _)| edge(labels)).collect();
         edges.sort_by(f64::total_cmp);
         edges.dedup();
         let within = |le| Some((le, self.growth(&bucket, &|labels| edge(labels) == Some(le) && keep(labels))?));
-        Some(Histogram {
+        Some(ScrapedHistogram {
             count: self.growth(&format!("{name}_count"), keep)?,
             seconds: self.growth(&format!("{name}_sum"), keep)?,
             buckets: edges.into_iter().filter_map(within).collect(),
@@ -132,7 +105,7 @@ impl<'a> Selection<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Histogram {
+pub(super) struct ScrapedHistogram {
     pub count: f64,
     pub seconds: f64,
     /// Each edge in seconds, and the samples at or below it.

@@ -1,10 +1,9 @@
 //! The demo's one-line summary.
 
-use crate::sink::live::{Percentiles, Summary};
+use crate::sink::live::{Overview, Percentiles};
+use crate::tools::show::UNKNOWN;
 
-const UNKNOWN: &str = "unknown";
-
-pub fn summarise(summary: &Summary) -> String {
+pub fn summarise(summary: &Overview) -> String {
     let latency = |percentiles: Option<Percentiles>| match percentiles {
         Some(Percentiles { p50, p95, .. }) if p50 >= 1e3 => format!("{:.1}/{:.1} s", p50 / 1e3, p95 / 1e3),
         Some(Percentiles { p50, p95, .. }) => format!("{p50:.0}/{p95:.0} ms"),

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use tokio::time::timeout_at;
 
 use super::body;
+use super::error::ProbeError;
 use super::target::Target;
 use crate::exchange::{Ending, Exchange, ExchangeSettings, Finished, Ledger, Recorder, RequestStart, Sink};
 use crate::observe::{Prompt, Route};
@@ -55,7 +56,7 @@ impl Sink for Catch {
 }
 
 impl Probe {
-    pub fn endpoint(&self) -> Result<Uri, String> {
+    pub fn endpoint(&self) -> Result<Uri, ProbeError> {
         self.target.endpoint(&self.prompt(""))
     }
 

@@ -3,17 +3,18 @@
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 
-use super::Target;
+use super::error::ProbeError;
+use super::target::Target;
 
 /// A header that is `given` replaces one of ours. No error repeats a header or a key.
-pub fn headers(given: &[String], key: Option<String>, target: &Target) -> Result<HeaderMap, String> {
+pub fn headers(given: &[String], key: Option<String>, target: &Target) -> Result<HeaderMap, ProbeError> {
     let mut headers = HeaderMap::new();
     for header in given {
         let parsed = header.split_once(':').and_then(|(name, value)| {
             Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
         });
-        let (name, value) = parsed.ok_or("--header: write it like 'X-Tenant: blue', on one line")?;
-        headers.try_append(name, value).map_err(|_| "--header: there are too many")?;
+        let (name, value) = parsed.ok_or(ProbeError::HeaderSyntax)?;
+        headers.try_append(name, value).map_err(|_| ProbeError::TooManyHeaders)?;
     }
     let mut defaults = vec![("user-agent", concat!("streamgauge/", env!("CARGO_PKG_VERSION")).to_owned())];
     // llama.cpp closes a connection after a stream without saying so, and a request that crosses
@@ -27,7 +28,7 @@ pub fn headers(given: &[String], key: Option<String>, target: &Target) -> Result
         defaults.extend(spec.key_headers.iter().map(|&(name, before)| (name, format!("{before}{key}"))));
     }
     for (name, value) in defaults {
-        let value = value.parse().map_err(|_| "--api-key-env: the key has characters that a header can't hold")?;
+        let value = value.parse().map_err(|_| ProbeError::KeySyntax)?;
         headers.entry(HeaderName::from_static(name)).or_insert(value);
     }
     Ok(headers)

@@ -4,16 +4,19 @@
 //! `observe`, and `sweep` does so under rising load.
 
 mod body;
+mod error;
 mod exchange;
 mod headers;
 mod models;
+mod options;
 mod prompts;
+mod run;
+mod setup;
 mod sweep;
 mod target;
 pub mod view;
 
-pub use exchange::{Probe, Probed};
-pub use headers::headers;
-pub use prompts::{DEFAULT_PROMPT, Prompts};
-pub use sweep::Sweep;
-pub use target::Target;
+pub use error::ProbeError;
+pub use options::ProbeOptions;
+pub use prompts::DEFAULT_PROMPT;
+pub use run::run;

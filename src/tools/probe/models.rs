@@ -6,7 +6,7 @@ use bytes::Bytes;
 use hyper::Request;
 use serde_json::Value;
 
-use super::Probe;
+use super::exchange::Probe;
 
 const MAX_BYTES: usize = 16 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use hyper::Uri;
 use tokio::task::JoinSet;
 
-use super::{Probe, Probed, Prompts};
+use super::exchange::{Probe, Probed};
+use super::prompts::Prompts;
 
 pub struct Sweep {
     probe: Arc<Probe>,

@@ -2,6 +2,7 @@
 
 use hyper::Uri;
 
+use super::error::ProbeError;
 use crate::observe::{Api, Endpoint, Prompt};
 use crate::support::url::BaseUrl;
 
@@ -21,10 +22,10 @@ pub struct Target {
 
 impl Target {
     /// With `exact`, the URL is the endpoint even if its path is not a known one.
-    pub fn new(url: &str, api: Option<Api>, exact: bool) -> Result<Self, String> {
+    pub fn new(url: &str, api: Option<Api>, exact: bool) -> Result<Self, ProbeError> {
         let (address, query) = url.trim().split_at(url.trim().find('?').unwrap_or(url.trim().len()));
-        let mut root: BaseUrl = address.parse::<BaseUrl>().map_err(|error| error.to_string())?;
-        root.join(&format!("/{query}")).map_err(|_| "its query is not valid in a URL")?;
+        let mut root: BaseUrl = address.parse()?;
+        root.join(&format!("/{query}")).map_err(|_| ProbeError::Query)?;
         let given = root.prefix.clone();
         let known = Endpoint::recognise(&given).map(|endpoint| endpoint.api);
         let known = known.or(given.ends_with("/stream").then_some(Api::Delta));
@@ -54,7 +55,7 @@ impl Target {
     }
 
     /// The URL that the user gave, or else the API's usual one for this prompt.
-    pub fn endpoint(&self, prompt: &Prompt<'_>) -> Result<Uri, String> {
+    pub fn endpoint(&self, prompt: &Prompt<'_>) -> Result<Uri, ProbeError> {
         let usual = self.api.sample(prompt);
         let (prefix, query) = (&self.root.prefix, &self.query);
         let target = match (self.path.as_deref(), usual.query) {
@@ -65,7 +66,7 @@ impl Target {
             (None, Some(more)) => format!("{prefix}{}{query}&{more}", usual.path),
         };
         let server = BaseUrl { prefix: String::new(), ..self.root.clone() };
-        server.join(&target).map_err(|_| format!("{:?} can't be part of a URL", prompt.model_for_path()))
+        server.join(&target).map_err(|_| ProbeError::ModelInPath(prompt.model_for_path().into()))
     }
 
     /// Where the server may list its models, in the order to try. Empty if the API takes no model.

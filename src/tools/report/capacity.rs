@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::Options;
 use super::levels::{Level, is_enough};
+use super::options::Analysis;
 
 /// Throughput has stopped rising once it is this share of the highest seen,
 const PLATEAU: f64 = 0.9;
@@ -60,7 +60,7 @@ pub struct SloLimit {
 
 impl Capacity {
     /// `levels` are in ascending order.
-    pub fn judge(levels: &[Level], options: &Options) -> Self {
+    pub fn judge(levels: &[Level], analysis: &Analysis) -> Self {
         let reliable: Vec<(&Level, f64)> = levels
             .iter()
             .filter(|level| level.reliable)
@@ -80,18 +80,19 @@ impl Capacity {
             saturation,
             recommended: saturation.map(recommend),
             failing_from: levels.iter().find(|level| level.is_failing()).map(|level| level.concurrency),
-            slo: options.slo.map(|_| slo_limit(levels, options.slo_target)),
+            slo: analysis.slo.map(|_| slo_limit(levels, analysis.slo_target)),
         }
     }
 }
 
+/// Each level comes with its tokens a second. The knee is the level at which they stop rising.
 fn saturation(levels: &[(&Level, f64)]) -> Option<Saturation> {
     // Among many estimates one is always lucky, so each is taken at the low end of its range.
     let at_least = |(level, rate): (&Level, f64)| rate * (1.0 - 2.0 * level.error);
     let peak = levels.iter().copied().map(at_least).fold(0.0, f64::max);
     let mut plateau = levels.iter().copied().skip_while(|&(_, rate)| rate < PLATEAU * peak);
     let (mut knee, mut rate) = plateau.next()?;
-    // With fine steps, the last tenth can still be a steep climb.
+    // Where levels lie close together, one within a tenth of the peak may still be on the climb, so go on while it lasts.
     for next in plateau {
         let more_load = next.0.concurrency as f64 / knee.concurrency as f64 - 1.0;
         if at_least(next) / rate - 1.0 < STILL_RISING * more_load {
@@ -99,14 +100,18 @@ fn saturation(levels: &[(&Level, f64)]) -> Option<Saturation> {
         }
         (knee, rate) = next;
     }
-    let ((lowest, _), (highest, _)) = (levels.first()?, levels.last()?);
+    let (lowest, _) = levels.first()?;
+    let (highest, _) = levels.last()?;
+    if (highest.concurrency as f64) < HEADROOM * knee.concurrency as f64 {
+        return None;
+    }
     let may_be_lower = knee.concurrency == lowest.concurrency && knee.concurrency > 1;
-    // From the load before, throughput can at best have risen in proportion.
+    // Throughput rises at best in proportion to the load, so the level before the knee bounds how early it was reached.
     let before = levels.iter().rfind(|(level, _)| level.concurrency < knee.concurrency);
     let concurrency_at_least = before.map_or(knee.concurrency, |&(before, its_rate)| {
         ((before.concurrency as f64 * rate / its_rate).round() as u64).clamp(before.concurrency + 1, knee.concurrency)
     });
-    (highest.concurrency as f64 >= HEADROOM * knee.concurrency as f64).then_some(Saturation {
+    Some(Saturation {
         concurrency: knee.concurrency,
         concurrency_at_least,
         system_tokens_per_second: rate,
@@ -124,13 +129,15 @@ fn recommend(saturation: Saturation) -> Recommended {
 fn slo_limit(levels: &[Level], target: f64) -> SloLimit {
     let mut limit = SloLimit { target, concurrency: None, missed_at: None };
     let meets = |good: u64, judged: u64| good as f64 / judged as f64 >= target;
-    let (mut good_so_far, mut judged_so_far) = (0, 0);
+    let mut good_so_far = 0;
+    let mut judged_so_far = 0;
     for level in levels {
         let Some(slo) = level.slo.filter(|slo| is_enough(slo.judged(), level.concurrency)) else { continue };
         good_so_far += slo.good;
         judged_so_far += slo.judged();
         if meets(slo.good, slo.judged()) && meets(good_so_far, judged_so_far) {
-            (limit.concurrency, limit.missed_at) = (Some(level.concurrency), None);
+            limit.concurrency = Some(level.concurrency);
+            limit.missed_at = None;
         } else {
             limit.missed_at.get_or_insert(level.concurrency);
         }

@@ -10,16 +10,17 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::group::{Goodput, SloCounts};
-use super::throughput::Period;
-use super::{Distribution, Entry, Options, Stats};
-use crate::record::{Outcome, SloResult, round_ms, system_tokens_per_second};
+use super::goodput::Goodput;
+use super::options::Analysis;
+use crate::record::{
+    Outcome, Period, Precision, Record, SloResult, Stats, Summary, round_ms, system_tokens_per_second,
+};
 
 /// A level whose requests fill this much of its time was held steadily, by one replica.
 const HELD: RangeInclusive<f64> = 0.7..=1.001;
 /// The largest relative standard error of an estimate that capacity is judged by.
 const MAX_ERROR: f64 = 0.1;
-/// Refusals are quick, so a level with more than this share of failures was never really carried.
+/// A refused request is open only briefly, so a level with more than this share of failures overstates its load.
 const MAX_FAILED: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -27,6 +28,7 @@ const MAX_FAILED: f64 = 0.1;
 pub enum Basis {
     /// Each level was held in turn, as in a sweep, so its tokens are divided by its own time.
     Measured,
+    /// Levels were mixed in time, so the rate is estimated by Little's law.
     Estimated,
 }
 
@@ -56,111 +58,121 @@ impl Level {
     }
 }
 
-/// Fewer requests than users are a moment on the way to another load, not a load.
+/// A load that is held gives at least one request for each user. With fewer, traffic only passed through it.
 pub fn is_enough(requests: u64, concurrency: u64) -> bool {
     requests >= concurrency.max(3)
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Levels(BTreeMap<u64, Sums>);
+#[derive(Debug, Default)]
+pub struct Levels(BTreeMap<u64, LevelSums>);
 
 impl Levels {
-    pub fn add(&mut self, entry: &Entry<'_>, verdict: Option<SloResult>) {
-        // A record without a concurrency belongs to no level.
-        let Some(others) = entry.record.concurrency.checked_sub(1) else { return };
-        // Above 16, four levels for each doubling: 17 to 20, 21 to 24, and so on.
-        let pooled_bits = if others < 16 { 0 } else { others.ilog2() - 2 };
-        self.0.entry(others >> pooled_bits << pooled_bits).or_default().add(entry, verdict);
+    pub fn add(&mut self, record: &Record, slo_result: Option<SloResult>) {
+        // A record without a concurrency is read as having 0, and belongs to no level.
+        let Some(others) = record.concurrency.checked_sub(1) else { return };
+        // Above 16, there are four levels for each doubling: 17 to 20, 21 to 24, and so on.
+        let width = if others < 16 { 1 } else { 1 << (others.ilog2() - 2) };
+        self.0.entry(others - others % width).or_insert_with(LevelSums::new).add(record, slo_result);
     }
 
-    pub fn summary(&self, options: &Options) -> (Basis, Vec<Level>) {
-        let mut sampled = self.0.values().filter(|sums| sums.is_sampled()).peekable();
-        let is_sweep = sampled.peek().is_some() && sampled.all(Sums::was_held);
-        let levels = self.0.values().map(|sums| sums.level(is_sweep && sums.was_held(), options));
+    pub fn report(&self, analysis: &Analysis) -> (Basis, Vec<Level>) {
+        let sampled: Vec<&LevelSums> = self.0.values().filter(|sums| sums.is_well_sampled()).collect();
+        let is_sweep = !sampled.is_empty() && sampled.iter().all(|sums| sums.was_held());
+        let levels = self.0.values().map(|sums| sums.level(is_sweep && sums.was_held(), analysis));
         (if is_sweep { Basis::Measured } else { Basis::Estimated }, levels.collect())
     }
 }
 
-#[derive(Clone, Debug, Default)]
-struct Sums {
-    requests: u64,
+#[derive(Debug, Default)]
+struct LevelSums {
+    summary: Summary,
     failed: u64,
     concurrency_sum: u128,
     concurrency_range: Option<(u64, u64)>,
-    latencies: [Distribution<1000, 2>; 3],
-    slo: SloCounts,
+    goodput: Goodput,
     // The rest is over the requests whose tokens are known.
     counted: u64,
     period: Period,
-    tokens: u64,
     replica_seconds: f64,
     tokens_squared: f64,
     seconds_squared: f64,
     tokens_by_seconds: f64,
 }
 
-impl Sums {
-    fn add(&mut self, entry: &Entry<'_>, verdict: Option<SloResult>) {
-        let record = &entry.record;
+impl LevelSums {
+    fn new() -> Self {
+        Self { summary: Summary::new(Precision::Coarse), ..Self::default() }
+    }
+
+    fn add(&mut self, record: &Record, slo_result: Option<SloResult>) {
         let open = record.concurrency;
-        self.requests += 1;
-        let is_neutral = matches!(record.outcome, Outcome::Cancelled | Outcome::Unmeasured);
-        self.failed += u64::from(!record.outcome.is_success() && !is_neutral);
+        self.summary.add(record);
+        self.goodput.add(slo_result);
+        let says_nothing = matches!(record.outcome, Outcome::Cancelled | Outcome::Unmeasured);
+        if !record.outcome.is_success() && !says_nothing {
+            self.failed += 1;
+        }
         self.concurrency_sum += u128::from(open);
         let (min, max) = self.concurrency_range.unwrap_or((open, open));
         self.concurrency_range = Some((min.min(open), max.max(open)));
-        for (distribution, ms) in self.latencies.iter_mut().zip([record.ttft_ms, record.itl_ms, record.e2el_ms]) {
-            distribution.add(ms);
-        }
-        self.slo.add(verdict);
 
         let Some(tokens) = record.output_tokens else { return };
+        let tokens = tokens as f64;
         let seconds = record.duration_ms / 1e3 / open as f64;
         self.counted += 1;
-        self.period.include(entry);
-        self.tokens = self.tokens.saturating_add(tokens);
+        self.period.include(Period::of(record));
         self.replica_seconds += seconds;
-        self.tokens_squared += tokens as f64 * tokens as f64;
+        self.tokens_squared += tokens * tokens;
         self.seconds_squared += seconds * seconds;
-        self.tokens_by_seconds += tokens as f64 * seconds;
+        self.tokens_by_seconds += tokens * seconds;
+    }
+
+    fn tokens(&self) -> u64 {
+        self.summary.output_tokens.unwrap_or(0)
     }
 
     fn concurrency(&self) -> u64 {
-        (self.concurrency_sum as f64 / self.requests as f64).round() as u64
+        (self.concurrency_sum as f64 / self.summary.requests() as f64).round() as u64
     }
 
-    fn is_sampled(&self) -> bool {
-        is_enough(self.counted, self.concurrency()) && self.failed as f64 <= MAX_FAILED * self.requests as f64
+    fn is_well_sampled(&self) -> bool {
+        is_enough(self.counted, self.concurrency()) && self.failed as f64 <= MAX_FAILED * self.summary.requests() as f64
     }
 
     fn was_held(&self) -> bool {
         HELD.contains(&(self.replica_seconds / self.period.length().as_secs_f64()))
     }
 
-    /// The usual error of a ratio of two sums.
+    /// The rate is a ratio of two sums, so this is the standard error of a ratio estimator, over the rate.
     fn relative_error(&self, rate: f64) -> f64 {
         let residuals = self.tokens_squared - 2.0 * rate * self.tokens_by_seconds + rate * rate * self.seconds_squared;
-        residuals.max(0.0).sqrt() / self.tokens as f64
+        residuals.max(0.0).sqrt() / self.tokens() as f64
     }
 
-    fn level(&self, measured: bool, options: &Options) -> Level {
-        let estimate = || Duration::try_from_secs_f64(self.replica_seconds).unwrap_or_default();
-        let rate = system_tokens_per_second(self.tokens, if measured { self.period.length() } else { estimate() });
-        let error = rate.filter(|_| !measured).map_or(0.0, |rate| self.relative_error(rate));
+    fn level(&self, is_measured: bool, analysis: &Analysis) -> Level {
+        let time = if is_measured {
+            self.period.length()
+        } else {
+            Duration::try_from_secs_f64(self.replica_seconds).unwrap_or_default()
+        };
+        let rate = system_tokens_per_second(self.tokens(), time);
+        let error = match rate {
+            Some(rate) if !is_measured => self.relative_error(rate),
+            _ => 0.0,
+        };
         let (concurrency_min, concurrency_max) = self.concurrency_range.unwrap_or_default();
-        let [ttft_ms, itl_ms, e2el_ms] = self.latencies.each_ref().map(Distribution::stats);
         Level {
             concurrency: self.concurrency(),
             concurrency_min,
             concurrency_max,
-            requests: self.requests,
+            requests: self.summary.requests(),
             failed: self.failed,
             system_tokens_per_second: rate.map(round_ms),
-            reliable: self.is_sampled() && rate.is_some_and(|rate| rate > 0.0) && error <= MAX_ERROR,
-            ttft_ms,
-            itl_ms,
-            e2el_ms,
-            slo: options.slo.map(|_| self.slo.goodput()),
+            reliable: self.is_well_sampled() && rate.is_some_and(|rate| rate > 0.0) && error <= MAX_ERROR,
+            ttft_ms: self.summary.ttft_ms.stats(),
+            itl_ms: self.summary.itl_ms.stats(),
+            e2el_ms: self.summary.e2el_ms.stats(),
+            slo: analysis.slo.map(|_| self.goodput),
             error,
         }
     }

@@ -1,4 +1,4 @@
-//! Line plots as inline SVG. `report.css` gives them their colours.
+//! PlotLine plots as inline SVG. `report.css` gives them their colours.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ const BOTTOM: f64 = HEIGHT - 44.0;
 /// More points than this are drawn without dots.
 const MAX_DOTS: usize = 64;
 
-pub struct Line {
+pub struct PlotLine {
     pub name: &'static str,
     pub points: Vec<(f64, f64)>,
 }
@@ -22,7 +22,7 @@ pub struct Line {
 pub struct Plot {
     pub title: &'static str,
     pub x_label: &'static str,
-    pub lines: Vec<Line>,
+    pub lines: Vec<PlotLine>,
     /// Stretches of the x axis to shade, and what the shade means.
     pub shaded: Vec<Range<f64>>,
     pub shade_label: &'static str,
@@ -42,7 +42,7 @@ impl Axis {
         Self { step: step * magnitude, steps: (max / (step * magnitude)).ceil() as u32 }
     }
 
-    fn place(&self, value: f64, start: f64, end: f64) -> f64 {
+    fn pixel(&self, value: f64, start: f64, end: f64) -> f64 {
         start + (end - start) * value / (self.step * f64::from(self.steps))
     }
 
@@ -61,15 +61,20 @@ impl Plot {
         let points = || self.lines.iter().flat_map(|line| &line.points);
         let x_axis = Axis::new(points().map(|point| point.0).chain(self.shaded.iter().map(|range| range.end)));
         let y_axis = Axis::new(points().map(|point| point.1));
-        let (x, y) = (|value| x_axis.place(value, LEFT, RIGHT), |value| y_axis.place(value, BOTTOM, TOP));
+        let x = |value| x_axis.pixel(value, LEFT, RIGHT);
+        let y = |value| y_axis.pixel(value, BOTTOM, TOP);
 
-        let (mut svg, mut legend) = (String::new(), String::new());
+        let mut svg = String::new();
+        let mut legend = String::new();
         for range in &self.shaded {
-            let (left, width, height) = (x(range.start), (x(range.end) - x(range.start)).max(2.0), BOTTOM - TOP);
+            let left = x(range.start);
+            let width = (x(range.end) - left).max(2.0);
+            let height = BOTTOM - TOP;
             svg += &format!(r#"<rect x="{left:.1}" y="{TOP}" width="{width:.1}" height="{height}"/>"#);
         }
         for (value, label) in y_axis.ticks() {
-            let (left, y) = (LEFT - 6.0, y(value));
+            let left = LEFT - 6.0;
+            let y = y(value);
             svg += &format!(r#"<line x1="{LEFT}" x2="{RIGHT}" y1="{y:.1}" y2="{y:.1}"/>"#);
             svg += &format!(r#"<text class="y" x="{left}" y="{y:.1}">{label}</text>"#);
         }
@@ -81,8 +86,11 @@ impl Plot {
             let path: String =
                 line.points.iter().map(|point| format!("{:.1},{:.1} ", x(point.0), y(point.1))).collect();
             svg += &format!(r#"<g class="line{index}"><polyline points="{path}"/>"#);
-            for &(at, value) in line.points.iter().filter(|_| line.points.len() <= MAX_DOTS) {
-                let (x, y, tip) = (x(at), y(value), format!("{} at {}", number(value), number(at)));
+            let dots = if line.points.len() <= MAX_DOTS { &line.points[..] } else { &[] };
+            for &(at, value) in dots {
+                let tip = format!("{} at {}", number(value), number(at));
+                let x = x(at);
+                let y = y(value);
                 svg += &format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="3"><title>{tip}</title></circle>"#);
             }
             svg += "</g>";

@@ -2,6 +2,8 @@
 //!
 //! Moments are microseconds since the epoch.
 
+use crate::record::Record;
+
 /// Up to this many requests are kept as they are.
 const EXACT: usize = 1000;
 const BINS: u64 = 1 << 14;
@@ -21,17 +23,24 @@ pub struct TokenCurve {
 }
 
 impl TokenCurve {
-    pub fn add(&mut self, from: u64, to: u64, tokens: u64) {
-        // Output that came all at once gets the microsecond before it.
-        let to = to.max(1);
-        let run = Run { from: from.min(to - 1), to, tokens: tokens as f64 };
+    pub fn add(&mut self, record: &Record) {
+        let Some(tokens) = record.output_tokens else { return };
+        // An unstreamed reply does not show when its tokens were made, so they are spread over the whole wait.
+        let first_ms = record.ttft_ms.unwrap_or(0.0);
+        let last_ms = record.last_output_ms.or(record.e2el_ms).unwrap_or(record.duration_ms);
+        // A run needs a length, so output that came all at once gets the microsecond before it.
+        let to = record.epoch_micros(last_ms).max(1);
+        let from = record.epoch_micros(first_ms).min(to - 1);
+        let run = Run { from, to, tokens: tokens as f64 };
         if let Some(bins) = &mut self.bins {
             return bins.add(run);
         }
         self.runs.push(run);
         if self.runs.len() > EXACT {
             let bins = self.bins.insert(Bins::new(0, run.from, run.from));
-            std::mem::take(&mut self.runs).into_iter().for_each(|run| bins.add(run));
+            for run in std::mem::take(&mut self.runs) {
+                bins.add(run);
+            }
         }
     }
 
@@ -48,10 +57,10 @@ impl TokenCurve {
         };
         let mut total = 0.0;
         let mut before = vec![0.0];
-        before.extend(bins.totals().map(|(_, tokens)| {
+        for (_, tokens) in bins.totals() {
             total += tokens;
-            total
-        }));
+            before.push(total);
+        }
         Box::new(move |at| {
             let position = at.saturating_sub(bins.first << bins.shift) as f64 / (1u64 << bins.shift) as f64;
             match before.get(position as usize..) {
@@ -92,8 +101,11 @@ impl Bins {
         while self.last.max(run.to >> self.shift) - self.first.min(run.from >> self.shift) >= BINS {
             self.widen();
         }
-        let (shift, first, last) = (self.shift, run.from >> self.shift, run.to >> self.shift);
-        (self.first, self.last) = (self.first.min(first), self.last.max(last));
+        let shift = self.shift;
+        let first = run.from >> shift;
+        let last = run.to >> shift;
+        self.first = self.first.min(first);
+        self.last = self.last.max(last);
         if first == last {
             self.bin(first).tokens += run.tokens;
             return;
@@ -109,10 +121,13 @@ impl Bins {
 
     fn widen(&mut self) {
         let mut wider = Self::new(self.shift + 1, self.first / 2, self.last / 2);
-        self.totals().for_each(|(number, tokens)| wider.bin(number / 2).tokens += tokens);
+        for (number, tokens) in self.totals() {
+            wider.bin(number / 2).tokens += tokens;
+        }
         *self = wider;
     }
 
+    /// Each bin's number and its tokens, with the steps applied.
     fn totals(&self) -> impl Iterator<Item = (u64, f64)> {
         (self.first..=self.last).scan(0.0, |level, number| {
             let bin = self.ring[(number % BINS) as usize];

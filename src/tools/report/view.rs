@@ -1,11 +1,13 @@
 //! The report for people, as text or as one self-contained HTML page.
 
+use super::builder::Report;
 use super::capacity::{Capacity, Finding, SloLimit};
+use super::group::GroupReport;
 use super::levels::{Basis, Level};
-use super::plot::{Line, Plot};
-use super::throughput::System;
-use super::{Report, Stats, Summary, share};
-use crate::tools::show::{Page, Table, counted, number, percent, seconds, with_unit};
+use super::plot::{Plot, PlotLine};
+use super::throughput::Throughput;
+use crate::record::{Stats, share};
+use crate::tools::show::{Page, Table, counted, number, percent, seconds, stats_row, stats_table, with_unit};
 
 pub fn text(report: &Report) -> String {
     page(report).text()
@@ -22,15 +24,6 @@ pub fn html(report: &Report) -> String {
     )
 }
 
-pub fn stats_table(title: &str) -> Table {
-    Table::new([title, "samples", "p50", "p90", "p95", "p99", "mean", "max"])
-}
-
-pub fn stats_row(table: &mut Table, name: &str, stats: &Stats) {
-    let values = [stats.p50, stats.p90, stats.p95, stats.p99, stats.mean, stats.max].map(number);
-    table.row([name.into(), stats.count.to_string()].into_iter().chain(values));
-}
-
 fn page(report: &Report) -> Page {
     let mut page = Page::default();
     page.paragraph(report.input.describe());
@@ -42,56 +35,58 @@ fn page(report: &Report) -> Page {
         page.heading("All models");
         section(&mut page, &report.all);
     }
-    for (name, summary) in &report.models {
+    for (name, group) in &report.models {
         page.heading(format!("Model {name}"));
-        section(&mut page, summary);
+        section(&mut page, group);
     }
     page
 }
 
-fn section(page: &mut Page, summary: &Summary) {
-    let start = summary.first_request.as_deref().unwrap_or_default();
-    let (requests, length) = (counted(summary.requests, "request"), seconds(summary.system.seconds));
+fn section(page: &mut Page, group: &GroupReport) {
+    let start = group.first_request.as_deref().unwrap_or_default();
+    let requests = counted(group.requests, "request");
+    let length = seconds(group.system.seconds);
     page.paragraph(format!("{requests} in {length}, from {start:.19}Z."));
 
-    let mut outcomes: Vec<(&String, &u64)> = summary.outcomes.iter().collect();
+    let mut outcomes: Vec<(&String, &u64)> = group.outcomes.iter().collect();
     outcomes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let mut table = Table::new(["Outcome", "requests", "share"]);
     for (name, &count) in outcomes {
-        table.row([name.clone(), count.to_string(), percent(share(count as f64, summary.requests as f64))]);
+        table.row([name.clone(), count.to_string(), percent(share(count as f64, group.requests as f64))]);
     }
     page.table(table);
-    if let Some(slo) = summary.slo {
+    if let Some(slo) = group.slo {
         let share = percent(slo.good_share);
         page.paragraph(format!("SLO: {} good ({share}), {} slow, {} failed.", slo.good, slo.slow, slo.failed));
     }
     // A name that the server only ever refused has nothing more to show.
-    if summary.ttft_ms.count + summary.e2el_ms.count == 0 && summary.system.output_tokens.is_none() {
+    if group.ttft_ms.count + group.e2el_ms.count == 0 && group.system.output_tokens.is_none() {
         return;
     }
 
     let mut table = stats_table("One user");
-    stats_row(&mut table, "TTFT, ms", &summary.ttft_ms);
-    stats_row(&mut table, "ITL, ms", &summary.itl_ms);
-    stats_row(&mut table, "E2EL, ms", &summary.e2el_ms);
-    stats_row(&mut table, "tokens/s", &summary.user_tokens_per_second);
+    stats_row(&mut table, "TTFT, ms", &group.ttft_ms);
+    stats_row(&mut table, "ITL, ms", &group.itl_ms);
+    stats_row(&mut table, "E2EL, ms", &group.e2el_ms);
+    stats_row(&mut table, "tokens/s", &group.user_tokens_per_second);
     page.table(table);
 
-    system(page, &summary.system);
-    by_concurrency(page, summary);
-    page.paragraph(capacity(&summary.capacity));
-    if let Some(limit) = summary.capacity.slo {
+    system(page, &group.system);
+    by_concurrency(page, group);
+    page.paragraph(capacity(&group.capacity));
+    if let Some(limit) = group.capacity.slo {
         page.paragraph(slo_limit(limit));
     }
-    page.figure(load_plots(summary));
+    page.figure(load_plots(group));
 }
 
-fn system(page: &mut Page, system: &System) {
+fn system(page: &mut Page, system: &Throughput) {
     let mut table = Table::new(["The system, all users together", ""]);
     table.row(["requests/s".into(), number(system.requests_per_second)]);
     table.row(["system TPS, overall".into(), number(system.tokens_per_second)]);
     if let Some(steady) = &system.steady {
-        let (warm_up, cool_down) = (seconds(steady.warm_up_seconds), seconds(steady.cool_down_seconds));
+        let warm_up = seconds(steady.warm_up_seconds);
+        let cool_down = seconds(steady.cool_down_seconds);
         let label = format!("system TPS, without the first {warm_up} and last {cool_down}");
         table.row([label, number(steady.tokens_per_second)]);
         let window = seconds(steady.window_seconds);
@@ -114,7 +109,7 @@ fn system(page: &mut Page, system: &System) {
             let plot = Plot {
                 title: "System TPS over time",
                 x_label: "seconds from the first request",
-                lines: vec![Line { name: "sliding window", points: system.series.clone() }],
+                lines: vec![PlotLine { name: "sliding window", points: steady.series.clone() }],
                 shaded: vec![0.0..steady.warm_up_seconds, system.seconds - steady.cool_down_seconds..system.seconds],
                 shade_label: "warm-up and cool-down",
             };
@@ -127,13 +122,13 @@ fn system(page: &mut Page, system: &System) {
     }
 }
 
-fn by_concurrency(page: &mut Page, summary: &Summary) {
-    let levels = &summary.by_concurrency;
+fn by_concurrency(page: &mut Page, group: &GroupReport) {
+    let levels = &group.by_concurrency;
     if levels.is_empty() {
         return;
     }
     let header = ["Concurrency", "requests", "failed", "system TPS", "TTFT p50", "TTFT p95", "ITL p50", "E2EL p95"];
-    let mut table = Table::new(header.into_iter().chain(summary.slo.map(|_| "in SLO")));
+    let mut table = Table::new(header.into_iter().chain(group.slo.map(|_| "in SLO")));
     let is_rough = |level: &Level| !level.reliable && level.system_tokens_per_second.is_some();
     for level in levels {
         let (min, max) = (level.concurrency_min, level.concurrency_max);
@@ -146,7 +141,7 @@ fn by_concurrency(page: &mut Page, summary: &Summary) {
     }
     page.table(table);
     let mut notes = Vec::new();
-    if summary.by_concurrency_basis == Basis::Estimated && summary.system.output_tokens.is_some() {
+    if group.by_concurrency_basis == Basis::Estimated && group.system.output_tokens.is_some() {
         notes.push("System TPS here is one replica's, estimated from the requests that arrived at that concurrency.");
     }
     if levels.iter().any(is_rough) {
@@ -198,15 +193,15 @@ fn slo_limit(limit: SloLimit) -> String {
     }
 }
 
-fn load_plots(summary: &Summary) -> String {
-    type Value<'a> = &'a dyn Fn(&Level) -> Option<f64>;
-    let line = |name, x: Value<'_>, y: Value<'_>| {
-        let levels = summary.by_concurrency.iter().filter(|level| level.reliable);
-        Line { name, points: levels.filter_map(|level| x(level).zip(y(level))).collect() }
+fn load_plots(group: &GroupReport) -> String {
+    type Coordinate<'a> = &'a dyn Fn(&Level) -> Option<f64>;
+    let line = |name, x: Coordinate<'_>, y: Coordinate<'_>| {
+        let levels = group.by_concurrency.iter().filter(|level| level.reliable);
+        PlotLine { name, points: levels.filter_map(|level| x(level).zip(y(level))).collect() }
     };
-    let concurrency: Value<'_> = &|level| Some(level.concurrency as f64);
-    let rate: Value<'_> = &|level| level.system_tokens_per_second;
-    let advised = summary.capacity.recommended.iter();
+    let concurrency: Coordinate<'_> = &|level| Some(level.concurrency as f64);
+    let rate: Coordinate<'_> = &|level| level.system_tokens_per_second;
+    let advised = group.capacity.recommended.iter();
     let throughput = Plot {
         title: "System TPS by concurrency",
         x_label: "concurrency",

@@ -1,78 +1,13 @@
 //! How the commands present results to people.
 
+mod output;
 mod page;
 mod progress;
+mod stats;
+mod text;
 
-use std::io::{self, Write};
-use std::time::Duration;
-
-use serde::Serialize;
-
+pub use output::{PrintError, json, print, remark};
 pub use page::{Page, Table};
 pub use progress::Progress;
-
-use crate::record::{escape_controls, is_control};
-
-pub const UNKNOWN: &str = "unknown";
-
-/// Someone else's text, made safe for one line of a terminal.
-pub fn plain(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_control(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
-    }
-    safe
-}
-
-/// Someone else's text, made safe for HTML and SVG.
-pub fn markup(text: &str) -> String {
-    plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-/// A measured value, with a second decimal where one would say too little.
-pub fn number(value: impl Into<Option<f64>>) -> String {
-    match value.into() {
-        None => UNKNOWN.into(),
-        Some(value) if value.abs() < 10.0 => format!("{value:.2}"),
-        Some(value) => format!("{value:.1}"),
-    }
-}
-
-pub fn with_unit(value: impl Into<Option<f64>>, unit: &str) -> String {
-    value.into().map_or(UNKNOWN.into(), |value| format!("{} {unit}", number(value)))
-}
-
-pub fn percent(share: impl Into<Option<f64>>) -> String {
-    share.into().map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
-}
-
-/// `1 line`, `2 lines`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-pub fn seconds(seconds: f64) -> String {
-    if seconds < 120.0 {
-        return with_unit(seconds, "s");
-    }
-    humantime::format_duration(Duration::from_secs(seconds.round() as u64)).to_string()
-}
-
-pub fn json(value: &impl Serialize) -> String {
-    // Plain data with string keys has no way to fail.
-    escape_controls(&serde_json::to_string_pretty(value).unwrap_or_default()) + "\n"
-}
-
-/// Writes to stdout at once. A reader that has left, such as `head`, is not an error.
-pub fn print(text: &str) -> Result<(), String> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("can't write to stdout: {error}")),
-        _ => Ok(()),
-    }
-}
-
-/// Writes one line to stderr.
-pub fn remark(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", plain(text));
-}
+pub use stats::{stats_row, stats_table};
+pub use text::{UNKNOWN, counted, markup, number, percent, plain, seconds, with_unit};

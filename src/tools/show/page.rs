@@ -2,7 +2,9 @@
 //!
 //! All text is escaped here, so callers pass it as it is.
 
-use super::{markup, plain};
+use unicode_width::UnicodeWidthStr;
+
+use super::text::{markup, plain};
 
 const WIDTH: usize = 100;
 
@@ -24,19 +26,23 @@ impl Table {
     }
 
     fn text(&self) -> String {
-        let width = |column: usize| {
-            let cells = self.rows.iter().filter_map(|row| row.get(column));
-            cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
-        };
-        let widths: Vec<usize> = (0..self.rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-        let line = |row: &Vec<String>| {
-            let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
-                let padding = " ".repeat(width - cell.chars().count());
-                if column == 0 { format!("  {cell}{padding}") } else { format!("  {padding}{cell}") }
-            });
-            format!("{}\n", cells.collect::<String>().trim_end())
-        };
-        self.rows.iter().map(line).collect()
+        let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
+        let widths: Vec<usize> = (0..columns).map(|column| self.column_width(column)).collect();
+        let mut text = String::new();
+        for row in &self.rows {
+            let mut line = String::new();
+            for (column, cell) in row.iter().enumerate() {
+                let padding = " ".repeat(widths[column] - cell.width());
+                line += &if column == 0 { format!("  {cell}{padding}") } else { format!("  {padding}{cell}") };
+            }
+            text += line.trim_end();
+            text += "\n";
+        }
+        text
+    }
+
+    fn column_width(&self, column: usize) -> usize {
+        self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0)
     }
 
     fn html(&self) -> String {
@@ -77,7 +83,9 @@ impl Page {
 
     pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
         let items: Vec<String> = items.into_iter().collect();
-        self.blocks.extend((!items.is_empty()).then_some(Block::List(items)));
+        if !items.is_empty() {
+            self.blocks.push(Block::List(items));
+        }
     }
 
     pub fn table(&mut self, table: Table) {
@@ -92,7 +100,7 @@ impl Page {
         let blocks = self.blocks.iter().filter_map(|block| match block {
             Block::Heading(text) => {
                 let text = plain(text);
-                Some(format!("{text}\n{}\n", "=".repeat(text.chars().count().min(WIDTH))))
+                Some(format!("{text}\n{}\n", "=".repeat(text.width().min(WIDTH))))
             }
             Block::Paragraph(text) => Some(wrap(&plain(text), "")),
             Block::List(items) => Some(items.iter().map(|item| wrap(&format!("- {}", plain(item)), "  ")).collect()),
@@ -118,16 +126,19 @@ impl Page {
 }
 
 fn wrap(text: &str, indent: &str) -> String {
-    let (mut wrapped, mut column) = (String::new(), 0);
+    let mut wrapped = String::new();
+    let mut column = 0;
     for word in text.split(' ') {
-        let length = word.chars().count();
-        if column > 0 {
-            let fits = column + 1 + length <= WIDTH;
-            wrapped.extend(if fits { [" ", ""] } else { ["\n", indent] });
-            column = if fits { column + 1 } else { indent.len() };
+        if column > 0 && column + 1 + word.width() > WIDTH {
+            wrapped += "\n";
+            wrapped += indent;
+            column = indent.len();
+        } else if column > 0 {
+            wrapped += " ";
+            column += 1;
         }
         wrapped += word;
-        column += length;
+        column += word.width();
     }
     wrapped + "\n"
 }

@@ -3,6 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use super::text::plain;
+
 /// Also the wait before the first line, so that quick work shows none.
 const INTERVAL: Duration = Duration::from_millis(200);
 const ERASE_LINE: &str = "\r\x1b[K";
@@ -22,9 +24,10 @@ impl Default for Progress {
 impl Progress {
     pub fn update(&mut self, line: impl FnOnce() -> String) {
         if self.on_terminal && self.updated.elapsed() >= INTERVAL {
-            (self.updated, self.visible) = (Instant::now(), true);
-            // A line that wraps could not be erased.
-            let _ = write!(io::stderr(), "{ERASE_LINE}{:.79}", super::plain(&line()));
+            self.updated = Instant::now();
+            self.visible = true;
+            // Only one row of the terminal can be erased, so the line is cut before it could wrap.
+            let _ = write!(io::stderr(), "{ERASE_LINE}{:.79}", plain(&line()));
         }
     }
 

@@ -9,6 +9,7 @@ mod engine;
 mod reply;
 mod request;
 mod route;
+mod run;
 mod scenario;
 mod server;
 mod wire;
@@ -16,6 +17,7 @@ mod wire;
 use std::time::Duration;
 
 pub use route::{api_names, example_request};
+pub use run::{SimError, run, spawn};
 pub use scenario::{Scenario, Script};
 pub use server::{bind, serve};
 

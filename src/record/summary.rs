@@ -1,0 +1,106 @@
+//! What a set of records adds up to. The live page and `report` both show this, so their rules can't differ.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::distribution::{Distribution, Precision};
+use super::outcome::Outcome;
+use super::rate::system_tokens_per_second;
+use super::schema::Record;
+
+/// From the first request to the last response, in microseconds since the epoch.
+#[derive(Clone, Copy, Debug)]
+pub struct Period {
+    pub start: u64,
+    pub end: u64,
+}
+
+/// The period of no requests. It has no length, and the first request replaces both of its ends.
+impl Default for Period {
+    fn default() -> Self {
+        Self { start: u64::MAX, end: 0 }
+    }
+}
+
+impl Period {
+    pub fn of(record: &Record) -> Self {
+        Self { start: record.epoch_micros(0.0), end: record.epoch_micros(record.duration_ms) }
+    }
+
+    pub fn include(&mut self, other: Self) {
+        self.start = self.start.min(other.start);
+        self.end = self.end.max(other.end);
+    }
+
+    pub fn length(self) -> Duration {
+        Duration::from_micros(self.end.saturating_sub(self.start))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub outcomes: BTreeMap<Outcome, u64>,
+    pub ttft_ms: Distribution,
+    pub itl_ms: Distribution,
+    pub e2el_ms: Distribution,
+    /// One user's rate.
+    pub tokens_per_second: Distribution,
+    /// `None` until a request has a known count.
+    pub output_tokens: Option<u64>,
+    /// Requests that had output but no token count. `output_tokens` is too low by their tokens.
+    pub uncounted: u64,
+    pub period: Period,
+}
+
+impl Summary {
+    pub fn new(precision: Precision) -> Self {
+        Self {
+            ttft_ms: Distribution::new(precision),
+            itl_ms: Distribution::new(precision),
+            e2el_ms: Distribution::new(precision),
+            tokens_per_second: Distribution::new(precision),
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        *self.outcomes.entry(record.outcome).or_default() += 1;
+        self.ttft_ms.add(record.ttft_ms);
+        self.itl_ms.add(record.itl_ms);
+        self.e2el_ms.add(record.e2el_ms);
+        self.tokens_per_second.add(record.tokens_per_second);
+        self.add_tokens(record.output_tokens);
+        let had_output = record.outcome == Outcome::Completed || record.ttft_ms.is_some();
+        if had_output && record.output_tokens.is_none() {
+            self.uncounted += 1;
+        }
+        self.period.include(Period::of(record));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (&outcome, count) in &other.outcomes {
+            *self.outcomes.entry(outcome).or_default() += count;
+        }
+        self.ttft_ms.merge(&other.ttft_ms);
+        self.itl_ms.merge(&other.itl_ms);
+        self.e2el_ms.merge(&other.e2el_ms);
+        self.tokens_per_second.merge(&other.tokens_per_second);
+        self.add_tokens(other.output_tokens);
+        self.uncounted += other.uncounted;
+        self.period.include(other.period);
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.outcomes.values().sum()
+    }
+
+    pub fn system_tokens_per_second(&self) -> Option<f64> {
+        system_tokens_per_second(self.output_tokens?, self.period.length())
+    }
+
+    fn add_tokens(&mut self, tokens: Option<u64>) {
+        if let Some(tokens) = tokens {
+            self.output_tokens = Some(self.output_tokens.unwrap_or(0).saturating_add(tokens));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The window's figures, in the shape that `/page.json` has.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::record::{Distribution, Outcome, Summary};
+
+/// `None` is unknown, never zero.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Overview {
+    pub requests: u64,
+    pub outcomes: BTreeMap<Outcome, u64>,
+    pub ttft_ms: Option<Percentiles>,
+    pub itl_ms: Option<Percentiles>,
+    pub e2el_ms: Option<Percentiles>,
+    /// One user's rate.
+    pub tokens_per_second: Option<Percentiles>,
+    /// All known output tokens over the time from the first request to the last response.
+    pub system_tokens_per_second: Option<f64>,
+    /// Requests that had output but no token count, so that the system's rate misses their tokens.
+    pub uncounted: u64,
+    /// The steps in which a request finished, oldest first.
+    pub history: Vec<Point>,
+}
+
+/// One step of the window.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Point {
+    /// 0 is the step that is still filling.
+    pub steps_ago: u64,
+    pub requests: u64,
+    pub output_tokens: Option<u64>,
+    pub ttft_ms: Option<Percentiles>,
+    pub itl_ms: Option<Percentiles>,
+    pub e2el_ms: Option<Percentiles>,
+    pub tokens_per_second: Option<Percentiles>,
+}
+
+/// Nearest ranks, rounded to three significant digits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Percentiles {
+    pub count: u64,
+    /// The slow tail of a rate is its low end.
+    pub p1: f64,
+    pub p5: f64,
+    pub p50: f64,
+    pub p95: f64,
+    pub p99: f64,
+}
+
+impl Overview {
+    pub(super) fn new(total: Summary, history: Vec<Point>) -> Self {
+        Self {
+            requests: total.requests(),
+            ttft_ms: Percentiles::of(&total.ttft_ms),
+            itl_ms: Percentiles::of(&total.itl_ms),
+            e2el_ms: Percentiles::of(&total.e2el_ms),
+            tokens_per_second: Percentiles::of(&total.tokens_per_second),
+            system_tokens_per_second: total.system_tokens_per_second(),
+            uncounted: total.uncounted,
+            outcomes: total.outcomes,
+            history,
+        }
+    }
+}
+
+impl Point {
+    pub(super) fn new(step: &Summary, steps_ago: u64) -> Self {
+        Self {
+            steps_ago,
+            requests: step.requests(),
+            output_tokens: step.output_tokens,
+            ttft_ms: Percentiles::of(&step.ttft_ms),
+            itl_ms: Percentiles::of(&step.itl_ms),
+            e2el_ms: Percentiles::of(&step.e2el_ms),
+            tokens_per_second: Percentiles::of(&step.tokens_per_second),
+        }
+    }
+}
+
+impl Percentiles {
+    fn of(distribution: &Distribution) -> Option<Self> {
+        let at = |percent| three_digits(distribution.percentile(percent)?);
+        Some(Self { count: distribution.count(), p1: at(1)?, p5: at(5)?, p50: at(50)?, p95: at(95)?, p99: at(99)? })
+    }
+}
+
+/// The page's charts divide by their highest value, so none may be zero. In milliseconds, the range
+/// is from a microsecond to about a day.
+fn three_digits(value: f64) -> Option<f64> {
+    format!("{:.2e}", value.clamp(0.001, 9.99e7)).parse().ok()
+}

@@ -1,0 +1,172 @@
+//! Sends one request or a whole sweep, and shows the result.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use hyper::Uri;
+
+use super::error::ProbeError;
+use super::exchange::{Probe, Probed};
+use super::options::ProbeOptions;
+use super::prompts::Prompts;
+use super::setup::{self, KEY_VARIABLE};
+use super::sweep::Sweep;
+use super::view::{self, Answer};
+use crate::record::{Outcome, Record};
+use crate::support::log_file::LogFile;
+use crate::support::net;
+use crate::tools::input::InputStats;
+use crate::tools::report::{self, ReportBuilder};
+use crate::tools::runtime::block_on;
+use crate::tools::show::{self, Progress};
+
+/// A lone user's few requests would say little, so a round has at least this many.
+const MIN_ROUND: u64 = 2;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Returns whether every request succeeded.
+pub fn run(options: &ProbeOptions) -> Result<bool, ProbeError> {
+    let is_sweep = !options.levels.is_empty();
+    if !is_sweep && (options.analysis.slo.is_some() || options.output.html.is_some()) {
+        return Err(ProbeError::NotASweep);
+    }
+    report::check_output(&options.output, options.request_log.as_slice())?;
+    let prompt = setup::prompt(options)?;
+    let log = setup::request_log(options)?;
+    if is_sweep {
+        net::make_room_for_descriptors();
+    }
+    block_on(async {
+        let probe = setup::probe(options).await?;
+        let mut run = ProbeRun { options, uri: probe.endpoint()?, log };
+        if is_sweep { run.sweep(probe, prompt).await } else { run.once(&probe, &prompt).await }
+    })?
+}
+
+struct ProbeRun<'a> {
+    options: &'a ProbeOptions,
+    uri: Uri,
+    log: Option<LogFile>,
+}
+
+/// What a sweep has seen so far.
+struct SweepResults {
+    report: ReportBuilder,
+    input: InputStats,
+    failures: BTreeSet<Outcome>,
+    progress: Progress,
+}
+
+impl ProbeRun<'_> {
+    async fn once(&mut self, probe: &Probe, prompt: &str) -> Result<bool, ProbeError> {
+        let json = self.options.output.json;
+        let mut answer = Answer::default();
+        let mut show_answer = |text: &[u8]| {
+            if !json {
+                // If stdout is broken, printing the timeline will say so.
+                let _ = show::print(&answer.push(text));
+            }
+        };
+        let result = probe.send(&self.uri, prompt, 1, &mut show_answer).await;
+        let record = &result.record;
+        if json {
+            show::print(&String::from_utf8_lossy(&record.to_line()))?;
+        } else {
+            show::print(&format!("{}{}", answer.finish(), view::timeline(record)))?;
+        }
+        if !record.outcome.is_success() {
+            self.explain_failure(&result);
+        }
+        self.log(record)?;
+        Ok(record.outcome.is_success())
+    }
+
+    async fn sweep(&mut self, probe: Probe, prompt: String) -> Result<bool, ProbeError> {
+        let mut prompts = Prompts::new(prompt);
+        // This request loads the model, and shows a wrong setting before any load is applied.
+        let warm_up = probe.send(&self.uri, &prompts.next_prompt(), 1, &mut |_| {}).await;
+        let mut results = SweepResults {
+            report: ReportBuilder::new(self.options.analysis),
+            input: InputStats::default(),
+            failures: BTreeSet::new(),
+            progress: Progress::default(),
+        };
+        let mut interrupted = false;
+        if warm_up.record.outcome.is_success() {
+            let sweep = Sweep::new(probe, self.uri.clone(), prompts);
+            tokio::select! {
+                held = self.hold_each_level(sweep, &mut results) => held?,
+                _ = tokio::signal::ctrl_c() => interrupted = true,
+            }
+        } else {
+            self.add(warm_up, &mut results)?;
+            show::remark("The first request failed, so no load was applied.");
+        }
+        results.progress.clear();
+        if interrupted {
+            results.input.warnings.push("the sweep was interrupted, and its open requests are left out".into());
+        }
+        report::write(&results.report.finish(results.input), &self.options.output)?;
+        Ok(results.failures.is_empty() && !interrupted)
+    }
+
+    async fn hold_each_level(&mut self, mut sweep: Sweep, results: &mut SweepResults) -> Result<(), ProbeError> {
+        let levels: BTreeSet<u64> = self.options.levels.iter().copied().collect();
+        for (index, &users) in levels.iter().enumerate() {
+            let requests = self.options.rounds * users.max(MIN_ROUND);
+            let mut ended = 0;
+            sweep.start_level(users, requests);
+            loop {
+                results.progress.update(|| {
+                    format!("concurrency {users} ({} of {}): {ended} of {requests} requests", index + 1, levels.len())
+                });
+                tokio::select! {
+                    result = sweep.next() => {
+                        let Some(result) = result else { break };
+                        self.add(result, results)?;
+                        ended += 1;
+                    }
+                    () = tokio::time::sleep(PROGRESS_INTERVAL) => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A failing server fails many requests alike, so only the first of each outcome is explained.
+    fn add(&mut self, result: Probed, results: &mut SweepResults) -> Result<(), ProbeError> {
+        let outcome = result.record.outcome;
+        if !outcome.is_success() && results.failures.insert(outcome) {
+            results.progress.clear();
+            self.explain_failure(&result);
+        }
+        self.log(&result.record)?;
+        results.input.records += 1;
+        results.report.add(&result.record.into());
+        Ok(())
+    }
+
+    fn log(&mut self, record: &Record) -> Result<(), ProbeError> {
+        let Some(log) = &mut self.log else { return Ok(()) };
+        log.append(&mut &record.to_line()[..]).map_err(ProbeError::WriteLog)
+    }
+
+    fn explain_failure(&self, Probed { record, problem }: &Probed) {
+        let hint = match record.status {
+            Some(401 | 403) => format!(" (put a key in {KEY_VARIABLE}, or name its variable with --api-key-env)"),
+            Some(400 | 404 | 422) if record.model.is_none() => " (check --api, and name a model with --model)".into(),
+            Some(404 | 405) => " (check the URL, --api and --model)".into(),
+            _ => String::new(),
+        };
+        let mut problem = problem.as_ref().map_or(String::new(), |problem| format!(": {problem}"));
+        // Some servers repeat a key that they refuse, so it is masked. A placeholder such as `x` is no
+        // secret, and masking it would garble the message.
+        if let Ok(Some(key)) = setup::api_key(self.options)
+            && key.len() > 4
+        {
+            problem = problem.replace(&key, "(the key)");
+        }
+        let server = self.uri.authority().map_or("", |authority| authority.as_str());
+        show::remark(&format!("{} from {server}{}{problem:.400}{hint}", record.outcome, self.uri.path()));
+    }
+}

@@ -1,0 +1,92 @@
+//! Turns the options into a probe that is ready to send.
+
+use std::env;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use super::error::ProbeError;
+use super::exchange::Probe;
+use super::headers::headers;
+use super::options::ProbeOptions;
+use super::target::Target;
+use crate::observe::Api;
+use crate::support::client::Client;
+use crate::support::log_file::LogFile;
+use crate::support::tls::Trust;
+use crate::tools::input::decode;
+use crate::tools::show;
+use crate::tools::sim::{self, Scenario, SimError};
+
+pub const KEY_VARIABLE: &str = "STREAMGAUGE_API_KEY";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub async fn probe(options: &ProbeOptions) -> Result<Probe, ProbeError> {
+    let target = target(options)?;
+    let key = api_key(options)?;
+    let default_timeout = match options.scenario {
+        Some(Scenario::Timeout) => Scenario::DEADLINE,
+        _ => DEFAULT_TIMEOUT,
+    };
+    let mut probe = Probe {
+        client: Client::new(Trust::new(target.root.is_https(), options.ca.as_deref()))?,
+        headers: headers(&options.headers, key, &target)?,
+        model: options.model.clone(),
+        target,
+        stream: options.stream,
+        max_tokens: options.max_tokens,
+        extra_body: options.extra_body.clone(),
+        timeout: options.timeout.unwrap_or(default_timeout),
+        accept_missing_done: options.accept_missing_done,
+    };
+    if probe.model.is_none() && probe.target.model().is_none() {
+        probe.model = first_listed_model(&probe).await;
+    }
+    Ok(probe)
+}
+
+fn target(options: &ProbeOptions) -> Result<Target, ProbeError> {
+    if options.scenario.is_none() {
+        return Target::new(options.url.as_deref().unwrap_or_default(), options.api, options.exact_url);
+    }
+    let settings = sim::Settings { scenario: options.scenario, ..Default::default() };
+    let url = sim::spawn(settings).map_err(SimError::Start)?;
+    Target::new(&url, options.api.or(Some(Api::Delta)), options.exact_url)
+}
+
+/// The key goes to whatever server is probed, so another tool's variable is read only if the user names it.
+pub fn api_key(options: &ProbeOptions) -> Result<Option<String>, ProbeError> {
+    let key = env::var(options.api_key_variable.as_deref().unwrap_or(KEY_VARIABLE)).unwrap_or_default();
+    match key.trim() {
+        "" if options.api_key_variable.is_some() => Err(ProbeError::KeyNotSet),
+        "" => Ok(None),
+        key => Ok(Some(key.into())),
+    }
+}
+
+async fn first_listed_model(probe: &Probe) -> Option<String> {
+    let models = probe.list_models().await;
+    match &models[..] {
+        [first, _, ..] => {
+            show::remark(&format!("The server lists {} models. Using {first}; --model picks another.", models.len()));
+        }
+        [] if probe.target.needs_model_in_path() => show::remark("Found no list of models; name one with --model."),
+        _ => {}
+    }
+    models.into_iter().next()
+}
+
+pub fn prompt(options: &ProbeOptions) -> Result<String, ProbeError> {
+    let Some(path) = &options.prompt_file else { return Ok(options.prompt.clone()) };
+    let text = if path == Path::new("-") { decode::text(io::stdin()) } else { File::open(path).and_then(decode::text) };
+    text.and_then(io::read_to_string).map_err(|error| ProbeError::PromptFile(path.clone(), error))
+}
+
+pub fn request_log(options: &ProbeOptions) -> Result<Option<LogFile>, ProbeError> {
+    let Some(path) = &options.request_log else { return Ok(None) };
+    if path == Path::new("-") {
+        return Err(ProbeError::LogToStdout);
+    }
+    LogFile::open(path).map(Some).map_err(|error| ProbeError::OpenLog(path.clone(), error))
+}

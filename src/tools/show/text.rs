@@ -1,0 +1,50 @@
+//! Values as text.
+
+use std::time::Duration;
+
+use crate::record::is_control;
+
+pub const UNKNOWN: &str = "unknown";
+
+/// Someone else's text, made safe for one line of a terminal.
+pub fn plain(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_control(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
+    }
+    safe
+}
+
+/// Someone else's text, made safe for HTML and SVG.
+pub fn markup(text: &str) -> String {
+    plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+/// A measured value, with a second decimal where one would say too little.
+pub fn number(value: impl Into<Option<f64>>) -> String {
+    match value.into() {
+        None => UNKNOWN.into(),
+        Some(value) if value.abs() < 10.0 => format!("{value:.2}"),
+        Some(value) => format!("{value:.1}"),
+    }
+}
+
+pub fn with_unit(value: impl Into<Option<f64>>, unit: &str) -> String {
+    value.into().map_or(UNKNOWN.into(), |value| format!("{} {unit}", number(value)))
+}
+
+pub fn percent(share: impl Into<Option<f64>>) -> String {
+    share.into().map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
+}
+
+/// `1 line`, `2 lines`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn seconds(seconds: f64) -> String {
+    if seconds < 120.0 {
+        return with_unit(seconds, "s");
+    }
+    humantime::format_duration(Duration::from_secs(seconds.round() as u64)).to_string()
+}
