@@ -90,12 +90,29 @@ fn vllm_over_a_window() {
     ]);
     assert_eq!(metrics["rows"][3]["buckets"], shared_edges);
 
-    let text = stdout(run_on(&PROXY, &VLLM, &[]));
-    let line = text.lines().find(|line| line.contains("mean TTFT")).unwrap();
-    assert_eq!(
-        line.split_whitespace().collect::<Vec<_>>().join(" "),
-        "mean TTFT 250.0 ms 200.0 ms +50.0 ms +25.0% 20 / 20"
-    );
+    insta::assert_snapshot!(stdout(run_on(&PROXY, &VLLM, &[])), @r"
+    The proxy beside vLLM, between two scrapes
+    ==========================================
+
+                            observed   reported  difference              samples
+      successful requests         20         20           0   +0.0%
+      input tokens              1000       1000           0   +0.0%
+      output tokens             2020       2020           0   +0.0%
+      mean TTFT             250.0 ms   200.0 ms    +50.0 ms  +25.0%      20 / 20
+      mean ITL               21.0 ms    20.0 ms    +1.00 ms   +5.0%      20 / 20
+      mean event gap         21.0 ms    20.0 ms    +1.00 ms   +5.0%  2000 / 2000
+      mean E2EL            2350.0 ms  2200.0 ms   +150.0 ms   +6.8%      20 / 20
+
+    - mean TTFT: vLLM leaves out reading the request and writing the reply, and times a first token that
+      has no text.
+    - mean ITL: This is vLLM's request_time_per_output_token_seconds, which records 0 for a one-token
+      reply.
+    - mean event gap: This is vLLM's inter_token_latency_seconds: one sample for each step, even one
+      that sends no text.
+
+      Share of samples  within  observed  reported
+      TTFT              100 ms     25.0%     50.0%
+    ");
 }
 
 #[test]
@@ -272,4 +289,37 @@ fn a_log_is_compared_request_by_request() {
     assert_eq!(requests["e2el_ms"]["difference"], stats(19.0, 26.0, 19.667));
     assert_eq!(requests["largest_ttft_residuals"][0]["id"], "a2");
     assert!(stdout(run(&["--request-log", LOG, "--model", "bêta-世界"])).contains("replies to 0 of 1 request."));
+}
+
+#[test]
+fn a_logs_tables_explain_the_residual() {
+    insta::assert_snapshot!(stdout(run(&["--request-log", LOG])), @r"
+    Request by request
+    ==================
+
+    Read 6 records. The server put its timings in the replies to 3 of 6 requests.
+
+                    samples     p50     p90     p95     p99    mean     max
+      TTFT, ms
+        observed          3   200.0   400.0   400.0   400.0   233.3   400.0
+        reported          3   150.0   410.0   410.0   410.0   216.7   410.0
+        residual          3    10.0    50.0    50.0    50.0    20.0    50.0
+      ITL, ms
+        observed          3   100.0   200.0   200.0   200.0   116.7   200.0
+        reported          3    99.0   198.0   198.0   198.0   116.0   198.0
+        difference        3    1.00    2.00    2.00    2.00    0.67    2.00
+      E2EL, ms
+        observed          3  2000.0  4000.0  4000.0  4000.0  2333.3  4000.0
+        reported          3  1986.0  3974.0  3974.0  3974.0  2313.7  3974.0
+        difference        3    19.0    26.0    26.0    26.0    19.7    26.0
+
+    The residual is the part of each request's TTFT that the server's own figure does not cover: HTTP,
+    and any queueing and tokenizing that its clock leaves out. It counts as 0 for 1 request whose
+    reported TTFT is the longer one.
+
+      Largest residuals, ms        concurrency  observed  reported  residual  id
+      2026-01-31T12:00:01.000000Z            1     200.0     150.0      50.0  a2
+      2026-01-31T12:00:00.000000Z            1     100.0      90.0      10.0  a1
+      2026-01-31T12:00:04.000000Z            1     400.0     410.0      0.00  a3
+    ");
 }

@@ -362,15 +362,48 @@ fn model_names_stay_text() {
 
 #[test]
 fn tables_are_aligned_and_have_units() {
-    let expected = "  \
-  One user  samples     p50     p90     p95     p99    mean     max
-  TTFT, ms        4   200.0  1000.0  1000.0  1000.0   425.0  1000.0
-  ITL, ms         3   100.0   200.0   200.0   200.0   116.7   200.0
-  E2EL, ms        3  2000.0  4000.0  4000.0  4000.0  2333.3  4000.0
-  tokens/s        3    10.0    18.5    18.5    18.5    11.1    18.5
-";
-    let text = text(&[], LOG);
-    assert!(text.contains(expected), "{text}");
+    let alpha: String = LOG.split_inclusive('\n').filter(|line| line.contains("alpha")).collect();
+    insta::assert_snapshot!(text(&["--slo", "ttft=300ms"], alpha), @r"
+    Read 5 records.
+
+    Model alpha
+    ===========
+
+    5 requests in 10.0 s, from 2026-01-31T12:00:00Z.
+
+      Outcome     requests  share
+      completed          3  60.0%
+      cancelled          1  20.0%
+      http_error         1  20.0%
+
+    SLO: 2 good (40.0%), 2 slow, 1 failed.
+
+      One user  samples     p50     p90     p95     p99    mean     max
+      TTFT, ms        4   200.0  1000.0  1000.0  1000.0   425.0  1000.0
+      ITL, ms         3   100.0   200.0   200.0   200.0   116.7   200.0
+      E2EL, ms        3  2000.0  4000.0  4000.0  4000.0  2333.3  4000.0
+      tokens/s        3    10.0    18.5    18.5    18.5    11.1    18.5
+
+      The system, all users together
+      requests/s                                            0.50
+      system TPS, overall                                   7.00
+      system TPS, without the first 1.00 s and last 1.00 s  7.00
+        lowest in a sliding 1.00 s window                   0.00
+        median in a sliding 1.00 s window                   5.28
+        highest in a sliding 1.00 s window                  20.6
+
+      Concurrency  requests  failed  system TPS  TTFT p50   TTFT p95   ITL p50   E2EL p95  in SLO
+      1                   5       1       ~7.78  200.0 ms  1000.0 ms  100.0 ms  4000.0 ms   40.0%
+
+    System TPS here is one replica's, estimated from the requests that arrived at that concurrency. ~
+    marks a figure from too few, too uneven or failing requests; it is not used below.
+
+    Capacity: no figure, as saturation can't show without enough requests at two or more loads. Run
+    `streamgauge probe URL --concurrency 1,2,4,8,16`. More than a tenth of the requests failed at
+    concurrency 1.
+
+    No load meets the SLO for 95.0% of requests, not even concurrency 1.
+    ");
 }
 
 #[test]
@@ -380,4 +413,9 @@ fn a_closed_stdout_is_not_an_error() {
     let log = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/requests.jsonl");
     let output = Command::new(env!("CARGO_BIN_EXE_streamgauge")).args(["report", log]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn a_wide_character_takes_two_columns() {
+    assert!(text(&[], LOG).contains("Model bêta-世界\n===============\n"));
 }
