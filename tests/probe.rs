@@ -39,7 +39,9 @@ fn start_sim(slots: usize, token_time: Duration) -> String {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let listener = runtime.block_on(async { sim::bind(([127, 0, 0, 1], 0).into()).unwrap() });
     let url = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || runtime.block_on(sim::serve(listener, sim::Settings { scenario: None, slots, token_time })));
+    thread::spawn(move || {
+        runtime.block_on(sim::serve(listener, sim::SimSettings { scenario: None, slots, token_time }))
+    });
     url
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use streamgauge::support::client::Client;
 use streamgauge::support::tls::Trust;
 use streamgauge::tools::sim::{
-    self, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings, api_names, example_request,
+    self, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, SimSettings, api_names, example_request,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -41,7 +41,7 @@ impl Server {
     fn start() -> Self {
         let listener = sim::bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(sim::serve(listener, Settings { slots: 1, token_time: Duration::ZERO, scenario: None }));
+        tokio::spawn(sim::serve(listener, SimSettings { slots: 1, token_time: Duration::ZERO, scenario: None }));
         Self { address, client: Client::new(Trust::Nobody).unwrap() }
     }
 

@@ -2,7 +2,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::tools::compare::{COMPARISON_VERSION, Comparison, ByMetrics, Scrape, Window, view};
+use streamgauge::tools::compare::{ByMetrics, COMPARISON_VERSION, Comparison, ParsedScrape, Window, view};
 use streamgauge_fuzz::{seed, test_files, trickle};
 
 /// Parts two scrapes in one input.
@@ -11,16 +11,16 @@ const BETWEEN: &str = "\n---\n";
 fuzz_target!(init: seed("scrape", examples()), |bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     let escaped = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    let labelled = Scrape::read(format!("a_b{{name=\"{escaped}\"}} 7\n").as_bytes()).unwrap();
+    let labelled = ParsedScrape::read(format!("a_b{{name=\"{escaped}\"}} 7\n").as_bytes()).unwrap();
     assert!(format!("{labelled:?}").contains(&format!("{{\"name\": {text:?}}}: 7.0")));
 
     if bytes.starts_with(b"# ") {
-        assert_eq!(format!("{:?}", Scrape::read(trickle(bytes))), format!("{:?}", Scrape::read(bytes)));
+        assert_eq!(format!("{:?}", ParsedScrape::read(trickle(bytes))), format!("{:?}", ParsedScrape::read(bytes)));
     }
 
     let (before, after) = text.split_once(BETWEEN).unwrap_or(("", &text));
-    let Ok(after) = Scrape::read(after.as_bytes()) else { return };
-    let window = Window::new(Scrape::read(before.as_bytes()).ok(), after);
+    let Ok(after) = ParsedScrape::read(after.as_bytes()) else { return };
+    let window = Window::new(ParsedScrape::read(before.as_bytes()).ok(), after);
     if let Ok(metrics) = ByMetrics::new(&window, &window, None) {
         let shown = view::text(&Comparison { v: COMPARISON_VERSION, metrics: Some(metrics), requests: None });
         assert!(shown.chars().all(|character| character == '\n' || !character.is_control()));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::failure::Failure;
+use super::error::CommandError;
 use super::values::parse_positive_duration;
 use crate::tools::compare::{self, CompareOptions};
 
@@ -34,9 +34,9 @@ pub(super) struct CompareArgs {
     json: bool,
 }
 
-pub(super) fn run(args: CompareArgs) -> Result<ExitCode, Failure> {
+pub(super) fn run(args: CompareArgs) -> Result<ExitCode, CommandError> {
     let CompareArgs { proxy, server, window, request_log, model, ca, json } = args;
     let options = CompareOptions { proxy, server, window, request_logs: request_log, model, ca, json };
-    compare::run(&options).map_err(|error| Failure::new(error.is_usage(), error))?;
+    compare::run(&options).map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(ExitCode::SUCCESS)
 }

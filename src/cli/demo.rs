@@ -1,22 +1,12 @@
-//! `streamgauge demo`: the proxy between a simulated server and simulated users.
+//! The flags of `streamgauge demo`: the proxy's own, with other defaults.
 
-use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
 
 use clap::Arg;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Failure, runtime, serve};
-use crate::sink::live::Recent;
-use crate::support::client::Client;
-use crate::support::tls::Trust;
-use crate::tools::demo::{line, users};
-use crate::tools::sim;
-
-const FIRST_SUMMARY: Duration = Duration::from_secs(2);
-const SUMMARY_INTERVAL: Duration = Duration::from_secs(5);
+use super::error::CommandError;
+use super::serve;
+use crate::tools::demo::{self, DemoError, DemoServer};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -38,56 +28,22 @@ fn suit_the_demo(flag: Arg) -> Arg {
     }
 }
 
-pub(super) fn run(DemoArgs { mut proxy }: DemoArgs) -> Result<ExitCode, Failure> {
+pub(super) fn run(DemoArgs { mut proxy }: DemoArgs) -> Result<ExitCode, CommandError> {
     if proxy.upstream.is_some() {
         const FIX: &str = "the demo brings its own server; remove --upstream and STREAMGAUGE_UPSTREAM, \
             or leave out `demo` to measure a real one";
-        return Err(Failure::Usage(FIX.into()));
+        return Err(CommandError::Usage(FIX.into()));
     }
-    runtime()?.block_on(async {
-        let failed = |error: io::Error| Failure::Other(format!("can't start the demo: {error}"));
-        let listener = sim::bind((Ipv4Addr::LOCALHOST, 0).into()).map_err(failed)?;
-        proxy.upstream = Some(format!("http://{}", listener.local_addr().map_err(failed)?));
-        tokio::spawn(sim::serve(listener, sim::Settings::default()));
-
-        let config = proxy.into_config()?;
-        let client = Client::new(Trust::Nobody).map_err(|error| Failure::Other(error.to_string()))?;
-        let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
-        let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
-        let serving = crate::app::Serving::start(config).await?;
-        let (listen, admin) = (reachable(serving.app.listen), reachable(serving.app.admin));
-        tracing::info!("simulated users are at work: open http://{admin}/ to watch, and press Ctrl-C to stop");
-        tracing::info!(
-            r#"to join in: curl -N http://{listen}/v1/chat/completions -d '{{"model":"mine","stream":true}}'"#
-        );
-
-        let (users, recent) = (users::start(&client, listen), serving.app.recent.clone());
-        // The users leave at the signal that starts the drain, which then has nothing to wait for.
-        tokio::spawn(async move {
-            tokio::select! {
-                () = print_summaries(&recent) => {}
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-            drop(users);
-        });
-        Ok(serving.wait().await)
-    })
+    let server = DemoServer::bind()?;
+    proxy.upstream = Some(server.url.clone());
+    Ok(demo::run(server, proxy.into_config()?)?)
 }
 
-async fn print_summaries(recent: &Recent) {
-    tokio::time::sleep(FIRST_SUMMARY).await;
-    loop {
-        tracing::info!("{}", line::summarise(&recent.summary(SystemTime::now())));
-        tokio::time::sleep(SUMMARY_INTERVAL).await;
-    }
-}
-
-/// A listener on every address is reached on loopback.
-fn reachable(address: SocketAddr) -> SocketAddr {
-    match address {
-        _ if !address.ip().is_unspecified() => address,
-        SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
-        SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+impl From<DemoError> for CommandError {
+    fn from(error: DemoError) -> Self {
+        match error {
+            DemoError::Proxy(error) => error.into(),
+            _ => Self::Other(error.to_string()),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 mod compare;
 mod demo;
-mod failure;
+mod error;
 mod probe;
 mod report;
 mod serve;
@@ -13,8 +13,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use failure::{BAD_USAGE, Failure};
-use values::{parse_address, parse_duration, parse_positive_duration};
+use error::{BAD_USAGE, CommandError};
 
 /// A proxy that measures what the callers of an LLM inference server really experience.
 ///
@@ -60,11 +59,5 @@ pub fn main() -> ExitCode {
         Some(Command::Compare(args)) => compare::run(args),
     };
     crate::support::logging::flush_log();
-    result.unwrap_or_else(Failure::report)
-}
-
-/// A runtime on the calling thread.
-fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| Failure::Other(format!("can't start the async runtime: {error}")))
+    result.unwrap_or_else(CommandError::report)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Map, Value};
 
-use super::failure::Failure;
+use super::error::CommandError;
 use super::report::SharedReportArgs;
 use super::values::{parse_object, parse_positive_duration, parse_users};
 use crate::observe::Api;
@@ -78,7 +78,7 @@ pub(super) struct ProbeArgs {
     report: SharedReportArgs,
 }
 
-pub(super) fn run(args: ProbeArgs) -> Result<ExitCode, Failure> {
+pub(super) fn run(args: ProbeArgs) -> Result<ExitCode, CommandError> {
     let options = ProbeOptions {
         url: args.url,
         scenario: args.scenario,
@@ -101,6 +101,6 @@ pub(super) fn run(args: ProbeArgs) -> Result<ExitCode, Failure> {
         analysis: args.report.analysis(),
         output: args.report.output(),
     };
-    let all_succeeded = probe::run(&options).map_err(|error| Failure::new(error.is_usage(), error))?;
+    let all_succeeded = probe::run(&options).map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(if all_succeeded { ExitCode::SUCCESS } else { REQUEST_FAILED.into() })
 }

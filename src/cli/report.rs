@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::failure::Failure;
+use super::error::CommandError;
 use super::values::{parse_duration, parse_percent, parse_positive_duration};
 use crate::record::Slo;
 use crate::tools::report::{self, Analysis, ReportOptions, ReportOutput};
@@ -54,10 +54,10 @@ impl SharedReportArgs {
     }
 }
 
-pub(super) fn run(args: ReportArgs) -> Result<ExitCode, Failure> {
+pub(super) fn run(args: ReportArgs) -> Result<ExitCode, CommandError> {
     let ReportArgs { logs, window, warm_up, cool_down, shared } = args;
     let analysis = Analysis { window, warm_up, cool_down, ..shared.analysis() };
     let options = ReportOptions { logs, analysis, output: shared.output() };
-    report::run(options).map_err(|error| Failure::new(error.is_usage(), error))?;
+    report::run(options).map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -12,7 +12,8 @@ use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
 use tracing::Level;
 
-use super::{Failure, parse_address, parse_duration, parse_positive_duration};
+use super::error::CommandError;
+use super::values::{parse_address, parse_duration, parse_positive_duration};
 use crate::app::{Config, Serving, StartError};
 use crate::exchange::ExchangeSettings;
 use crate::proxy::ProxySettings;
@@ -20,6 +21,7 @@ use crate::record::Slo;
 use crate::sink::prometheus::MetricsSettings;
 use crate::support::client::Origin;
 use crate::support::net::host_name;
+use crate::support::runtime::block_on;
 use crate::support::secret::Secret;
 use crate::support::url::BaseUrl;
 use crate::tokens;
@@ -114,21 +116,22 @@ enum HostHeader {
 }
 
 impl Args {
-    pub(super) fn into_config(self) -> Result<Config, Failure> {
+    pub(super) fn into_config(self) -> Result<Config, CommandError> {
         const MISSING: &str = "--upstream is missing; give the inference server's URL, as in \
             `streamgauge --upstream http://127.0.0.1:8000`, or try `streamgauge demo`";
         // Parsed here and not by clap, whose error would repeat a password in the URL.
-        let upstream = self.upstream.ok_or_else(|| Failure::Usage(MISSING.into()))?;
-        let upstream: BaseUrl = upstream.parse().map_err(|error| Failure::Usage(format!("--upstream: {error}")))?;
+        let upstream = self.upstream.ok_or_else(|| CommandError::Usage(MISSING.into()))?;
+        let upstream: BaseUrl =
+            upstream.parse().map_err(|error| CommandError::Usage(format!("--upstream: {error}")))?;
         if self.upstream_ca.is_some() && !upstream.is_https() {
-            return Err(Failure::Usage(
+            return Err(CommandError::Usage(
                 "--upstream-ca needs an https:// --upstream; change the one or remove the other".into(),
             ));
         }
         let reaches_us =
             self.listen.ip().is_unspecified() || upstream.authority.host().contains(&self.listen.ip().to_string());
         if upstream.is_loopback() && reaches_us && upstream.authority.port_u16() == Some(self.listen.port()) {
-            return Err(Failure::Usage(
+            return Err(CommandError::Usage(
                 "--upstream is the --listen address itself; give the inference server's URL".into(),
             ));
         }
@@ -177,18 +180,20 @@ fn log_levels() -> impl TypedValueParser<Value = Level> {
 }
 
 /// A variable can't be repeated, so one value may hold several, parted by `;` or line ends.
-fn parse_each<T: FromStr<Err: Display>>(flag: &str, values: &[String]) -> Result<Vec<T>, Failure> {
+fn parse_each<T: FromStr<Err: Display>>(flag: &str, values: &[String]) -> Result<Vec<T>, CommandError> {
     let values =
         values.iter().flat_map(|value| value.split([';', '\n'])).map(str::trim).filter(|value| !value.is_empty());
-    values.map(|value| value.parse().map_err(|error| Failure::Usage(format!("{flag} {value:?}: {error}")))).collect()
+    values
+        .map(|value| value.parse().map_err(|error| CommandError::Usage(format!("{flag} {value:?}: {error}"))))
+        .collect()
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode, Failure> {
+pub(super) fn run(args: Args) -> Result<ExitCode, CommandError> {
     let config = args.into_config()?;
-    super::runtime()?.block_on(async { Ok(Serving::start(config).await?.wait().await) })
+    block_on(async { Ok(Serving::start(config).await?.wait().await) })?
 }
 
-impl From<StartError> for Failure {
+impl From<StartError> for CommandError {
     fn from(error: StartError) -> Self {
         match error {
             StartError::System(_) => Self::Other(error.to_string()),

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::failure::Failure;
+use super::error::CommandError;
 use super::values::{parse_address, parse_slots, parse_token_time};
-use crate::tools::sim::{self, Scenario, Settings};
+use crate::tools::sim::{self, Scenario, SimSettings};
 
 #[derive(clap::Args)]
 pub(super) struct SimArgs {
@@ -17,16 +17,16 @@ pub(super) struct SimArgs {
     #[arg(long, value_name = "NAME")]
     scenario: Option<Scenario>,
     /// How many requests are generated at once; the rest queue
-    #[arg(long, value_name = "N", default_value_t = Settings::default().slots, value_parser = parse_slots)]
+    #[arg(long, value_name = "N", default_value_t = SimSettings::default().slots, value_parser = parse_slots)]
     slots: usize,
     /// The time between two tokens of a stream that runs alone
     #[arg(long, value_name = "D", default_value = "20ms", value_parser = parse_token_time)]
     token_time: Duration,
 }
 
-pub(super) fn run(args: SimArgs) -> Result<ExitCode, Failure> {
+pub(super) fn run(args: SimArgs) -> Result<ExitCode, CommandError> {
     let SimArgs { listen, scenario, slots, token_time } = args;
-    sim::run(listen, Settings { scenario, slots, token_time })
-        .map_err(|error| Failure::new(error.is_usage(), error))?;
+    sim::run(listen, SimSettings { scenario, slots, token_time })
+        .map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,7 @@ pub mod line_queue;
 pub mod log_file;
 pub mod logging;
 pub mod net;
+pub mod runtime;
 pub mod secret;
 pub mod sync;
 pub mod threads;

@@ -5,6 +5,5 @@ pub mod demo;
 pub mod input;
 pub mod probe;
 pub mod report;
-pub mod runtime;
 pub mod show;
 pub mod sim;

@@ -20,5 +20,5 @@ mod window;
 
 pub use comparison::{ByMetrics, COMPARISON_VERSION, Comparison};
 pub use run::{CompareError, CompareOptions, run};
-pub use scrape::Scrape;
+pub use scrape::ParsedScrape;
 pub use window::Window;

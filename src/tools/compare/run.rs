@@ -7,12 +7,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::comparison::{ByMetrics, COMPARISON_VERSION, Comparison, SelectionError};
 use super::requests::{ByRequest, ByRequestBuilder};
-use super::scrape::{Scrape, ScrapeError};
+use super::scrape::{ParsedScrape, ScrapeError};
 use super::source::{ScrapeFailure, ScrapeSource, ScrapeUrlError, fetch};
 use super::view;
 use super::window::Window;
+use crate::support::runtime::{RuntimeError, block_on};
 use crate::tools::input::{InputError, open, read_logs};
-use crate::tools::runtime::{RuntimeError, block_on};
 use crate::tools::show::{self, PrintError, Progress};
 
 #[derive(Debug)]
@@ -87,8 +87,8 @@ async fn by_metrics(options: &CompareOptions) -> Result<ByMetrics, CompareError>
     if options.proxy.len() != options.server.len() || options.proxy.len() > 2 {
         return Err(CompareError::UnevenScrapes);
     }
-    let proxy = Scraper::new("--proxy", &options.proxy, Scrape::check_is_proxy, options)?;
-    let server = Scraper::new("--server", &options.server, Scrape::check_is_server, options)?;
+    let proxy = Scraper::new("--proxy", &options.proxy, ParsedScrape::check_is_proxy, options)?;
+    let server = Scraper::new("--server", &options.server, ParsedScrape::check_is_server, options)?;
 
     // A request that ends between the two sides' scrapes counts on one side only, so both are taken at once.
     let scrape_both = async |index| tokio::try_join!(proxy.scrape(index), server.scrape(index));
@@ -117,7 +117,7 @@ async fn wait_until(end: Instant) {
 }
 
 /// Refuses a scrape of the wrong program.
-type ScrapeCheck = fn(&Scrape) -> Result<(), ScrapeError>;
+type ScrapeCheck = fn(&ParsedScrape) -> Result<(), ScrapeError>;
 
 /// Scrapes one side: the proxy or the server.
 struct Scraper {
@@ -148,11 +148,11 @@ impl Scraper {
         Ok(Self { flag, sources, check })
     }
 
-    async fn scrape(&self, index: usize) -> Result<Scrape, CompareError> {
+    async fn scrape(&self, index: usize) -> Result<ParsedScrape, CompareError> {
         let (name, scrape) = match &self.sources[index] {
             ScrapeSource::File(path) => {
                 let (name, file) = open(path)?;
-                (name, Scrape::read(file).map_err(ScrapeFailure::from))
+                (name, ParsedScrape::read(file).map_err(ScrapeFailure::from))
             }
             ScrapeSource::Url(uri, client) => {
                 // A query may hold a key, so messages leave it out.

@@ -38,13 +38,13 @@ pub enum ScrapeError {
 
 /// Names are kept without `_total` and with `_` for `:`, since both depend on the exporter's format.
 #[derive(Clone, Debug, Default)]
-pub struct Scrape {
+pub struct ParsedScrape {
     pub(super) metrics: BTreeMap<String, BTreeMap<SeriesLabels, f64>>,
     /// The numbers of the lines that begin like a sample but are not one.
     pub(super) damaged_lines: Vec<usize>,
 }
 
-impl Scrape {
+impl ParsedScrape {
     pub fn read(source: impl Read) -> Result<Self, ScrapeError> {
         let mut bytes = Vec::new();
         decode::text(source)?.take(MAX_BYTES).read_to_end(&mut bytes)?;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use hyper::header::{ACCEPT, HeaderValue};
 use hyper::{Request, StatusCode, Uri};
 
-use super::scrape::{Scrape, ScrapeError};
+use super::scrape::{ParsedScrape, ScrapeError};
 use crate::support::client::{Client, RequestError};
 use crate::support::tls::{Trust, TrustError};
 use crate::support::url::{BaseUrl, UrlError};
@@ -60,14 +60,14 @@ impl ScrapeSource {
     }
 }
 
-pub(super) async fn fetch(client: &Client, uri: &Uri) -> Result<Scrape, ScrapeFailure> {
+pub(super) async fn fetch(client: &Client, uri: &Uri) -> Result<ParsedScrape, ScrapeFailure> {
     let mut request = Request::new(Bytes::new());
     *request.uri_mut() = uri.clone();
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static("text/plain"));
     let response = client.fetch(request, MAX_BYTES, TIMEOUT).await?;
     let status = response.status();
     match status.as_u16() {
-        200 => Ok(Scrape::read(&response.body()[..])?),
+        200 => Ok(ParsedScrape::read(&response.body()[..])?),
         401 | 403 => Err(ScrapeFailure::NeedsKey(status)),
         404 | 501 => Err(ScrapeFailure::NoMetrics(status)),
         _ => Err(ScrapeFailure::Status(status)),

@@ -1,19 +1,19 @@
 //! What one process's counters grew by between two scrapes.
 
 use super::names::is_cumulative;
-use super::scrape::{Scrape, SeriesLabels};
+use super::scrape::{ParsedScrape, SeriesLabels};
 
 #[derive(Debug)]
 pub struct Window {
     /// Without one, the window opens when the process started.
-    pub(super) before: Option<Scrape>,
-    pub(super) after: Scrape,
+    pub(super) before: Option<ParsedScrape>,
+    pub(super) after: ParsedScrape,
     /// What shows that counting began anew in between.
     pub(super) reset: Option<String>,
 }
 
 impl Window {
-    pub fn new(before: Option<Scrape>, after: Scrape) -> Self {
+    pub fn new(before: Option<ParsedScrape>, after: ParsedScrape) -> Self {
         Self { reset: before.as_ref().and_then(|before| find_reset(before, &after)), before, after }
     }
 
@@ -22,7 +22,7 @@ impl Window {
     }
 }
 
-fn find_reset(before: &Scrape, after: &Scrape) -> Option<String> {
+fn find_reset(before: &ParsedScrape, after: &ParsedScrape) -> Option<String> {
     let mut cumulative = before.metrics.iter().filter(|(name, _)| is_cumulative(name));
     let fallen = cumulative.find_map(|(name, series)| {
         series.iter().find_map(|(labels, &earlier)| match after.metrics.get(name).and_then(|now| now.get(labels)) {
@@ -31,7 +31,7 @@ fn find_reset(before: &Scrape, after: &Scrape) -> Option<String> {
             _ => None,
         })
     });
-    let started = |scrape: &Scrape| scrape.metrics.get("process_start_time_seconds")?.values().next().copied();
+    let started = |scrape: &ParsedScrape| scrape.metrics.get("process_start_time_seconds")?.values().next().copied();
     // The start time is derived from the boot time, which wavers by a second.
     let restarted = started(before).zip(started(after)).is_some_and(|(earlier, later)| (later - earlier).abs() > 2.0);
     fallen.or_else(|| restarted.then(|| "its process has another start time".into()))
@@ -56,7 +56,7 @@ pub(super) fn is_any(labels: &SeriesLabels, name: &str, values: &[&str]) -> bool
 impl<'a> Selection<'a> {
     fn series(
         &self,
-        scrape: &'a Scrape,
+        scrape: &'a ParsedScrape,
         name: &str,
     ) -> Option<impl Iterator<Item = (&'a SeriesLabels, f64)> + use<'a>> {
         let series = scrape.metrics.get(&format!("{}{name}", self.prefix))?;
@@ -65,7 +65,7 @@ impl<'a> Selection<'a> {
         Some(series.filter(move |(labels, _)| model.is_none_or(|(label, model)| is_any(labels, label, &[model]))))
     }
 
-    fn sum(&self, scrape: &'a Scrape, name: &str, keep: SeriesFilter<'_>) -> Option<f64> {
+    fn sum(&self, scrape: &'a ParsedScrape, name: &str, keep: SeriesFilter<'_>) -> Option<f64> {
         Some(self.series(scrape, name)?.filter(|(labels, _)| keep(labels)).fold(0.0, |sum, (_, value)| sum + value))
     }
 

@@ -1,4 +1,7 @@
-//! `streamgauge demo`.
+//! `streamgauge demo`: the proxy between a simulated server and simulated users.
 
-pub mod line;
-pub mod users;
+mod line;
+mod run;
+mod users;
+
+pub use run::{DemoError, DemoServer, run};

@@ -6,10 +6,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::Request;
-use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::observe::{Api, Prompt};
 use crate::support::client::Client;
 use crate::tools::sim::{SCENARIO_HEADER, STALL_HEADER, Scenario};
 
@@ -17,34 +17,34 @@ use crate::tools::sim::{SCENARIO_HEADER, STALL_HEADER, Scenario};
 const USERS: usize = 10;
 /// Longer than the demo's `--stall-after`.
 const STALL: &str = "6s";
-const IMPATIENCE: Duration = Duration::from_millis(900);
+const CANCEL_AFTER: Duration = Duration::from_millis(900);
 
-const WORKLOADS: [(&str, &str); 5] = [
-    ("demo-chat-8b", "/v1/chat/completions"),
-    ("demo-coder-14b", "/v1/responses"),
-    ("demo-mini-1b", "/api/chat"),
-    ("demo-chat-8b", "/v1/chat/completions"),
-    ("demo-coder-14b", "/v1/messages"),
+const WORKLOADS: [(&str, Api); 5] = [
+    ("demo-chat-8b", Api::Chat),
+    ("demo-coder-14b", Api::Responses),
+    ("demo-mini-1b", Api::Ollama),
+    ("demo-chat-8b", Api::Chat),
+    ("demo-coder-14b", Api::Messages),
 ];
 
 /// What sets a request apart from the usual stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Twist {
+enum Variation {
     Unstreamed,
     Stall,
     Cancel,
     Fail(Scenario),
 }
 
-/// On a schedule, not by chance, so that each one shows in the first seconds.
-fn twist(user: usize, turn: usize) -> Option<Twist> {
-    match (user, turn % 12) {
-        (0, 0 | 3 | 6 | 9) => Some(Twist::Unstreamed),
-        (1, 1 | 7) => Some(Twist::Stall),
-        (2, 1 | 5 | 9) => Some(Twist::Cancel),
-        (3, 1 | 8) => Some(Twist::Fail(Scenario::Error)),
-        (4, 2) => Some(Twist::Fail(Scenario::HttpError)),
-        (5, 4) => Some(Twist::Fail(Scenario::Eof)),
+/// Every kind should show in the demo's first seconds, so they follow a schedule and not chance.
+fn variation(user: usize, round: usize) -> Option<Variation> {
+    match (user, round % 12) {
+        (0, 0 | 3 | 6 | 9) => Some(Variation::Unstreamed),
+        (1, 1 | 7) => Some(Variation::Stall),
+        (2, 1 | 5 | 9) => Some(Variation::Cancel),
+        (3, 1 | 8) => Some(Variation::Fail(Scenario::Error)),
+        (4, 2) => Some(Variation::Fail(Scenario::HttpError)),
+        (5, 4) => Some(Variation::Fail(Scenario::Eof)),
         _ => None,
     }
 }
@@ -56,12 +56,12 @@ pub fn start(client: &Client, proxy: SocketAddr) -> JoinSet<()> {
 
 async fn act(client: Client, proxy: SocketAddr, user: usize) {
     sleep(Duration::from_millis(60 * user as u64)).await;
-    for turn in 0.. {
-        let twist = twist(user, turn);
-        let patience = if twist == Some(Twist::Cancel) { IMPATIENCE } else { Duration::MAX };
+    for round in 0.. {
+        let variation = variation(user, round);
+        let limit = if variation == Some(Variation::Cancel) { CANCEL_AFTER } else { Duration::MAX };
         // The proxy records how each request ends, so the user need not.
-        if let Ok(request) = request(proxy, user, turn, twist) {
-            let _ = timeout(patience, read(&client, request)).await;
+        if let Ok(request) = request(proxy, user, round, variation) {
+            let _ = timeout(limit, read(&client, request)).await;
         }
         sleep(Duration::from_millis(fastrand::u64(200..2200))).await;
     }
@@ -73,29 +73,31 @@ async fn read(client: &Client, request: Request<Bytes>) {
     }
 }
 
-fn request(proxy: SocketAddr, user: usize, turn: usize, twist: Option<Twist>) -> hyper::http::Result<Request<Bytes>> {
-    let (model, path) = WORKLOADS[user % WORKLOADS.len()];
+fn request(
+    proxy: SocketAddr,
+    user: usize,
+    round: usize,
+    variation: Option<Variation>,
+) -> hyper::http::Result<Request<Bytes>> {
+    let (model, api) = WORKLOADS[user % WORKLOADS.len()];
     // Short first replies give something to see at once, and a long unstreamed one would count as a stall.
-    let short = turn == 0 || twist == Some(Twist::Unstreamed);
+    let short = round == 0 || variation == Some(Variation::Unstreamed);
     let (sentences, tokens) = if short { (5..40, 12..32) } else { (20..320, 48..160) };
-    let (prompt, tokens) = ("Tell me about the river. ".repeat(fastrand::usize(sentences)), fastrand::u32(tokens));
-    let messages = json!([{"role": "user", "content": prompt}]);
-    let mut body = match path {
-        "/v1/responses" => json!({"input": prompt, "max_output_tokens": tokens}),
-        "/api/chat" => json!({"messages": messages, "options": {"num_predict": tokens}}),
-        "/v1/messages" => json!({"messages": messages, "max_tokens": tokens}),
-        _ => json!({"messages": messages, "max_tokens": tokens, "stream_options": {"include_usage": true}}),
-    };
-    body["model"] = model.into();
-    body["stream"] = (twist != Some(Twist::Unstreamed)).into();
+    let sample = api.sample(&Prompt {
+        text: &"Tell me about the river. ".repeat(fastrand::usize(sentences)),
+        model: Some(model),
+        max_tokens: fastrand::u32(tokens),
+        stream: variation != Some(Variation::Unstreamed),
+        path: None,
+    });
 
-    let request = Request::post(format!("http://{proxy}{path}"))
+    let request = Request::post(format!("http://{proxy}{}", sample.path))
         .header("content-type", "application/json")
         .header("traceparent", format!("00-{:032x}-{:016x}-01", fastrand::u128(1..), fastrand::u64(1..)));
-    let request = match twist {
-        Some(Twist::Stall) => request.header(STALL_HEADER, STALL),
-        Some(Twist::Fail(scenario)) => request.header(SCENARIO_HEADER, scenario.name()),
+    let request = match variation {
+        Some(Variation::Stall) => request.header(STALL_HEADER, STALL),
+        Some(Variation::Fail(scenario)) => request.header(SCENARIO_HEADER, scenario.name()),
         _ => request,
     };
-    request.body(body.to_string().into())
+    request.body(sample.body.unwrap_or_default().to_string().into())
 }

@@ -3,10 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::support::runtime::RuntimeError;
 use crate::support::tls::TrustError;
 use crate::support::url::UrlError;
 use crate::tools::report::ReportError;
-use crate::tools::runtime::RuntimeError;
 use crate::tools::show::PrintError;
 use crate::tools::sim::SimError;
 

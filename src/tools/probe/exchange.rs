@@ -38,7 +38,7 @@ pub struct Probe {
     pub accept_missing_done: bool,
 }
 
-pub struct Probed {
+pub struct ProbeResult {
     pub record: Record,
     /// What went wrong, in the words of the server or of the network.
     pub problem: Option<String>,
@@ -46,12 +46,12 @@ pub struct Probed {
 
 /// The sink of one request.
 #[derive(Default)]
-struct Catch(Mutex<Option<Probed>>);
+struct ResultSink(Mutex<Option<ProbeResult>>);
 
-impl Sink for Catch {
+impl Sink for ResultSink {
     fn finished(&self, finished: &Finished<'_>) {
         let problem = finished.unreadable_header.map(|header| format!(" (it is {header:?})"));
-        *lock(&self.0) = Some(Probed { record: finished.record.clone(), problem });
+        *lock(&self.0) = Some(ProbeResult { record: finished.record.clone(), problem });
     }
 }
 
@@ -67,17 +67,17 @@ impl Probe {
         prompt: &str,
         concurrency: u64,
         answer: &mut (dyn FnMut(&[u8]) + Send),
-    ) -> Probed {
+    ) -> ProbeResult {
         let request = self.request(uri, prompt);
-        let catch = Arc::new(Catch::default());
-        let mut exchange = self.begin(&request, catch.clone());
+        let sink = Arc::new(ResultSink::default());
+        let mut exchange = self.begin(&request, sink.clone());
         let mut excerpt = Vec::new();
         let result = self.transfer(request, &mut exchange, answer, &mut excerpt).await;
         let ending = result.as_ref().map_or_else(|error| Ending::Failed(error.cause()), |()| Ending::Clean);
         exchange.finish(ending, Instant::now());
 
-        let Probed { record, problem: header } =
-            lock(&catch.0).take().expect("with no tokenizer, a record comes at once");
+        let ProbeResult { record, problem: header } =
+            lock(&sink.0).take().expect("with no tokenizer, a record comes at once");
         let excerpt = String::from_utf8_lossy(&excerpt);
         let cause = record.cause.map_or("", Cause::explanation);
         let problem = match record.outcome {
@@ -93,11 +93,12 @@ impl Probe {
             _ => quote(&excerpt),
         };
         // A sweep's users start together, so its level is the concurrency of each of its requests.
-        Probed { record: Record { concurrency, ..record }, problem }
+        ProbeResult { record: Record { concurrency, ..record }, problem }
     }
 
     fn prompt<'a>(&'a self, text: &'a str) -> Prompt<'a> {
-        let (model, path) = (self.model.as_deref(), self.target.path.as_deref());
+        let model = self.model.as_deref();
+        let path = self.target.path.as_deref();
         Prompt { text, model, max_tokens: self.max_tokens, stream: self.stream, path }
     }
 
@@ -114,7 +115,7 @@ impl Probe {
         request
     }
 
-    fn begin(&self, request: &Request<Bytes>, sink: Arc<Catch>) -> Exchange {
+    fn begin(&self, request: &Request<Bytes>, sink: Arc<ResultSink>) -> Exchange {
         let settings = ExchangeSettings {
             routes: vec![Route::for_every_path(self.target.api)],
             path_prefix: String::new(),

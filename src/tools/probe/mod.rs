@@ -1,7 +1,7 @@
 //! Measures a server from a client's position.
 //!
-//! `target`, `headers` and `body` say what to send, `exchange` sends it and hands the reply to
-//! `observe`, and `sweep` does so under rising load.
+//! `setup` turns the options into a `target` and `headers`, and `exchange` sends one request and measures it as
+//! the proxy would. `sweep` does so under rising load, and `run` shows the result.
 
 mod body;
 mod error;

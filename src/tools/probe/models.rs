@@ -16,7 +16,8 @@ impl Probe {
     pub async fn list_models(&self) -> Vec<String> {
         for uri in self.target.model_lists() {
             let mut request = Request::new(Bytes::new());
-            (*request.uri_mut(), *request.headers_mut()) = (uri, self.headers.clone());
+            *request.uri_mut() = uri;
+            *request.headers_mut() = self.headers.clone();
             let Ok(response) = self.client.fetch(request, MAX_BYTES, TIMEOUT.min(self.timeout)).await else { break };
             let names = names(&serde_json::from_slice(response.body()).unwrap_or_default());
             if response.status().is_success() && !names.is_empty() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::Uri;
 
 use super::error::ProbeError;
-use super::exchange::{Probe, Probed};
+use super::exchange::{Probe, ProbeResult};
 use super::options::ProbeOptions;
 use super::prompts::Prompts;
 use super::setup::{self, KEY_VARIABLE};
@@ -15,9 +15,9 @@ use super::view::{self, Answer};
 use crate::record::{Outcome, Record};
 use crate::support::log_file::LogFile;
 use crate::support::net;
+use crate::support::runtime::block_on;
 use crate::tools::input::InputStats;
 use crate::tools::report::{self, ReportBuilder};
-use crate::tools::runtime::block_on;
 use crate::tools::show::{self, Progress};
 
 /// A lone user's few requests would say little, so a round has at least this many.
@@ -134,7 +134,7 @@ impl ProbeRun<'_> {
     }
 
     /// A failing server fails many requests alike, so only the first of each outcome is explained.
-    fn add(&mut self, result: Probed, results: &mut SweepResults) -> Result<(), ProbeError> {
+    fn add(&mut self, result: ProbeResult, results: &mut SweepResults) -> Result<(), ProbeError> {
         let outcome = result.record.outcome;
         if !outcome.is_success() && results.failures.insert(outcome) {
             results.progress.clear();
@@ -151,7 +151,7 @@ impl ProbeRun<'_> {
         log.append(&mut &record.to_line()[..]).map_err(ProbeError::WriteLog)
     }
 
-    fn explain_failure(&self, Probed { record, problem }: &Probed) {
+    fn explain_failure(&self, ProbeResult { record, problem }: &ProbeResult) {
         let hint = match record.status {
             Some(401 | 403) => format!(" (put a key in {KEY_VARIABLE}, or name its variable with --api-key-env)"),
             Some(400 | 404 | 422) if record.model.is_none() => " (check --api, and name a model with --model)".into(),

@@ -50,7 +50,7 @@ fn target(options: &ProbeOptions) -> Result<Target, ProbeError> {
     if options.scenario.is_none() {
         return Target::new(options.url.as_deref().unwrap_or_default(), options.api, options.exact_url);
     }
-    let settings = sim::Settings { scenario: options.scenario, ..Default::default() };
+    let settings = sim::SimSettings { scenario: options.scenario, ..Default::default() };
     let url = sim::spawn(settings).map_err(SimError::Start)?;
     Target::new(&url, options.api.or(Some(Api::Delta)), options.exact_url)
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use hyper::Uri;
 use tokio::task::JoinSet;
 
-use super::exchange::{Probe, Probed};
+use super::exchange::{Probe, ProbeResult};
 use super::prompts::Prompts;
 
 pub struct Sweep {
     probe: Arc<Probe>,
     uri: Uri,
     prompts: Prompts,
-    open: JoinSet<Probed>,
+    open: JoinSet<ProbeResult>,
     users: u64,
     unsent: u64,
 }
@@ -24,7 +24,8 @@ impl Sweep {
 
     /// Call this once `next` has returned `None`, so that no request is part of two levels.
     pub fn start_level(&mut self, users: u64, requests: u64) {
-        (self.users, self.unsent) = (users, requests);
+        self.users = users;
+        self.unsent = requests;
         // They start together, so each arrives with all the others open.
         for _ in 0..users {
             self.send();
@@ -32,12 +33,12 @@ impl Sweep {
     }
 
     /// The next request to end, or `None` once the level is over. It is safe to cancel.
-    pub async fn next(&mut self) -> Option<Probed> {
+    pub async fn next(&mut self) -> Option<ProbeResult> {
         loop {
             let ended = self.open.join_next().await?;
             self.send();
-            if let Ok(exchange) = ended {
-                return Some(exchange);
+            if let Ok(probed) = ended {
+                return Some(probed);
             }
         }
     }
@@ -45,8 +46,10 @@ impl Sweep {
     fn send(&mut self) {
         let Some(unsent) = self.unsent.checked_sub(1) else { return };
         self.unsent = unsent;
-        let (probe, uri, prompt, users) =
-            (self.probe.clone(), self.uri.clone(), self.prompts.next_prompt(), self.users);
+        let probe = self.probe.clone();
+        let uri = self.uri.clone();
+        let prompt = self.prompts.next_prompt();
+        let users = self.users;
         self.open.spawn(async move { probe.send(&uri, &prompt, users, &mut |_| {}).await });
     }
 }

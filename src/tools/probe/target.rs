@@ -6,9 +6,6 @@ use super::error::ProbeError;
 use crate::observe::{Api, Endpoint, Prompt};
 use crate::support::url::BaseUrl;
 
-/// What a client library's base URL may end with.
-const VERSIONS: [&str; 3] = ["/v1", "/v1beta", "/api"];
-
 #[derive(Clone, Debug)]
 pub struct Target {
     pub api: Api,
@@ -23,7 +20,8 @@ pub struct Target {
 impl Target {
     /// With `exact`, the URL is the endpoint even if its path is not a known one.
     pub fn new(url: &str, api: Option<Api>, exact: bool) -> Result<Self, ProbeError> {
-        let (address, query) = url.trim().split_at(url.trim().find('?').unwrap_or(url.trim().len()));
+        let url = url.trim();
+        let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
         let mut root: BaseUrl = address.parse()?;
         root.join(&format!("/{query}")).map_err(|_| ProbeError::Query)?;
         let given = root.prefix.clone();
@@ -31,14 +29,7 @@ impl Target {
         let known = known.or(given.ends_with("/stream").then_some(Api::Delta));
         let is_endpoint = exact || known.is_some();
 
-        let mut prefix = given.as_str();
-        if is_endpoint {
-            let versioned = VERSIONS.iter().chain(&["/v2"]).filter_map(|version| given.rfind(&format!("{version}/")));
-            prefix = &given[..versioned.max().or(given.rfind("/chat/")).or(given.rfind('/')).unwrap_or(0)];
-        } else if let Some(shorter) = VERSIONS[..2].iter().find_map(|version| given.strip_suffix(version)) {
-            prefix = shorter;
-        }
-        root.prefix = prefix.into();
+        root.prefix = if is_endpoint { prefix_of_endpoint(&given) } else { prefix_of_base(&given) }.into();
         // The path as it was written, since a server may insist on its last slash.
         let path = is_endpoint.then(|| if address.ends_with('/') { format!("{given}/") } else { given });
         Ok(Self { api: api.or(known).unwrap_or(Api::Chat), root, path, query: query.into() })
@@ -57,7 +48,8 @@ impl Target {
     /// The URL that the user gave, or else the API's usual one for this prompt.
     pub fn endpoint(&self, prompt: &Prompt<'_>) -> Result<Uri, ProbeError> {
         let usual = self.api.sample(prompt);
-        let (prefix, query) = (&self.root.prefix, &self.query);
+        let prefix = &self.root.prefix;
+        let query = &self.query;
         let target = match (self.path.as_deref(), usual.query) {
             (Some(""), _) => format!("/{query}"),
             (Some(path), _) => format!("{path}{query}"),
@@ -74,4 +66,16 @@ impl Target {
         let paths = self.api.spec().model_lists.iter();
         paths.filter_map(|path| self.root.join(&format!("{path}{}", self.query)).ok()).collect()
     }
+}
+
+/// The part of an endpoint's path that comes before the API's own part.
+fn prefix_of_endpoint(path: &str) -> &str {
+    let version = ["/v1/", "/v1beta/", "/v2/", "/api/"].iter().filter_map(|version| path.rfind(version)).max();
+    let end = version.or(path.rfind("/chat/")).or(path.rfind('/'));
+    &path[..end.unwrap_or(0)]
+}
+
+/// Client libraries take a base URL that ends in a version. Each API's usual path has its own, so that one goes.
+fn prefix_of_base(path: &str) -> &str {
+    path.strip_suffix("/v1").or(path.strip_suffix("/v1beta")).unwrap_or(path)
 }

@@ -14,7 +14,8 @@ pub struct Answer {
 impl Answer {
     pub fn push(&mut self, bytes: &[u8]) -> String {
         let bytes = [&std::mem::take(&mut self.unfinished), bytes].concat();
-        let (mut text, mut chunks) = (String::new(), bytes.utf8_chunks().peekable());
+        let mut text = String::new();
+        let mut chunks = bytes.utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
             for character in chunk.valid().chars() {
                 let is_safe = matches!(character, '\n' | '\t') || !is_control(character);

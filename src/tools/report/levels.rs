@@ -83,7 +83,7 @@ impl Levels {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct LevelSums {
     summary: Summary,
     failed: u64,
@@ -101,7 +101,19 @@ struct LevelSums {
 
 impl LevelSums {
     fn new() -> Self {
-        Self { summary: Summary::new(Precision::Coarse), ..Self::default() }
+        Self {
+            summary: Summary::new(Precision::Coarse),
+            failed: 0,
+            concurrency_sum: 0,
+            concurrency_range: None,
+            goodput: Goodput::default(),
+            counted: 0,
+            period: Period::default(),
+            replica_seconds: 0.0,
+            tokens_squared: 0.0,
+            seconds_squared: 0.0,
+            tokens_by_seconds: 0.0,
+        }
     }
 
     fn add(&mut self, record: &Record, slo_result: Option<SloResult>) {

@@ -12,23 +12,23 @@ use tokio::sync::mpsc;
 /// How many pieces the writer may run ahead of a slow reader.
 const BUFFERED_PIECES: usize = 16;
 
-pub(super) type Body = Either<Full<Bytes>, Streamed>;
+pub(super) type SimBody = Either<Full<Bytes>, Streamed>;
 
 pub(super) struct Streamed(mpsc::Receiver<Bytes>);
 
-pub(super) struct Sender(mpsc::Sender<Bytes>);
+pub(super) struct PieceSender(mpsc::Sender<Bytes>);
 
-pub(super) fn whole(bytes: impl Into<Bytes>) -> Body {
+pub(super) fn whole(bytes: impl Into<Bytes>) -> SimBody {
     Either::Left(Full::new(bytes.into()))
 }
 
 /// The body ends when `write` does. If the client leaves first, `write` is dropped at once.
-pub(super) fn streamed<F>(write: impl FnOnce(Sender) -> F) -> Body
+pub(super) fn streamed<F>(write: impl FnOnce(PieceSender) -> F) -> SimBody
 where
     F: Future<Output = ()> + Send + 'static,
 {
     let (sender, receiver) = mpsc::channel(BUFFERED_PIECES);
-    let writing = write(Sender(sender.clone()));
+    let writing = write(PieceSender(sender.clone()));
     tokio::spawn(async move {
         tokio::select! {
             () = writing => {}
@@ -38,7 +38,7 @@ where
     Either::Right(Streamed(receiver))
 }
 
-impl Sender {
+impl PieceSender {
     pub async fn send(&self, piece: impl Into<Bytes>) {
         let piece = piece.into();
         if !piece.is_empty() {

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::body::Sender;
-use super::reply::{Reply, Timings};
-use super::request::Request;
-use super::wire::Writer;
+use super::body::PieceSender;
+use super::reply::{EngineTimings, Generation};
+use super::request::SimRequest;
+use super::wire::WireWriter;
 
 /// Common words, so that a real tokenizer counts one token for each.
 const WORDS: [&str; 24] = [
@@ -25,7 +25,7 @@ const PREFILL_TOKENS_PER_STEP: f64 = 100.0;
 /// further stream adds to total throughput however many there are.
 const FULL_BATCH_SLOWDOWN: f64 = 0.5;
 
-pub(super) struct Engine {
+pub(super) struct BatchingEngine {
     /// tokio's semaphore is fair, which makes the queue first in, first out.
     free_slots: Semaphore,
     slots: usize,
@@ -33,21 +33,22 @@ pub(super) struct Engine {
     next_id: AtomicU64,
 }
 
-impl Engine {
+impl BatchingEngine {
     pub fn new(slots: usize, token_time: Duration) -> Self {
         let slots = slots.clamp(1, Semaphore::MAX_PERMITS);
         Self { free_slots: Semaphore::new(slots), slots, token_time, next_id: AtomicU64::new(1) }
     }
 
     /// Generates one reply, and streams it if there is a `sender`. Dropping the future frees its slot.
-    pub async fn generate(&self, request: Request, stall: Duration, sender: Option<Sender>) -> Reply {
+    pub async fn generate(&self, request: SimRequest, stall: Duration, sender: Option<PieceSender>) -> Generation {
         let arrived = Instant::now();
         let api = request.api;
-        let mut reply = Reply::new(request, self.next_id.fetch_add(1, Ordering::Relaxed), SystemTime::now());
+        let mut reply =
+            Generation::new(request.demand, self.next_id.fetch_add(1, Ordering::Relaxed), SystemTime::now());
         let limit = reply.request.max_tokens.map(|limit| limit.clamp(1, MAX_TOKENS));
         // Left to itself, the model writes 32 to 96 tokens.
         let length = limit.unwrap_or(32 + reply.id % 65 * 37 % 65);
-        let mut writer = Writer::new(api.framing());
+        let mut writer = WireWriter::new(api.framing());
         if let Some(sender) = &sender {
             sender.send(writer.write(api.opening(&reply))).await;
         }
@@ -68,7 +69,7 @@ impl Engine {
             if reply.tokens == length {
                 reply.at_limit = limit.is_some();
                 reply.timings =
-                    Some(Timings { queue: scheduled - arrived, prefill: first - scheduled, decode: now - first });
+                    Some(EngineTimings { queue: scheduled - arrived, prefill: first - scheduled, decode: now - first });
             }
             if let Some(sender) = &sender {
                 sender.send(writer.write([api.token(&reply, word)])).await;
@@ -108,7 +109,7 @@ mod tests {
     #[test]
     fn each_further_stream_slows_the_rest_and_raises_total_throughput() {
         for slots in [1, 2, 8, 256] {
-            let engine = Engine::new(slots, TOKEN_TIME);
+            let engine = BatchingEngine::new(slots, TOKEN_TIME);
             let throughput = |batch| batch as f64 / engine.step_time(batch).as_secs_f64();
             assert_eq!(engine.step_time(1), TOKEN_TIME);
             for batch in 1..slots {
@@ -120,7 +121,7 @@ mod tests {
 
     #[test]
     fn prefill_grows_with_the_prompt() {
-        let engine = Engine::new(8, TOKEN_TIME);
+        let engine = BatchingEngine::new(8, TOKEN_TIME);
         assert_eq!(engine.prefill_time(100), Duration::from_millis(60));
         assert_eq!(engine.prefill_time(1000), Duration::from_millis(240));
     }

@@ -2,10 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::request::Request;
+/// What the client asked of the model.
+pub(super) struct GenerationRequest {
+    pub model: String,
+    pub prompt_tokens: u64,
+    pub max_tokens: Option<u64>,
+    pub wants_usage: bool,
+}
 
-pub(super) struct Reply {
-    pub request: Request,
+pub(super) struct Generation {
+    pub request: GenerationRequest,
     pub id: u64,
     pub created: SystemTime,
     pub text: String,
@@ -13,11 +19,11 @@ pub(super) struct Reply {
     /// Whether the request's limit ends the reply. Set before the last token is written.
     pub at_limit: bool,
     /// Known at the end, and never in a scenario.
-    pub timings: Option<Timings>,
+    pub timings: Option<EngineTimings>,
 }
 
-impl Reply {
-    pub fn new(request: Request, id: u64, created: SystemTime) -> Self {
+impl Generation {
+    pub fn new(request: GenerationRequest, id: u64, created: SystemTime) -> Self {
         Self { request, id, created, text: String::new(), tokens: 0, at_limit: false, timings: None }
     }
 
@@ -43,7 +49,7 @@ impl Reply {
 
 /// The server's own clock: three spans that follow one another.
 #[derive(Clone, Copy)]
-pub(super) struct Timings {
+pub(super) struct EngineTimings {
     pub queue: Duration,
     /// From getting a slot to the first token.
     pub prefill: Duration,
@@ -51,7 +57,7 @@ pub(super) struct Timings {
     pub decode: Duration,
 }
 
-impl Timings {
+impl EngineTimings {
     pub fn total(self) -> Duration {
         self.queue + self.prefill + self.decode
     }

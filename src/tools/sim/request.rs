@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::api::Api;
-use super::{MODEL, route};
+use super::api::SimApi;
+use super::model::MODEL;
+use super::reply::GenerationRequest;
+use super::route;
 
 /// Where each API keeps its limit on output tokens.
 const MAX_TOKENS: [&str; 10] = [
@@ -30,36 +32,35 @@ const PROMPT: [&str; 9] =
 /// The model is echoed in every event.
 const MAX_MODEL_CHARS: usize = 1024;
 
-pub(super) struct Request {
-    pub api: &'static dyn Api,
+pub(super) struct SimRequest {
+    pub api: &'static dyn SimApi,
     pub stream: bool,
-    pub model: String,
-    pub prompt_tokens: u64,
-    pub max_tokens: Option<u64>,
-    pub wants_usage: bool,
+    pub demand: GenerationRequest,
 }
 
 #[derive(Debug)]
-pub(super) enum Refusal {
+pub(super) enum BadRequest {
     UnknownPath,
     NotJson,
 }
 
-impl Request {
-    pub fn parse(method: &str, path_and_query: &str, body: &[u8]) -> Result<Self, Refusal> {
+impl SimRequest {
+    pub fn parse(method: &str, path_and_query: &str, body: &[u8]) -> Result<Self, BadRequest> {
         let parsed = if body.is_empty() { Some(Value::Null) } else { serde_json::from_slice(body).ok() };
         let body = parsed.as_ref().unwrap_or(&Value::Null);
-        let route = route::find(method, path_and_query, body).ok_or(Refusal::UnknownPath)?;
+        let route = route::find(method, path_and_query, body).ok_or(BadRequest::UnknownPath)?;
         if parsed.is_none() {
-            return Err(Refusal::NotJson);
+            return Err(BadRequest::NotJson);
         }
         Ok(Self {
             api: route.api,
             stream: route.stream,
-            model: route.model.unwrap_or(MODEL).chars().take(MAX_MODEL_CHARS).collect(),
-            prompt_tokens: PROMPT.iter().map(|key| estimate_tokens(&body[key])).sum::<u64>().max(1),
-            max_tokens: MAX_TOKENS.iter().find_map(|pointer| body.pointer(pointer)?.as_u64()),
-            wants_usage: WANTS_USAGE.iter().any(|pointer| body.pointer(pointer) == Some(&Value::Bool(true))),
+            demand: GenerationRequest {
+                model: route.model.unwrap_or(MODEL).chars().take(MAX_MODEL_CHARS).collect(),
+                prompt_tokens: PROMPT.iter().map(|key| estimate_tokens(&body[key])).sum::<u64>().max(1),
+                max_tokens: MAX_TOKENS.iter().find_map(|pointer| body.pointer(pointer)?.as_u64()),
+                wants_usage: WANTS_USAGE.iter().any(|pointer| body.pointer(pointer) == Some(&Value::Bool(true))),
+            },
         })
     }
 }

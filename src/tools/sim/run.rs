@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 
-use super::Settings;
 use super::server::{bind, serve};
-use crate::tools::runtime::{RuntimeError, block_on, stop_signal};
+use super::settings::SimSettings;
+use crate::support::runtime::{RuntimeError, block_on, stop_signal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SimError {
@@ -25,7 +25,7 @@ impl SimError {
 }
 
 /// Serves until a signal.
-pub fn run(listen: SocketAddr, settings: Settings) -> Result<(), SimError> {
+pub fn run(listen: SocketAddr, settings: SimSettings) -> Result<(), SimError> {
     block_on(async {
         let stop = stop_signal()?;
         let listener = bind(listen).map_err(|error| SimError::Listen(listen, error))?;
@@ -43,7 +43,7 @@ pub fn run(listen: SocketAddr, settings: Settings) -> Result<(), SimError> {
 }
 
 /// Serves on a free loopback port for as long as the current runtime lives, and returns the server's URL.
-pub fn spawn(settings: Settings) -> io::Result<String> {
+pub fn spawn(settings: SimSettings) -> io::Result<String> {
     let listener = bind((Ipv4Addr::LOCALHOST, 0).into())?;
     let url = format!("http://{}", listener.local_addr()?);
     tokio::spawn(serve(listener, settings));

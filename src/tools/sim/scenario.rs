@@ -1,19 +1,21 @@
 //! Eight fixed replies with known timings. Scripts are plain data, so tests can play them on any clock.
 
-use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use strum::{Display, IntoStaticStr};
 
-use super::reply::Reply;
-use super::request::Request;
-use super::wire::{Event, JSON, Writer};
+use super::api::SimApi;
+use super::reply::Generation;
+use super::request::SimRequest;
+use super::wire::{JSON, WireEvent, WireWriter};
 
 const TOKENS: [&str; 3] = ["Hello", ", ", "世界!"];
 const NOT_JSON: &str = "{not json}";
 const FAILURE: &str = "simulated failure";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Display, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Scenario {
     /// Output at 350, 450 and 570 ms, and the done signal at 670 ms
     Normal,
@@ -71,30 +73,22 @@ impl Scenario {
     pub const DEADLINE: Duration = Duration::from_millis(250);
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Normal => "normal",
-            Self::Empty => "empty",
-            Self::Eof => "eof",
-            Self::Timeout => "timeout",
-            Self::Error => "error",
-            Self::Malformed => "malformed",
-            Self::HttpError => "http-error",
-            Self::Unterminated => "unterminated",
-        }
+        self.into()
     }
 
     /// The answer to a request, or `None` if that is not an inference request.
     pub fn script(self, method: &str, path_and_query: &str, body: &[u8]) -> Option<Script> {
-        Some(self.answer(Request::parse(method, path_and_query, body).ok()?))
+        Some(self.answer(SimRequest::parse(method, path_and_query, body).ok()?))
     }
 
-    pub(super) fn answer(self, request: Request) -> Script {
-        let (api, stream) = (request.api, request.stream);
-        let mut reply = Reply::new(request, 1, SystemTime::UNIX_EPOCH);
+    pub(super) fn answer(self, request: SimRequest) -> Script {
+        let api = request.api;
+        let stream = request.stream;
+        let mut reply = Generation::new(request.demand, 1, SystemTime::UNIX_EPOCH);
         let (status, content_type, pieces) = match (self, stream) {
-            (Self::HttpError, _) => (503, JSON, self.whole(&mut reply)),
-            (_, true) => (200, api.framing().content_type(), self.streamed(&mut reply)),
-            (_, false) => (200, JSON, self.whole(&mut reply)),
+            (Self::HttpError, _) => (503, JSON, self.whole(api, &mut reply)),
+            (_, true) => (200, api.framing().content_type(), self.streamed(api, &mut reply)),
+            (_, false) => (200, JSON, self.whole(api, &mut reply)),
         };
         let close = Duration::from_millis(pieces.last().map_or(0, |&(at, _)| at));
         let pieces = pieces.into_iter().filter(|(_, bytes)| !bytes.is_empty());
@@ -103,9 +97,8 @@ impl Scenario {
         Script { status, content_type, headers, pieces, close }
     }
 
-    fn streamed(self, reply: &mut Reply) -> Pieces {
-        let api = reply.request.api;
-        let mut writer = Writer::new(api.framing());
+    fn streamed(self, api: &dyn SimApi, reply: &mut Generation) -> Pieces {
+        let mut writer = WireWriter::new(api.framing());
         let mut pieces: Pieces = vec![(0, (writer.comment("open") + &writer.write(api.opening(reply))).into())];
         let mut token = |text| {
             reply.push(text);
@@ -129,16 +122,17 @@ impl Scenario {
             Self::Empty => pieces.push((100, writer.finish(api.closing(reply)).into())),
             Self::Timeout => pieces.push((1000, Bytes::new())),
             Self::Error | Self::HttpError => pieces.push((350, writer.finish(api.failure(FAILURE)).into())),
-            Self::Malformed => pieces.push((350, writer.finish([Event::text(NOT_JSON)]).into())),
+            Self::Malformed => pieces.push((350, writer.finish([WireEvent::text(NOT_JSON)]).into())),
         }
         pieces
     }
 
-    fn whole(self, reply: &mut Reply) -> Pieces {
-        let api = reply.request.api;
+    fn whole(self, api: &dyn SimApi, reply: &mut Generation) -> Pieces {
         match self {
             Self::Normal | Self::Unterminated => {
-                TOKENS.into_iter().for_each(|token| reply.push(token));
+                for token in TOKENS {
+                    reply.push(token);
+                }
                 let (start, rest) = cut_inside_a_character(self.unterminate(api.whole(reply).to_string(), "}"));
                 vec![(550, start), (670, rest)]
             }
@@ -156,13 +150,7 @@ impl Scenario {
     }
 
     fn unterminate(self, text: String, terminator: &str) -> String {
-        text.strip_suffix(terminator).filter(|_| self == Self::Unterminated).unwrap_or(&text).into()
-    }
-}
-
-impl fmt::Display for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        if self == Self::Unterminated { text.strip_suffix(terminator).unwrap_or(&text).into() } else { text }
     }
 }
 

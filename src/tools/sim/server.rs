@@ -18,11 +18,13 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 
-use super::body::{self, Body};
-use super::engine::{Engine, wait_until};
-use super::request::{Refusal, Request};
+use super::body::{self, SimBody};
+use super::engine::{BatchingEngine, wait_until};
+use super::model::MODEL;
+use super::request::{BadRequest, SimRequest};
+use super::scenario::{Scenario, Script};
+use super::settings::{SCENARIO_HEADER, STALL_HEADER, SimSettings};
 use super::wire::JSON;
-use super::{MODEL, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, Settings};
 use crate::support::net;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
@@ -30,6 +32,8 @@ const MAX_STALL: Duration = Duration::from_secs(24 * 3600);
 
 /// A status and a message for a request that can't be served.
 type Rejection = (u16, &'static str);
+const BAD_SCENARIO: Rejection = (400, "x-sim-scenario names no scenario; see `streamgauge sim --help`");
+const BAD_STALL: Rejection = (400, "x-sim-stall is not a duration; write it like 5s");
 
 /// A listener with a large backlog. Call it inside a runtime.
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -37,8 +41,8 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Accepts connections until the future is dropped.
-pub async fn serve(listener: TcpListener, settings: Settings) {
-    let engine = Arc::new(Engine::new(settings.slots, settings.token_time));
+pub async fn serve(listener: TcpListener, settings: SimSettings) {
+    let engine = Arc::new(BatchingEngine::new(settings.slots, settings.token_time));
     loop {
         let stream = net::accept(&listener).await;
         let _ = stream.set_nodelay(true);
@@ -56,34 +60,39 @@ pub async fn serve(listener: TcpListener, settings: Settings) {
 async fn answer(
     request: hyper::Request<Incoming>,
     default_scenario: Option<Scenario>,
-    engine: Arc<Engine>,
-) -> Result<Response<Body>, Rejection> {
+    engine: Arc<BatchingEngine>,
+) -> Result<Response<SimBody>, Rejection> {
     let arrived = Instant::now();
     let (head, body) = request.into_parts();
     let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
     let body = body.map_err(|_| (413, "the request's body broke off or is over 64 MiB"))?.to_bytes();
     let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-    let request = match Request::parse(head.method.as_str(), target, &body) {
+    let request = match SimRequest::parse(head.method.as_str(), target, &body) {
         Ok(request) => request,
-        Err(Refusal::NotJson) => return Err((400, "the request's body is not JSON")),
-        Err(Refusal::UnknownPath) => return describe(head.uri.path()),
+        Err(BadRequest::NotJson) => return Err((400, "the request's body is not JSON")),
+        Err(BadRequest::UnknownPath) => return describe(head.uri.path()),
     };
-    let scenario = header(&head.headers, SCENARIO_HEADER, |name| Scenario::from_str(name, true).ok());
-    let scenario = scenario.ok_or((400, "x-sim-scenario names no scenario; see `streamgauge sim --help`"))?;
-    let stall = header(&head.headers, STALL_HEADER, |text| humantime::parse_duration(text).ok());
-    let stall = stall.ok_or((400, "x-sim-stall is not a duration; write it like 5s"))?;
+    let scenario = header(&head.headers, SCENARIO_HEADER, |name| Scenario::from_str(name, true).ok(), BAD_SCENARIO)?;
+    let stall = header(&head.headers, STALL_HEADER, |text| humantime::parse_duration(text).ok(), BAD_STALL)?;
     Ok(match scenario.or(default_scenario) {
         Some(scenario) => play(scenario.answer(request), arrived),
         None => generate(engine, request, stall.unwrap_or_default().min(MAX_STALL)).await,
     })
 }
 
-/// `None` if the header is there and does not parse.
-fn header<T>(headers: &HeaderMap, name: &str, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
-    headers.get(name).map_or(Some(None), |value| parse(value.to_str().ok()?).map(Some))
+/// `None` if the header is not there.
+fn header<T>(
+    headers: &HeaderMap,
+    name: &str,
+    parse: impl Fn(&str) -> Option<T>,
+    if_invalid: Rejection,
+) -> Result<Option<T>, Rejection> {
+    let Some(value) = headers.get(name) else { return Ok(None) };
+    let parsed = value.to_str().ok().and_then(parse).ok_or(if_invalid)?;
+    Ok(Some(parsed))
 }
 
-fn describe(path: &str) -> Result<Response<Body>, Rejection> {
+fn describe(path: &str) -> Result<Response<SimBody>, Rejection> {
     if path.ends_with("/health") {
         Ok(json_response(200, &json!({"status": "ok"})))
     } else if path.ends_with("/v1/models") {
@@ -94,7 +103,7 @@ fn describe(path: &str) -> Result<Response<Body>, Rejection> {
     }
 }
 
-fn play(script: Script, arrived: Instant) -> Response<Body> {
+fn play(script: Script, arrived: Instant) -> Response<SimBody> {
     let Script { status, content_type, headers, pieces, close } = script;
     let body = body::streamed(|sender| async move {
         for (offset, piece) in pieces {
@@ -106,7 +115,7 @@ fn play(script: Script, arrived: Instant) -> Response<Body> {
     response(status, content_type, headers, body)
 }
 
-async fn generate(engine: Arc<Engine>, request: Request, stall: Duration) -> Response<Body> {
+async fn generate(engine: Arc<BatchingEngine>, request: SimRequest, stall: Duration) -> Response<SimBody> {
     let api = request.api;
     if request.stream {
         let body = body::streamed(|sender| async move {
@@ -118,15 +127,20 @@ async fn generate(engine: Arc<Engine>, request: Request, stall: Duration) -> Res
     response(200, JSON, api.whole_headers(&reply), body::whole(api.whole(&reply).to_string()))
 }
 
-fn reject((status, message): Rejection) -> Response<Body> {
+fn reject((status, message): Rejection) -> Response<SimBody> {
     json_response(status, &json!({"error": {"message": message, "type": "invalid_request_error", "code": status}}))
 }
 
-fn json_response(status: u16, value: &Value) -> Response<Body> {
+fn json_response(status: u16, value: &Value) -> Response<SimBody> {
     response(status, JSON, Vec::new(), body::whole(value.to_string()))
 }
 
-fn response(status: u16, content_type: &'static str, more: Vec<(&'static str, String)>, body: Body) -> Response<Body> {
+fn response(
+    status: u16,
+    content_type: &'static str,
+    more: Vec<(&'static str, String)>,
+    body: SimBody,
+) -> Response<SimBody> {
     let mut response = Response::new(body);
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
     let headers = response.headers_mut();

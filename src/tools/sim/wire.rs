@@ -4,12 +4,12 @@ use serde_json::Value;
 
 pub(super) const JSON: &str = "application/json";
 
-pub(super) struct Event {
+pub(super) struct WireEvent {
     pub name: Option<&'static str>,
     pub data: String,
 }
 
-impl Event {
+impl WireEvent {
     pub fn text(data: &str) -> Self {
         Self { name: None, data: data.into() }
     }
@@ -21,20 +21,20 @@ impl Event {
     }
 }
 
-impl From<Value> for Event {
+impl From<Value> for WireEvent {
     fn from(value: Value) -> Self {
         Self { name: None, data: value.to_string() }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Framing {
+pub(super) enum WireFormat {
     Sse { line_end: &'static str },
     Ndjson,
     JsonArray,
 }
 
-impl Framing {
+impl WireFormat {
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Sse { .. } => "text/event-stream",
@@ -53,35 +53,35 @@ impl Framing {
     }
 }
 
-pub(super) struct Writer {
-    framing: Framing,
+pub(super) struct WireWriter {
+    framing: WireFormat,
     started: bool,
 }
 
-impl Writer {
-    pub fn new(framing: Framing) -> Self {
+impl WireWriter {
+    pub fn new(framing: WireFormat) -> Self {
         Self { framing, started: false }
     }
 
     /// Empty in a framing that has no comments.
     pub fn comment(&self, text: &str) -> String {
         match self.framing {
-            Framing::Sse { line_end } => format!(": {text}{line_end}{line_end}"),
-            Framing::Ndjson | Framing::JsonArray => String::new(),
+            WireFormat::Sse { line_end } => format!(": {text}{line_end}{line_end}"),
+            WireFormat::Ndjson | WireFormat::JsonArray => String::new(),
         }
     }
 
-    pub fn write(&mut self, events: impl IntoIterator<Item = Event>) -> String {
+    pub fn write(&mut self, events: impl IntoIterator<Item = WireEvent>) -> String {
         let mut out = String::new();
-        for Event { name, data } in events {
+        for WireEvent { name, data } in events {
             match self.framing {
-                Framing::Sse { line_end } => {
+                WireFormat::Sse { line_end } => {
                     out.extend(name.into_iter().flat_map(|name| ["event: ", name, line_end]));
                     out.extend(data.lines().flat_map(|line| ["data: ", line, line_end]));
                     out.push_str(line_end);
                 }
-                Framing::Ndjson => out.extend(data.lines().chain(["\n"])),
-                Framing::JsonArray => out.extend([if self.started { ",\r\n" } else { "[" }, &data]),
+                WireFormat::Ndjson => out.extend(data.lines().chain(["\n"])),
+                WireFormat::JsonArray => out.extend([if self.started { ",\r\n" } else { "[" }, &data]),
             }
             self.started = true;
         }
@@ -89,7 +89,7 @@ impl Writer {
     }
 
     /// Writes the last events of the stream.
-    pub fn finish(&mut self, events: impl IntoIterator<Item = Event>) -> String {
-        self.write(events) + if self.framing == Framing::JsonArray { "]" } else { "" }
+    pub fn finish(&mut self, events: impl IntoIterator<Item = WireEvent>) -> String {
+        self.write(events) + if self.framing == WireFormat::JsonArray { "]" } else { "" }
     }
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "chat",
@@ -20,25 +20,25 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Chat;
 
-fn chunk(reply: &Reply, delta: Value, finish_reason: Option<&str>) -> Value {
+fn chunk(reply: &Generation, delta: Value, finish_reason: Option<&str>) -> Value {
     let choices = json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]);
     openai::envelope(reply, "chatcmpl", "chat.completion.chunk", choices)
 }
 
-impl Api for Chat {
-    fn opening(&self, reply: &Reply) -> Vec<Event> {
+impl SimApi for Chat {
+    fn opening(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![chunk(reply, json!({"role": "assistant", "content": ""}), None).into()]
     }
 
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         chunk(reply, json!({"content": text}), None).into()
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         openai::closing(reply, chunk(reply, json!({}), Some(reply.reason("stop", "length"))))
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         let message = json!({"role": "assistant", "content": reply.text});
         let choices = json!([{"index": 0, "message": message, "finish_reason": reply.reason("stop", "length")}]);
         openai::with_usage(reply, openai::envelope(reply, "chatcmpl", "chat.completion", choices))
@@ -48,7 +48,7 @@ impl Api for Chat {
         openai::error(message)
     }
 
-    fn failure(&self, message: &str) -> Vec<Event> {
+    fn failure(&self, message: &str) -> Vec<WireEvent> {
         openai::failure(message)
     }
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::MODEL;
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::model::MODEL;
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "cohere",
@@ -18,33 +18,33 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Cohere;
 
-fn content(name: &'static str, content: Value) -> Event {
-    Event::named(name, json!({"index": 0, "delta": {"message": {"content": content}}}))
+fn content(name: &'static str, content: Value) -> WireEvent {
+    WireEvent::named(name, json!({"index": 0, "delta": {"message": {"content": content}}}))
 }
 
-fn ending(reply: &Reply) -> Value {
+fn ending(reply: &Generation) -> Value {
     let tokens = json!({"input_tokens": reply.request.prompt_tokens, "output_tokens": reply.tokens});
     json!({"finish_reason": reply.reason("COMPLETE", "MAX_TOKENS"), "usage": {"tokens": tokens}})
 }
 
-impl Api for Cohere {
-    fn opening(&self, reply: &Reply) -> Vec<Event> {
+impl SimApi for Cohere {
+    fn opening(&self, reply: &Generation) -> Vec<WireEvent> {
         let start = json!({"id": format!("sim-{}", reply.id), "delta": {"message": {"role": "assistant"}}});
-        vec![Event::named("message-start", start), content("content-start", json!({"type": "text", "text": ""}))]
+        vec![WireEvent::named("message-start", start), content("content-start", json!({"type": "text", "text": ""}))]
     }
 
-    fn token(&self, _: &Reply, text: &str) -> Event {
+    fn token(&self, _: &Generation, text: &str) -> WireEvent {
         content("content-delta", json!({"text": text}))
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![
-            Event::named("content-end", json!({"index": 0})),
-            Event::named("message-end", json!({"delta": ending(reply)})),
+            WireEvent::named("content-end", json!({"index": 0})),
+            WireEvent::named("message-end", json!({"delta": ending(reply)})),
         ]
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         let mut whole = ending(reply);
         whole["id"] = format!("sim-{}", reply.id).into();
         whole["message"] = json!({"role": "assistant", "content": [{"type": "text", "text": reply.text}]});
@@ -55,7 +55,7 @@ impl Api for Cohere {
         json!({"finish_reason": "ERROR", "error": message})
     }
 
-    fn failure(&self, message: &str) -> Vec<Event> {
-        vec![Event::named("message-end", json!({"delta": self.error(message)}))]
+    fn failure(&self, message: &str) -> Vec<WireEvent> {
+        vec![WireEvent::named("message-end", json!({"delta": self.error(message)}))]
     }
 }

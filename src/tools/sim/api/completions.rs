@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "completions",
@@ -15,21 +15,21 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Completions;
 
-fn chunk(reply: &Reply, text: &str, finish_reason: Option<&str>) -> Value {
+fn chunk(reply: &Generation, text: &str, finish_reason: Option<&str>) -> Value {
     let choices = json!([{"index": 0, "text": text, "finish_reason": finish_reason}]);
     openai::envelope(reply, "cmpl", "text_completion", choices)
 }
 
-impl Api for Completions {
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+impl SimApi for Completions {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         chunk(reply, text, None).into()
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         openai::closing(reply, chunk(reply, "", Some(reply.reason("stop", "length"))))
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         openai::with_usage(reply, chunk(reply, &reply.text, Some(reply.reason("stop", "length"))))
     }
 
@@ -37,7 +37,7 @@ impl Api for Completions {
         openai::error(message)
     }
 
-    fn failure(&self, message: &str) -> Vec<Event> {
+    fn failure(&self, message: &str) -> Vec<WireEvent> {
         openai::failure(message)
     }
 }

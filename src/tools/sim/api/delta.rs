@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{Api, DONE, Twin};
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{DONE, SimApi, Twin};
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "delta",
@@ -14,20 +14,20 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Delta;
 
-impl Api for Delta {
-    fn opening(&self, reply: &Reply) -> Vec<Event> {
+impl SimApi for Delta {
+    fn opening(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![json!({"role": "assistant"}).into(), self.token(reply, "")]
     }
 
-    fn token(&self, _: &Reply, text: &str) -> Event {
+    fn token(&self, _: &Generation, text: &str) -> WireEvent {
         json!({"delta": text}).into()
     }
 
-    fn closing(&self, _: &Reply) -> Vec<Event> {
-        vec![Event::text(DONE)]
+    fn closing(&self, _: &Generation) -> Vec<WireEvent> {
+        vec![WireEvent::text(DONE)]
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         json!({"delta": reply.text})
     }
 

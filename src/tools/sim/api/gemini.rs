@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::MODEL;
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::{Event, Framing};
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::model::MODEL;
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::{WireEvent, WireFormat};
 
 pub(super) const TWIN: Twin = Twin {
     name: "gemini",
@@ -34,7 +34,7 @@ enum Gemini {
     Array,
 }
 
-fn chunk(reply: &Reply, text: &str) -> Value {
+fn chunk(reply: &Generation, text: &str) -> Value {
     json!({
         "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}}],
         "modelVersion": reply.request.model,
@@ -42,7 +42,7 @@ fn chunk(reply: &Reply, text: &str) -> Value {
     })
 }
 
-fn last_chunk(reply: &Reply, text: &str) -> Value {
+fn last_chunk(reply: &Generation, text: &str) -> Value {
     let (input, output) = (reply.request.prompt_tokens, reply.tokens);
     let mut chunk = chunk(reply, text);
     chunk["candidates"][0]["finishReason"] = reply.reason("STOP", "MAX_TOKENS").into();
@@ -51,23 +51,23 @@ fn last_chunk(reply: &Reply, text: &str) -> Value {
     chunk
 }
 
-impl Api for Gemini {
-    fn framing(&self) -> Framing {
+impl SimApi for Gemini {
+    fn framing(&self) -> WireFormat {
         match self {
-            Self::Sse => Framing::Sse { line_end: "\r\n" },
-            Self::Array => Framing::JsonArray,
+            Self::Sse => WireFormat::Sse { line_end: "\r\n" },
+            Self::Array => WireFormat::JsonArray,
         }
     }
 
-    fn opening(&self, reply: &Reply) -> Vec<Event> {
+    fn opening(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![self.token(reply, "")]
     }
 
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         chunk(reply, text).into()
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![last_chunk(reply, "").into()]
     }
 
@@ -75,7 +75,7 @@ impl Api for Gemini {
         true
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         last_chunk(reply, &reply.text)
     }
 

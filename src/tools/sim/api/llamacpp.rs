@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::reply::{Reply, ms};
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::reply::{Generation, ms};
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "llamacpp",
@@ -15,7 +15,7 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Llamacpp;
 
-fn chunk(reply: &Reply, content: &str, stop: bool) -> Value {
+fn chunk(reply: &Generation, content: &str, stop: bool) -> Value {
     json!({
         "index": 0,
         "content": content,
@@ -25,7 +25,7 @@ fn chunk(reply: &Reply, content: &str, stop: bool) -> Value {
     })
 }
 
-fn last_chunk(reply: &Reply, content: &str) -> Value {
+fn last_chunk(reply: &Generation, content: &str) -> Value {
     let mut chunk = chunk(reply, content, true);
     chunk["model"] = reply.request.model.as_str().into();
     chunk["stop_type"] = reply.reason("eos", "limit").into();
@@ -42,16 +42,16 @@ fn last_chunk(reply: &Reply, content: &str) -> Value {
     chunk
 }
 
-impl Api for Llamacpp {
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+impl SimApi for Llamacpp {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         chunk(reply, text, false).into()
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![last_chunk(reply, "").into()]
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         last_chunk(reply, &reply.text)
     }
 

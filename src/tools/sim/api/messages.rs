@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::MODEL;
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::model::MODEL;
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "messages",
@@ -18,7 +18,7 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Messages;
 
-fn message(reply: &Reply, content: Value, stop_reason: Option<&str>, output_tokens: u64) -> Value {
+fn message(reply: &Generation, content: Value, stop_reason: Option<&str>, output_tokens: u64) -> Value {
     json!({
         "id": format!("msg_{}", reply.id),
         "type": "message",
@@ -31,30 +31,30 @@ fn message(reply: &Reply, content: Value, stop_reason: Option<&str>, output_toke
     })
 }
 
-impl Api for Messages {
-    fn opening(&self, reply: &Reply) -> Vec<Event> {
+impl SimApi for Messages {
+    fn opening(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![
             // The count of 1 is a stub, as it is on the real service.
-            Event::named("message_start", json!({"message": message(reply, json!([]), None, 1)})),
-            Event::named("content_block_start", json!({"index": 0, "content_block": {"type": "text", "text": ""}})),
-            Event::named("ping", json!({})),
+            WireEvent::named("message_start", json!({"message": message(reply, json!([]), None, 1)})),
+            WireEvent::named("content_block_start", json!({"index": 0, "content_block": {"type": "text", "text": ""}})),
+            WireEvent::named("ping", json!({})),
         ]
     }
 
-    fn token(&self, _: &Reply, text: &str) -> Event {
-        Event::named("content_block_delta", json!({"index": 0, "delta": {"type": "text_delta", "text": text}}))
+    fn token(&self, _: &Generation, text: &str) -> WireEvent {
+        WireEvent::named("content_block_delta", json!({"index": 0, "delta": {"type": "text_delta", "text": text}}))
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         let delta = json!({"stop_reason": reply.reason("end_turn", "max_tokens"), "stop_sequence": null});
         vec![
-            Event::named("content_block_stop", json!({"index": 0})),
-            Event::named("message_delta", json!({"delta": delta, "usage": {"output_tokens": reply.tokens}})),
-            Event::named("message_stop", json!({})),
+            WireEvent::named("content_block_stop", json!({"index": 0})),
+            WireEvent::named("message_delta", json!({"delta": delta, "usage": {"output_tokens": reply.tokens}})),
+            WireEvent::named("message_stop", json!({})),
         ]
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         let content = json!([{"type": "text", "text": reply.text}]);
         message(reply, content, Some(reply.reason("end_turn", "max_tokens")), reply.tokens)
     }
@@ -63,7 +63,7 @@ impl Api for Messages {
         json!({"type": "error", "error": {"type": "overloaded_error", "message": message}})
     }
 
-    fn failure(&self, message: &str) -> Vec<Event> {
-        vec![Event::named("error", self.error(message))]
+    fn failure(&self, message: &str) -> Vec<WireEvent> {
+        vec![WireEvent::named("error", self.error(message))]
     }
 }

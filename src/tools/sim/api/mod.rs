@@ -15,7 +15,7 @@ mod tgi;
 mod triton;
 mod twin;
 
-pub(super) use twin::{Api, Call, Routed, Twin};
+pub(super) use twin::{Call, Routed, SimApi, Twin};
 
 /// The first twin to take a request gets it, so a longer path comes before one that it ends with.
 pub(super) const TWINS: &[Twin] = &[

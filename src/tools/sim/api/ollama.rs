@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::MODEL;
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::{Event, Framing};
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::model::MODEL;
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::{WireEvent, WireFormat};
 
 pub(super) const TWIN: Twin = Twin {
     name: "ollama",
@@ -26,7 +26,7 @@ enum Ollama {
 }
 
 impl Ollama {
-    fn line(&self, reply: &Reply, text: &str, done: bool) -> Value {
+    fn line(&self, reply: &Generation, text: &str, done: bool) -> Value {
         let (key, output) = match self {
             Self::Chat => ("message", json!({"role": "assistant", "content": text})),
             Self::Generate => ("response", text.into()),
@@ -35,7 +35,7 @@ impl Ollama {
         json!({"model": reply.request.model, "created_at": created_at, key: output, "done": done})
     }
 
-    fn done_line(&self, reply: &Reply, text: &str) -> Value {
+    fn done_line(&self, reply: &Generation, text: &str) -> Value {
         let ns = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let mut numbers = vec![("prompt_eval_count", reply.request.prompt_tokens), ("eval_count", reply.tokens)];
         if let Some(timings) = reply.timings {
@@ -55,28 +55,28 @@ impl Ollama {
     }
 }
 
-impl Api for Ollama {
+impl SimApi for Ollama {
     fn streams_by_default(&self) -> bool {
         true
     }
 
-    fn framing(&self) -> Framing {
-        Framing::Ndjson
+    fn framing(&self) -> WireFormat {
+        WireFormat::Ndjson
     }
 
-    fn opening(&self, reply: &Reply) -> Vec<Event> {
+    fn opening(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![self.token(reply, "")]
     }
 
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         self.line(reply, text, false).into()
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         vec![self.done_line(reply, "").into()]
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         self.done_line(reply, &reply.text)
     }
 

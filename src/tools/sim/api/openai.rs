@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::twin::DONE;
-use crate::tools::sim::MODEL;
-use crate::tools::sim::reply::{Reply, ms};
-use crate::tools::sim::wire::Event;
+use crate::tools::sim::model::MODEL;
+use crate::tools::sim::reply::{Generation, ms};
+use crate::tools::sim::wire::WireEvent;
 
-pub(super) fn envelope(reply: &Reply, id_prefix: &str, object: &str, choices: Value) -> Value {
+pub(super) fn envelope(reply: &Generation, id_prefix: &str, object: &str, choices: Value) -> Value {
     json!({
         "id": format!("{id_prefix}-{}", reply.id),
         "object": object,
@@ -17,14 +17,14 @@ pub(super) fn envelope(reply: &Reply, id_prefix: &str, object: &str, choices: Va
     })
 }
 
-pub(super) fn with_usage(reply: &Reply, mut envelope: Value) -> Value {
+pub(super) fn with_usage(reply: &Generation, mut envelope: Value) -> Value {
     let (input, output) = (reply.request.prompt_tokens, reply.tokens);
     envelope["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
     with_metrics(reply, envelope)
 }
 
 /// vLLM's time to the first token leaves out the queue.
-pub(super) fn with_metrics(reply: &Reply, mut object: Value) -> Value {
+pub(super) fn with_metrics(reply: &Generation, mut object: Value) -> Value {
     if let Some(timings) = reply.timings {
         object["metrics"] = json!({
             "queue_time_ms": ms(timings.queue),
@@ -37,13 +37,13 @@ pub(super) fn with_metrics(reply: &Reply, mut object: Value) -> Value {
 }
 
 /// The finish chunk, then a chunk with no choices for usage if that was asked for, then `[DONE]`.
-pub(super) fn closing(reply: &Reply, finish: Value) -> Vec<Event> {
+pub(super) fn closing(reply: &Generation, finish: Value) -> Vec<WireEvent> {
     let usage = reply.request.wants_usage.then(|| {
         let mut chunk = with_usage(reply, finish.clone());
         chunk["choices"] = json!([]);
         chunk.into()
     });
-    [Some(finish.into()), usage, Some(Event::text(DONE))].into_iter().flatten().collect()
+    [Some(finish.into()), usage, Some(WireEvent::text(DONE))].into_iter().flatten().collect()
 }
 
 pub(super) fn error(message: &str) -> Value {
@@ -51,8 +51,8 @@ pub(super) fn error(message: &str) -> Value {
 }
 
 /// vLLM and SGLang send `[DONE]` even after an error.
-pub(super) fn failure(message: &str) -> Vec<Event> {
-    vec![error(message).into(), Event::text(DONE)]
+pub(super) fn failure(message: &str) -> Vec<WireEvent> {
+    vec![error(message).into(), WireEvent::text(DONE)]
 }
 
 /// Makes `body` a request that asks for usage.

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::MODEL;
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::model::MODEL;
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "responses",
@@ -16,7 +16,7 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Responses;
 
-fn response(reply: &Reply, status: &str, output: Value) -> Value {
+fn response(reply: &Generation, status: &str, output: Value) -> Value {
     json!({
         "id": format!("resp_{}", reply.id),
         "object": "response",
@@ -28,51 +28,51 @@ fn response(reply: &Reply, status: &str, output: Value) -> Value {
     })
 }
 
-fn item_id(reply: &Reply) -> String {
+fn item_id(reply: &Generation) -> String {
     format!("msg_{}", reply.id)
 }
 
-fn item(reply: &Reply, status: &str, content: Value) -> Value {
+fn item(reply: &Generation, status: &str, content: Value) -> Value {
     json!({"id": item_id(reply), "type": "message", "role": "assistant", "status": status, "content": content})
 }
 
-fn finished_item(reply: &Reply) -> Value {
+fn finished_item(reply: &Generation) -> Value {
     item(reply, reply.reason("completed", "incomplete"), json!([part(reply)]))
 }
 
-fn part(reply: &Reply) -> Value {
+fn part(reply: &Generation) -> Value {
     json!({"type": "output_text", "text": reply.text, "annotations": []})
 }
 
-fn part_event(reply: &Reply, name: &'static str, key: &str, value: Value) -> Event {
-    Event::named(name, json!({"item_id": item_id(reply), "output_index": 0, "content_index": 0, key: value}))
+fn part_event(reply: &Generation, name: &'static str, key: &str, value: Value) -> WireEvent {
+    WireEvent::named(name, json!({"item_id": item_id(reply), "output_index": 0, "content_index": 0, key: value}))
 }
 
-impl Api for Responses {
-    fn opening(&self, reply: &Reply) -> Vec<Event> {
+impl SimApi for Responses {
+    fn opening(&self, reply: &Generation) -> Vec<WireEvent> {
         let item = item(reply, "in_progress", json!([]));
         vec![
-            Event::named("response.created", json!({"response": response(reply, "in_progress", json!([]))})),
-            Event::named("response.output_item.added", json!({"output_index": 0, "item": item})),
+            WireEvent::named("response.created", json!({"response": response(reply, "in_progress", json!([]))})),
+            WireEvent::named("response.output_item.added", json!({"output_index": 0, "item": item})),
             part_event(reply, "response.content_part.added", "part", part(reply)),
         ]
     }
 
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         part_event(reply, "response.output_text.delta", "delta", text.into())
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         let done = reply.reason("response.completed", "response.incomplete");
         vec![
             part_event(reply, "response.output_text.done", "text", reply.text.as_str().into()),
             part_event(reply, "response.content_part.done", "part", part(reply)),
-            Event::named("response.output_item.done", json!({"output_index": 0, "item": finished_item(reply)})),
-            Event::named(done, json!({"response": self.whole(reply)})),
+            WireEvent::named("response.output_item.done", json!({"output_index": 0, "item": finished_item(reply)})),
+            WireEvent::named(done, json!({"response": self.whole(reply)})),
         ]
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         let (input, output) = (reply.request.prompt_tokens, reply.tokens);
         let mut response = response(reply, reply.reason("completed", "incomplete"), json!([finished_item(reply)]));
         response["incomplete_details"] = reply.at_limit.then(|| json!({"reason": "max_output_tokens"})).into();
@@ -84,7 +84,7 @@ impl Api for Responses {
         openai::error(message)
     }
 
-    fn failure(&self, message: &str) -> Vec<Event> {
-        vec![Event::named("error", json!({"code": "server_error", "message": message}))]
+    fn failure(&self, message: &str) -> Vec<WireEvent> {
+        vec![WireEvent::named("error", json!({"code": "server_error", "message": message}))]
     }
 }

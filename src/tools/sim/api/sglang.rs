@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{Api, DONE, PROMPT, Twin};
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{DONE, PROMPT, SimApi, Twin};
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "sglang",
@@ -15,7 +15,7 @@ pub(super) const TWIN: Twin = Twin {
 
 struct Sglang;
 
-fn snapshot(reply: &Reply) -> Value {
+fn snapshot(reply: &Generation) -> Value {
     json!({
         "text": reply.text,
         "output_ids": (1..=reply.tokens).collect::<Vec<_>>(),
@@ -28,16 +28,16 @@ fn snapshot(reply: &Reply) -> Value {
     })
 }
 
-impl Api for Sglang {
-    fn token(&self, reply: &Reply, _: &str) -> Event {
+impl SimApi for Sglang {
+    fn token(&self, reply: &Generation, _: &str) -> WireEvent {
         snapshot(reply).into()
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
-        vec![self.whole(reply).into(), Event::text(DONE)]
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
+        vec![self.whole(reply).into(), WireEvent::text(DONE)]
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         let mut snapshot = snapshot(reply);
         let meta = &mut snapshot["meta_info"];
         meta["finish_reason"] = json!({"type": reply.reason("stop", "length")});
@@ -54,7 +54,7 @@ impl Api for Sglang {
         openai::error(message)
     }
 
-    fn failure(&self, message: &str) -> Vec<Event> {
+    fn failure(&self, message: &str) -> Vec<WireEvent> {
         openai::failure(message)
     }
 }

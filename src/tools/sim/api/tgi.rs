@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "tgi",
@@ -22,11 +22,11 @@ struct Tgi;
 
 const END_OF_SEQUENCE: &str = "</s>";
 
-fn generated_tokens(reply: &Reply) -> u64 {
+fn generated_tokens(reply: &Generation) -> u64 {
     reply.tokens + u64::from(!reply.at_limit)
 }
 
-fn details(reply: &Reply) -> Option<Value> {
+fn details(reply: &Generation) -> Option<Value> {
     reply.request.wants_usage.then(|| {
         json!({
             "finish_reason": reply.reason("eos_token", "length"),
@@ -36,26 +36,26 @@ fn details(reply: &Reply) -> Option<Value> {
     })
 }
 
-fn event(reply: &Reply, index: u64, text: &str, last: bool) -> Event {
+fn event(reply: &Generation, index: u64, text: &str, last: bool) -> WireEvent {
     let event = json!({
         "index": index,
         "token": {"id": index, "text": text, "logprob": -0.5, "special": text == END_OF_SEQUENCE},
         "generated_text": last.then_some(&reply.text),
-        "details": details(reply).filter(|_| last),
+        "details": if last { details(reply) } else { None },
     });
     event.into()
 }
 
-impl Api for Tgi {
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+impl SimApi for Tgi {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         event(reply, reply.tokens, text, reply.at_limit)
     }
 
-    fn closing(&self, reply: &Reply) -> Vec<Event> {
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent> {
         if reply.at_limit { Vec::new() } else { vec![event(reply, generated_tokens(reply), END_OF_SEQUENCE, true)] }
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         json!({"generated_text": reply.text, "details": details(reply)})
     }
 
@@ -63,7 +63,7 @@ impl Api for Tgi {
         json!({"error": message, "error_type": "generation"})
     }
 
-    fn whole_headers(&self, reply: &Reply) -> Vec<(&'static str, String)> {
+    fn whole_headers(&self, reply: &Generation) -> Vec<(&'static str, String)> {
         let mut headers = vec![
             ("x-prompt-tokens", reply.request.prompt_tokens.to_string()),
             ("x-generated-tokens", generated_tokens(reply).to_string()),

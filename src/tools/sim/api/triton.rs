@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{Api, PROMPT, Twin};
-use crate::tools::sim::MODEL;
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::Event;
+use super::twin::{PROMPT, SimApi, Twin};
+use crate::tools::sim::model::MODEL;
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::WireEvent;
 
 pub(super) const TWIN: Twin = Twin {
     name: "triton",
@@ -25,7 +25,7 @@ pub(super) const TWIN: Twin = Twin {
 struct Triton;
 
 /// The count covers this output alone.
-fn output(reply: &Reply, text: &str, tokens: u64) -> Value {
+fn output(reply: &Generation, text: &str, tokens: u64) -> Value {
     let mut output = json!({"model_name": reply.request.model, "model_version": "1", "text_output": text});
     if reply.request.wants_usage {
         output["num_output_tokens"] = tokens.into();
@@ -33,12 +33,12 @@ fn output(reply: &Reply, text: &str, tokens: u64) -> Value {
     output
 }
 
-impl Api for Triton {
-    fn token(&self, reply: &Reply, text: &str) -> Event {
+impl SimApi for Triton {
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent {
         output(reply, text, 1).into()
     }
 
-    fn closing(&self, _: &Reply) -> Vec<Event> {
+    fn closing(&self, _: &Generation) -> Vec<WireEvent> {
         Vec::new()
     }
 
@@ -46,7 +46,7 @@ impl Api for Triton {
         true
     }
 
-    fn whole(&self, reply: &Reply) -> Value {
+    fn whole(&self, reply: &Generation) -> Value {
         output(reply, &reply.text, reply.tokens)
     }
 

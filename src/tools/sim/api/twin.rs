@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::tools::sim::reply::Reply;
-use crate::tools::sim::wire::{Event, Framing};
+use crate::tools::sim::reply::Generation;
+use crate::tools::sim::wire::{WireEvent, WireFormat};
 
 pub const DONE: &str = "[DONE]";
 /// The prompt of every example.
@@ -28,20 +28,20 @@ pub(in crate::tools::sim) struct Call<'a> {
 }
 
 pub(in crate::tools::sim) struct Routed<'a> {
-    pub api: &'static dyn Api,
+    pub api: &'static dyn SimApi,
     pub stream: bool,
     pub model: Option<&'a str>,
 }
 
 impl<'a> Call<'a> {
     /// Takes a path that ends with `suffix`, for an API that has `model` and `stream` in the body.
-    pub fn by_body(&self, suffix: &str, api: &'static dyn Api) -> Option<Routed<'a>> {
+    pub fn by_body(&self, suffix: &str, api: &'static dyn SimApi) -> Option<Routed<'a>> {
         let stream = self.body["stream"].as_bool().unwrap_or(api.streams_by_default());
         self.path.ends_with(suffix).then(|| Routed { api, stream, model: self.body["model"].as_str() })
     }
 
     /// The same for an API whose path says whether to stream, and names any model after `/models/`.
-    pub fn by_path(&self, suffix: &str, api: &'static dyn Api, stream: bool) -> Option<Routed<'a>> {
+    pub fn by_path(&self, suffix: &str, api: &'static dyn SimApi, stream: bool) -> Option<Routed<'a>> {
         let before = self.path.strip_suffix(suffix)?;
         let model = before.rsplit_once("/models/").and_then(|(_, rest)| rest.split("/versions/").next());
         Some(Routed { api, stream, model })
@@ -49,25 +49,25 @@ impl<'a> Call<'a> {
 }
 
 /// A stream is `opening`, then `token` for each token, then `closing` or `failure`.
-pub(in crate::tools::sim) trait Api: Sync {
+pub(in crate::tools::sim) trait SimApi: Sync {
     fn streams_by_default(&self) -> bool {
         false
     }
 
-    fn framing(&self) -> Framing {
-        Framing::Sse { line_end: "\n" }
+    fn framing(&self) -> WireFormat {
+        WireFormat::Sse { line_end: "\n" }
     }
 
     /// Events that come before any output.
-    fn opening(&self, _: &Reply) -> Vec<Event> {
+    fn opening(&self, _: &Generation) -> Vec<WireEvent> {
         Vec::new()
     }
 
     /// The event for `text`, which the reply already includes.
-    fn token(&self, reply: &Reply, text: &str) -> Event;
+    fn token(&self, reply: &Generation, text: &str) -> WireEvent;
 
     /// The last of these is the done signal, if the API has one.
-    fn closing(&self, reply: &Reply) -> Vec<Event>;
+    fn closing(&self, reply: &Generation) -> Vec<WireEvent>;
 
     /// Whether the end of the body is the done signal, or a part of it.
     fn is_done_by_closing(&self) -> bool {
@@ -75,13 +75,13 @@ pub(in crate::tools::sim) trait Api: Sync {
     }
 
     /// The unstreamed reply.
-    fn whole(&self, reply: &Reply) -> Value;
+    fn whole(&self, reply: &Generation) -> Value;
 
     /// The unstreamed error.
     fn error(&self, message: &str) -> Value;
 
     /// How a stream that has begun reports an error.
-    fn failure(&self, message: &str) -> Vec<Event> {
+    fn failure(&self, message: &str) -> Vec<WireEvent> {
         vec![self.error(message).into()]
     }
 
@@ -89,7 +89,7 @@ pub(in crate::tools::sim) trait Api: Sync {
         Vec::new()
     }
 
-    fn whole_headers(&self, _: &Reply) -> Vec<(&'static str, String)> {
+    fn whole_headers(&self, _: &Generation) -> Vec<(&'static str, String)> {
         Vec::new()
     }
 }

@@ -3,12 +3,14 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::support::runtime::RuntimeError;
+
 /// `EX_USAGE` from sysexits.h.
 pub const BAD_USAGE: u8 = 64;
 
 /// Why a command could not do its job.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum CommandError {
     /// A bad flag or setting. The message names the flag and the fix.
     #[error("{0}")]
     Usage(String),
@@ -16,7 +18,7 @@ pub enum Failure {
     Other(String),
 }
 
-impl Failure {
+impl CommandError {
     pub fn new(is_usage: bool, error: impl std::error::Error) -> Self {
         if is_usage { Self::Usage(error.to_string()) } else { Self::Other(error.to_string()) }
     }
@@ -27,5 +29,11 @@ impl Failure {
             Self::Usage(_) => BAD_USAGE.into(),
             Self::Other(_) => ExitCode::FAILURE,
         }
+    }
+}
+
+impl From<RuntimeError> for CommandError {
+    fn from(error: RuntimeError) -> Self {
+        Self::Other(error.to_string())
     }
 }
