@@ -2,11 +2,12 @@
 //!
 //! jiff's `Timestamp` ends a day before the year 9999 does, and RFC 3339 does not, so this goes by civil time in UTC.
 
+use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use jiff::civil::{DateTime, datetime};
 use jiff::fmt::temporal::Pieces;
-use serde::{Deserialize, Deserializer, Serializer, de};
+use serde::{Deserializer, Serializer, de};
 
 const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 
@@ -30,6 +31,19 @@ pub(super) fn serialize<S: Serializer>(time: &SystemTime, serializer: S) -> Resu
 }
 
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SystemTime, D::Error> {
-    parse(&String::deserialize(deserializer)?)
-        .ok_or_else(|| de::Error::custom("started_at is not an RFC 3339 time, such as 2026-01-31T12:00:00.000000Z"))
+    deserializer.deserialize_str(TimeVisitor)
+}
+
+struct TimeVisitor;
+
+impl de::Visitor<'_> for TimeVisitor {
+    type Value = SystemTime;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an RFC 3339 time")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<SystemTime, E> {
+        parse(text).ok_or_else(|| E::custom("started_at is not an RFC 3339 time, such as 2026-01-31T12:00:00.000000Z"))
+    }
 }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use strum::{EnumCount, EnumIter, IntoStaticStr};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::outcome::Outcome;
 use super::schema::{Record, to_ms};
@@ -15,7 +15,7 @@ pub struct Slo {
     pub e2el: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum SloResult {
     Good,

@@ -35,5 +35,5 @@ fn a_cancellation_counts_only_once_it_was_too_late() {
 
 #[test]
 fn results_have_the_names_that_alerts_know_them_by() {
-    assert_eq!([SloResult::Good, SloResult::Slow, SloResult::Failed].map(SloResult::name), ["good", "slow", "failed"]);
+    assert_eq!([Good, Slow, Failed].map(SloResult::name), ["good", "slow", "failed"]);
 }

@@ -79,7 +79,11 @@ fn request(
     round: usize,
     variation: Option<Variation>,
 ) -> hyper::http::Result<Request<Bytes>> {
-    let (model, api) = WORKLOADS[user % WORKLOADS.len()];
+    let (model, usual_api) = WORKLOADS[user % WORKLOADS.len()];
+    // Most APIs give usage only at the end, so a reply that breaks off has no token count, and the page
+    // would ask for a tokenizer. SGLang gives a running count in every event.
+    let breaks_off = matches!(variation, Some(Variation::Cancel | Variation::Fail(Scenario::Eof)));
+    let api = if breaks_off { Api::Sglang } else { usual_api };
     // Short first replies give something to see at once, and a long unstreamed one would count as a stall.
     let short = round == 0 || variation == Some(Variation::Unstreamed);
     let (sentences, tokens) = if short { (5..40, 12..32) } else { (20..320, 48..160) };
