@@ -28,6 +28,7 @@ pub(super) struct Measurement {
     listening_since: Instant,
     /// How long after arrival the server last showed progress.
     silent_since: Duration,
+    unreported_delay: Option<Duration>,
 }
 
 enum Counting {
@@ -70,6 +71,7 @@ impl Measurement {
             blocked_since: None,
             listening_since: at,
             silent_since: Duration::ZERO,
+            unreported_delay: None,
         }
     }
 
@@ -135,6 +137,25 @@ impl Measurement {
             if observer.is_reading_a_stream() { observer.last_output() } else { Some(observer.since_arrival(now)) };
         self.silent_since = self.silent_since.max(progress.unwrap_or_default());
         self.listen(now);
+    }
+
+    pub fn delayed(&mut self, delay: Duration) {
+        // What queued up behind a slow client waited for that client, not for us.
+        if self.observer.is_behind() {
+            return;
+        }
+        self.observer.delayed(delay);
+        // A sample settles the request's labels, which must wait until its model is known.
+        self.unreported_delay = self.unreported_delay.max(Some(delay));
+        if self.model.is_some() || self.observer.last_output().is_some() {
+            self.report_delay();
+        }
+    }
+
+    fn report_delay(&mut self) {
+        if let Some(delay) = self.unreported_delay.take() {
+            tell(&mut self.watchers, Update::AddedDelay(delay));
+        }
     }
 
     pub fn client_blocked(&mut self, now: Instant) {

@@ -68,6 +68,17 @@ impl Exchange {
         self.measure(|measurement, recorder| measurement.response_body(recorder, bytes, now, show));
     }
 
+    /// Whether some of a compressed piece is still to be read. The driver should let other work run, and then
+    /// call `response_body` with no bytes and the same instant, until this is false.
+    pub fn has_backlog(&self) -> bool {
+        matches!(&self.stage, ExchangeStage::Measuring(measurement) if measurement.observer.has_backlog())
+    }
+
+    /// The bytes that were last fed in had waited this long in the proxy.
+    pub fn delayed(&mut self, delay: Duration) {
+        self.measure(|measurement, _| measurement.delayed(delay));
+    }
+
     /// The driver passes the body on in a form that can't be read.
     pub fn stop_reading(&mut self, cause: Cause) {
         self.measure(|measurement, _| measurement.observer.abandon(cause));

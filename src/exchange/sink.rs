@@ -40,6 +40,8 @@ pub enum Update<'a> {
     FirstOutput(Duration),
     FirstAnswer(Duration),
     Gap(Duration),
+    /// How long a piece waited in the proxy.
+    AddedDelay(Duration),
     /// The record will have at least this many output tokens.
     RunningTokens(u64),
 }

@@ -80,6 +80,7 @@ impl Observation {
             itl_ms: tokens.and_then(|tokens| self.itl(tokens)).map(to_ms),
             longest_gap_ms: timeline.longest_gap.map(to_ms),
             client_wait_ms: to_ms(timeline.client_wait),
+            added_delay_ms: timeline.added_delay.map(to_ms),
             tokens_per_second: tokens.and_then(|tokens| self.tokens_per_second(tokens)).map(round_ms),
             output_events: self.output_events(),
             input_tokens: self.reply.tally.input().or(self.reply.header_usage.input),

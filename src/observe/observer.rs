@@ -94,6 +94,17 @@ impl Observer {
         }
     }
 
+    /// Whether `body` has left some of a compressed piece for later, so as not to hold up its caller. Call it
+    /// again with no bytes and the same instant until this is false.
+    pub fn has_backlog(&self) -> bool {
+        self.decompressor.as_ref().is_some_and(|decompressor| decompressor.has_backlog())
+    }
+
+    /// Some of the bytes waited this long in the proxy.
+    pub fn delayed(&mut self, delay: Duration) {
+        self.reply.timeline.added_delay = self.reply.timeline.added_delay.max(Some(delay));
+    }
+
     /// Stops reading the body. Unless the outcome is already settled, it is `unmeasured`.
     pub fn abandon(&mut self, cause: Cause) {
         self.reader = None;

@@ -22,6 +22,8 @@ pub struct Timeline {
     pub longest_gap: Option<Duration>,
     pub output_events: u64,
     pub client_wait: Duration,
+    /// The longest that any of the bytes were seen to wait in the proxy.
+    pub added_delay: Option<Duration>,
     /// By choice index.
     spans: Vec<Option<Span>>,
     /// While a slow reader holds us up, output queues in the socket, and is then read late. This is when

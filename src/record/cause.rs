@@ -26,6 +26,8 @@ pub enum Cause {
     Closed,
     /// the upstream's answer is not valid HTTP
     InvalidHttp,
+    /// the upstream's address is the proxy's own
+    Loop,
 
     /// --request-timeout passed
     RequestTimeout,
@@ -34,6 +36,8 @@ pub enum Cause {
 
     /// the upstream's status is not 2xx
     HttpStatus,
+    /// the proxy refused it, as --max-connections was reached
+    Overloaded,
     /// the reply reported an error or an abort
     ErrorInReply,
     /// the reply ended with no done signal
@@ -67,11 +71,11 @@ impl Cause {
     pub fn outcome(self) -> Outcome {
         use Cause::*;
         match self {
-            Dns | ConnectionRefused | ConnectTimeout | Unreachable | Tls | Reset | Closed | InvalidHttp => {
+            Dns | ConnectionRefused | ConnectTimeout | Unreachable | Tls | Reset | Closed | InvalidHttp | Loop => {
                 Outcome::UpstreamError
             }
             RequestTimeout | DrainTimeout => Outcome::Timeout,
-            HttpStatus => Outcome::HttpError,
+            HttpStatus | Overloaded => Outcome::HttpError,
             ErrorInReply => Outcome::StreamError,
             NoDoneSignal => Outcome::Incomplete,
             InvalidJson => Outcome::Malformed,

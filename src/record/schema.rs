@@ -98,6 +98,9 @@ pub struct Record {
     pub instance: Option<String>,
     #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub cause: Option<Cause>,
+    /// Unknown where the platform has no receive timestamps.
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    pub added_delay_ms: Option<f64>,
 }
 
 impl Record {

@@ -57,7 +57,7 @@ impl Run {
 
     pub fn at(mut self, ms: u64, bytes: impl AsRef<[u8]>) -> Self {
         self.now = self.instant(ms);
-        self.observer.body(bytes.as_ref(), self.now, &mut |signal| match signal {
+        let mut note = |signal: Signal<'_>| match signal {
             Signal::Gap(gap) => self.gaps.push(gap.as_millis()),
             Signal::Lost(loss) => self.losses.push(loss),
             Signal::Text { choice, text } => {
@@ -65,7 +65,11 @@ impl Run {
                 self.texts[choice].extend(text);
             }
             _ => {}
-        });
+        };
+        self.observer.body(bytes.as_ref(), self.now, &mut note);
+        while self.observer.has_backlog() {
+            self.observer.body(&[], self.now, &mut note);
+        }
         self
     }
 

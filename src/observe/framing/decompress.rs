@@ -11,6 +11,8 @@ const MAX_RATIO: u64 = 500;
 /// The 8 MiB window that RFC 9659 sets for zstd over HTTP.
 const ZSTD_WINDOW_LOG: u32 = 23;
 const PIECE: usize = 16 << 10;
+/// A few bytes can decode to megabytes, so one call stops once it has decoded this much.
+const SLICE: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DecodeError {
@@ -21,6 +23,8 @@ pub enum DecodeError {
 pub struct Decompressor {
     codec: Codec,
     budget: u64,
+    /// The input that the last call did not get to. It may be empty while the codec still holds output.
+    backlog: Option<Vec<u8>>,
 }
 
 enum Codec {
@@ -48,22 +52,32 @@ impl Decompressor {
             }
             _ => return None,
         };
-        Some(Self { codec, budget: ALLOWANCE })
+        Some(Self { codec, budget: ALLOWANCE, backlog: None })
     }
 
-    /// Hands all that `input` decodes to, in pieces, to `decoded`.
-    pub fn feed(&mut self, mut input: &[u8], decoded: &mut dyn FnMut(&[u8])) -> Result<(), DecodeError> {
+    /// Hands the next slice of what `input` decodes to, in pieces, to `decoded`. While `has_backlog`, call it
+    /// again with no input for the next slice.
+    pub fn feed(&mut self, input: &[u8], decoded: &mut dyn FnMut(&[u8])) -> Result<(), DecodeError> {
         self.budget = self.budget.saturating_add(input.len() as u64 * MAX_RATIO);
-        let mut buffer = [0; PIECE];
-        loop {
-            let (read, output) = self.codec.step(input, &mut buffer).ok_or(DecodeError::Corrupt)?;
+        let mut pending = self.backlog.take().unwrap_or_default();
+        pending.extend_from_slice(input);
+        let (mut rest, mut buffer, mut decoded_bytes) = (&pending[..], [0; PIECE], 0);
+        while decoded_bytes < SLICE {
+            let (read, output) = self.codec.step(rest, &mut buffer).ok_or(DecodeError::Corrupt)?;
             self.budget = self.budget.checked_sub(output.len() as u64).ok_or(DecodeError::TooLarge)?;
             if read == 0 && output.is_empty() {
                 return Ok(());
             }
             decoded(output);
-            input = &input[read..];
+            decoded_bytes += output.len();
+            rest = &rest[read..];
         }
+        self.backlog = Some(rest.into());
+        Ok(())
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.backlog.is_some()
     }
 }
 

@@ -15,6 +15,7 @@ pub(super) enum LiveDuration {
     FirstOutput,
     FirstAnswer,
     Gap,
+    AddedDelay,
 }
 
 pub(super) enum HistogramFeed {
@@ -129,6 +130,14 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         has_stream_label: false,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| seconds(record.ttft_residual_ms())),
+    },
+    HistogramSpec {
+        name: "added_delay_seconds",
+        help: "Time from the kernel's receipt of a piece until the proxy passed it on",
+        edges: DELAY_EDGES,
+        has_stream_label: false,
+        has_exemplars: false,
+        feed: HistogramFeed::Live(LiveDuration::AddedDelay),
     },
 ];
 
@@ -316,3 +325,4 @@ const RATE_EDGES: &[f64] = &[
 ];
 const TOKEN_EDGES: &[f64] =
     &[1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 5e3, 1e4, 2e4, 5e4, 1e5, 2e5];
+const DELAY_EDGES: &[f64] = &[0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0];

@@ -170,7 +170,7 @@ fn gauge(values: Arc<[(SeriesKey, GaugeValues)]>, index: usize) -> impl Iterator
 
 /// The metrics that belong to no inference request, and so have no `SeriesKey`.
 fn proxy_wide(store: &MetricStore, ledger: &Ledger) -> Vec<ScrapeStep> {
-    let help = "Requests that are not inference, and so have no record";
+    let help = "Requests that are not inference, and all that the proxy refused itself";
     let mut steps = vec![family("passthrough_requests", help, MetricKind::Counter)];
     let passthrough = lock(&store.passthrough).clone();
     for (status, requests) in passthrough {

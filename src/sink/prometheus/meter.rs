@@ -13,6 +13,7 @@ use crate::record::{Record, to_ms};
 const FIRST_OUTPUT: usize = histogram_fed_by(LiveDuration::FirstOutput);
 const FIRST_ANSWER: usize = histogram_fed_by(LiveDuration::FirstAnswer);
 const GAP: usize = histogram_fed_by(LiveDuration::Gap);
+const ADDED_DELAY: usize = histogram_fed_by(LiveDuration::AddedDelay);
 
 pub(super) struct RequestMeter {
     store: Arc<MetricStore>,
@@ -55,6 +56,7 @@ impl Watcher for RequestMeter {
             Update::FirstOutput(wait) => self.observe_rounded(FIRST_OUTPUT, wait),
             Update::FirstAnswer(wait) => self.observe_rounded(FIRST_ANSWER, wait),
             Update::Gap(gap) => self.set(None).observe(GAP, true, gap.as_secs_f64(), None),
+            Update::AddedDelay(delay) => self.set(None).observe(ADDED_DELAY, true, delay.as_secs_f64(), None),
             Update::RunningTokens(tokens) => {
                 if tokens > self.credited_tokens {
                     let new_tokens = tokens - self.credited_tokens;

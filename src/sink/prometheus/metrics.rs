@@ -9,7 +9,8 @@ use super::meter::RequestMeter;
 use super::scrape::Scrape;
 use super::settings::MetricsSettings;
 use super::store::{MetricStore, UnknownHistogram};
-use crate::exchange::{Ledger, OpenRequest, Passthrough, Sink, Watcher};
+use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Watcher};
+use crate::record::Cause;
 use crate::support::sync::lock;
 
 #[derive(Debug)]
@@ -32,6 +33,13 @@ impl Metrics {
 impl Sink for Metrics {
     fn watch(&self, request: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
         Some(Box::new(RequestMeter::new(self.store.clone(), request.clone())))
+    }
+
+    /// `passthrough_requests_total` has every request that we refuse ourselves, even one that has a record too.
+    fn finished(&self, finished: &Finished<'_>) {
+        if finished.record.cause == Some(Cause::Overloaded) {
+            *lock(&self.store.passthrough).entry(finished.record.status).or_default() += 1;
+        }
     }
 
     fn passthrough(&self, passthrough: &Passthrough<'_>) {

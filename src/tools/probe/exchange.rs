@@ -157,11 +157,15 @@ impl Probe {
             let frame = frame.map_err(|error| RequestError::Network(error.into()))?;
             let Some(bytes) = frame.data_ref() else { continue };
             let output_before = exchange.last_output();
-            exchange.response_body_with_text(bytes, now, &mut |choice, text| {
+            let mut show = |choice: usize, text: &[u8]| {
                 if choice == 0 {
                     answer(text);
                 }
-            });
+            };
+            exchange.response_body_with_text(bytes, now, &mut show);
+            while exchange.has_backlog() {
+                exchange.response_body_with_text(&[], now, &mut show);
+            }
             if exchange.last_output() == output_before {
                 excerpt.extend(bytes.iter().take(EXCERPT_BYTES - excerpt.len()));
             } else {
