@@ -3,7 +3,7 @@
 //! It has no public Rust API. Its modules are visible only so that the binary, the tests and the
 //! fuzz targets can reach them, and they may change in any release.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 #[doc(hidden)]
 pub mod app;

@@ -7,18 +7,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::admin::Admin;
 use super::config::Config;
 use crate::exchange::{Ledger, Recorder, Sink};
-use crate::proxy::{Drain, Workers};
+use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
 use crate::sink::diagnostics::Diagnostics;
 use crate::sink::live::Recent;
 use crate::sink::prometheus::{Metrics, UnknownHistogram};
 use crate::sink::request_log::RequestLog;
-use crate::support::client::connector;
 use crate::support::log_file::LogFile;
+use crate::support::memory::return_free_memory;
 use crate::support::net::{self, BindError};
 use crate::support::threads::{Share, spawn_background};
 use crate::support::tls::TrustError;
@@ -26,6 +26,7 @@ use crate::tokens::{Hub, TokenizerError, Tokens};
 
 /// How long an exit waits for the last token counts, and then for each sink.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// All but `System` are the fault of a setting, and name its flag and the fix.
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +37,8 @@ pub enum StartError {
     RequestLog(PathBuf, io::Error),
     #[error("--tokenizer: {0}")]
     Tokenizer(TokenizerError),
+    #[error("--upstream is the --listen address itself; give the inference server's URL")]
+    Loop,
     #[error("--upstream-ca: {0}")]
     Trust(#[from] TrustError),
     #[error("{0}: {1}")]
@@ -68,6 +71,9 @@ pub struct App {
 impl App {
     /// Checks every setting before it binds a port.
     pub async fn start(config: Config, hub: Hub) -> Result<Self, StartError> {
+        if is_own_upstream(&config.proxy).await {
+            return Err(StartError::Loop);
+        }
         let (background, stop_background) = start_background()?;
         let ledger = Ledger::new(config.stall_after);
         let metrics = Arc::new(Metrics::new(&config.metrics, ledger.clone()).map_err(StartError::Buckets)?);
@@ -80,21 +86,20 @@ impl App {
         }
 
         // The tokenizers may talk to the upstream too, so a bad CA file is named for what it is first.
-        connector(config.proxy.upstream.trust(), false)?;
+        config.proxy.upstream.trust().client_config()?;
         let tokens = Tokens::load(&config.tokens, hub, background.clone()).await?;
         let tokens = tokens.map(Arc::new);
         let token_counter = tokens.clone().map(|tokens| tokens as _);
         let recorder = Arc::new(Recorder { settings: config.exchange, ledger: ledger.clone(), token_counter, sinks });
 
         let drain = Drain::new(config.proxy.drain_delay, config.proxy.drain_timeout);
-        let workers = Workers::new(config.proxy, recorder.clone(), drain.clone())?;
-        let admin = Admin::new(metrics, recent.clone(), ledger, drain.clone(), workers.runtimes());
-
-        let listener = net::bind(config.listen).map_err(|error| StartError::Bind("--listen", error))?;
+        let listener = net::bind(config.proxy.listen).map_err(|error| StartError::Bind("--listen", error))?;
         let admin_listener =
             net::bind(config.admin_listen).map_err(|error| StartError::Bind("--admin-listen", error))?;
         let (listen, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
-        workers.serve(listener)?;
+        let workers = Workers::start(listener, config.proxy, recorder.clone(), drain.clone())?;
+        let admin = Admin::new(metrics, recent.clone(), ledger, drain.clone(), workers.runtimes());
+        background.spawn(return_memory_after_bursts(workers.burst_passed()));
         let _context = background.enter();
         background.spawn(admin.serve(tokio::net::TcpListener::from_std(admin_listener)?));
         Ok(Self {
@@ -124,12 +129,32 @@ impl App {
     }
 }
 
+/// A name that can't be looked up in time does not hold up the start, as each connection is checked too.
+async fn is_own_upstream(settings: &ProxySettings) -> bool {
+    let url = &settings.upstream.url;
+    if url.port() != settings.listen.port() {
+        return false;
+    }
+    let lookup = tokio::net::lookup_host((url.host(), url.port()));
+    let Ok(Ok(mut addresses)) = tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await else { return false };
+    addresses.any(|address| leads_to_listener(address, settings.listen))
+}
+
+async fn return_memory_after_bursts(burst_passed: Arc<Notify>) {
+    loop {
+        burst_passed.notified().await;
+        // More of the burst is probably about to end.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        return_free_memory();
+    }
+}
+
 /// The runtime for the admin port and for finding tokenizers. It stops when the sender is dropped.
 fn start_background() -> io::Result<(Handle, oneshot::Sender<()>)> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
     let (stop, stopped) = oneshot::channel();
-    spawn_background("admin", Share::Least, move || {
+    spawn_background("admin", Share::Equal, move || {
         let _ = runtime.block_on(stopped);
         runtime.shutdown_background();
     })?;

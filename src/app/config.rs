@@ -13,7 +13,6 @@ use crate::tokens;
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
     pub log_level: Level,
     pub request_log: Option<PathBuf>,

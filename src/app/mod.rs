@@ -3,8 +3,10 @@
 mod admin;
 mod assembly;
 mod config;
+mod quirks;
 mod serve;
 
 pub use assembly::{App, StartError};
 pub use config::Config;
+pub use quirks::SERVER_QUIRKS;
 pub use serve::Serving;

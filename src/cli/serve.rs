@@ -14,12 +14,13 @@ use tracing::Level;
 
 use super::error::CommandError;
 use super::values::{parse_address, parse_duration, parse_positive_duration};
-use crate::app::{Config, Serving, StartError};
+use crate::app::{Config, SERVER_QUIRKS, Serving, StartError};
 use crate::exchange::ExchangeSettings;
 use crate::proxy::ProxySettings;
 use crate::record::Slo;
 use crate::sink::prometheus::MetricsSettings;
 use crate::support::client::Origin;
+use crate::support::memory::container_limit;
 use crate::support::net::host_name;
 use crate::support::runtime::block_on;
 use crate::support::secret::Secret;
@@ -88,6 +89,9 @@ pub(super) struct Args {
     /// Speak HTTP/2 to the upstream, as gRPC needs
     #[arg(long, env = "STREAMGAUGE_UPSTREAM_HTTP2", value_parser = BoolishValueParser::new(), help_heading = "Forwarding")]
     upstream_http2: bool,
+    /// Open a new connection to the upstream for each request, for a server that closes them unannounced
+    #[arg(long, env = "STREAMGAUGE_NO_UPSTREAM_REUSE", value_parser = BoolishValueParser::new(), help_heading = "Forwarding")]
+    no_upstream_reuse: bool,
     /// A deadline for the whole request, body included [default: none]
     #[arg(long, env = "STREAMGAUGE_REQUEST_TIMEOUT", value_name = "D", value_parser = parse_positive_duration, help_heading = "Forwarding")]
     request_timeout: Option<Duration>,
@@ -101,9 +105,9 @@ pub(super) struct Args {
     /// How long open requests may run on after SIGTERM
     #[arg(long, env = "STREAMGAUGE_DRAIN_TIMEOUT", value_name = "D", default_value = "5m", value_parser = parse_duration, help_heading = "Forwarding")]
     drain_timeout: Duration,
-    /// Further clients are answered 503
-    #[arg(long, env = "STREAMGAUGE_MAX_CONNECTIONS", value_name = "N", default_value_t = 50_000, value_parser = value_parser!(u32).range(1..=10_000_000), help_heading = "Forwarding")]
-    max_connections: u32,
+    /// Further clients are answered 503 [default: 50000, or 8 for each MiB of the container's memory limit if that is fewer]
+    #[arg(long, env = "STREAMGAUGE_MAX_CONNECTIONS", value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000), help_heading = "Forwarding")]
+    max_connections: Option<u32>,
     /// Forwarding threads [default: the container's CPU limit, at most 4]
     #[arg(long, env = "STREAMGAUGE_THREADS", value_name = "N", value_parser = value_parser!(u16).range(1..=256), help_heading = "Forwarding")]
     threads: Option<u16>,
@@ -128,19 +132,11 @@ impl Args {
                 "--upstream-ca needs an https:// --upstream; change the one or remove the other".into(),
             ));
         }
-        let reaches_us =
-            self.listen.ip().is_unspecified() || upstream.authority.host().contains(&self.listen.ip().to_string());
-        if upstream.is_loopback() && reaches_us && upstream.authority.port_u16() == Some(self.listen.port()) {
-            return Err(CommandError::Usage(
-                "--upstream is the --listen address itself; give the inference server's URL".into(),
-            ));
-        }
         // The standard library reads the cgroup's CPU quota and the affinity mask.
         let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
         let keep_host = self.host_header.map_or(upstream.is_loopback(), |whose| whose == HostHeader::Keep);
         let upstream = Origin { url: upstream, ca_file: self.upstream_ca, http2: self.upstream_http2 };
         Ok(Config {
-            listen: self.listen,
             admin_listen: self.admin_listen,
             log_level: self.log_level,
             request_log: self.request_log,
@@ -163,9 +159,12 @@ impl Args {
             },
             proxy: ProxySettings {
                 upstream,
+                listen: self.listen,
                 keep_host,
+                reuses_connections: !self.no_upstream_reuse,
+                quirks: SERVER_QUIRKS,
                 threads: self.threads.map_or(cpus.min(MOST_DEFAULT_THREADS), usize::from),
-                max_connections: self.max_connections as usize,
+                max_connections: self.max_connections.map_or_else(default_max_connections, |most| most as usize),
                 request_timeout: self.request_timeout,
                 idle_timeout: self.idle_timeout,
                 drain_delay: self.drain_delay,
@@ -173,6 +172,14 @@ impl Args {
             },
         })
     }
+}
+
+/// A connection takes up to 64 KiB while it uploads. Half of the memory is left for tokenizers, metrics, queues
+/// and the kernel's socket buffers.
+fn default_max_connections() -> usize {
+    const MOST: u64 = 50_000;
+    const BYTES_FOR_EACH: u64 = 128 << 10;
+    container_limit().map_or(MOST, |bytes| (bytes / BYTES_FOR_EACH).clamp(1, MOST)) as usize
 }
 
 fn log_levels() -> impl TypedValueParser<Value = Level> {

@@ -1,32 +1,29 @@
-//! The data path: accepts clients, forwards their requests, and shows the core what passes.
+//! The data path: sockets and the clock, and nothing about inference.
+//!
+//! `workers` accepts connections, `client` reads requests from them, and `supervisor` owns each request from then
+//! on: it has `relay` carry the request to `upstream` and the response back, and tells the request's `Exchange`.
+//! Each socket belongs to one task at a time.
 
+mod client;
+mod context;
+mod downstream;
 mod drain;
-mod express;
-mod forward;
-mod headers;
-mod listener;
-mod measurement;
+pub mod http;
+mod http2_body;
+mod limit;
+mod own_address;
+mod refusal;
 mod relay;
 mod settings;
 mod socket;
-mod tunnel;
+mod supervisor;
+mod timestamps;
 mod upload;
 mod upstream;
+mod when_woken;
+mod workers;
 
-use std::sync::Arc;
-
-pub use drain::{Drain, Stage};
-pub use listener::Workers;
-pub use settings::ProxySettings;
-pub use upstream::{Chunked, HeadEnd};
-
-use crate::exchange::Recorder;
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// What all connections share.
-struct Proxy {
-    config: ProxySettings,
-    recorder: Arc<Recorder>,
-    drain: Arc<Drain>,
-}
+pub use drain::Drain;
+pub use own_address::leads_to_listener;
+pub use settings::{ProxySettings, ServerQuirks};
+pub use workers::Workers;

@@ -1,189 +1,209 @@
-//! A reply's body on its way to the client: each piece is timed and passed on as it arrives.
+//! Carries one request to the upstream and its response back, each piece as it arrives.
+//!
+//! Nothing here has a deadline or watches for the client leaving. The supervisor does, and drops the relay.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
-use std::time::Instant;
+use std::cell::{Cell, RefCell};
+use std::pin::{Pin, pin};
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use hyper::Version;
-use hyper::body::{Body, Frame, SizeHint};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use hyper::StatusCode;
+use tokio::sync::Notify;
+use tokio::task::yield_now;
+use tokio::time::timeout;
 
-use super::BoxError;
-use super::measurement::Measurement;
-use super::socket::Link;
+use super::context::ThreadContext;
+use super::downstream::{ClientGone, RequestBody, ResponseWriter};
+use super::http::{BodyLength, Part, RequestHead, remove_hop_by_hop};
 use super::upload::Upload;
-use super::upstream::UpstreamBody;
-use crate::observe::Ending;
-use crate::proxy::drain::{Guard, is_overdue};
-use crate::support::sync::Seldom;
+use super::upstream::{ResponseReader, Tunnel, UpstreamError};
+use crate::exchange::{Ending, Exchange};
+use crate::record::Cause;
 
-pub(super) type NextFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+/// A server that is restarting may turn a request away on one new connection too, but not on many.
+const MAX_ATTEMPTS: usize = 4;
+/// Once the response has ended, an upload that makes no progress for this long is given up.
+const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// After a piece this large, more is probably waiting, and the thread's other streams go first.
+const LARGE_PIECE: usize = 30 << 10;
 
-/// The client's side of an exchange.
-pub(super) struct Downstream {
-    /// `None` on HTTP/2, whose socket serves many requests.
-    link: Option<Arc<Link>>,
-    is_http_10: bool,
-    _http2_place: Option<OwnedSemaphorePermit>,
+pub(super) enum RelayError {
+    Client,
+    Upstream(UpstreamError),
 }
 
-impl Downstream {
-    pub fn new(
-        version: Version,
-        link: Arc<Link>,
-        place: Option<OwnedSemaphorePermit>,
-        deadline: Option<Instant>,
-    ) -> Self {
-        let link = Some(link).filter(|_| version != Version::HTTP_2);
-        link.iter().for_each(|link| link.set_deadline(deadline));
-        Self { link, is_http_10: version == Version::HTTP_10, _http2_place: place }
-    }
-
-    /// The connection, if a body of unknown length is sent on it in chunks.
-    pub fn link_for_chunks(&self) -> Option<Arc<Link>> {
-        self.link.clone().filter(|_| !self.is_http_10)
-    }
-
-    pub fn clear_deadline(&self) {
-        self.link.iter().for_each(|link| link.set_deadline(None));
-    }
-
-    pub fn set_upload_unread(&self, unread: bool) {
-        self.link.iter().for_each(|link| link.set_upload_unread(unread));
+impl From<ClientGone> for RelayError {
+    fn from(_: ClientGone) -> Self {
+        Self::Client
     }
 }
 
-/// hyper discards what it has not yet written when a body fails, so a failure waits its turn.
-enum State {
-    Open(UpstreamBody),
-    /// HTTP/1: until the socket has been flushed.
-    Flushing(Arc<Link>),
-    /// HTTP/2: until an empty frame, queued behind all the data, has been sent and dropped.
-    Sending(oneshot::Receiver<()>),
-}
-
-/// An empty frame that says when it is dropped.
-struct Marker {
-    _sent: oneshot::Sender<()>,
-}
-
-impl AsRef<[u8]> for Marker {
-    fn as_ref(&self) -> &[u8] {
-        &[]
+impl From<UpstreamError> for RelayError {
+    fn from(error: UpstreamError) -> Self {
+        Self::Upstream(error)
     }
 }
 
-pub(super) struct Relay {
-    state: State,
-    measurement: Option<Box<Measurement>>,
-    downstream: Downstream,
-    /// Only kept if the upstream answered before it had read all of it.
-    upload: Option<Upload>,
-    cutoff: Seldom,
-    open: Guard,
+/// How much of the response the client has been given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Answered {
+    Nothing,
+    Part,
+    All,
 }
 
-impl Relay {
-    pub fn new(
-        body: UpstreamBody,
-        measurement: Option<Box<Measurement>>,
-        downstream: Downstream,
-        upload: Option<Upload>,
-        cutoff: Seldom,
-        open: Guard,
-    ) -> Self {
-        // hyper never polls a body that has already ended.
-        let ended = body.is_end_stream();
-        let mut relay = Self { state: State::Open(body), measurement, downstream, upload, cutoff, open };
-        if ended {
-            relay.finish(Ending::Clean);
-        }
-        relay
-    }
+pub(super) struct Relay<'a, 'upload> {
+    pub context: &'a ThreadContext,
+    pub head: &'a RequestHead,
+    pub exchange: &'a RefCell<Exchange>,
+    pub upload: &'a Upload<'upload>,
+    pub response_began: Notify,
+    pub answered: Cell<Answered>,
+}
 
-    fn finish(&mut self, ending: Ending) {
-        if let Some(mut measurement) = self.measurement.take() {
-            measurement.finish(ending);
-        }
-    }
-
-    /// Closes the upstream request now, and the client's after all that has arrived.
-    fn break_off(&mut self, ending: Ending) -> NextFrame {
-        self.finish(ending);
-        let Some(link) = self.downstream.link.clone() else {
-            let (sent, wait) = oneshot::channel();
-            self.state = State::Sending(wait);
-            return Poll::Ready(Some(Ok(Frame::data(Bytes::from_owner(Marker { _sent: sent })))));
-        };
-        if self.downstream.is_http_10 && self.size_hint().exact().is_none() {
-            link.reset_on_close();
-        }
-        link.want_flush();
-        self.state = State::Flushing(link);
-        Poll::Pending
-    }
-
-    fn timeout(&self) -> Ending {
-        self.measurement.as_ref().map_or(Ending::Clean, |measurement| measurement.timeout())
-    }
-
-    pub fn is_breaking_off(&self) -> bool {
-        !matches!(self.state, State::Open(_))
-    }
-
-    /// Ready once a deadline has passed.
-    pub fn poll_cutoff(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        Pin::new(&mut self.cutoff).poll(cx)
-    }
-
-    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> NextFrame {
-        let broken = || Poll::Ready(Some(Err("the reply broke off".into())));
-        let body = match &mut self.state {
-            State::Open(body) => body,
-            State::Flushing(link) => return if link.is_flushed() { broken() } else { Poll::Pending },
-            State::Sending(wait) => {
-                let _ = ready!(Pin::new(wait).poll(cx));
-                return broken();
+impl Relay<'_, '_> {
+    /// Returns the upstream's connection if the response was a 101.
+    pub async fn run(
+        &self,
+        body: &mut impl RequestBody,
+        writer: &mut impl ResponseWriter,
+    ) -> Result<Option<Tunnel>, RelayError> {
+        for _ in 1..MAX_ATTEMPTS {
+            match self.attempt(body, writer).await {
+                Err(RelayError::Upstream(error)) if error.is_unprocessed() && self.upload.rewind() => {}
+                result => return result,
             }
-        };
-        if let Some(measurement) = &mut self.measurement {
-            measurement.client_is_ready(|| self.downstream.link.as_ref().is_none_or(|link| link.was_blocked()));
         }
-        if Pin::new(&mut self.cutoff).poll(cx).is_ready() {
-            return self.break_off(self.timeout());
-        }
+        self.attempt(body, writer).await
+    }
 
-        match ready!(Pin::new(&mut *body).poll_frame(cx)) {
-            Some(Ok(frame)) => {
-                if let (Some(measurement), Some(data)) = (&mut self.measurement, frame.data_ref()) {
-                    measurement.data(data);
+    async fn attempt(
+        &self,
+        body: &mut impl RequestBody,
+        writer: &mut impl ResponseWriter,
+    ) -> Result<Option<Tunnel>, RelayError> {
+        // Connecting takes far more state than streaming does, which a stream should not have to keep.
+        let (mut sender, mut reader) = Box::pin(self.context.upstream.open(self.head)).await?;
+        {
+            let mut uploading = Box::pin(async {
+                self.upload.send(body, &mut sender).await?;
+                if !self.upload.is_read() {
+                    // The upstream stopped reading. Until it has answered, it may yet turn out not to have
+                    // processed the request, and the rest would be needed for another attempt.
+                    self.response_began.notified().await;
+                    self.upload.discard(body).await?;
                 }
-                // hyper stops polling at trailers, and once a known length has been sent.
-                if frame.is_trailers() || body.is_end_stream() {
-                    self.finish(Ending::Clean);
+                Ok::<_, ClientGone>(())
+            });
+            let mut downloading = pin!(self.download(&mut reader, writer));
+            tokio::select! {
+                biased;
+                uploaded = &mut uploading => {
+                    drop(uploading);
+                    uploaded?;
+                    downloading.await?;
                 }
-                Poll::Ready(Some(Ok(frame)))
+                downloaded = &mut downloading => {
+                    downloaded?;
+                    self.finish_late_upload(uploading.as_mut()).await?;
+                }
             }
-            None => {
-                self.finish(Ending::Clean);
-                Poll::Ready(None)
+        }
+        drop(sender);
+        Ok(reader.into_tunnel())
+    }
+
+    /// A server may answer in full and then still read the request.
+    async fn finish_late_upload<F>(&self, mut uploading: Pin<&mut F>) -> Result<(), ClientGone>
+    where
+        F: Future<Output = Result<(), ClientGone>>,
+    {
+        loop {
+            let parts_before = self.upload.parts_read();
+            match timeout(LATE_UPLOAD_TIMEOUT, &mut uploading).await {
+                Ok(uploaded) => return uploaded,
+                Err(_) if self.upload.parts_read() == parts_before => return Ok(()),
+                Err(_) => {}
             }
-            Some(Err(_)) if self.upload.as_ref().is_some_and(Upload::is_broken) => self.break_off(Ending::ClientLeft),
-            Some(Err(_)) if is_overdue(&self.open) => self.break_off(self.timeout()),
-            Some(Err(error)) => self.break_off(Ending::Failed(crate::support::cause::classify(&*error))),
         }
     }
 
-    pub fn is_end_stream(&self) -> bool {
-        matches!(&self.state, State::Open(body) if body.is_end_stream())
+    async fn download(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
+        Box::pin(self.pass_head(reader, writer)).await?;
+        loop {
+            // What came in one read leaves in one write.
+            if !reader.has_part_ready() {
+                self.send_queued(writer).await?;
+            }
+            let part = reader.next().await?;
+            let now = Instant::now();
+            let Part::Data(data) = &part else {
+                // The request is in the books before the client can know that it has ended.
+                self.exchange.borrow_mut().finish(Ending::Clean, now);
+                writer.part(part)?;
+                writer.flush().await?;
+                self.answered.set(Answered::All);
+                return Ok(());
+            };
+
+            let is_large = data.len() >= LARGE_PIECE;
+            let has_backlog = {
+                let mut exchange = self.exchange.borrow_mut();
+                exchange.response_body(data, now);
+                if let Some(waited) = reader.received_at().and_then(|at| at.elapsed().ok()) {
+                    exchange.delayed(waited);
+                }
+                exchange.has_backlog()
+            };
+            writer.part(part)?;
+            if is_large || has_backlog {
+                self.take_turns(writer, now).await?;
+            }
+        }
     }
 
-    pub fn size_hint(&self) -> SizeHint {
-        match &self.state {
-            State::Open(body) => body.size_hint(),
-            _ => SizeHint::new(),
+    async fn pass_head(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
+        let mut head = reader.head().await?;
+        let now = Instant::now();
+        self.upload.stop_keeping();
+        let is_switching = head.status == StatusCode::SWITCHING_PROTOCOLS;
+        if is_switching && !self.head.wants_upgrade() {
+            return Err(UpstreamError::UnaskedSwitch.into());
         }
+        let is_coded = head.length == BodyLength::Unknown && head.fields.has_unusual_transfer_coding();
+        if is_coded && !writer.takes_transfer_codings() {
+            return Err(UpstreamError::TransferCoding.into());
+        }
+
+        let mut exchange = self.exchange.borrow_mut();
+        exchange.response_head(head.status.as_u16(), &|name| head.fields.text(name), now);
+        if is_coded {
+            exchange.stop_reading(Cause::TransferEncoding);
+        }
+        remove_hop_by_hop(&mut head.fields, is_switching);
+        // We can't promise to read the rest of an upload, and so can't promise to read a request behind it.
+        let closing = !self.upload.is_read() || self.context.drain.is_shedding();
+        self.answered.set(Answered::Part);
+        self.response_began.notify_one();
+        Ok(writer.head(head, closing && !is_switching)?)
+    }
+
+    async fn send_queued(&self, writer: &mut impl ResponseWriter) -> Result<(), ClientGone> {
+        if !writer.try_flush()? {
+            self.exchange.borrow_mut().client_blocked(Instant::now());
+            writer.wait_for_room().await?;
+            self.exchange.borrow_mut().client_resumed(Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Lets the thread's other streams run, also between the slices of a piece that decompresses to much.
+    async fn take_turns(&self, writer: &mut impl ResponseWriter, read_at: Instant) -> Result<(), ClientGone> {
+        writer.try_flush()?;
+        yield_now().await;
+        while self.exchange.borrow().has_backlog() {
+            self.exchange.borrow_mut().response_body(&[], read_at);
+            yield_now().await;
+        }
+        Ok(())
     }
 }

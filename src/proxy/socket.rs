@@ -1,203 +1,182 @@
-//! A client's socket, and what a reply needs to know about it that hyper does not tell.
+//! A TCP socket that also tells when the kernel received what was read.
+//!
+//! Its methods take `&self`, so that one task can read and write it at once.
 
-use std::io::{self, IoSlice};
+use std::cell::{Cell, RefCell};
+use std::io::{self, ErrorKind, IoSlice, Write};
+use std::net::{Shutdown, TcpStream};
+use std::ops::Deref;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
-use bytes::BufMut;
+use bytes::{Buf, Bytes};
 use socket2::{SockRef, TcpKeepalive};
+use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{Sleep, sleep_until};
 
+use super::timestamps;
 use crate::support::client::{KEEPALIVE_IDLE, KEEPALIVE_INTERVAL, KEEPALIVE_PROBES};
-use crate::support::sync::lock;
 
-/// How long we go on reading an unwanted upload before we close.
-pub(super) const LINGER: Duration = Duration::from_secs(2);
-/// hyper doubles its buffer whenever a read fills it, and a stream keeps that buffer to its end.
-const LONGEST_READ: usize = (32 << 10) - 1;
-
-/// A client's connection, shared by hyper and, on HTTP/1, by the current reply.
-pub(super) struct Link {
-    stream: TcpStream,
-    served: AtomicBool,
-    blocked: AtomicBool,
-    flush_wanted: AtomicBool,
-    upload_unread: AtomicBool,
-    deadline: Mutex<Option<Instant>>,
-    _place: OwnedSemaphorePermit,
+pub(super) struct Socket {
+    stream: AsyncFd<TcpStream>,
+    /// Bytes that one reader took but did not need, which the next one gets first.
+    put_back: RefCell<Bytes>,
+    received_at: Cell<Option<SystemTime>>,
+    reads: Cell<u64>,
 }
 
-impl Link {
-    pub fn new(stream: std::net::TcpStream, place: OwnedSemaphorePermit) -> io::Result<Arc<Self>> {
+impl Socket {
+    /// `stream` must not block.
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         let keepalive = TcpKeepalive::new()
             .with_time(KEEPALIVE_IDLE)
             .with_interval(KEEPALIVE_INTERVAL)
             .with_retries(KEEPALIVE_PROBES);
         SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
-        let [served, blocked, flush_wanted, upload_unread] = Default::default();
-        let stream = TcpStream::from_std(stream)?;
-        Ok(Arc::new(Self {
-            stream,
-            served,
-            blocked,
-            flush_wanted,
-            upload_unread,
-            deadline: Mutex::default(),
-            _place: place,
-        }))
+        timestamps::enable(&stream);
+        // SAFETY: `stream` owns its descriptor, and nothing here replaces or closes it while it is registered.
+        #[expect(unsafe_code, reason = "tokio's own TcpStream would make timestamps cost a second read per event")]
+        let stream = unsafe { AsyncFd::register(stream) }?;
+        Ok(Self { stream, put_back: RefCell::default(), received_at: Cell::default(), reads: Cell::default() })
     }
 
-    pub fn note_request(&self) {
-        self.served.store(true, Relaxed);
+    /// When the kernel received the newest bytes of the latest read, where the platform says.
+    pub fn received_at(&self) -> Option<SystemTime> {
+        self.received_at.get()
     }
 
-    pub fn has_served(&self) -> bool {
-        self.served.load(Relaxed)
+    /// How often something has been read.
+    pub fn reads(&self) -> u64 {
+        self.reads.get()
     }
 
-    /// After this, a write of hyper's that the client keeps waiting fails.
-    pub fn set_deadline(&self, deadline: Option<Instant>) {
-        *lock(&self.deadline) = deadline;
+    pub fn put_back(&self, bytes: &[u8]) {
+        let mut put_back = self.put_back.borrow_mut();
+        *put_back = [bytes, &put_back].concat().into();
     }
 
-    /// Whether a write has found the socket full since the last call.
-    pub fn was_blocked(&self) -> bool {
-        self.blocked.load(Relaxed) && self.blocked.swap(false, Relaxed)
-    }
-
-    /// Asks for hyper's task to be woken once all that it holds has been written.
-    pub fn want_flush(&self) {
-        self.flush_wanted.store(true, Relaxed);
-    }
-
-    pub fn is_flushed(&self) -> bool {
-        !self.flush_wanted.load(Relaxed)
-    }
-
-    pub fn set_upload_unread(&self, unread: bool) {
-        self.upload_unread.store(unread, Relaxed);
-    }
-
-    /// Where closing would mean a clean end, only a reset says that the body broke.
-    pub fn reset_on_close(&self) {
-        let _ = SockRef::from(&self.stream).set_linger(Some(Duration::ZERO));
-    }
-
-    /// Takes what it has written off the front of `bytes`.
-    pub fn poll_write_all(&self, bytes: &mut &[u8], cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !bytes.is_empty() {
-            *bytes = &bytes[ready!(self.poll_write(|stream| stream.try_write(bytes), cx))?..];
+    /// Returns 0 once the peer has closed.
+    pub fn poll_receive(&self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        let mut put_back = self.put_back.borrow_mut();
+        if !put_back.is_empty() {
+            let length = put_back.len().min(buffer.len());
+            put_back.copy_to_slice(&mut buffer[..length]);
+            if put_back.is_empty() {
+                *put_back = Bytes::new();
+            }
+            return Poll::Ready(Ok(length));
         }
+        loop {
+            let mut readiness = ready!(self.stream.poll_read_ready(cx))?;
+            let Ok(result) = readiness.try_io(|stream| timestamps::receive(stream.get_ref(), buffer)) else { continue };
+            let (length, received_at) = result?;
+            self.received_at.set(received_at);
+            self.reads.set(self.reads.get() + 1);
+            // A short read of a stream socket shows that it is drained (see epoll(7)). That saves a second
+            // read for each event, which would only find that out.
+            if 0 < length && length < buffer.len() {
+                readiness.clear_ready();
+            }
+            return Poll::Ready(Ok(length));
+        }
+    }
+
+    /// Waits until there is something to read, and leaves it there. Returns false if the peer has closed instead.
+    pub async fn has_input(&self) -> bool {
+        if !self.put_back.borrow().is_empty() {
+            return true;
+        }
+        let peek = self.stream.async_io(tokio::io::Interest::READABLE, |stream| stream.peek(&mut [0]));
+        matches!(peek.await, Ok(1..))
+    }
+
+    /// Whether the peer has neither sent anything nor closed. This asks the kernel, since the runtime may not
+    /// have heard yet.
+    pub fn is_silent(&self) -> bool {
+        let peeked = self.stream.get_ref().peek(&mut [0]);
+        self.put_back.borrow().is_empty() && peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+
+    /// Writes what the kernel takes at once, which may be nothing.
+    pub fn try_send(&self, bytes: &[u8]) -> io::Result<usize> {
+        match self.stream.get_ref().write(bytes) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+            result => result,
+        }
+    }
+
+    pub fn close_for_writing(&self) {
+        let _ = self.stream.get_ref().shutdown(Shutdown::Write);
+    }
+
+    /// Makes the close a reset, which no peer can take for a clean end.
+    pub fn reset_on_close(&self) {
+        let _ = SockRef::from(self.stream.get_ref()).set_linger(Some(Duration::ZERO));
+    }
+
+    /// Closing with bytes unread resets the connection, which can destroy a response on its way to the peer. So
+    /// this says that we are done, and reads on until the peer closes too or has been silent for `silence`.
+    pub async fn linger(&self, silence: Duration) {
+        const LONGEST: Duration = Duration::from_secs(30);
+        self.close_for_writing();
+        let mut discarded = vec![0; 16 << 10];
+        let discard = async {
+            let mut receive = async || std::future::poll_fn(|cx| self.poll_receive(cx, &mut discarded)).await;
+            while let Ok(Ok(1..)) = tokio::time::timeout(silence, receive()).await {}
+        };
+        let _ = tokio::time::timeout(LONGEST, discard).await;
+    }
+
+    fn poll_send(&self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        loop {
+            let mut readiness = ready!(self.stream.poll_write_ready(cx))?;
+            if let Ok(result) = readiness.try_io(|stream| stream.get_ref().write_vectored(slices)) {
+                return Poll::Ready(result);
+            }
+        }
+    }
+}
+
+/// Lends a socket to a library that wants a stream of its own, such as h2 or rustls.
+pub(super) struct SocketIo<S>(pub S);
+
+impl<S: Deref<Target = Socket>> AsyncRead for SocketIo<S> {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        // Safe code can only read into memory that it has zeroed, so that is put off until there is input.
+        if self.0.put_back.borrow().is_empty() {
+            ready!(self.0.stream.poll_read_ready(cx))?.retain_ready();
+        }
+        let length = ready!(self.0.poll_receive(cx, buffer.initialize_unfilled()))?;
+        buffer.advance(length);
         Poll::Ready(Ok(()))
     }
-
-    fn poll_write(
-        &self,
-        write: impl Fn(&TcpStream) -> io::Result<usize>,
-        cx: &mut Context<'_>,
-    ) -> Poll<io::Result<usize>> {
-        loop {
-            match write(&self.stream) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.blocked.store(true, Relaxed),
-                written => return Poll::Ready(written),
-            }
-            ready!(self.stream.poll_write_ready(cx))?;
-        }
-    }
-
-    fn poll_read(&self, buffer: &mut ReadBuf<'_>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        loop {
-            ready!(self.stream.poll_read_ready(cx))?;
-            match self.stream.try_read_buf(&mut buffer.limit(LONGEST_READ)) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                read => return Poll::Ready(read.map(drop)),
-            }
-        }
-    }
 }
 
-/// hyper's end of a `Link`.
-pub(super) struct ClientSocket {
-    link: Arc<Link>,
-    /// Only set while a write is blocked, or while lingering.
-    timer: Option<Pin<Box<Sleep>>>,
-    is_shut: bool,
-}
-
-impl ClientSocket {
-    pub fn new(link: Arc<Link>) -> Self {
-        Self { link, timer: None, is_shut: false }
-    }
-
-    fn write(
-        &mut self,
-        write: impl Fn(&TcpStream) -> io::Result<usize>,
-        cx: &mut Context<'_>,
-    ) -> Poll<io::Result<usize>> {
-        if let Poll::Ready(written) = self.link.poll_write(write, cx) {
-            self.timer = None;
-            return Poll::Ready(written);
-        }
-        // hyper does not poll a body that it has no room for, so the body can't see its deadline.
-        let Some(deadline) = *lock(&self.link.deadline) else { return Poll::Pending };
-        ready!(self.timer.get_or_insert_with(|| Box::pin(sleep_until(deadline.into()))).as_mut().poll(cx));
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
-    }
-}
-
-impl AsyncRead for ClientSocket {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        self.link.poll_read(buffer, cx)
-    }
-}
-
-impl AsyncWrite for ClientSocket {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.write(|stream| stream.try_write(bytes), cx)
+impl<S: Deref<Target = Socket>> AsyncWrite for SocketIo<S> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.0.poll_send(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.write(|stream| stream.try_write_vectored(slices), cx)
+        self.0.poll_send(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    /// hyper calls this only once its own buffer is empty.
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.link.is_flushed() {
-            self.link.flush_wanted.store(false, Relaxed);
-            cx.waker().wake_by_ref();
-        }
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
 
-    /// Closing with bytes unread resets the connection, which can destroy the reply on its way.
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { link, timer, is_shut } = self.get_mut();
-        if !std::mem::replace(is_shut, true) {
-            SockRef::from(&link.stream).shutdown(std::net::Shutdown::Write)?;
-            *timer = link.upload_unread.load(Relaxed).then(|| Box::pin(tokio::time::sleep(LINGER)));
-        }
-        let mut discarded = [0; 4096];
-        while timer.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_pending()) {
-            let mut buffer = ReadBuf::new(&mut discarded);
-            if ready!(link.poll_read(&mut buffer, cx)).is_err() || buffer.filled().is_empty() {
-                break;
-            }
-        }
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.0.close_for_writing();
         Poll::Ready(Ok(()))
     }
 }

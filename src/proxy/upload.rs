@@ -1,68 +1,117 @@
-//! A request's body on its way to the upstream, scanned as it passes.
+//! A request's body on its way to the upstream, shown to the exchange as it passes.
 
-use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, ready};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 
-use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::downstream::{ClientGone, RequestBody};
+use super::http::Part;
+use super::upstream::RequestSender;
 use crate::exchange::Exchange;
-use crate::support::sync::lock;
 
-/// A clone is the same body: the upstream's connection reads one, and the other tells how far it got.
-#[derive(Clone)]
-pub(super) struct Upload(Arc<Mutex<State>>);
+/// What keeping a part takes besides its data.
+const PART_OVERHEAD: usize = 128;
 
-struct State {
-    body: Incoming,
-    reader: Arc<Mutex<Exchange>>,
-    ended: bool,
-    broken: bool,
+/// The upload runs beside the response, and each needs to know how far the other is. So this is shared, and
+/// the client's `RequestBody` is passed to whichever method is to read it.
+pub(super) struct Upload<'a> {
+    exchange: &'a RefCell<Exchange>,
+    /// The parts that the present attempt has sent, for as long as the request may have to be sent again.
+    sent: RefCell<Option<Vec<(Part, SemaphorePermit<'a>)>>>,
+    /// The parts that an earlier attempt had sent, and this one has not yet.
+    to_resend: RefCell<VecDeque<Part>>,
+    /// Bounds the bytes in `sent`, over all requests.
+    resend_budget: Option<&'a Semaphore>,
+    parts_read: Cell<u64>,
+    is_read: Cell<bool>,
+    is_broken: Cell<bool>,
 }
 
-impl Upload {
-    pub fn new(body: Incoming, reader: Arc<Mutex<Exchange>>) -> Self {
-        Self(Arc::new(Mutex::new(State { ended: body.is_end_stream(), body, reader, broken: false })))
+impl<'a> Upload<'a> {
+    /// Without a budget, the request can be sent only once.
+    pub fn new(exchange: &'a RefCell<Exchange>, resend_budget: Option<&'a Semaphore>) -> Self {
+        Self {
+            exchange,
+            sent: RefCell::new(resend_budget.map(|_| Vec::new())),
+            to_resend: RefCell::default(),
+            resend_budget,
+            parts_read: Cell::new(0),
+            is_read: Cell::new(false),
+            is_broken: Cell::new(false),
+        }
+    }
+
+    /// Whether the client has sent all of it.
+    pub fn is_read(&self) -> bool {
+        self.is_read.get()
     }
 
     /// Whether the client broke off, or framed the body wrongly.
     pub fn is_broken(&self) -> bool {
-        lock(&self.0).broken
+        self.is_broken.get()
     }
 
-    /// Reads the rest, which no upstream wants, for the model's name.
-    pub async fn discard(&mut self) {
-        while let Some(Ok(_)) = self.frame().await {}
+    pub fn parts_read(&self) -> u64 {
+        self.parts_read.get()
     }
-}
 
-impl Body for Upload {
-    type Data = Bytes;
-    type Error = hyper::Error;
-
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let state = &mut *lock(&self.0);
-        let frame = ready!(Pin::new(&mut state.body).poll_frame(cx));
-        match &frame {
-            Some(Ok(frame)) => {
-                if let Some(data) = frame.data_ref() {
-                    lock(&state.reader).request_body(data);
-                }
-                state.ended = frame.is_trailers() || state.body.is_end_stream();
+    /// Returns once all is sent, or the upstream takes no more. A server may answer and close without reading a
+    /// request, so the latter is no error: reading the response will find the answer or the failure.
+    pub async fn send(&self, body: &mut impl RequestBody, sender: &mut RequestSender) -> Result<(), ClientGone> {
+        loop {
+            let earlier = self.to_resend.borrow_mut().pop_front();
+            let part = match earlier {
+                Some(part) => part,
+                None => self.read(body).await?,
+            };
+            self.keep(&part);
+            let is_last = matches!(part, Part::End(_));
+            if sender.send(part).await.is_err() || is_last {
+                return Ok(());
             }
-            Some(Err(_)) => state.broken = true,
-            None => state.ended = true,
         }
-        Poll::Ready(frame)
     }
 
-    fn is_end_stream(&self) -> bool {
-        lock(&self.0).ended
+    /// Reads the rest, which no upstream wants. It may still name the model, and many clients read no answer
+    /// until they have sent it all.
+    pub async fn discard(&self, body: &mut impl RequestBody) -> Result<(), ClientGone> {
+        while !self.is_read() && !self.is_broken() {
+            self.read(body).await?;
+        }
+        Ok(())
     }
 
-    fn size_hint(&self) -> SizeHint {
-        lock(&self.0).body.size_hint()
+    /// Makes the next `send` start from the beginning. Returns false if that is no longer there.
+    pub fn rewind(&self) -> bool {
+        let Some(sent) = &mut *self.sent.borrow_mut() else { return false };
+        for (part, _) in sent.drain(..).rev() {
+            self.to_resend.borrow_mut().push_front(part);
+        }
+        true
+    }
+
+    pub fn stop_keeping(&self) {
+        self.sent.take();
+    }
+
+    async fn read(&self, body: &mut impl RequestBody) -> Result<Part, ClientGone> {
+        let part = body.next().await.inspect_err(|_| self.is_broken.set(true))?;
+        self.parts_read.set(self.parts_read.get() + 1);
+        match &part {
+            Part::Data(data) => self.exchange.borrow_mut().request_body(data),
+            Part::End(_) => self.is_read.set(true),
+        }
+        Ok(part)
+    }
+
+    fn keep(&self, part: &Part) {
+        let mut sent = self.sent.borrow_mut();
+        let (Some(parts), Some(budget)) = (&mut *sent, self.resend_budget) else { return };
+        let size = PART_OVERHEAD + if let Part::Data(data) = part { data.len() } else { 0 };
+        match budget.try_acquire_many(u32::try_from(size).unwrap_or(u32::MAX)) {
+            Ok(permit) => parts.push((part.clone(), permit)),
+            Err(_) => *sent = None,
+        }
     }
 }

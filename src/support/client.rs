@@ -8,9 +8,9 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::{Request, Response};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::{GaiAddrs, GaiResolver, Name};
-use hyper_util::client::legacy::{self, Builder};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
@@ -23,14 +23,14 @@ use crate::record::Cause;
 /// uvicorn and llama.cpp close a connection that has been idle for 5 s, and gunicorn after 2 s. A request
 /// that crosses such a close can't safely be sent again, so we retire our connections sooner.
 pub const POOL_IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// With these, TCP keep-alive finds a peer that vanished without closing in about a minute.
 pub const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 pub const KEEPALIVE_PROBES: u32 = 3;
 
-pub type Connector = HttpsConnector<HttpConnector<BoxCloneSyncService<Name, GaiAddrs, DnsError>>>;
+pub type TcpConnector = HttpConnector<BoxCloneSyncService<Name, GaiAddrs, DnsError>>;
 
 /// A server, and how to speak to it.
 #[derive(Clone, Debug)]
@@ -63,7 +63,8 @@ impl RequestError {
     }
 }
 
-pub fn connector(trust: Trust<'_>, http2: bool) -> Result<Connector, TrustError> {
+/// Looks a name up, and tries its addresses in turn.
+pub fn tcp_connector() -> TcpConnector {
     let resolver = BoxCloneSyncService::new(GaiResolver::new().map_err(DnsError));
     let mut tcp = HttpConnector::new_with_resolver(resolver);
     tcp.enforce_http(false);
@@ -72,29 +73,34 @@ pub fn connector(trust: Trust<'_>, http2: bool) -> Result<Connector, TrustError>
     tcp.set_keepalive(Some(KEEPALIVE_IDLE));
     tcp.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
     tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
-    let builder = HttpsConnectorBuilder::new().with_tls_config(trust.client_config()?).https_or_http();
-    Ok(if http2 { builder.enable_http2().wrap_connector(tcp) } else { builder.enable_http1().wrap_connector(tcp) })
-}
-
-pub fn pool_builder() -> Builder {
-    let mut builder = legacy::Client::builder(TokioExecutor::new());
-    builder.pool_idle_timeout(POOL_IDLE_TIMEOUT).pool_timer(TokioTimer::new()).timer(TokioTimer::new());
-    builder
+    tcp
 }
 
 /// Follows no redirect and adds no header but `Host`.
 #[derive(Clone)]
-pub struct Client(legacy::Client<Connector, Full<Bytes>>);
+pub struct Client(legacy::Client<HttpsConnector<TcpConnector>, Full<Bytes>>);
 
 impl Client {
     /// A client that speaks HTTP/1.1.
     pub fn new(trust: Trust<'_>) -> Result<Self, TrustError> {
-        Ok(Self(pool_builder().build(connector(trust, false)?)))
+        Self::build(trust, false)
     }
 
     /// A client that speaks to `origin` as forwarded traffic does.
     pub fn for_origin(origin: &Origin) -> Result<Self, TrustError> {
-        Ok(Self(pool_builder().http2_only(origin.http2).build(connector(origin.trust(), origin.http2)?)))
+        Self::build(origin.trust(), origin.http2)
+    }
+
+    fn build(trust: Trust<'_>, http2: bool) -> Result<Self, TrustError> {
+        let tls = HttpsConnectorBuilder::new().with_tls_config(trust.client_config()?).https_or_http();
+        let connector = if http2 {
+            tls.enable_http2().wrap_connector(tcp_connector())
+        } else {
+            tls.enable_http1().wrap_connector(tcp_connector())
+        };
+        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        builder.pool_idle_timeout(POOL_IDLE_TIMEOUT).pool_timer(TokioTimer::new()).timer(TokioTimer::new());
+        Ok(Self(builder.http2_only(http2).build(connector)))
     }
 
     /// Returns once the response's head has arrived.

@@ -5,6 +5,7 @@ pub mod client;
 pub mod line_queue;
 pub mod log_file;
 pub mod logging;
+pub mod memory;
 pub mod net;
 pub mod runtime;
 pub mod secret;

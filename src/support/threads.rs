@@ -20,12 +20,6 @@ pub fn spawn_background(name: &str, share: Share, work: impl FnOnce() + Send + '
     })
 }
 
-/// Long background work calls this every 100 µs or so. Otherwise the kernel may leave a forwarding
-/// thread waiting until its next tick, milliseconds away.
-pub fn let_others_run() {
-    thread::yield_now();
-}
-
 /// A low priority is not enough: only a batch thread never takes the core from the one that woke it.
 #[cfg(target_os = "linux")]
 fn give_way(share: Share) {

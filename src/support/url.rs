@@ -38,8 +38,17 @@ impl BaseUrl {
         self.scheme == Scheme::HTTPS
     }
 
+    /// Without the brackets of an IPv6 address.
+    pub fn host(&self) -> &str {
+        self.authority.host().trim_matches(['[', ']'])
+    }
+
+    pub fn port(&self) -> u16 {
+        self.authority.port_u16().unwrap_or(if self.is_https() { 443 } else { 80 })
+    }
+
     pub fn is_loopback(&self) -> bool {
-        let host = self.authority.host().trim_matches(['[', ']']);
+        let host = self.host();
         host.eq_ignore_ascii_case("localhost")
             || host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
     }

@@ -23,7 +23,7 @@ use tokio::runtime::Handle;
 use self::respond::{AdminResponse, respond, text};
 use self::scrapes::Scrapes;
 use crate::exchange::Ledger;
-use crate::proxy::{Drain, Stage};
+use crate::proxy::Drain;
 use crate::sink::live::Recent;
 use crate::sink::prometheus::{Metrics, ScrapeFormat};
 use crate::support::net;
@@ -102,7 +102,7 @@ impl Admin {
 
     /// The upstream plays no part: while it is down, clients are better off with a counted 502.
     async fn readiness(&self) -> AdminResponse {
-        if self.drain.stage() > Stage::Serving {
+        if self.drain.has_begun() {
             return text(StatusCode::SERVICE_UNAVAILABLE, "draining\n");
         }
         for runtime in &self.forwarding_runtimes {

@@ -1,86 +1,227 @@
-//! One HTTP/1 exchange. hyper writes the request and parses the response's head; then we take the
-//! socket back.
-//!
-//! Left to hyper, each event would cross a channel, and each stream would keep two 8 KiB buffers and
-//! whatever its prompt made them grow to. `docs/performance.md` has the measured difference.
+//! One request at a time on an HTTP/1 connection, and the idle connections between requests.
 
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::pin::pin;
+use std::io::ErrorKind;
+use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Instant, SystemTime};
 
-use hyper::body::Body;
-use hyper::client::conn::http1;
-use hyper::header::{CONNECTION, CONTENT_LENGTH, HeaderValue, SERVER, TRANSFER_ENCODING};
-use hyper::http::response;
-use hyper::{Request, Response, StatusCode, Version};
-use hyper_util::rt::TokioIo;
+use bytes::Buf;
+use hyper::{Method, StatusCode};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_util::io::poll_write_buf;
 
-use super::body::{Direct, Length, UpstreamBody};
-use super::gate::{Gate, Latch};
-use super::pool::Pool;
-use super::{MAX_HEAD, MAX_HEADERS};
-use crate::proxy::upload::Upload;
-use crate::proxy::{BoxError, headers};
+use super::dialer::{Dialer, UpstreamStream};
+use super::error::UpstreamError;
+use super::reuse;
+use crate::proxy::http::{self, BodyDecoder, BodyLength, HeadDecoder, Part, RequestHead, ResponseHead};
+use crate::proxy::settings::ProxySettings;
+use crate::proxy::socket::Socket;
+use crate::support::client::POOL_IDLE_TIMEOUT;
 
-pub(in crate::proxy) type Connection = http1::Connection<TokioIo<Gate>, Upload>;
-
-pub(super) async fn send(pool: &Arc<Pool>, mut request: Request<Upload>) -> Result<Response<UpstreamBody>, BoxError> {
-    let upload = request.body().clone();
-    if upload.size_hint().exact().is_none() && !upload.is_end_stream() {
-        // Otherwise hyper takes a GET to have no body.
-        request.headers_mut().entry(TRANSFER_ENCODING).or_insert(HeaderValue::from_static("chunked"));
-    }
-    let latch = Arc::new(Latch::default());
-    let gate = TokioIo::new(Gate::new(pool.take().await?, latch.clone()));
-    let mut settings = http1::Builder::new();
-    settings.preserve_header_case(true).max_buf_size(MAX_HEAD).max_headers(MAX_HEADERS);
-    let (mut sender, connection) = settings.handshake(gate).await?;
-    let mut connection: Box<Connection> = Box::new(connection);
-
-    let mut response = pin!(sender.send_request(request));
-    let mut finished = false;
-    let response = poll_fn(|cx| {
-        finished = connection.poll_without_shutdown(cx)?.is_ready();
-        match response.as_mut().poll(cx) {
-            Poll::Pending if finished => Poll::Ready(Err(BoxError::from("the connection closed before an answer"))),
-            response => response.map_err(BoxError::from),
-        }
-    });
-    let (head, body) = response.await?.into_parts();
-
-    let sent = upload.is_end_stream() && !latch.unflushed.load(Relaxed);
-    let switching = head.status == StatusCode::SWITCHING_PROTOCOLS;
-    if !sent && !switching {
-        // The answer came first, and hyper is still needed for the upload.
-        latch.open.store(true, Relaxed);
-        let connection = Some(connection).filter(|_| !finished);
-        return Ok(Response::from_parts(head, UpstreamBody::Duplex { body, connection }));
-    }
-    let length = match body.size_hint().exact() {
-        Some(length) => Length::Remaining(length),
-        None if headers::is_chunked(&head.headers) => Length::Chunked(Default::default()),
-        None => Length::UntilClose,
-    };
-    let reusable = is_reusable(&head);
-    let Gate { wire, unread, .. } = connection.into_parts().io.into_inner();
-    if switching {
-        return Ok(Response::from_parts(head, UpstreamBody::Switched(Some((wire, unread)))));
-    }
-    Ok(Response::from_parts(
-        head,
-        UpstreamBody::Direct(Direct::new(wire, unread, length, reusable.then(|| pool.clone()))),
-    ))
+thread_local! {
+    /// All of a thread's streams read into this, so that a stream has no buffer while it waits.
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 32 << 10].into());
 }
 
-fn is_reusable(head: &response::Parts) -> bool {
-    let in_chunks = head.headers.contains_key(TRANSFER_ENCODING);
-    let ambiguous = in_chunks && head.headers.contains_key(CONTENT_LENGTH);
-    // llama.cpp promises keep-alive but closes just after each stream, which the next request would cross.
-    let closes_anyway = in_chunks && head.headers.get(SERVER).is_some_and(|server| server == "llama.cpp");
-    head.version == Version::HTTP_11
-        && !ambiguous
-        && !closes_anyway
-        && !headers::has_token(&head.headers, CONNECTION, "close")
+/// A request's sender and its reader share this. Both are in one task, so they never use the stream at once.
+struct Http1Connection {
+    stream: RefCell<UpstreamStream>,
+    socket: Rc<Socket>,
+    is_request_sent: Cell<bool>,
+}
+
+impl Http1Connection {
+    async fn write(&self, mut bytes: impl Buf) -> Result<(), UpstreamError> {
+        while bytes.has_remaining() {
+            if poll_fn(|cx| poll_write_buf(Pin::new(&mut *self.stream.borrow_mut()), cx, &mut bytes)).await? == 0 {
+                return Err(UpstreamError::Closed);
+            }
+        }
+        Ok(poll_fn(|cx| Pin::new(&mut *self.stream.borrow_mut()).poll_flush(cx)).await?)
+    }
+
+    /// Gives `take` the bytes of one read, or none if the upstream has closed.
+    fn poll_read<T>(&self, cx: &mut Context<'_>, take: impl FnOnce(&[u8]) -> T) -> Poll<Result<T, UpstreamError>> {
+        SCRATCH.with_borrow_mut(|scratch| {
+            let mut buffer = ReadBuf::new(scratch);
+            match ready!(Pin::new(&mut *self.stream.borrow_mut()).poll_read(cx, &mut buffer)) {
+                // Many TLS servers close without saying so first. That is a close like any other.
+                Err(error) if error.kind() != ErrorKind::UnexpectedEof => Poll::Ready(Err(error.into())),
+                _ => Poll::Ready(Ok(take(buffer.filled()))),
+            }
+        })
+    }
+
+    /// An idle server has nothing to say, so anything to read means that it has closed or gone wrong.
+    fn is_silent(&self) -> bool {
+        // TLS may hold input that the socket no longer has.
+        self.poll_read(&mut Context::from_waker(Waker::noop()), |_| ()).is_pending() && self.socket.is_silent()
+    }
+}
+
+struct IdleConnection {
+    connection: Rc<Http1Connection>,
+    since: Instant,
+}
+
+/// Newest last.
+#[derive(Clone, Default)]
+pub(super) struct Http1Pool(Rc<RefCell<Vec<IdleConnection>>>);
+
+impl Http1Pool {
+    pub async fn open(&self, dialer: &Dialer, head: &RequestHead) -> Result<(Http1Sender, Http1Reader), UpstreamError> {
+        let connection = match self.take_idle() {
+            Some(connection) => connection,
+            None => {
+                let (stream, socket) = Box::pin(dialer.dial(false)).await?;
+                Rc::new(Http1Connection { stream: RefCell::new(stream), socket, is_request_sent: Cell::new(false) })
+            }
+        };
+        connection.is_request_sent.set(false);
+        // If this fails, reading finds out why, or finds an answer that the server gave before it closed.
+        let _ = connection.write(&http::request_head(head, &dialer.settings.upstream.url.prefix)[..]).await;
+
+        let sender = Http1Sender { connection: connection.clone(), is_chunked: head.length == BodyLength::Unknown };
+        let reader = Http1Reader {
+            connection,
+            method: head.method.clone(),
+            settings: dialer.settings.clone(),
+            decoder: None,
+            data: Vec::new(),
+            first_tunnel_bytes: None,
+            pool: Some(self.clone()),
+        };
+        Ok((sender, reader))
+    }
+
+    pub fn close_idle(&self) {
+        self.0.borrow_mut().retain(|idle| idle.since.elapsed() < POOL_IDLE_TIMEOUT);
+    }
+
+    fn take_idle(&self) -> Option<Rc<Http1Connection>> {
+        let mut pool = self.0.borrow_mut();
+        while let Some(IdleConnection { connection, since }) = pool.pop() {
+            if since.elapsed() < POOL_IDLE_TIMEOUT && connection.is_silent() {
+                return Some(connection);
+            }
+        }
+        None
+    }
+}
+
+pub(in crate::proxy) struct Http1Sender {
+    connection: Rc<Http1Connection>,
+    is_chunked: bool,
+}
+
+impl Http1Sender {
+    pub async fn send(&mut self, part: Part) -> Result<(), UpstreamError> {
+        let mut framing = Vec::new();
+        match part {
+            Part::Data(data) if self.is_chunked => {
+                http::chunk_size_line(&mut framing, data.len());
+                self.connection.write(Buf::chain(&framing[..], data).chain(&b"\r\n"[..])).await
+            }
+            Part::Data(data) => self.connection.write(data).await,
+            Part::End(trailers) => {
+                if self.is_chunked {
+                    http::last_chunk(&mut framing, trailers);
+                }
+                self.connection.write(&framing[..]).await?;
+                self.connection.is_request_sent.set(true);
+                Ok(())
+            }
+        }
+    }
+}
+
+pub(in crate::proxy) struct Http1Reader {
+    connection: Rc<Http1Connection>,
+    method: Method,
+    settings: Arc<ProxySettings>,
+    /// `None` before the head.
+    decoder: Option<BodyDecoder>,
+    /// What has been decoded and not yet handed on.
+    data: Vec<u8>,
+    /// After a 101, what came behind the head.
+    first_tunnel_bytes: Option<Vec<u8>>,
+    /// Where the connection goes afterwards, if it may be used again.
+    pool: Option<Http1Pool>,
+}
+
+/// The upstream's side of an upgraded connection.
+pub(in crate::proxy) struct Tunnel {
+    pub stream: UpstreamStream,
+    pub first_bytes: Vec<u8>,
+}
+
+impl Http1Reader {
+    pub async fn head(&mut self) -> Result<ResponseHead, UpstreamError> {
+        let mut head_decoder = HeadDecoder::new(&self.method);
+        let mut decode = |mut input: &[u8]| {
+            if input.is_empty() {
+                return Err(UpstreamError::Closed);
+            }
+            Ok(head_decoder.feed(&mut input)?.map(|(head, decoder)| (head, decoder, input.to_vec())))
+        };
+        let (head, mut decoder, rest) = loop {
+            if let Some(whole) = poll_fn(|cx| self.connection.poll_read(cx, &mut decode)).await?? {
+                break whole;
+            }
+        };
+        decoder.feed(&rest, &mut self.data);
+        self.decoder = Some(decoder);
+        if head.status == StatusCode::SWITCHING_PROTOCOLS {
+            self.first_tunnel_bytes = Some(rest);
+        }
+        if !reuse::may_follow(&head, &self.settings) {
+            self.pool = None;
+        }
+        Ok(head)
+    }
+
+    /// All the chunks of one read make one part.
+    pub async fn next(&mut self) -> Result<Part, UpstreamError> {
+        let Self { connection, decoder, data, pool, .. } = self;
+        let decoder = decoder.as_mut().ok_or(UpstreamError::Closed)?;
+        while data.is_empty() && !decoder.is_over() {
+            let mut decode = |input: &[u8]| {
+                if input.is_empty() && !decoder.close() {
+                    return Err(UpstreamError::Closed);
+                }
+                data.reserve_exact(input.len());
+                decoder.feed(input, data);
+                Ok(())
+            };
+            poll_fn(|cx| connection.poll_read(cx, &mut decode)).await??;
+        }
+        if !data.is_empty() {
+            return Ok(Part::Data(std::mem::take(data).into()));
+        }
+        let trailers = decoder.trailers()?;
+        if let Some(pool) = pool.take()
+            && decoder.keeps_alive()
+            && connection.is_request_sent.get()
+        {
+            pool.0.borrow_mut().push(IdleConnection { connection: connection.clone(), since: Instant::now() });
+        }
+        Ok(Part::End(trailers))
+    }
+
+    pub fn has_part_ready(&self) -> bool {
+        !self.data.is_empty() || self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
+    }
+
+    pub fn received_at(&self) -> Option<SystemTime> {
+        self.connection.socket.received_at()
+    }
+
+    pub fn into_tunnel(self) -> Option<Tunnel> {
+        let first_bytes = self.first_tunnel_bytes?;
+        Some(Tunnel { stream: Rc::into_inner(self.connection)?.stream.into_inner(), first_bytes })
+    }
 }

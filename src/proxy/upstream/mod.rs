@@ -1,78 +1,121 @@
-//! Sends a request to the upstream, and to nowhere else, at most once.
+//! Sends requests to the upstream, and to nowhere else.
 
-mod body;
-mod chunked;
-mod gate;
-mod head_end;
+mod dialer;
+mod error;
 mod http1;
-mod pool;
+mod http2;
+mod reuse;
 
-use std::sync::Arc;
+use std::time::SystemTime;
 
-pub(super) use body::UpstreamBody;
-use hyper::header::HOST;
-use hyper::http::uri::Authority;
-use hyper::{Request, Response, Version};
-use hyper_util::client::legacy::Client;
+use tokio::sync::Semaphore;
 
-pub use self::chunked::Chunked;
-pub use self::head_end::HeadEnd;
-pub(super) use self::pool::Wire;
-use self::pool::{Dialer, Pool};
-use super::BoxError;
-use super::upload::Upload;
-use crate::proxy::ProxySettings;
-use crate::support::client;
-use crate::support::url::BaseUrl;
+pub(super) use self::dialer::Dialer;
+pub(super) use self::error::UpstreamError;
+pub(super) use self::http1::Tunnel;
+use self::http1::{Http1Pool, Http1Reader, Http1Sender};
+use self::http2::{Http2Pool, Http2Reader, Http2Sender};
+use super::http::{Part, RequestHead, ResponseHead};
+use crate::support::client::POOL_IDLE_TIMEOUT;
 
-pub(super) const MAX_HEAD: usize = 64 << 10;
-pub(super) const MAX_HEADERS: usize = 256;
-/// The most that one HTTP/2 stream holds unread.
-pub(super) const STREAM_WINDOW: u32 = 256 << 10;
-/// The largest there is, so that streams which nobody reads can't use it up and freeze the others.
-pub(super) const CONNECTION_WINDOW: u32 = i32::MAX as u32;
+/// The most that one thread keeps of requests' bodies, in case they have to be sent again.
+const RESEND_BUDGET: usize = 32 << 20;
 
+/// One thread's connections to the upstream.
 pub(super) struct Upstream {
-    url: BaseUrl,
-    http1: Arc<Pool>,
-    http2: Option<Client<Dialer, Upload>>,
+    dialer: Dialer,
+    http1: Http1Pool,
+    http2: Http2Pool,
+    resend_budget: Semaphore,
 }
 
 impl Upstream {
-    pub fn new(config: &ProxySettings) -> std::io::Result<Self> {
-        let url = config.upstream.url.clone();
-        let dialer = |http2| -> std::io::Result<Dialer> {
-            let connector = client::connector(config.upstream.trust(), http2).map_err(std::io::Error::other)?;
-            Ok(Dialer { connector, address: url.join("/").map_err(std::io::Error::other)? })
-        };
-        let http2 = config.upstream.http2.then(|| dialer(true)).transpose()?;
-        let mut settings = client::pool_builder();
-        settings
-            .http2_only(true)
-            .http2_initial_stream_window_size(STREAM_WINDOW)
-            .http2_initial_connection_window_size(CONNECTION_WINDOW);
-        let http2 = http2.map(|dialer| settings.build(dialer));
-        Ok(Self { http1: Pool::new(dialer(false)?), http2, url })
+    pub fn new(dialer: Dialer) -> Self {
+        let resend_budget = Semaphore::new(RESEND_BUDGET);
+        Self { dialer, http1: Http1Pool::default(), http2: Http2Pool::default(), resend_budget }
     }
 
-    /// An upgrade always goes over HTTP/1, as only that has them.
-    pub async fn send(
-        &self,
-        mut request: Request<Upload>,
-        upgrading: bool,
-    ) -> Result<Response<UpstreamBody>, BoxError> {
-        let target = request.uri().path_and_query().map_or("/", |target| target.as_str()).to_owned();
-        let Some(http2) = self.http2.as_ref().filter(|_| !upgrading) else {
-            let prefix = if target == "*" { "" } else { &self.url.prefix };
-            *request.uri_mut() = hyper::Uri::builder().path_and_query(format!("{prefix}{target}")).build()?;
-            *request.version_mut() = Version::HTTP_11;
-            return http1::send(&self.http1, request).await;
-        };
-        // HTTP/2 carries the host in the URL. The dialer pays it no heed.
-        let host = request.headers_mut().remove(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let url = BaseUrl { authority: host.unwrap_or_else(|| self.url.authority.clone()), ..self.url.clone() };
-        *request.uri_mut() = url.join(&target)?;
-        *request.version_mut() = Version::HTTP_2;
-        Ok(http2.request(request).await?.map(UpstreamBody::Http2))
+    /// Only HTTP/2 can prove that a request was not processed, so on HTTP/1 none is sent twice.
+    pub fn resend_budget(&self) -> Option<&Semaphore> {
+        self.dialer.settings.upstream.http2.then_some(&self.resend_budget)
+    }
+
+    /// Sends a request's head. An upgrade always goes over HTTP/1, as only that has them.
+    pub async fn open(&self, head: &RequestHead) -> Result<(RequestSender, ResponseReader), UpstreamError> {
+        if self.dialer.settings.upstream.http2 && !head.wants_upgrade() {
+            let (sender, reader) = self.http2.open(&self.dialer, head).await?;
+            Ok((RequestSender::Http2(sender), ResponseReader::Http2(reader)))
+        } else {
+            let (sender, reader) = self.http1.open(&self.dialer, head).await?;
+            Ok((RequestSender::Http1(sender), ResponseReader::Http1(reader)))
+        }
+    }
+
+    pub async fn sweep_idle_connections(&self) {
+        loop {
+            tokio::time::sleep(POOL_IDLE_TIMEOUT).await;
+            self.http1.close_idle();
+            self.http2.close_idle();
+        }
+    }
+}
+
+pub(super) enum RequestSender {
+    Http1(Http1Sender),
+    Http2(Http2Sender),
+}
+
+impl RequestSender {
+    pub async fn send(&mut self, part: Part) -> Result<(), UpstreamError> {
+        match self {
+            Self::Http1(sender) => sender.send(part).await,
+            Self::Http2(sender) => sender.send(part).await,
+        }
+    }
+}
+
+/// Call `head`, and then `next` until the end. Dropping it and its sender before that closes the request.
+pub(super) enum ResponseReader {
+    Http1(Http1Reader),
+    Http2(Http2Reader),
+}
+
+impl ResponseReader {
+    pub async fn head(&mut self) -> Result<ResponseHead, UpstreamError> {
+        match self {
+            Self::Http1(reader) => reader.head().await,
+            Self::Http2(reader) => reader.head().await,
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Part, UpstreamError> {
+        match self {
+            Self::Http1(reader) => reader.next().await,
+            Self::Http2(reader) => reader.next().await,
+        }
+    }
+
+    /// Whether `next` would return without waiting.
+    pub fn has_part_ready(&self) -> bool {
+        match self {
+            Self::Http1(reader) => reader.has_part_ready(),
+            Self::Http2(reader) => reader.has_ended(),
+        }
+    }
+
+    /// When the kernel received the newest bytes that have been read from this request's connection.
+    pub fn received_at(&self) -> Option<SystemTime> {
+        match self {
+            Self::Http1(reader) => reader.received_at(),
+            Self::Http2(reader) => reader.received_at(),
+        }
+    }
+
+    /// The connection, if the response was a 101. The sender must have been dropped.
+    pub fn into_tunnel(self) -> Option<Tunnel> {
+        match self {
+            Self::Http1(reader) => reader.into_tunnel(),
+            Self::Http2(_) => None,
+        }
     }
 }

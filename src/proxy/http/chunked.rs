@@ -1,9 +1,8 @@
 //! Decodes HTTP/1's chunked transfer coding (RFC 9112, section 7.1), however its bytes are cut.
 
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use memchr::memchr;
 
-use super::{MAX_HEAD, MAX_HEADERS};
+use super::message::MAX_HEAD;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub enum Chunked {
@@ -78,19 +77,11 @@ impl Chunked {
 fn whole_chunk(input: &[u8]) -> Option<(&[u8], &[u8])> {
     let digits = input.iter().take(4).map_while(|&byte| char::from(byte).to_digit(16));
     let (length, size) = digits.fold((0, 0), |(length, size), digit| (length + 1, size * 16 + digit as usize));
-    let (whole, rest) = input[length..].strip_prefix(b"\r\n")?.split_at_checked(size).filter(|_| size > 0)?;
-    Some((whole, rest.strip_prefix(b"\r\n")?))
-}
-
-pub(super) fn parse_trailers(section: &[u8]) -> Option<HeaderMap> {
-    let mut fields = vec![httparse::EMPTY_HEADER; MAX_HEADERS];
-    let httparse::Status::Complete((_, fields)) = httparse::parse_headers(section, &mut fields).ok()? else {
+    if size == 0 {
         return None;
-    };
-    fields
-        .iter()
-        .map(|field| Some((HeaderName::try_from(field.name).ok()?, HeaderValue::from_bytes(field.value).ok()?)))
-        .collect()
+    }
+    let (whole, rest) = input[length..].strip_prefix(b"\r\n")?.split_at_checked(size)?;
+    Some((whole, rest.strip_prefix(b"\r\n")?))
 }
 
 #[cfg(test)]
@@ -115,7 +106,6 @@ mod tests {
             (Chunked::Ended(vec![]), "0\r\n\r\n56789x".into(), 4)
         );
         assert_eq!(decode("1\nx\n0\na: 1\r\na: 2\r\n\r\n").0, Chunked::Ended("a: 1\r\na: 2\r\n\r\n".into()));
-        assert_eq!(parse_trailers(b"a: 1\r\na: 2\r\n\r\n").unwrap().get_all("a").iter().count(), 2);
         assert_eq!(decode("5\r\nab"), (Chunked::Data(3), "ab".into(), 0));
     }
 

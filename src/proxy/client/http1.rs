@@ -1,0 +1,107 @@
+//! An HTTP/1 connection: one request after another.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use hyper::{Method, Version};
+use tokio::io::{AsyncWriteExt, copy_bidirectional};
+use tokio::sync::oneshot;
+use tokio::time::{timeout, timeout_at};
+
+use super::http1_reader::{Http1Body, UnreadRequest, read_request};
+use super::http1_writer::{Afterwards, Http1Writer};
+use crate::proxy::context::ThreadContext;
+use crate::proxy::downstream::ClientRequest;
+use crate::proxy::drain::ConnectionGuard;
+use crate::proxy::http::RequestHead;
+use crate::proxy::refusal::Refusal;
+use crate::proxy::socket::{Socket, SocketIo};
+use crate::proxy::supervisor::supervise;
+use crate::proxy::upstream::Tunnel;
+use crate::proxy::when_woken::WhenWoken;
+use crate::support::logging::Throttle;
+
+/// How long we wait for more of an unwanted upload before we close.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
+    // A request that was sent behind another has waited for that one, and not for us.
+    let mut free_since = SystemTime::UNIX_EPOCH;
+    loop {
+        let (body_read, on_body_read) = oneshot::channel();
+        let Some((head, body)) = Box::pin(next_request(context, socket, guard, body_read)).await else { return };
+        let waited = socket.received_at().and_then(|at| at.max(free_since).elapsed().ok());
+        let mut writer = Http1Writer::new(socket, head.version, head.method == Method::HEAD, keeps_alive(&head));
+        if is_admitted && head.version == Version::HTTP_11 && head.fields.has_token("expect", "100-continue") {
+            writer.send_continue();
+        }
+
+        let request = ClientRequest { head, body, arrived: Instant::now(), waited, is_admitted };
+        let departure = WhenWoken::new(departure(socket, on_body_read));
+        let open = context.drain.request();
+        if let Some(tunnel) = supervise(context, request, &mut writer, departure, &open).await {
+            return Box::pin(carry_tunnel(context, socket, tunnel)).await;
+        }
+        drop(open);
+        match writer.afterwards() {
+            Afterwards::KeepAlive => free_since = SystemTime::now(),
+            Afterwards::Close => return Box::pin(socket.linger(LINGER)).await,
+            Afterwards::Abort => return,
+        }
+    }
+}
+
+/// `None` if the connection is over. While it is idle it has no parser, and so no buffers.
+async fn next_request<'s>(
+    context: &ThreadContext,
+    socket: &'s Socket,
+    guard: &ConnectionGuard,
+    body_read: oneshot::Sender<()>,
+) -> Option<(RequestHead, Http1Body<'s>)> {
+    static REFUSED: Throttle = Throttle::new();
+    let deadline = (Instant::now() + context.settings.idle_timeout).into();
+    let has_input = tokio::select! {
+        biased;
+        has_input = timeout_at(deadline, socket.has_input()) => has_input.unwrap_or(false),
+        () = guard.retire.cancelled() => !socket.is_silent(),
+    };
+    if !has_input {
+        return None;
+    }
+    match timeout_at(deadline, read_request(socket, body_read)).await.ok()? {
+        Ok(request) => Some(request),
+        Err(UnreadRequest::Closed) => None,
+        Err(UnreadRequest::Refused(status, why)) => {
+            context.recorder.refused(None, status.as_u16());
+            REFUSED.warn(format_args!("refused a request: {why}"));
+            let mut writer = Http1Writer::new(socket, Version::HTTP_11, false, false);
+            let _ = timeout(LINGER, Refusal::new(status, why).send(&mut writer, true)).await;
+            socket.linger(LINGER).await;
+            None
+        }
+    }
+}
+
+fn keeps_alive(head: &RequestHead) -> bool {
+    // With both of these, whatever stands before us may see the request end elsewhere than we do.
+    let is_ambiguous = head.fields.contains("transfer-encoding") && head.fields.contains("content-length");
+    let is_wanted = head.version == Version::HTTP_11 || head.fields.has_token("connection", "keep-alive");
+    is_wanted && !is_ambiguous && !head.fields.has_token("connection", "close")
+}
+
+/// Ready once the client has closed. That shows only behind all that it sent, so reading the body finds it until
+/// then. If a further request is waiting in between, only our next write will.
+async fn departure(socket: &Socket, body_read: oneshot::Receiver<()>) {
+    if body_read.await.is_err() || socket.has_input().await {
+        std::future::pending().await
+    }
+}
+
+/// Carries an upgraded connection, such as a WebSocket, both ways without looking at it.
+async fn carry_tunnel(context: &ThreadContext, socket: &Socket, mut tunnel: Tunnel) {
+    let mut client = SocketIo(socket);
+    let copy = async {
+        client.write_all(&tunnel.first_bytes).await?;
+        copy_bidirectional(&mut client, &mut tunnel.stream).await
+    };
+    context.drain.expired.run_until_cancelled(copy).await;
+}

@@ -1,0 +1,79 @@
+//! An HTTP/2 connection. Its own task reads and writes the socket, and each stream has a task of its own.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::time::Duration;
+
+use h2::Reason;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::http2_stream::{QueuedData, serve_stream};
+use crate::proxy::context::ThreadContext;
+use crate::proxy::drain::ConnectionGuard;
+use crate::proxy::http::MAX_HEAD;
+use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW};
+use crate::proxy::socket::{Socket, SocketIo};
+
+const MAX_STREAMS: u32 = 4096;
+/// While we are paused, users go on arriving and leaving, and a gateway sends all of that on one connection. Only
+/// more streams than this, opened and cancelled before we have seen any of them, are taken for a flood.
+const MAX_UNSEEN_CANCELLATIONS: usize = 1024;
+/// How long a connection that is closing waits for streams that were already on their way.
+const GOAWAY_GRACE: Duration = Duration::from_millis(500);
+/// A client that is still reading sends window updates. One that is silent for this long has all it needs.
+const LINGER: Duration = Duration::from_secs(1);
+
+type ServerConnection<'s> = h2::server::Connection<SocketIo<&'s Socket>, QueuedData>;
+
+pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
+    let mut builder = h2::server::Builder::new();
+    builder
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_pending_accept_reset_streams(MAX_UNSEEN_CANCELLATIONS)
+        .initial_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_header_list_size(MAX_HEAD as u32);
+    let idle_timeout = context.settings.idle_timeout;
+    let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(SocketIo(socket))).await else { return };
+
+    let streams = TaskTracker::new();
+    streams.close();
+    let mut is_closing = false;
+    loop {
+        let idle = async {
+            streams.wait().await;
+            sleep(if is_closing { GOAWAY_GRACE } else { idle_timeout }).await;
+        };
+        let should_close = tokio::select! {
+            biased;
+            accepted = connection.accept() => {
+                let Some(Ok((request, respond))) = accepted else { break };
+                let waited = socket.received_at().and_then(|at| at.elapsed().ok());
+                streams.spawn_local(serve_stream(context.clone(), request, respond, waited, is_admitted));
+                !is_admitted
+            }
+            () = guard.retire.cancelled(), if !is_closing => true,
+            () = idle => {
+                // A graceful close waits for the client to answer a ping, which one that is not reading never does.
+                if is_closing {
+                    close_now(&mut connection, idle_timeout).await;
+                    break;
+                }
+                true
+            }
+        };
+        if should_close && !is_closing {
+            connection.graceful_shutdown();
+            is_closing = true;
+        }
+    }
+    // This fails any stream that is still open.
+    drop(connection);
+    socket.linger(LINGER).await;
+}
+
+async fn close_now(connection: &mut ServerConnection<'_>, longest: Duration) {
+    connection.abrupt_shutdown(Reason::NO_ERROR);
+    let _ = timeout(longest, poll_fn(|cx| connection.poll_closed(cx))).await;
+}

@@ -1,0 +1,192 @@
+//! One request on an HTTP/2 connection.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, Bytes};
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream, SendStream};
+use hyper::{Method, Request, Response, Version};
+use tokio::sync::Notify;
+
+use crate::proxy::context::ThreadContext;
+use crate::proxy::downstream::{ClientGone, ClientRequest, RequestBody, ResponseWriter};
+use crate::proxy::http::{BodyLength, Fields, Part, RequestHead, ResponseHead, remove_hop_by_hop};
+use crate::proxy::http2_body::{body_length, next_part};
+use crate::proxy::supervisor::supervise;
+
+/// With more than this waiting for the client's window or its socket, the client counts as blocked.
+const MAX_QUEUED: usize = 64 << 10;
+
+pub(super) fn serve_stream(
+    context: Rc<ThreadContext>,
+    request: Request<RecvStream>,
+    respond: SendResponse<QueuedData>,
+    waited: Option<Duration>,
+    is_admitted: bool,
+) -> impl Future<Output = ()> {
+    // These are taken now, as the stream's task may have to wait its turn.
+    let (arrived, open) = (Instant::now(), context.drain.request());
+    let permit = if is_admitted { context.http2_streams.try_acquire() } else { None };
+    async move {
+        let (head, body) = request.into_parts();
+        let fields = Fields::from_map(&head.headers);
+        let length = body_length(&body, &fields);
+        let is_head_request = head.method == Method::HEAD;
+        let head = RequestHead { method: head.method, uri: head.uri, version: Version::HTTP_2, fields, length };
+        let request = ClientRequest { head, body: Http2Body(body), arrived, waited, is_admitted: permit.is_some() };
+
+        let stream = RefCell::new(SendHalf::BeforeHead(respond));
+        let departure = poll_fn(|cx| stream.borrow_mut().poll_reset(cx));
+        let mut writer = Http2Writer { stream: &stream, is_head_request, has_ended: false, backlog: Rc::default() };
+        supervise(&context, request, &mut writer, departure, &open).await;
+        drop(permit);
+    }
+}
+
+struct Http2Body(RecvStream);
+
+impl RequestBody for Http2Body {
+    async fn next(&mut self) -> Result<Part, ClientGone> {
+        next_part(&mut self.0).await.map_err(|_| ClientGone)
+    }
+}
+
+enum SendHalf {
+    BeforeHead(SendResponse<QueuedData>),
+    AfterHead(SendStream<QueuedData>),
+}
+
+impl SendHalf {
+    /// Ready once the client has cancelled the stream, or the connection has failed.
+    fn poll_reset(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        match self {
+            Self::BeforeHead(respond) => respond.poll_reset(cx).map(drop),
+            Self::AfterHead(stream) => stream.poll_reset(cx).map(drop),
+        }
+    }
+}
+
+struct Http2Writer<'a> {
+    stream: &'a RefCell<SendHalf>,
+    is_head_request: bool,
+    has_ended: bool,
+    backlog: Rc<Backlog>,
+}
+
+impl ResponseWriter for Http2Writer<'_> {
+    fn takes_transfer_codings(&self) -> bool {
+        false
+    }
+
+    fn head(&mut self, mut head: ResponseHead, _closing: bool) -> Result<(), ClientGone> {
+        match head.length {
+            BodyLength::Unknown => head.fields.remove("content-length"),
+            BodyLength::Exact(length @ 1..) => head.fields.set("content-length", length.to_string()),
+            BodyLength::Exact(0) | BodyLength::NoBody => {}
+        }
+        head.fields.remove("transfer-encoding");
+        let mut response = Response::new(());
+        *response.status_mut() = head.status;
+        *response.headers_mut() = head.fields.to_map();
+        // gRPC reports a failure with a head that ends the stream, and takes no empty body in its place.
+        self.has_ended = self.is_head_request || matches!(head.length, BodyLength::NoBody | BodyLength::Exact(0));
+
+        let stream = &mut *self.stream.borrow_mut();
+        let SendHalf::BeforeHead(respond) = stream else { return Err(ClientGone) };
+        *stream = SendHalf::AfterHead(respond.send_response(response, self.has_ended).map_err(|_| ClientGone)?);
+        Ok(())
+    }
+
+    fn part(&mut self, part: Part) -> Result<(), ClientGone> {
+        let SendHalf::AfterHead(stream) = &mut *self.stream.borrow_mut() else { return Err(ClientGone) };
+        let sent = match part {
+            _ if self.has_ended => Ok(()),
+            Part::Data(data) => stream.send_data(QueuedData::new(data, &self.backlog), false),
+            Part::End(trailers) if trailers.is_empty() => {
+                stream.send_data(QueuedData::new(Bytes::new(), &self.backlog), true)
+            }
+            Part::End(mut trailers) => {
+                remove_hop_by_hop(&mut trailers, false);
+                trailers.remove("transfer-encoding");
+                stream.send_trailers(trailers.to_map())
+            }
+        };
+        sent.map_err(|_| ClientGone)
+    }
+
+    fn try_flush(&mut self) -> Result<bool, ClientGone> {
+        Ok(self.backlog.bytes.get() <= MAX_QUEUED)
+    }
+
+    async fn wait_for_room(&mut self) -> Result<(), ClientGone> {
+        self.backlog.fallen_to(MAX_QUEUED).await;
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<(), ClientGone> {
+        self.backlog.fallen_to(0).await;
+        Ok(())
+    }
+
+    fn break_off(&mut self) {
+        match &mut *self.stream.borrow_mut() {
+            SendHalf::BeforeHead(respond) => respond.send_reset(Reason::INTERNAL_ERROR),
+            SendHalf::AfterHead(stream) => stream.send_reset(Reason::INTERNAL_ERROR),
+        }
+    }
+}
+
+/// How much of a stream's data h2 still holds. It takes any amount, and discards what is left at a reset.
+#[derive(Default)]
+struct Backlog {
+    bytes: Cell<usize>,
+    fell: Notify,
+}
+
+impl Backlog {
+    async fn fallen_to(&self, bytes: usize) {
+        while self.bytes.get() > bytes {
+            self.fell.notified().await;
+        }
+    }
+}
+
+/// Data that counts towards its stream's backlog until h2 drops it.
+pub(super) struct QueuedData {
+    data: Bytes,
+    size: usize,
+    backlog: Rc<Backlog>,
+}
+
+impl QueuedData {
+    fn new(data: Bytes, backlog: &Rc<Backlog>) -> Self {
+        let size = data.len();
+        backlog.bytes.set(backlog.bytes.get() + size);
+        Self { data, size, backlog: backlog.clone() }
+    }
+}
+
+impl Drop for QueuedData {
+    fn drop(&mut self) {
+        self.backlog.bytes.set(self.backlog.bytes.get() - self.size);
+        self.backlog.fell.notify_waiters();
+    }
+}
+
+impl Buf for QueuedData {
+    fn remaining(&self) -> usize {
+        self.data.remaining()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.data.chunk()
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.data.advance(count);
+    }
+}

@@ -1,0 +1,47 @@
+//! What the supervisor needs of a client, whichever version of HTTP that speaks.
+
+use std::time::{Duration, Instant};
+
+use super::http::{Part, RequestHead, ResponseHead};
+
+/// The client has left, or sent something that is not HTTP.
+#[derive(Debug)]
+pub(super) struct ClientGone;
+
+pub(super) struct ClientRequest<B> {
+    pub head: RequestHead,
+    pub body: B,
+    pub arrived: Instant,
+    /// How long the head had lain in the kernel by then.
+    pub waited: Option<Duration>,
+    /// False if there is no room for it.
+    pub is_admitted: bool,
+}
+
+pub(super) trait RequestBody {
+    /// It is safe to cancel, and is not called again after the end or an error.
+    async fn next(&mut self) -> Result<Part, ClientGone>;
+}
+
+/// Takes a head, and then the body's parts. They are only queued, so each must be followed by a flush.
+pub(super) trait ResponseWriter {
+    /// Only HTTP/1.1 has a way to say that a body is in another transfer coding than `chunked`.
+    fn takes_transfer_codings(&self) -> bool;
+
+    /// With `closing`, the client is told not to send another request on this connection.
+    fn head(&mut self, head: ResponseHead, closing: bool) -> Result<(), ClientGone>;
+
+    fn part(&mut self, part: Part) -> Result<(), ClientGone>;
+
+    /// Sends what the client takes at once. Returns whether it can take more.
+    fn try_flush(&mut self) -> Result<bool, ClientGone>;
+
+    /// Waits until the client can take more.
+    async fn wait_for_room(&mut self) -> Result<(), ClientGone>;
+
+    /// Waits until nothing is queued.
+    async fn flush(&mut self) -> Result<(), ClientGone>;
+
+    /// Ends the response so that the client can tell that it is not whole. What is still queued is lost.
+    fn break_off(&mut self);
+}

@@ -1,0 +1,39 @@
+//! The answers that we give in the upstream's stead.
+
+use hyper::StatusCode;
+
+use super::downstream::{ClientGone, ResponseWriter};
+use super::http::{BodyLength, Fields, Part, ResponseHead};
+
+pub(super) struct Refusal {
+    pub status: StatusCode,
+    message: String,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    /// The body has the shape of OpenAI's errors, which most clients can show.
+    pub async fn send(&self, writer: &mut impl ResponseWriter, closing: bool) -> Result<(), ClientGone> {
+        let kind = match self.status {
+            StatusCode::BAD_GATEWAY => "upstream_error",
+            StatusCode::SERVICE_UNAVAILABLE => "overloaded",
+            StatusCode::GATEWAY_TIMEOUT => "timeout",
+            _ => "invalid_request_error",
+        };
+        let message = format!("streamgauge: {}", self.message);
+        let body = serde_json::json!({"error": {"message": message, "type": kind, "code": self.status.as_u16()}});
+        let body = body.to_string();
+
+        let mut fields = Fields::default();
+        fields.set("content-type", "application/json");
+        fields.set("content-length", body.len().to_string());
+        let length = BodyLength::Exact(body.len() as u64);
+        writer.head(ResponseHead { status: self.status, reason: None, fields, length }, closing)?;
+        writer.part(Part::Data(body.into()))?;
+        writer.part(Part::End(Fields::default()))?;
+        writer.flush().await
+    }
+}

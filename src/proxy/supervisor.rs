@@ -1,0 +1,210 @@
+//! Owns one request from its head to its end. It holds the deadlines, and can end the request whoever is blocked.
+
+use std::cell::{Cell, RefCell};
+use std::pin::pin;
+use std::time::{Duration, Instant, SystemTime};
+
+use hyper::{Method, StatusCode};
+use tokio::sync::Notify;
+use tokio::time::{sleep_until, timeout};
+
+use super::context::ThreadContext;
+use super::downstream::{ClientRequest, RequestBody, ResponseWriter};
+use super::drain::RequestGuard;
+use super::http::{RequestHead, prepare_request};
+use super::refusal::Refusal;
+use super::relay::{Answered, Relay, RelayError};
+use super::upload::Upload;
+use super::upstream::{Tunnel, UpstreamError};
+use super::when_woken::WhenWoken;
+use crate::exchange::{Ending, Exchange, RequestLine, RequestStart};
+use crate::record::Cause;
+use crate::support::cause::describe;
+use crate::support::logging::Throttle;
+
+/// How long a refusal waits for the rest of the request, which names the model that it is counted under.
+const DISCARD_TIMEOUT: Duration = Duration::from_millis(250);
+/// How long a client has to take a refusal.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Why a request did not run its course.
+enum Stop {
+    Overloaded,
+    ClientLeft,
+    Deadline(Cause),
+    Upstream(UpstreamError),
+}
+
+/// `departure` is ready once the client has left. After a 101, the result is the upstream's connection.
+pub(super) async fn supervise(
+    context: &ThreadContext,
+    request: ClientRequest<impl RequestBody>,
+    writer: &mut impl ResponseWriter,
+    departure: impl Future<Output = ()>,
+    guard: &RequestGuard,
+) -> Option<Tunnel> {
+    let ClientRequest { mut head, mut body, arrived, waited, is_admitted } = request;
+    if let Some(refusal) = refuse_by_head(&head) {
+        let line = RequestLine::new(head.method.as_str(), head.uri.path());
+        context.recorder.refused(Some(&line), refusal.status.as_u16());
+        send_refusal(&refusal, writer, true).await;
+        return None;
+    }
+    let exchange = FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, waited)));
+    prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
+    let upload = Upload::new(&exchange.0, context.upstream.resend_budget());
+    let relay = Relay {
+        context,
+        head: &head,
+        exchange: &exchange.0,
+        upload: &upload,
+        response_began: Notify::new(),
+        answered: Cell::new(Answered::Nothing),
+    };
+
+    let mut interruption = pin!(async {
+        tokio::select! {
+            biased;
+            cause = WhenWoken::new(deadline(context, arrived)) => Stop::Deadline(cause),
+            () = departure => Stop::ClientLeft,
+        }
+    });
+    let stop = if is_admitted {
+        // The relay comes last, since a stream that is always ready would keep the others from being polled.
+        tokio::select! {
+            biased;
+            stop = &mut interruption => stop,
+            result = relay.run(&mut body, writer) => match result {
+                Ok(tunnel) => return tunnel,
+                Err(RelayError::Client) => Stop::ClientLeft,
+                Err(RelayError::Upstream(error)) => Stop::Upstream(error),
+            },
+        }
+    } else {
+        Stop::Overloaded
+    };
+
+    // The relay has been dropped, and that has closed the request to the upstream.
+    let ending = stop.ending(guard);
+    match relay.answered.get() {
+        Answered::Nothing => Box::pin(answer_instead(&relay, stop, ending, &mut body, writer)).await,
+        Answered::Part => {
+            exchange.0.borrow_mut().finish(ending, Instant::now());
+            if matches!(stop, Stop::Upstream(_)) {
+                // All that did arrive reaches the client before the break does.
+                tokio::select! {
+                    _ = writer.flush() => {}
+                    _ = interruption => {}
+                }
+            }
+            writer.break_off();
+        }
+        Answered::All => {}
+    }
+    None
+}
+
+fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
+    if head.method == Method::CONNECT {
+        Some(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "CONNECT is not forwarded"))
+    } else if head.fields.has_unusual_transfer_coding() {
+        // Servers differ on where such a body ends, so a second request could hide in it.
+        Some(Refusal::new(StatusCode::BAD_REQUEST, "a request's Transfer-Encoding can only be chunked"))
+    } else {
+        None
+    }
+}
+
+fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant, waited: Option<Duration>) -> Exchange {
+    let start = RequestStart {
+        method: head.method.as_str(),
+        path: head.uri.path(),
+        header: &|name| head.fields.text(name),
+        at: arrived,
+        wall_clock: SystemTime::now(),
+    };
+    let mut exchange = Exchange::begin(&context.recorder, &start);
+    if let Some(waited) = waited {
+        exchange.delayed(waited);
+    }
+    exchange
+}
+
+/// Ready when the request's own deadline passes, or the drain's.
+async fn deadline(context: &ThreadContext, arrived: Instant) -> Cause {
+    let own = async {
+        match context.settings.request_timeout {
+            Some(timeout) => sleep_until((arrived + timeout).into()).await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        () = own => Cause::RequestTimeout,
+        () = context.drain.expired.cancelled() => Cause::DrainTimeout,
+    }
+}
+
+impl Stop {
+    fn ending(&self, guard: &RequestGuard) -> Ending {
+        match self {
+            Self::Overloaded => Ending::Failed(Cause::Overloaded),
+            Self::ClientLeft => Ending::ClientLeft,
+            Self::Deadline(cause) => Ending::Failed(*cause),
+            Self::Upstream(_) if guard.is_overdue() => Ending::Failed(Cause::DrainTimeout),
+            Self::Upstream(error) => Ending::Failed(error.cause()),
+        }
+    }
+}
+
+/// Ends a request whose client has had nothing of a response.
+async fn answer_instead(
+    relay: &Relay<'_, '_>,
+    stop: Stop,
+    ending: Ending,
+    body: &mut impl RequestBody,
+    writer: &mut impl ResponseWriter,
+) {
+    static FAILED: Throttle = Throttle::new();
+    if !matches!(stop, Stop::Deadline(_)) {
+        let _ = timeout(DISCARD_TIMEOUT, relay.upload.discard(body)).await;
+    }
+    let refusal = match (&stop, ending) {
+        (Stop::ClientLeft, _) => {
+            relay.exchange.borrow_mut().finish(ending, Instant::now());
+            // A client that framed its body wrongly is still there to be told.
+            if relay.upload.is_broken() {
+                send_refusal(&Refusal::new(StatusCode::BAD_REQUEST, "the request's body broke off"), writer, true)
+                    .await;
+            }
+            return;
+        }
+        (Stop::Overloaded, _) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "--max-connections is reached"),
+        (Stop::Deadline(_), _) | (_, Ending::Failed(Cause::DrainTimeout)) => {
+            Refusal::new(StatusCode::GATEWAY_TIMEOUT, "the upstream did not answer before the deadline")
+        }
+        (Stop::Upstream(error), _) => {
+            let why = describe(error);
+            FAILED.warn(format_args!("no answer from the upstream {}: {why}", relay.context.settings.upstream.url));
+            Refusal::new(StatusCode::BAD_GATEWAY, format!("no answer from the upstream: {why}"))
+        }
+    };
+    relay.exchange.borrow_mut().answered_with(refusal.status.as_u16());
+    relay.exchange.borrow_mut().finish(ending, Instant::now());
+    let closing = !relay.upload.is_read() || relay.context.drain.is_shedding() || matches!(stop, Stop::Overloaded);
+    send_refusal(&refusal, writer, closing).await;
+}
+
+async fn send_refusal(refusal: &Refusal, writer: &mut impl ResponseWriter, closing: bool) {
+    if !matches!(Box::pin(timeout(REFUSAL_TIMEOUT, refusal.send(writer, closing))).await, Ok(Ok(()))) {
+        writer.break_off();
+    }
+}
+
+/// A supervisor is dropped only when its thread stops, after the drain. Its request is recorded even then.
+struct FinishOnDrop(RefCell<Exchange>);
+
+impl Drop for FinishOnDrop {
+    fn drop(&mut self) {
+        self.0.get_mut().finish(Ending::Failed(Cause::DrainTimeout), Instant::now());
+    }
+}

@@ -1,0 +1,233 @@
+//! Requests as streams on HTTP/2 connections. Each connection has a task of its own, which owns its socket.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use h2::client::{ResponseFuture, SendRequest};
+use h2::{RecvStream, SendStream};
+use hyper::http::uri::Authority;
+use hyper::{Method, Request, Uri, Version};
+use tokio::task::spawn_local;
+use tokio::time::timeout;
+
+use super::dialer::Dialer;
+use super::error::UpstreamError;
+use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, Part, RequestHead, ResponseHead, remove_hop_by_hop};
+use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW, body_length, next_part};
+use crate::proxy::socket::Socket;
+use crate::support::client::{CONNECT_TIMEOUT, POOL_IDLE_TIMEOUT};
+use crate::support::url::BaseUrl;
+
+/// A connection that has sent nothing for this long after a request may be dead, so it gets no more until it does.
+/// If it is only slow, that costs one more connection. Pings could tell, but gRPC servers punish those by
+/// closing the connection, with all of its streams.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(1);
+
+struct Http2Connection {
+    requests: SendRequest<Bytes>,
+    socket: Rc<Socket>,
+    open_streams: Cell<usize>,
+    idle_since: Cell<Instant>,
+    /// When the first request since the latest read was sent, and the socket's count of reads at that time.
+    asked: Cell<Option<(Instant, u64)>>,
+}
+
+impl Http2Connection {
+    /// Waits for the server's settings, since a stream beyond its limit would queue unseen, and read as TTFT.
+    async fn dial(dialer: &Dialer) -> Result<Self, UpstreamError> {
+        let (stream, socket) = dialer.dial(true).await?;
+        let mut builder = h2::client::Builder::new();
+        builder
+            .initial_max_send_streams(0)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(MAX_HEAD as u32)
+            .enable_push(false);
+        let (requests, mut connection) = builder.handshake(stream).await?;
+        let has_settings = poll_fn(|cx| match Pin::new(&mut connection).poll(cx)? {
+            Poll::Ready(()) => Poll::Ready(Err(UpstreamError::Closed)),
+            Poll::Pending if connection.max_concurrent_send_streams() > 0 => Poll::Ready(Ok(())),
+            Poll::Pending => Poll::Pending,
+        });
+        has_settings.await?;
+        // It ends once `requests` and every stream have been dropped.
+        spawn_local(connection);
+        Ok(Self { requests, socket, open_streams: 0.into(), idle_since: Instant::now().into(), asked: None.into() })
+    }
+
+    /// Whether it is worth keeping: it has not failed, been sent a GOAWAY, or been idle for too long.
+    fn is_alive(&self) -> bool {
+        let has_failed =
+            matches!(self.requests.clone().poll_ready(&mut Context::from_waker(Waker::noop())), Poll::Ready(Err(_)));
+        !has_failed && (self.open_streams.get() > 0 || self.idle_since.get().elapsed() < POOL_IDLE_TIMEOUT)
+    }
+
+    fn takes_a_request(&self) -> bool {
+        let is_suspect = self.unanswered_since().is_some_and(|since| since.elapsed() >= SUSPICIOUS_SILENCE);
+        !is_suspect && self.open_streams.get() < self.requests.current_max_send_streams()
+    }
+
+    fn unanswered_since(&self) -> Option<Instant> {
+        let (since, reads) = self.asked.get()?;
+        (reads == self.socket.reads()).then_some(since)
+    }
+}
+
+/// Counts one stream as open on its connection.
+struct StreamSlot(Rc<Http2Connection>);
+
+impl StreamSlot {
+    fn take(connection: &Rc<Http2Connection>) -> Self {
+        connection.open_streams.set(connection.open_streams.get() + 1);
+        let since = connection.unanswered_since().unwrap_or_else(Instant::now);
+        connection.asked.set(Some((since, connection.socket.reads())));
+        Self(connection.clone())
+    }
+}
+
+impl Drop for StreamSlot {
+    fn drop(&mut self) {
+        self.0.open_streams.set(self.0.open_streams.get() - 1);
+        self.0.idle_since.set(Instant::now());
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Http2Pool {
+    connections: RefCell<Vec<Rc<Http2Connection>>>,
+    /// Requests that arrive together wait for one new connection, instead of each opening its own.
+    dialing: tokio::sync::Mutex<()>,
+}
+
+impl Http2Pool {
+    pub async fn open(&self, dialer: &Dialer, head: &RequestHead) -> Result<(Http2Sender, Http2Reader), UpstreamError> {
+        let request = request(head, &dialer.settings.upstream.url)?;
+        let slot = match self.free_slot() {
+            Some(slot) => slot,
+            None => Box::pin(timeout(CONNECT_TIMEOUT, self.new_slot(dialer)))
+                .await
+                .map_err(|_| UpstreamError::ConnectTimeout)??,
+        };
+        let has_body = head.length != BodyLength::NoBody;
+        let (response, stream) = slot.0.requests.clone().ready().await?.send_request(request, !has_body)?;
+        let reader = Http2Reader { response, body: None, is_head_request: head.method == Method::HEAD, slot };
+        Ok((Http2Sender { stream, has_body }, reader))
+    }
+
+    /// The streams of a connection that leaves the pool run on to their ends.
+    pub fn close_idle(&self) {
+        self.connections.borrow_mut().retain(|connection| connection.is_alive());
+    }
+
+    fn free_slot(&self) -> Option<StreamSlot> {
+        self.close_idle();
+        self.connections.borrow().iter().find(|connection| connection.takes_a_request()).map(StreamSlot::take)
+    }
+
+    async fn new_slot(&self, dialer: &Dialer) -> Result<StreamSlot, UpstreamError> {
+        if !dialer.settings.reuses_connections {
+            return Ok(StreamSlot::take(&Rc::new(Http2Connection::dial(dialer).await?)));
+        }
+        let _dialing = self.dialing.lock().await;
+        if let Some(slot) = self.free_slot() {
+            return Ok(slot);
+        }
+        let connection = Rc::new(Http2Connection::dial(dialer).await?);
+        self.connections.borrow_mut().push(connection.clone());
+        Ok(StreamSlot::take(&connection))
+    }
+}
+
+fn request(head: &RequestHead, upstream: &BaseUrl) -> Result<Request<()>, UpstreamError> {
+    // HTTP/2 carries the host in the URL. It has no bearing on which connection is used.
+    let host = head.fields.text("host").and_then(|host| Authority::try_from(host).ok());
+    let uri = Uri::builder()
+        .scheme(upstream.scheme.clone())
+        .authority(host.unwrap_or_else(|| upstream.authority.clone()))
+        .path_and_query(head.target(&upstream.prefix))
+        .build()?;
+    let mut fields = head.fields.clone();
+    fields.remove("host");
+    fields.remove("transfer-encoding");
+    match head.length {
+        BodyLength::Exact(length) => fields.set("content-length", length.to_string()),
+        BodyLength::Unknown => fields.remove("content-length"),
+        BodyLength::NoBody => {}
+    }
+    let mut request = Request::builder().method(head.method.clone()).uri(uri).version(Version::HTTP_2).body(())?;
+    *request.headers_mut() = fields.to_map();
+    Ok(request)
+}
+
+pub(in crate::proxy) struct Http2Sender {
+    stream: SendStream<Bytes>,
+    has_body: bool,
+}
+
+impl Http2Sender {
+    pub async fn send(&mut self, part: Part) -> Result<(), UpstreamError> {
+        match part {
+            _ if !self.has_body => Ok(()),
+            Part::Data(data) => self.send_data(data).await,
+            Part::End(trailers) if trailers.is_empty() => Ok(self.stream.send_data(Bytes::new(), true)?),
+            Part::End(mut trailers) => {
+                remove_hop_by_hop(&mut trailers, false);
+                trailers.remove("transfer-encoding");
+                Ok(self.stream.send_trailers(trailers.to_map())?)
+            }
+        }
+    }
+
+    /// Hands h2 no more than the upstream's window allows, so that a slow upstream holds the client back.
+    async fn send_data(&mut self, mut data: Bytes) -> Result<(), UpstreamError> {
+        while !data.is_empty() {
+            self.stream.reserve_capacity(data.len());
+            while self.stream.capacity() == 0 {
+                poll_fn(|cx| self.stream.poll_capacity(cx)).await.ok_or(UpstreamError::Closed)??;
+            }
+            let length = self.stream.capacity().min(data.len());
+            self.stream.send_data(data.split_to(length), false)?;
+        }
+        Ok(())
+    }
+}
+
+pub(in crate::proxy) struct Http2Reader {
+    response: ResponseFuture,
+    /// `None` before the head.
+    body: Option<RecvStream>,
+    is_head_request: bool,
+    slot: StreamSlot,
+}
+
+impl Http2Reader {
+    pub async fn head(&mut self) -> Result<ResponseHead, UpstreamError> {
+        let (head, body) = (&mut self.response).await?.into_parts();
+        let fields = Fields::from_map(&head.headers);
+        let length = match body_length(&body, &fields) {
+            _ if self.is_head_request || matches!(head.status.as_u16(), 204 | 304) => BodyLength::NoBody,
+            // An HTTP/1 client must be told that this one is empty.
+            BodyLength::NoBody => BodyLength::Exact(0),
+            length => length,
+        };
+        self.body = Some(body);
+        Ok(ResponseHead { status: head.status, reason: None, fields, length })
+    }
+
+    pub async fn next(&mut self) -> Result<Part, UpstreamError> {
+        Ok(next_part(self.body.as_mut().ok_or(UpstreamError::Closed)?).await?)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.body.as_ref().is_some_and(RecvStream::is_end_stream)
+    }
+
+    pub fn received_at(&self) -> Option<SystemTime> {
+        self.slot.0.socket.received_at()
+    }
+}

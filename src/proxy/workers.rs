@@ -1,0 +1,166 @@
+//! The forwarding threads. The first also accepts connections, and deals them out in turn.
+
+use std::io;
+use std::net::{TcpListener, TcpStream};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use tokio::runtime::{Builder, Handle, LocalOptions};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::spawn_local;
+
+use super::client;
+use super::context::ThreadContext;
+use super::drain::{ConnectionGuard, Drain};
+use super::limit::{Limit, Permit};
+use super::settings::ProxySettings;
+use super::timestamps;
+use super::upstream::{Dialer, Upstream};
+use crate::exchange::Recorder;
+use crate::support::logging::Throttle;
+use crate::support::net;
+
+/// A client beyond `--max-connections` is told so, which takes memory too. Beyond this many, the rest are just closed.
+const MAX_OPEN_REFUSALS: usize = 256;
+
+struct Accepted {
+    stream: TcpStream,
+    is_admitted: bool,
+    permit: Permit,
+    guard: ConnectionGuard,
+}
+
+/// Dropping this cuts every open connection, and returns once each request has been recorded.
+pub struct Workers {
+    threads: Vec<(oneshot::Sender<()>, JoinHandle<()>)>,
+    runtimes: Vec<Handle>,
+    burst_passed: Arc<Notify>,
+}
+
+impl Workers {
+    /// Starts to serve `listener`.
+    pub fn start(
+        listener: TcpListener,
+        settings: ProxySettings,
+        recorder: Arc<Recorder>,
+        drain: Arc<Drain>,
+    ) -> io::Result<Self> {
+        let settings = Arc::new(ProxySettings { listen: listener.local_addr()?, ..settings });
+        let dialer = Dialer::new(settings.clone()).map_err(io::Error::other)?;
+        let mut workers = Self { threads: Vec::new(), runtimes: Vec::new(), burst_passed: Arc::default() };
+        let limit = |most| Limit::new(most, workers.burst_passed.clone());
+        let (connections, http2_streams) = (limit(settings.max_connections), limit(settings.max_connections));
+        let refusals = limit(MAX_OPEN_REFUSALS);
+
+        let mut inboxes = Vec::new();
+        for number in 0..settings.threads {
+            let (settings, recorder, drain) = (settings.clone(), recorder.clone(), drain.clone());
+            let (http2_streams, dialer) = (http2_streams.clone(), dialer.clone());
+            let context =
+                || ThreadContext { settings, recorder, drain, http2_streams, upstream: Upstream::new(dialer) };
+            inboxes.push(workers.add_thread(number, context)?);
+        }
+
+        // A request can arrive before its connection is accepted, and is stamped only if the listener asks for it.
+        timestamps::enable(&listener);
+        let first = &workers.runtimes[0];
+        let listener = {
+            let _context = first.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
+        first.spawn(Acceptor { listener, inboxes, connections, refusals, recorder, drain }.run());
+        Ok(workers)
+    }
+
+    pub fn runtimes(&self) -> Vec<Handle> {
+        self.runtimes.clone()
+    }
+
+    /// Notified whenever many connections or streams have ended.
+    pub fn burst_passed(&self) -> Arc<Notify> {
+        self.burst_passed.clone()
+    }
+
+    /// What a thread's connections share never leaves it, so the thread itself makes that, by calling `context`.
+    fn add_thread(
+        &mut self,
+        number: usize,
+        context: impl FnOnce() -> ThreadContext + Send + 'static,
+    ) -> io::Result<mpsc::UnboundedSender<Accepted>> {
+        let (inbox, accepted) = mpsc::unbounded_channel();
+        let (stop, stopped) = oneshot::channel();
+        let (started, start) = std::sync::mpsc::channel();
+        let thread = thread::Builder::new().name(format!("forward-{number}")).spawn(move || {
+            match Builder::new_current_thread().enable_all().build_local(LocalOptions::default()) {
+                Ok(runtime) => {
+                    let _ = started.send(Ok(runtime.handle().clone()));
+                    runtime.spawn_local(serve(Rc::new(context()), accepted));
+                    let _ = runtime.block_on(stopped);
+                    // This drops every task, but does not wait for a name lookup that hangs.
+                    runtime.shutdown_background();
+                }
+                Err(error) => drop(started.send(Err(error))),
+            }
+        })?;
+        self.threads.push((stop, thread));
+        self.runtimes.push(start.recv().map_err(io::Error::other)??);
+        Ok(inbox)
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        for (stop, thread) in self.threads.drain(..) {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Accepted>) {
+    let sweeping = context.clone();
+    spawn_local(async move { sweeping.upstream.sweep_idle_connections().await });
+    while let Some(Accepted { stream, is_admitted, permit, guard }) = inbox.recv().await {
+        let context = context.clone();
+        spawn_local(async move {
+            client::serve(&context, stream, is_admitted, &guard).await;
+            drop(permit);
+        });
+    }
+}
+
+struct Acceptor {
+    listener: tokio::net::TcpListener,
+    inboxes: Vec<mpsc::UnboundedSender<Accepted>>,
+    connections: Arc<Limit>,
+    refusals: Arc<Limit>,
+    recorder: Arc<Recorder>,
+    drain: Arc<Drain>,
+}
+
+impl Acceptor {
+    async fn run(self) {
+        static REFUSED: Throttle = Throttle::new();
+        let _listening = self.drain.listener();
+        for inbox in self.inboxes.iter().cycle() {
+            let stream = tokio::select! {
+                biased;
+                () = self.drain.listener_closed.cancelled() => return,
+                stream = net::accept(&self.listener) => stream,
+            };
+            let permit = self.connections.try_acquire();
+            let is_admitted = permit.is_some();
+            if !is_admitted {
+                REFUSED.warn(format_args!("refusing connections, as --max-connections is reached"));
+            }
+            let Some(permit) = permit.or_else(|| self.refusals.try_acquire()) else {
+                self.recorder.refused(None, 503);
+                continue;
+            };
+            if let Ok(stream) = stream.into_std() {
+                let _ = inbox.send(Accepted { stream, is_admitted, permit, guard: self.drain.connection() });
+            }
+        }
+    }
+}
