@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::generator::Truth;
+use crate::generator::wire::ID_DIGITS;
 use crate::load::Traffic;
 use crate::{Result, http};
 
@@ -26,15 +27,27 @@ pub struct Accuracy {
     pub itl_errors_ms: Vec<f64>,
     #[serde(skip)]
     pub e2el_errors_ms: Vec<f64>,
+    /// For each request whose record has an `added_delay_ms`.
+    #[serde(skip)]
+    pub waits: Vec<Wait>,
+}
+
+/// One request's error beside the longest that its bytes waited in or for the proxy.
+pub struct Wait {
+    /// The larger of its absolute errors in TTFT and E2EL.
+    pub error_ms: f64,
+    pub added_delay_ms: f64,
 }
 
 #[derive(Deserialize)]
 struct Record {
     response_id: Option<String>,
+    trace_id: Option<String>,
     outcome: String,
     ttft_ms: Option<f64>,
     itl_ms: Option<f64>,
     e2el_ms: Option<f64>,
+    added_delay_ms: Option<f64>,
     output_events: Option<u32>,
     output_tokens: Option<u32>,
     token_source: Option<String>,
@@ -94,18 +107,20 @@ fn samples<'a>(page: &'a str, name: &str) -> impl Iterator<Item = (&'a str, f64)
     })
 }
 
-/// Joins the request log to the truth by response id, and lists what is wrong with it.
+/// Joins the request log to the truth by request id, and lists what is wrong with it.
 pub fn request_log(path: &Path, traffic: &Traffic, truths: &[Truth]) -> Result<(Accuracy, Vec<String>)> {
     let log = fs::read_to_string(path)?;
     let mut records = HashMap::new();
     for line in log.lines() {
         let mut record: Record = serde_json::from_str(line)?;
-        records.insert(record.response_id.take().unwrap_or_default(), record);
+        let id = record.response_id.take().or(record.trace_id.take()).unwrap_or_default();
+        let name = id.get(id.len().saturating_sub(ID_DIGITS)..).unwrap_or_default();
+        records.insert(name.to_owned(), record);
     }
     let source = traffic.tokenizer.map_or("usage", |_| "tokenizer");
     let mut accuracy = Accuracy { requests: truths.len(), ..Accuracy::default() };
     for truth in truths {
-        if let Some(record) = records.get(&truth.response_id) {
+        if let Some(record) = records.get(&truth.request_id) {
             accuracy.add(record, truth, source);
         }
     }
@@ -135,6 +150,10 @@ impl Accuracy {
             self.ttft_errors_ms.push(ttft - first);
             self.itl_errors_ms.push(itl - true_itl);
             self.e2el_errors_ms.push(e2el - last);
+            if let Some(added_delay_ms) = record.added_delay_ms {
+                let error_ms = (ttft - first).abs().max((e2el - last).abs());
+                self.waits.push(Wait { error_ms, added_delay_ms });
+            }
         }
     }
 }

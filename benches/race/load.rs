@@ -16,6 +16,12 @@ pub enum Load {
     Usage,
     /// The same with no usage, so that the tokenizer counts
     Tokenizer,
+    /// The same as `tokenizer`, but the text is code, with escapes and names that seldom repeat
+    Code,
+    /// The same as `usage`, in the Responses format, whose events are numbered
+    Responses,
+    /// The same as `usage`, in Ollama's format, whose lines hold the time
+    Ollama,
     /// The same as `usage`, while /metrics with 100 models is scraped every second
     Scrape,
     /// 4,000 streams at 2 tokens a second each
@@ -51,10 +57,27 @@ pub enum Pace {
     Unpaced { batch: u32 },
 }
 
+/// The API that requests and replies follow.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Chat,
+    Responses,
+    Ollama,
+}
+
+/// What replies say.
+#[derive(Clone, Copy)]
+pub enum Text {
+    Prose,
+    Code,
+}
+
 /// The parameters of a load.
 pub struct Traffic {
     pub streams: usize,
     pub pace: Pace,
+    pub format: Format,
+    pub text: Text,
     /// The length of a reply, drawn evenly.
     pub tokens: RangeInclusive<u32>,
     pub prompt_bytes: usize,
@@ -73,6 +96,8 @@ impl Load {
         let mut traffic = Traffic {
             streams: 256,
             pace: timed(25, 500),
+            format: Format::Chat,
+            text: Text::Prose,
             tokens: 200..=400,
             prompt_bytes: 4 << 10,
             models: 1,
@@ -82,6 +107,9 @@ impl Load {
         match self {
             Self::Usage => {}
             Self::Tokenizer => traffic.tokenizer = Some("HuggingFaceTB/SmolLM2-135M-Instruct"),
+            Self::Code => return Traffic { text: Text::Code, ..Self::Tokenizer.traffic() },
+            Self::Responses => traffic.format = Format::Responses,
+            Self::Ollama => traffic.format = Format::Ollama,
             Self::LargeTokenizer => traffic.tokenizer = Some("FacebookAI/xlm-roberta-base"),
             Self::Scrape => (traffic.models, traffic.scraped) = (100, true),
             Self::Slow => (traffic.streams, traffic.pace) = (4000, timed(500, 1500)),
@@ -106,14 +134,17 @@ impl Load {
         traffic
     }
 
-    /// Whether a kind of proxy runs this load. To a peer, `tokenizer` and `scrape` are `usage` over
-    /// again, so only nginx repeats them, as the reference.
+    /// Whether a kind of proxy runs this load. A peer reads no bodies and is not scraped, so to it several
+    /// loads are `usage` over again. Only nginx repeats those, as the reference.
     pub fn admits(self, kind: Kind) -> bool {
         match self {
             Self::Usage => true,
-            Self::Tokenizer | Self::Scrape => matches!(kind, Kind::Nginx | Kind::Streamgauge),
+            Self::Tokenizer | Self::Code | Self::Responses | Self::Ollama | Self::Scrape => {
+                matches!(kind, Kind::Nginx | Kind::Streamgauge)
+            }
             Self::Slow => !matches!(kind, Kind::None | Kind::Litellm),
             Self::Prompts | Self::Unpaced | Self::Batched => kind != Kind::Litellm,
+            Self::Single => matches!(kind, Kind::None | Kind::Streamgauge),
             _ => kind == Kind::Streamgauge,
         }
     }

@@ -8,6 +8,7 @@
 mod audit;
 mod generator;
 mod http;
+mod lateness;
 mod load;
 mod options;
 mod process;

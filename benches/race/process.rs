@@ -104,16 +104,24 @@ impl Family {
     }
 }
 
-/// How long these cores have been idle, summed.
+/// How long these cores have been idle or waiting for the disk, summed.
 pub fn idle_time(cpus: &[usize]) -> Duration {
+    core_time(cpus, 4) + core_time(cpus, 5)
+}
+
+/// How long these cores had work while the hypervisor ran something else, summed.
+pub fn steal_time(cpus: &[usize]) -> Duration {
+    core_time(cpus, 8)
+}
+
+/// A column of `/proc/stat`, numbered as in proc(5).
+fn core_time(cpus: &[usize], column: usize) -> Duration {
     let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
     let lines = stat.lines().filter_map(|line| line.split_once(' '));
     let ticks = lines
         .filter(|(name, _)| cpus.iter().any(|cpu| *name == format!("cpu{cpu}")))
-        // The fourth and fifth figures: idle, and idle while waiting for the disk.
-        .flat_map(|(_, figures)| figures.split(' ').skip(3).take(2))
-        .filter_map(|ticks| ticks.parse::<f64>().ok());
-    tick().mul_f64(ticks.sum())
+        .filter_map(|(_, figures)| figures.split(' ').nth(column - 1)?.parse::<u32>().ok());
+    tick() * ticks.sum()
 }
 
 fn tick() -> Duration {

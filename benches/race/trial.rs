@@ -10,6 +10,7 @@ use socket2::SockRef;
 
 use crate::audit::{self, Accuracy};
 use crate::generator::{Fidelity, Generator, SCRAPE_PERIOD, Tally};
+use crate::lateness::Sleeper;
 use crate::load::{Load, Traffic};
 use crate::options::Options;
 use crate::process::{self, Family};
@@ -27,6 +28,9 @@ pub struct Trial {
     pub round: u64,
     pub figures: Figures,
     pub accuracy: Option<Accuracy>,
+    /// With no proxy: by how much each sleep of a thread on the proxy's core ran over.
+    #[serde(skip)]
+    pub lateness_ms: Vec<f64>,
     /// The checks that failed.
     pub faults: Vec<String>,
 }
@@ -41,6 +45,8 @@ pub struct Figures {
     pub load_cpu_percent: Option<f64>,
     /// Time on the trial's cores that was neither idle nor theirs, as a share of one core.
     pub other_cpu_percent: Option<f64>,
+    /// The share of the whole trial for which the hypervisor kept the proxy's core from it.
+    pub steal_percent: Option<f64>,
     pub delay_p50_us: Option<f64>,
     pub delay_p99_us: Option<f64>,
     pub delay_p999_us: Option<f64>,
@@ -65,6 +71,7 @@ impl Trial {
             round,
             figures: Figures::default(),
             accuracy: None,
+            lateness_ms: Vec::new(),
             faults: Vec::new(),
         };
         if let Err(error) = trial.conduct(options, entrant, folder) {
@@ -106,12 +113,21 @@ impl Trial {
             return self.measure(&mut load, &family, &cpus, options.window(), &traffic);
         }
         let mut load = Generator::new(&traffic, listener, target, Fidelity::Bytes, self.round)?;
+        // The accuracy study covers every request, so these two cover the warm-up and the wind-down too.
+        let began = Instant::now();
+        let stolen_before = process::steal_time(&entrant.cpus);
+        let sleeper = (self.kind == Kind::None).then(|| Sleeper::start(options.proxy_cpu));
         load.run_for(load.warm_up())?;
         if self.is_scraped(&traffic) {
             load.start_scraping(admin)?;
         }
         self.measure(&mut load, &family, &cpus, options.window(), &traffic)?;
         let truths = load.finish()?;
+        let stolen = process::steal_time(&entrant.cpus).saturating_sub(stolen_before);
+        self.figures.steal_percent = Some(100.0 * stolen.div_duration_f64(began.elapsed()));
+        if let Some(sleeper) = sleeper {
+            self.lateness_ms = sleeper.finish()?;
+        }
 
         if self.kind == Kind::Streamgauge {
             self.faults.extend(audit::metrics(admin, &traffic, &truths)?);

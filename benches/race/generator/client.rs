@@ -38,7 +38,7 @@ impl Client {
     }
 
     pub fn send(&mut self, exchange: &mut Exchange, poller: &Poller) -> Result<()> {
-        self.head = wire::request_head(self.address, exchange.request_length());
+        self.head = wire::request_head(exchange.format(), self.address, exchange.id(), exchange.request_length());
         self.sent = 0;
         self.reader = ResponseReader::default();
         exchange.sent_at = Instant::now();

@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use memchr::memmem;
 
+use super::script::Script;
+use super::text::Passage;
 use super::{Tally, wire};
 use crate::Result;
+use crate::load::Format;
 
 /// What really happened to a finished request.
 pub struct Truth {
-    pub response_id: String,
+    pub request_id: String,
     pub tokens: u32,
     /// From the client's first write to the server's write of the first token.
     pub first_token: Duration,
@@ -26,15 +29,15 @@ pub struct Plan {
     pub prompt: Rc<str>,
     pub usage: bool,
     pub tokens: u32,
-    /// Where in the prose the reply starts.
-    pub position: usize,
+    pub format: Format,
+    pub passage: Passage,
 }
 
 pub struct Exchange {
     plan: Plan,
     before_prompt: String,
     after_prompt: String,
-    event_start: String,
+    script: Script,
     /// When the client began to write the request.
     pub sent_at: Instant,
     /// How long the request took to reach the server whole.
@@ -54,10 +57,11 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn new(plan: Plan) -> Self {
+        let script = Script::new(plan.format, plan.id, plan.model.clone(), plan.usage, plan.passage);
         Self {
-            before_prompt: wire::before_prompt(plan.id),
-            after_prompt: wire::after_prompt(&plan.model, plan.usage),
-            event_start: wire::event_start(plan.id, &plan.model),
+            before_prompt: script.before_prompt(),
+            after_prompt: script.after_prompt(),
+            script,
             plan,
             sent_at: Instant::now(),
             upload: Duration::ZERO,
@@ -74,6 +78,10 @@ impl Exchange {
 
     pub fn id(&self) -> u64 {
         self.plan.id
+    }
+
+    pub fn format(&self) -> Format {
+        self.plan.format
     }
 
     /// The request's body, in parts.
@@ -111,44 +119,31 @@ impl Exchange {
         self.plan.tokens - self.tokens_written
     }
 
-    pub fn role_event(&mut self) -> &[u8] {
-        self.event(&[wire::ROLE])
+    pub fn opening_events(&mut self) -> Vec<String> {
+        let events = self.script.opening();
+        self.body.extend_from_slice(events.concat().as_bytes());
+        events
     }
 
     /// The next token's event, which the caller is to write at `now`.
     pub fn token_event(&mut self, now: Instant) -> &[u8] {
-        let token = wire::token(self.plan.position + self.tokens_written as usize);
-        self.tokens_written += 1;
-        if self.tokens_written == 1 {
-            self.first_token = now - self.sent_at;
+        let elapsed = now - self.sent_at;
+        if self.tokens_written == 0 {
+            self.first_token = elapsed;
         }
-        let mut end = wire::AFTER_TOKEN;
-        if self.tokens_left() == 0 {
-            self.last_token = now - self.sent_at;
-            end = wire::AFTER_LAST_TOKEN;
-        }
-        let length = self.event(&[wire::BEFORE_TOKEN, token, end]).len();
-        self.under_way.push_back((self.body.len(), now));
-        &self.body[self.body.len() - length..]
-    }
-
-    pub fn usage_event(&mut self) -> Option<&[u8]> {
-        let usage = wire::usage(self.plan.prompt.len() / 4, self.tokens_written);
-        self.plan.usage.then(|| self.event(&[&usage]))
-    }
-
-    pub fn done_event(&mut self) -> &[u8] {
-        self.body.extend_from_slice(wire::DONE.as_bytes());
-        wire::DONE.as_bytes()
-    }
-
-    fn event(&mut self, parts: &[&str]) -> &[u8] {
+        self.last_token = elapsed;
         let start = self.body.len();
-        self.body.extend_from_slice(self.event_start.as_bytes());
-        for part in parts {
-            self.body.extend_from_slice(part.as_bytes());
-        }
+        let is_last = self.tokens_left() == 1;
+        self.script.push_token(&mut self.body, self.tokens_written, is_last, elapsed);
+        self.tokens_written += 1;
+        self.under_way.push_back((self.body.len(), now));
         &self.body[start..]
+    }
+
+    pub fn closing_events(&mut self) -> Vec<String> {
+        let events = self.script.closing(self.plan.prompt.len() / 4, self.tokens_written, self.last_token);
+        self.body.extend_from_slice(events.concat().as_bytes());
+        events
     }
 
     /// Takes body bytes that the client read at `now`. They must be the very bytes written.
@@ -176,7 +171,7 @@ impl Exchange {
                 continue;
             }
             let event: serde_json::Value = serde_json::from_slice(&event[b"data: ".len()..])?;
-            let expected = wire::token(self.plan.position + self.tokens_received as usize);
+            let expected = self.script.token(self.tokens_received);
             match event["choices"][0]["delta"]["content"].as_str() {
                 None | Some("") => {}
                 Some(text) if text == expected => self.token_arrived(now, tally),
@@ -209,7 +204,7 @@ impl Exchange {
             return Err("a reply ended before its last token".into());
         }
         Ok(Truth {
-            response_id: wire::response_id(self.plan.id),
+            request_id: wire::request_name(self.plan.id),
             tokens: self.plan.tokens,
             first_token: self.first_token,
             last_token: self.last_token,

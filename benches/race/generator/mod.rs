@@ -8,7 +8,9 @@ mod client;
 mod exchange;
 mod poller;
 mod scraper;
+mod script;
 mod server;
+mod text;
 pub mod wire;
 
 use std::io::ErrorKind;
@@ -26,6 +28,7 @@ use self::poller::{Poller, Source};
 pub use self::scraper::PERIOD as SCRAPE_PERIOD;
 use self::scraper::{Scrape, Scraper};
 use self::server::{Connection, Progress};
+use self::text::Passage;
 use crate::Result;
 use crate::load::{Pace, Traffic};
 
@@ -87,6 +90,7 @@ pub struct Generator<'a> {
     connections: Vec<Option<Connection>>,
     scraper: Option<Scraper>,
     prompt: Rc<str>,
+    passage: Passage,
     random: fastrand::Rng,
     buffer: Vec<u8>,
     started_at: Instant,
@@ -119,7 +123,8 @@ impl<'a> Generator<'a> {
             streams: (0..traffic.streams).map(|_| Stream::default()).collect(),
             connections: Vec::new(),
             scraper: None,
-            prompt: wire::prompt(traffic.prompt_bytes).into(),
+            prompt: text::prompt(traffic.prompt_bytes).into(),
+            passage: Passage::new(traffic.text),
             random: fastrand::Rng::with_seed(seed),
             buffer: vec![0; READ_BYTES],
             turns: 0,
@@ -249,7 +254,8 @@ impl<'a> Generator<'a> {
             prompt: Rc::clone(&self.prompt),
             usage: traffic.tokenizer.is_none(),
             tokens,
-            position: wire::random_word(&mut self.random),
+            format: traffic.format,
+            passage: self.passage.elsewhere(&mut self.random),
         }));
         stream.requests += 1;
         self.open_requests += 1;

@@ -80,7 +80,7 @@ impl Connection {
             return Ok(Progress::Waiting);
         }
         exchange.upload = exchange.sent_at.elapsed();
-        self.out.extend_from_slice(wire::RESPONSE_HEAD);
+        self.out.extend_from_slice(wire::response_head(exchange.format()).as_bytes());
         self.flush()?;
         Ok(Progress::Request(stream))
     }
@@ -90,17 +90,18 @@ impl Connection {
     pub fn write_tokens(&mut self, exchange: &mut Exchange, batch: u32) -> Result<()> {
         let apart = batch == 1;
         if exchange.tokens_written() == 0 {
-            self.push(exchange.role_event(), apart)?;
+            for event in exchange.opening_events() {
+                self.push(event.as_bytes(), apart)?;
+            }
         }
         let now = Instant::now();
         for _ in 0..batch.min(exchange.tokens_left()) {
             self.push(exchange.token_event(now), apart)?;
         }
         if exchange.tokens_left() == 0 {
-            if let Some(event) = exchange.usage_event() {
-                self.push(event, apart)?;
+            for event in exchange.closing_events() {
+                self.push(event.as_bytes(), apart)?;
             }
-            self.push(exchange.done_event(), apart)?;
             self.out.extend_from_slice(wire::LAST_CHUNK);
         }
         self.flush()

@@ -17,6 +17,7 @@ pub const RATE: Figure = figure("Events a second", |f| f.events_per_second);
 pub const LOAD_BUSY: Figure = figure("Load CPU, %", |f| f.load_cpu_percent);
 pub const PROXY_BUSY: Figure = figure("Proxy CPU, %", |f| f.proxy_cpu_percent);
 pub const TRANSIT: Figure = figure("First token in transit, µs", |f| f.first_token_transit_us);
+pub const STEAL: Figure = figure("Steal, %", |f| f.steal_percent);
 const CPU: Figure = figure("CPU an event, µs", |f| f.cpu_us_per_event);
 const REQUEST_CPU: Figure = figure("CPU a request, ms", |f| f.cpu_ms_per_request);
 const P50: Figure = figure("Delay p50, µs", |f| f.delay_p50_us);
@@ -63,7 +64,7 @@ pub fn columns(load: Load) -> Vec<Column> {
     let paced = [[Spread(RATE), Spread(P50)], compared(P99), compared(CPU)].concat();
     let busy = [CPU, PROXY_BUSY, LOAD_BUSY].map(Spread);
     match load {
-        Load::Usage | Load::Tokenizer => paced,
+        Load::Usage | Load::Tokenizer | Load::Code | Load::Responses | Load::Ollama => paced,
         Load::Scrape => [&paced[..], &[SCRAPE_SIZE, SCRAPE_TIME].map(Spread)].concat(),
         Load::Slow | Load::Crowd => [RATE, P99, CPU, IDLE, IDLE_PSS, PER_STREAM].map(Spread).into(),
         Load::Prompts => vec![Spread(TRANSIT), AddedTtft, Spread(CPU), Spread(PER_STREAM)],
@@ -91,13 +92,16 @@ pub enum Bound {
     MinTimesNginx(f64),
 }
 
-pub const TARGETS: [(Load, Figure, Bound); 11] = [
-    (Load::Usage, CPU, Bound::MaxTimesNginx(1.1)),
+pub const TARGETS: [(Load, Figure, Bound); 14] = [
+    (Load::Usage, CPU, Bound::MaxTimesNginx(0.9)),
+    (Load::Responses, CPU, Bound::MaxTimesNginx(0.9)),
+    (Load::Ollama, CPU, Bound::MaxTimesNginx(0.9)),
     (Load::Usage, P99, Bound::MaxTimesNginx(1.25)),
-    (Load::Tokenizer, CPU, Bound::MaxTimesNginx(1.3)),
+    (Load::Tokenizer, CPU, Bound::MaxTimesNginx(1.0)),
+    (Load::Code, CPU, Bound::MaxTimesNginx(1.0)),
     (Load::Tokenizer, P99, Bound::MaxTimesNginx(1.25)),
     (Load::Scrape, P99, Bound::MaxTimesNginx(1.25)),
-    (Load::Slow, PER_STREAM, Bound::Max(32.0)),
+    (Load::Slow, PER_STREAM, Bound::Max(12.0)),
     (Load::Slow, IDLE, Bound::Max(10.0)),
     // Added TTFT is this less a constant, so the two are at most nginx's together.
     (Load::Prompts, TRANSIT, Bound::MaxTimesNginx(1.0)),

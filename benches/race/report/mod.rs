@@ -11,11 +11,11 @@ use serde::Serialize;
 
 use self::layout::{Bound, Column, Figure};
 pub use self::table::number;
-use crate::audit::Accuracy;
+use crate::audit::{Accuracy, Wait};
 use crate::load::Load;
 use crate::options::Options;
 use crate::proxy::{Entrant, Kind};
-use crate::stats;
+use crate::stats::{self, Ratio};
 use crate::trial::Trial;
 
 /// Ends the name of an entrant that has a second core.
@@ -26,6 +26,9 @@ const SATURATED: f64 = 95.0;
 
 /// The most that other work may take of a core, in percent, before the report warns of it.
 const QUIET: f64 = 10.0;
+
+/// An error or a lateness above this, in milliseconds, is in the tail.
+const TAIL_MS: f64 = 1.0;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -55,13 +58,13 @@ impl Row<'_> {
         stats::median(&self.values(figure))
     }
 
-    /// The median of the rounds' ratios, since trials that ran together had the same machine.
-    fn times(&self, other: Option<&Row>, figure: Figure) -> Option<f64> {
+    /// Pairs the trials by round, since trials that ran together had the same machine.
+    fn times(&self, other: Option<&Row>, figure: Figure) -> Option<Ratio> {
         let ratio = |trial: &&Trial| {
             let theirs = other?.trials.iter().find(|theirs| theirs.round == trial.round)?;
             Some((figure.read)(&trial.figures)? / (figure.read)(&theirs.figures)?)
         };
-        stats::median(&self.trials.iter().filter_map(ratio).collect::<Vec<_>>())
+        Ratio::of(&self.trials.iter().filter_map(ratio).collect::<Vec<_>>())
     }
 
     fn is_saturated(&self, busy: Figure) -> bool {
@@ -75,10 +78,10 @@ impl Row<'_> {
     fn cell(&self, column: Column, rows: &[Row]) -> String {
         match column {
             Column::Spread(figure) => table::spread(&self.values(figure)),
-            Column::TimesNginx(figure) => number(self.times(find(rows, Kind::Nginx), figure)),
+            Column::TimesNginx(figure) => table::ratio(self.times(find(rows, Kind::Nginx), figure)),
             Column::TimesOneThread(figure) => {
                 let name = self.proxy.trim_end_matches(TWO_THREADS);
-                number(self.times(rows.iter().find(|row| row.proxy == name), figure))
+                table::ratio(self.times(rows.iter().find(|row| row.proxy == name), figure))
             }
             Column::AddedTtft => {
                 let direct = find(rows, Kind::None).and_then(|row| row.median(layout::TRANSIT));
@@ -108,6 +111,14 @@ impl Row<'_> {
 
 fn find<'a>(rows: &'a [Row], kind: Kind) -> Option<&'a Row<'a>> {
     rows.iter().find(|row| row.kind == kind)
+}
+
+fn share_in_tail(values: &[f64]) -> String {
+    if values.is_empty() {
+        return number(None);
+    }
+    let in_tail = values.iter().filter(|&&value| value > TAIL_MS).count();
+    format!("{} of {}", table::count(in_tail), table::count(values.len()))
 }
 
 fn verdict(met: Option<bool>, failed: bool) -> String {
@@ -194,7 +205,7 @@ impl Report {
         for (load, usual) in layout::TENFOLD {
             for (row, base) in self.streamgauge_rows(load).zip(self.streamgauge_rows(usual)) {
                 let mut cells = vec![row.proxy.to_owned(), format!("`{}` over `{}`", load.name(), usual.name())];
-                cells.extend(layout::COSTS.map(|figure| number(row.times(Some(&base), figure))));
+                cells.extend(layout::COSTS.map(|figure| table::ratio(row.times(Some(&base), figure))));
                 lines.push(cells);
             }
         }
@@ -220,10 +231,7 @@ impl Report {
                     traffic.tokenizer.map_or("usage", |_| "tokenizer").into(),
                     format!("{} of {}", table::count(exact), table::count(requests)),
                 ];
-                cells.extend(errors.iter().map(|errors| {
-                    let ranks = [0.5, 0.99, 1.0].map(|rank| stats::percentile(errors, rank));
-                    ranks.map(number).join(" / ")
-                }));
+                cells.extend(errors.iter().map(|errors| table::tail(errors)));
                 let p99s = errors.iter().filter_map(|all| stats::percentile(all, 0.99));
                 let worst = p99s.reduce(f64::max);
                 cells.push(limit.map_or("none".to_owned(), |limit| {
@@ -239,6 +247,61 @@ impl Report {
         table::write(out, heading, &titles, &lines)
     }
 
+    /// A record's added delay is its longest wait, which need not be its first or last token's. So it is
+    /// the most that waiting can explain, and what is left of an error is the least that it can't.
+    fn write_waits(&self, out: &mut Formatter) -> fmt::Result {
+        let mut lines = Vec::new();
+        for (load, _) in layout::ACCURACY {
+            for row in self.streamgauge_rows(load) {
+                let waits: Vec<&Wait> = row.accuracies().flat_map(|each| &each.waits).collect();
+                let delays: Vec<f64> = waits.iter().map(|wait| wait.added_delay_ms).collect();
+                let errors: Vec<f64> = waits.iter().map(|wait| wait.error_ms).collect();
+                let left: Vec<f64> = waits.iter().map(|wait| (wait.error_ms - wait.added_delay_ms).max(0.0)).collect();
+                lines.push(vec![
+                    format!("`{}`", load.name()),
+                    row.proxy.to_owned(),
+                    table::tail(&delays),
+                    table::tail(&errors),
+                    share_in_tail(&errors),
+                    table::tail(&left),
+                    share_in_tail(&left),
+                    table::spread(&row.values(layout::STEAL)),
+                ]);
+            }
+        }
+        let over = format!("Over {TAIL_MS} ms");
+        let heading = "How much of the error is waiting in or for the proxy: ms, p50 / p99 / max";
+        let titles = [
+            "Load",
+            "Proxy",
+            "Added delay",
+            "Error in TTFT or E2EL",
+            &over,
+            "Less the added delay",
+            &over,
+            layout::STEAL.title,
+        ];
+        table::write(out, heading, &titles, &lines)
+    }
+
+    fn write_lateness(&self, out: &mut Formatter) -> fmt::Result {
+        let mut lines = Vec::new();
+        for (load, _) in layout::ACCURACY {
+            if let Some(row) = find(&self.rows(load), Kind::None) {
+                let lateness: Vec<f64> = row.trials.iter().flat_map(|trial| &trial.lateness_ms).copied().collect();
+                lines.push(vec![
+                    format!("`{}`", load.name()),
+                    table::tail(&lateness),
+                    share_in_tail(&lateness),
+                    table::spread(&row.values(layout::STEAL)),
+                ]);
+            }
+        }
+        let heading = "The proxy's core with no proxy on it: how late a sleep of 1 ms ends, p50 / p99 / max";
+        let titles = ["Load", "Lateness, ms", &format!("Over {TAIL_MS} ms"), layout::STEAL.title];
+        table::write(out, heading, &titles, &lines)
+    }
+
     fn write_targets(&self, out: &mut Formatter) -> fmt::Result {
         let mut lines = Vec::new();
         for (load, figure, bound) in layout::TARGETS {
@@ -249,13 +312,19 @@ impl Report {
                 let (target, met) = match bound {
                     Bound::Max(limit) => (format!("at most {limit}"), value.map(|v| v <= limit)),
                     Bound::MaxTimesNginx(limit) => {
-                        (format!("at most {limit} × nginx"), times.map(|times| times <= limit))
+                        (format!("at most {limit} × nginx"), times.map(|times| times.mean <= limit))
                     }
                     Bound::MinTimesNginx(limit) => {
-                        (format!("at least {limit} × nginx"), times.map(|times| times >= limit))
+                        (format!("at least {limit} × nginx"), times.map(|times| times.mean >= limit))
                     }
                 };
                 let mut result = verdict(met, row.failed() || nginx.is_some_and(Row::failed));
+                if let Bound::MaxTimesNginx(limit) | Bound::MinTimesNginx(limit) = bound
+                    && let Some((low, high)) = times.and_then(|times| times.interval)
+                    && (low..=high).contains(&limit)
+                {
+                    result += ", but the interval holds the target";
+                }
                 let had_time_to_spare = |row: &Row| !row.is_saturated(layout::PROXY_BUSY);
                 if matches!(bound, Bound::MinTimesNginx(_)) && nginx.is_some_and(had_time_to_spare) {
                     result += ", but nginx had time to spare";
@@ -265,7 +334,7 @@ impl Report {
                     figure.title.to_owned(),
                     row.proxy.to_owned(),
                     number(value),
-                    number(times),
+                    table::ratio(times),
                     target,
                     result,
                 ]);
@@ -309,7 +378,7 @@ impl Display for Report {
         writeln!(
             out,
             "Rounds: {}, each measured for {} s. Cells give the median (least to greatest). \
-             A ratio is the median of the rounds' ratios.\n",
+             A ratio is the geometric mean of the rounds' ratios [its 95% confidence interval].\n",
             self.rounds, self.seconds
         )?;
         for &load in Load::value_variants() {
@@ -318,6 +387,8 @@ impl Display for Report {
         self.write_tokenizers(out)?;
         self.write_scaling(out)?;
         self.write_accuracy(out)?;
+        self.write_waits(out)?;
+        self.write_lateness(out)?;
         self.write_targets(out)?;
         self.write_checks(out)
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use crate::stats;
+use crate::stats::{self, Ratio};
 
 /// Writes a table under a heading, unless it has no rows.
 pub fn write(out: &mut Formatter, heading: &str, titles: &[&str], rows: &[Vec<String>]) -> fmt::Result {
@@ -48,4 +48,18 @@ pub fn spread(values: &[f64]) -> String {
     }
     let [least, greatest] = [0.0, 1.0].map(|rank| number(stats::percentile(values, rank)));
     format!("{median} ({least} to {greatest})")
+}
+
+/// A ratio, then its interval in square brackets.
+pub fn ratio(ratio: Option<Ratio>) -> String {
+    let mean = number(ratio.map(|ratio| ratio.mean));
+    match ratio.and_then(|ratio| ratio.interval) {
+        Some((low, high)) => format!("{mean} [{}, {}]", number(Some(low)), number(Some(high))),
+        None => mean,
+    }
+}
+
+/// The median, the 99th percentile and the greatest value.
+pub fn tail(values: &[f64]) -> String {
+    [0.5, 0.99, 1.0].map(|rank| number(stats::percentile(values, rank))).join(" / ")
 }
