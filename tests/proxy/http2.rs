@@ -1,3 +1,5 @@
+//! HTTP/2 from clients.
+
 use std::convert::Infallible;
 
 use bytes::Bytes;
@@ -6,16 +8,11 @@ use hyper::body::{Body, Incoming};
 use hyper::client::conn::http2::{SendRequest, handshake};
 use hyper::{HeaderMap, Request};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustix::process::Signal;
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::support::frames::{DATA, Framed, GOAWAY, RST_STREAM, cancel_frame, chat_frames};
 use crate::support::*;
-
-/// On a thread of its own, so that it goes on while the test blocks.
-fn in_background(work: impl Future<Output: Send> + Send + 'static) {
-    std::thread::spawn(|| {
-        drop(tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work))
-    });
-}
 
 fn connect(gauge: &Gauge) -> SendRequest<Full<Bytes>> {
     let (address, (connected, sender)) = (gauge.listen.clone(), std::sync::mpsc::channel());
@@ -51,6 +48,7 @@ async fn open_stream(rig: &Rig, sender: &mut SendRequest<Full<Bytes>>) -> (Incom
     let response = sender.send_request(request.body(r#"{"model":"m"}"#.into()).unwrap());
     let mut server = rig.upstream.accept();
     let (head, _) = server.message();
+    let head = head.to_lowercase();
     assert!(head.contains("host: front\r\n") && head.contains("cookie: a=1; b=2\r\n"), "{head}");
     server.send(SSE_HEAD);
     (response.await.unwrap().into_body(), server)
@@ -94,7 +92,7 @@ async fn streams_past_the_limit_on_connections_are_refused_until_one_ends() {
     rig.gauge.expect("passthrough_requests_total", &["503"], 1);
     drop(open);
     server.rest();
-    rig.gauge.record();
+    assert_eq!([(); 2].map(|()| rig.gauge.record()["outcome"].clone()), ["http_error", "cancelled"]);
     drop(open_stream(&rig, &mut sender).await);
 }
 
@@ -124,4 +122,118 @@ fn replies_that_nobody_reads_do_not_freeze_others_from_the_same_upstream() {
         client.send("GET /a HTTP/1.1\r\nHost: front\r\n\r\n").head();
     }
     assert_eq!(gauge.connect().send("GET /a HTTP/1.1\r\nHost: front\r\n\r\n").message().1.len(), 16 << 20);
+}
+
+/// A hand-played client whose stream 1 has had its first event, and that stream's server.
+fn framed_stream(rig: &Rig) -> (Framed, Peer) {
+    let mut client = Framed::client(rig.gauge.connect());
+    client.0.send(chat_frames(1));
+    let mut server = rig.upstream.accept();
+    server.message();
+    server.send(SSE_HEAD).chunk(content("first"));
+    assert_eq!(client.until(DATA).payload, content("first").as_bytes());
+    (client, server)
+}
+
+/// A hand-played client whose one request is over, and which has stopped reading.
+fn idle_client(rig: &Rig) -> Framed {
+    let (mut client, mut server) = framed_stream(rig);
+    server.chunk(DONE).chunk("");
+    client.body(1);
+    rig.gauge.record();
+    client
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn bursts_of_cancellations_spare_the_other_streams_and_each_is_recorded() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = framed_stream(&rig);
+    let mut streams = (3..).step_by(2);
+    // Together they are more than a flood, but a connection's past is not held against it.
+    for _ in 0..4 {
+        let pause = rig.gauge.pause();
+        for stream in streams.by_ref().take(300) {
+            client.0.send([chat_frames(stream), cancel_frame(stream)].concat());
+        }
+        drop(pause);
+        for _ in 0..300 {
+            assert_eq!(rig.gauge.record()["outcome"], "cancelled");
+        }
+    }
+    server.chunk(DONE).chunk("");
+    assert_eq!(client.body(1), DONE.as_bytes());
+    assert_eq!(rig.gauge.record()["outcome"], "completed");
+    rig.gauge.expect("requests_total", &["cancelled"], 1200);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_flood_of_cancellations_ends_its_own_connection_and_no_other() {
+    use crate::support::frames::{HEADERS, frame};
+
+    let rig = Rig::new(&[]);
+    let (mut other, mut server) = framed_stream(&rig);
+    let mut flooder = Framed::client(rig.gauge.connect());
+    // `GET http:///` from HPACK's static table is so short that the whole flood fits in the proxy's socket.
+    let flood = (1..)
+        .step_by(2)
+        .take(1500)
+        .map(|stream| [frame(HEADERS, 5, stream, b"\x82\x86\x84"), cancel_frame(stream)].concat());
+    let pause = rig.gauge.pause();
+    flooder.0.send(flood.flatten().collect::<Vec<u8>>());
+    drop(pause);
+    assert_eq!(flooder.until(GOAWAY).payload[4..8], u32::from(h2::Reason::ENHANCE_YOUR_CALM).to_be_bytes());
+    while flooder.read().is_some() {}
+
+    server.chunk(DONE).chunk("");
+    assert_eq!(other.body(1), DONE.as_bytes());
+}
+
+#[test]
+fn a_deadline_reaches_a_client_that_grants_no_window() {
+    let rig = Rig::new(&["--request-timeout", "2s"]);
+    let (mut client, mut server) = framed_stream(&rig);
+    // More than the first window, and less than the sockets hold.
+    server.chunk(format!(":{}\n", "x".repeat(100_000)));
+    assert_eq!(rig.gauge.record()["cause"], "request_timeout");
+    assert_eq!(server.rest().0, b"");
+    assert_eq!(client.until(RST_STREAM).stream, 1);
+    rig.gauge.expect("requests_in_flight", &[], 0);
+}
+
+#[test]
+fn the_drains_deadline_reaches_a_client_that_grants_no_window() {
+    let mut rig = Rig::new(&["--drain-delay", "0s", "--drain-timeout", "100ms"]);
+    let (_client, mut server) = framed_stream(&rig);
+    server.fill(&format!(":{}\n", "x".repeat(60_000)));
+    rig.gauge.signal(Signal::TERM);
+    assert_eq!(rig.gauge.record()["cause"], "drain_timeout");
+    assert_eq!(rig.gauge.exit_code(), Some(0));
+}
+
+#[test]
+fn an_idle_connection_is_told_to_go_away_and_closed_but_one_with_a_silent_stream_is_not() {
+    let rig = Rig::new(&["--idle-timeout", "1s"]);
+    let (mut waiting, mut server) = framed_stream(&rig);
+    let unused = Framed::client(rig.gauge.connect());
+    for mut client in [unused, idle_client(&rig)] {
+        client.until(GOAWAY);
+        // It answers nothing more, as a client that does not read its pooled connections.
+        client.0.rest();
+    }
+    server.chunk(DONE).chunk("");
+    assert_eq!(waiting.body(1), DONE.as_bytes());
+}
+
+#[test]
+fn an_idle_connection_does_not_hold_the_drain_and_an_open_stream_does() {
+    let mut rig = Rig::new(&["--drain-delay", "0s", "--drain-timeout", "1h"]);
+    let (mut reading, mut server) = framed_stream(&rig);
+    let _idle = idle_client(&rig);
+    rig.gauge.signal(Signal::TERM);
+    reading.until(GOAWAY);
+    server.chunk(DONE).chunk("");
+    assert_eq!(reading.body(1), DONE.as_bytes());
+    assert_eq!(rig.gauge.exit_code(), Some(0));
 }

@@ -1,15 +1,22 @@
 //! The real binary on port 0, between a client and an upstream that each test plays by hand.
 
+mod added_delay;
 mod draining;
+mod early_answers;
 mod faults;
 mod forwarding;
+mod heads;
 mod http2;
+mod http2_upstream;
 mod limits;
+mod loops;
 mod memory;
 mod metrics;
 mod outcomes;
+mod overload;
 mod privacy;
 mod request_log;
+mod reuse;
 mod settings;
 mod shortages;
 mod stress;

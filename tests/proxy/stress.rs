@@ -39,6 +39,58 @@ fn an_upstream_that_moves_is_found_again() {
 
 #[test]
 #[ignore = "needs tests/stress/run"]
+fn a_name_that_comes_to_mean_ourselves_is_a_502() {
+    let upstream = Upstream::on(TcpListener::bind("127.0.0.2:0").unwrap());
+    let port = upstream.0.local_addr().unwrap().port();
+    std::fs::write(hosts(), "127.0.0.2 server.test\n").unwrap();
+    let gauge = Gauge::start(&format!("http://server.test:{port}"), &["--listen", &format!("127.0.0.1:{port}")]);
+    let rig = Rig { gauge, upstream };
+    assert_eq!(rig.chat("m", DONE)["outcome"], "empty");
+
+    std::fs::write(hosts(), "127.0.0.1 server.test\n").unwrap();
+    assert!(rig.gauge.connect().send(chat_request("m")).head().contains("502"));
+    assert_eq!(rig.gauge.record()["cause"], "loop");
+    rig.gauge.expect("requests_total", &[], 2);
+}
+
+#[test]
+#[ignore = "needs tests/stress/run"]
+fn the_default_limit_on_connections_is_reached_before_the_memory_cap() {
+    hosts();
+    // The proxy reads its cap as it starts, so it must be in the group by then.
+    let script = r#"echo $$ >"$0/cgroup.procs" && exec "$@""#;
+    let upstream = Upstream::new();
+    let mut command = command_for("/bin/sh");
+    command.args(["-c", script, &std::env::var("STRESS_CGROUP").unwrap(), env!("CARGO_BIN_EXE_streamgauge")]);
+    let gauge = Gauge::spawn(command.args(["--upstream", &upstream.url()]));
+    thread::spawn(move || {
+        upstream.0.set_nonblocking(false).unwrap();
+        let mut held = vec![];
+        for stream in upstream.0.incoming() {
+            let mut server = Peer::new(stream.unwrap());
+            server.message();
+            server.send(SSE_HEAD).chunk(content("first"));
+            held.push(server);
+        }
+    });
+
+    let mut held = vec![];
+    loop {
+        let mut client = gauge.connect();
+        let head = client.send(chat_request("m")).head();
+        if !head.starts_with("HTTP/1.1 200") {
+            assert!(head.starts_with("HTTP/1.1 503"), "after {} streams: {head}", held.len());
+            break;
+        }
+        held.push(client);
+    }
+    println!("refused after {} streams, at {} MiB", held.len(), gauge.memory_kib("VmHWM") >> 10);
+    assert!(held.len() >= 1000);
+    assert_eq!(gauge.record()["cause"], "overloaded");
+}
+
+#[test]
+#[ignore = "needs tests/stress/run"]
 fn a_peer_that_vanishes_without_closing_is_found() {
     ip("address add 192.0.2.1/32 dev lo");
     let upstream = Upstream::on(TcpListener::bind("192.0.2.1:0").unwrap());

@@ -1,33 +1,10 @@
-use std::io::{Read, Write};
-use std::net::TcpListener;
-use std::sync::Arc;
-
-use rustls::pki_types::PrivateKeyDer;
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
-use tempfile::NamedTempFile;
-
 use crate::support::*;
 
-/// Answers each request with a stream. Returns its URL, and a file with the certificate for `name`.
-fn https_upstream(name: &str) -> (String, NamedTempFile) {
-    let identity = rcgen::generate_simple_self_signed([name.into()]).unwrap();
-    let certificate = NamedTempFile::new().unwrap();
-    std::fs::write(&certificate, identity.cert.pem().replace('\n', "\r\n")).unwrap();
-    let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-    #[expect(deprecated, reason = "the same provider as the proxy's")]
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key);
-    let config = Arc::new(config.unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for stream in listener.incoming() {
-            let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream.unwrap());
-            let mut byte = [0];
-            while stream.read_exact(&mut byte).is_ok() && byte != *b"}" {}
-            // It ends by closing, and like many servers sends no close_notify.
-            let _ = write!(stream, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n{}{DONE}", content("a"));
-        }
-    });
+/// Answers each request with a stream that ends by closing. Its certificate is for `name`.
+fn https_upstream(name: &str) -> (String, tempfile::NamedTempFile) {
+    let plain =
+        Mock::new(|_, _| format!("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n{}{DONE}", content("a")));
+    let Terminator { url, certificate } = Terminator::new(&plain.url, name, "http/1.1");
     (url, certificate)
 }
 
@@ -59,4 +36,22 @@ fn a_bad_certificate_is_a_502_that_names_the_cause() {
     assert!(ask(&untrusted).contains("invalid peer certificate"));
     untrusted.logged("invalid peer certificate");
     assert_eq!(untrusted.record()["outcome"], "upstream_error");
+}
+
+#[test]
+fn http2_is_agreed_in_the_handshake_and_a_server_without_it_is_a_502() {
+    let upstream = Http2Upstream::new();
+    let start =
+        |tls: &Terminator| Gauge::start(&tls.url, &["--upstream-http2", "--upstream-ca", tls.certificate_path()]);
+    let gauge = start(&Terminator::new(&upstream.url, "127.0.0.1", "h2"));
+    let mut client = gauge.connect();
+    client.send(chat_request("m"));
+    let mut served = upstream.accept();
+    assert_eq!(served.head.uri.scheme_str(), Some("https"));
+    served.stream().send(DONE).end();
+    assert_eq!(client.message().1, DONE.as_bytes());
+
+    let gauge = start(&Terminator::new(&upstream.url, "127.0.0.1", "http/1.1"));
+    assert!(gauge.connect().send(chat_request("m")).head().starts_with("HTTP/1.1 502"));
+    assert_eq!(gauge.record()["cause"], "tls");
 }

@@ -19,7 +19,11 @@ pub struct Gauge {
 }
 
 pub fn command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
+    command_for(env!("CARGO_BIN_EXE_streamgauge"))
+}
+
+pub fn command_for(binary: &str) -> Command {
+    let mut command = Command::new(binary);
     command.env_clear().envs([
         ("STREAMGAUGE_LISTEN", "127.0.0.1:0"),
         ("STREAMGAUGE_ADMIN_LISTEN", "127.0.0.1:0"),
@@ -121,6 +125,14 @@ impl Gauge {
 
 #[cfg(target_os = "linux")]
 impl Gauge {
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub fn pause(&self) -> super::Pause {
+        super::Pause::new(self.pid())
+    }
+
     pub fn proc_path(&self, name: &str) -> String {
         format!("/proc/{}/{name}", self.child.id())
     }

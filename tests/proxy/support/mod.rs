@@ -1,14 +1,25 @@
+mod background;
+pub mod frames;
 mod gauge;
+mod http2;
 mod mock;
+#[cfg(target_os = "linux")]
+mod pause;
 mod peer;
+mod terminator;
 pub mod vocabularies;
 
 use std::time::{Duration, Instant};
 
-pub use gauge::{Gauge, command};
+pub use background::{in_background, wait_for};
+pub use gauge::{Gauge, command, command_for};
+pub use http2::{Http2Client, Http2Upstream, Served};
 pub use mock::Mock;
+#[cfg(target_os = "linux")]
+pub use pause::Pause;
 pub use peer::{Peer, Upstream};
 use serde_json::json;
+pub use terminator::Terminator;
 
 /// How long a test waits for something that should happen at once.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -40,6 +51,11 @@ pub fn reply(status: &str, content_type: &str, body: &str) -> String {
         "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
         body.len()
     )
+}
+
+/// `line` is in lower case, and the head may be in any.
+pub fn has_header(head: &str, line: &str) -> bool {
+    head.to_lowercase().contains(&format!("\r\n{line}\r\n"))
 }
 
 #[track_caller]

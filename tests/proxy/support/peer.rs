@@ -11,6 +11,7 @@ impl Peer {
         stream.set_nonblocking(false).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
         Self(BufReader::new(stream))
     }
 
@@ -39,7 +40,7 @@ impl Peer {
             offset = (offset + written) % chunk.len();
             assert!(whole * event.len() < 256 << 20, "the proxy never pushed back");
         }
-        stream.set_write_timeout(None).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
         (whole, chunk[offset..].into())
     }
 
@@ -85,8 +86,14 @@ impl Peer {
     /// A head and its whole body.
     pub fn message(&mut self) -> (String, Vec<u8>) {
         let head = self.head();
+        let body = self.body(&head);
+        (head, body)
+    }
+
+    /// The whole body that `head` announces.
+    pub fn body(&mut self, head: &str) -> Vec<u8> {
         let lower = head.to_lowercase();
-        let body = match lower.split("content-length: ").nth(1) {
+        match lower.split("content-length: ").nth(1) {
             Some(rest) => self.exactly(rest.lines().next().unwrap().parse().unwrap()),
             None if lower.contains("transfer-encoding: chunked") => {
                 let (body, trailers) = self.chunks();
@@ -94,8 +101,7 @@ impl Peer {
                 body
             }
             None => vec![],
-        };
-        (head, body)
+        }
     }
 
     /// What came until the connection closed, and whether it closed without a reset.

@@ -1,0 +1,133 @@
+//! What the proxy itself adds. A pause sets a floor under it however slow the machine is.
+#![cfg(target_os = "linux")]
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::support::frames::Framed;
+use crate::support::*;
+
+const PAUSE_MS: u64 = 200;
+
+/// Runs `send` while the proxy is paused, and keeps it paused for `PAUSE_MS` after that.
+fn during_a_pause(gauge: &Gauge, send: impl FnOnce()) {
+    let _pause = gauge.pause();
+    send();
+    // The rest allows for the kernel, which may hand over a packet after the write has returned.
+    sleep(Duration::from_millis(PAUSE_MS + 100));
+}
+
+#[track_caller]
+fn assert_owns_up(record: &Value) {
+    assert_eq!(record["outcome"], "completed");
+    assert!(record["added_delay_ms"].as_f64().is_some_and(|ms| ms >= PAUSE_MS as f64), "{record}");
+}
+
+/// Sends one event in mid-stream during a pause, and ends the stream after it.
+fn delay_one_event(gauge: &Gauge, client: &mut Peer, server: &mut Peer) {
+    during_a_pause(gauge, || _ = server.chunk(content("late")));
+    assert_eq!(client.next_chunk().unwrap(), content("late").as_bytes());
+    server.chunk(DONE).chunk("");
+    client.chunks();
+}
+
+#[test]
+fn a_pause_is_in_the_record_and_the_histogram_and_latencies_stay_what_the_caller_got() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.send(&chat_request("m"));
+    server.send(SSE_HEAD);
+    client.head();
+    delay_one_event(&rig.gauge, &mut client, &mut server);
+    let record = rig.gauge.record();
+    assert_owns_up(&record);
+    assert!(record["ttft_ms"].as_f64().unwrap() >= PAUSE_MS as f64, "{record}");
+    eventually("the pause in the histogram", || {
+        rig.gauge.metric("added_delay_seconds_sum", &[]).is_some_and(|seconds| seconds * 1e3 >= PAUSE_MS as f64)
+    });
+}
+
+#[test]
+fn a_pause_deep_in_a_stream_is_seen() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.stream();
+    for _ in 0..37 {
+        server.chunk(content("a"));
+        client.next_chunk();
+    }
+    delay_one_event(&rig.gauge, &mut client, &mut server);
+    assert_owns_up(&rig.gauge.record());
+}
+
+#[test]
+fn a_pause_that_the_request_sat_through_is_seen() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.send(&post("/first", ""));
+    server.send(reply("200 OK", "text/plain", ""));
+    client.message();
+    during_a_pause(&rig.gauge, || _ = client.send(chat_request("m")));
+    let mut server = rig.upstream.accept();
+    server.message();
+    server.send(reply("200 OK", "text/event-stream", &(content("a") + DONE)));
+    assert_owns_up(&rig.gauge.record());
+}
+
+#[test]
+fn a_pause_is_seen_through_tls() {
+    let upstream = Upstream::new();
+    let tls = Terminator::new(&upstream.url(), "127.0.0.1", "http/1.1");
+    let rig = Rig { gauge: Gauge::start(&tls.url, &["--upstream-ca", tls.certificate_path()]), upstream };
+    let (mut client, mut server) = rig.stream();
+    let pause = rig.gauge.pause();
+    server.chunk(content("late"));
+    // The event has the terminator to pass first.
+    sleep(Duration::from_millis(PAUSE_MS + 1000));
+    drop(pause);
+    client.next_chunk();
+    server.chunk(DONE).chunk("");
+    assert_owns_up(&rig.gauge.record());
+}
+
+#[test]
+fn a_pause_is_seen_for_an_http2_client() {
+    let rig = Rig::new(&[]);
+    let mut call = Http2Client::connect(&rig.gauge.listen).chat();
+    let mut server = rig.upstream.accept();
+    server.message();
+    server.send(SSE_HEAD);
+    let (_, mut body) = call.reply();
+    during_a_pause(&rig.gauge, || _ = server.chunk(content("late")));
+    body.exactly(content("late").len());
+    server.chunk(DONE).chunk("");
+    assert_owns_up(&rig.gauge.record());
+}
+
+#[test]
+fn a_pause_is_seen_from_an_http2_upstream() {
+    let rig = Rig::new(&["--upstream-http2"]);
+    let mut client = rig.gauge.connect();
+    client.send(chat_request("m"));
+    let mut server = Framed::server(rig.upstream.accept());
+    let (stream, _) = server.request();
+    server.begin_reply(stream);
+    client.head();
+    during_a_pause(&rig.gauge, || server.end_reply(stream, &(content("late") + DONE)));
+    assert_owns_up(&rig.gauge.record());
+}
+
+#[test]
+fn waiting_for_a_slow_client_is_not_our_delay() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.stream();
+    let (_, unsent) = server.fill(&format!(":{}\n", "x".repeat(60_000)));
+    sleep(Duration::from_secs(2));
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.send(unsent).chunk(DONE).chunk(""));
+        client.chunks();
+    });
+    let record = rig.gauge.record();
+    let [ours, clients] = ["added_delay_ms", "client_wait_ms"].map(|key| record[key].as_f64().unwrap());
+    // Bytes sat in our socket for all of the client's wait, so counting them would give at least as much.
+    assert!(ours < 0.9 * clients, "{record}");
+}
