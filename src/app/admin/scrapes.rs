@@ -40,6 +40,9 @@ impl Body for ScrapeBody {
     type Error = fmt::Error;
 
     fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, fmt::Error>>> {
+        // A large scrape is tens of milliseconds of work. A forwarding thread that shares our core gets its turn
+        // after each piece, and not only when the kernel ends our time slice.
+        std::thread::yield_now();
         Poll::Ready(lock(&self.0).next().map(|piece| Ok(Frame::data(piece?.into()))))
     }
 }
