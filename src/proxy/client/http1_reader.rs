@@ -66,7 +66,9 @@ pub(super) async fn read_request(
         None => BodyLength::Unknown,
     };
     let fields = fields_as_sent(&seen.head.take()).unwrap_or_else(|| Fields::from_map(&head.headers));
-    let head = RequestHead { method: head.method, uri: head.uri, version: head.version, fields, length };
+    // hyper's `Uri` points into its read buffer, and would keep all of that for as long as the response lasts.
+    let uri = head.uri.to_string().parse().unwrap_or(head.uri);
+    let head = RequestHead { method: head.method, uri, version: head.version, fields, length };
     let parser = Parser {
         connection,
         has_finished: result.is_some(),
