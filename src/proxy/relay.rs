@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::context::ThreadContext;
 use super::downstream::{ClientGone, RequestBody, ResponseWriter};
 use super::http::{BodyLength, Part, RequestHead, remove_hop_by_hop};
+use super::pace::Pace;
 use super::upload::Upload;
 use super::upstream::{ResponseReader, Tunnel, UpstreamError};
 use crate::exchange::{Ending, Exchange};
@@ -129,6 +130,7 @@ impl Relay<'_, '_> {
 
     async fn download(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
         Box::pin(self.pass_head(reader, writer)).await?;
+        let mut pace = Pace::default();
         loop {
             // What came in one read leaves in one write.
             if !reader.has_part_ready() {
@@ -149,8 +151,10 @@ impl Relay<'_, '_> {
             let has_backlog = {
                 let mut exchange = self.exchange.borrow_mut();
                 exchange.response_body(data, now);
-                if let Some(waited) = reader.received_at().and_then(|at| at.elapsed().ok()) {
-                    exchange.delayed(waited);
+                if let Some(at) = reader.received_at() {
+                    pace.arrived(at, data.len());
+                    let stalled = self.context.stalls.stalled_for(now);
+                    exchange.delayed(pace.oldest_waited(at.elapsed().unwrap_or_default(), stalled));
                 }
                 exchange.has_backlog()
             };

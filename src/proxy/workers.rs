@@ -15,6 +15,7 @@ use super::context::ThreadContext;
 use super::drain::{ConnectionGuard, Drain};
 use super::limit::{Limit, Permit};
 use super::settings::ProxySettings;
+use super::stall_watch::StallWatch;
 use super::timestamps;
 use super::upstream::{Dialer, Upstream};
 use crate::exchange::Recorder;
@@ -57,8 +58,14 @@ impl Workers {
         for number in 0..settings.threads {
             let (settings, recorder, drain) = (settings.clone(), recorder.clone(), drain.clone());
             let (http2_streams, dialer) = (http2_streams.clone(), dialer.clone());
-            let context =
-                || ThreadContext { settings, recorder, drain, http2_streams, upstream: Upstream::new(dialer) };
+            let context = || ThreadContext {
+                settings,
+                recorder,
+                drain,
+                http2_streams,
+                upstream: Upstream::new(dialer),
+                stalls: StallWatch::default(),
+            };
             inboxes.push(workers.add_thread(number, context)?);
         }
 
@@ -121,6 +128,8 @@ impl Drop for Workers {
 async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Accepted>) {
     let sweeping = context.clone();
     spawn_local(async move { sweeping.upstream.sweep_idle_connections().await });
+    let watching = context.clone();
+    spawn_local(async move { watching.stalls.run().await });
     while let Some(Accepted { stream, is_admitted, permit, guard }) = inbox.recv().await {
         let context = context.clone();
         spawn_local(async move {

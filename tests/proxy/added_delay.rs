@@ -49,6 +49,28 @@ fn a_pause_is_in_the_record_and_the_histogram_and_latencies_stay_what_the_caller
 }
 
 #[test]
+fn a_pause_is_seen_in_a_stream_that_keeps_coming_through_it() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.stream();
+    let mut send_next = || {
+        sleep(Duration::from_millis(20));
+        server.chunk(content("word"));
+    };
+    for _ in 0..10 {
+        send_next();
+        client.next_chunk().unwrap();
+    }
+    // The newest of these has hardly waited when it is read, and only that one has the kernel's stamp.
+    let pause = rig.gauge.pause();
+    (0..PAUSE_MS / 20 * 3).for_each(|_| send_next());
+    drop(pause);
+    client.next_chunk().unwrap();
+    server.chunk(DONE).chunk("");
+    client.chunks();
+    assert_owns_up(&rig.gauge.record());
+}
+
+#[test]
 fn a_pause_deep_in_a_stream_is_seen() {
     let rig = Rig::new(&[]);
     let (mut client, mut server) = rig.stream();
