@@ -94,7 +94,8 @@ fn serve_http2(route: Route, mut served: Served, progress: &Progress) {
         return served.reset(Reason::INTERNAL_ERROR);
     }
     let mut head = Response::builder().status(plan.script.status).header("content-type", plan.script.content_type);
-    for (name, value) in &plan.script.headers {
+    // HTTP/2 forbids `Connection`.
+    for (name, value) in plan.script.headers.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("connection")) {
         head = head.header(*name, value);
     }
     let mut reply = served.answer(head);
