@@ -237,3 +237,40 @@ fn an_idle_connection_does_not_hold_the_drain_and_an_open_stream_does() {
     assert_eq!(reading.body(1), DONE.as_bytes());
     assert_eq!(rig.gauge.exit_code(), Some(0));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_head_that_comes_together_with_the_break_reaches_the_client_first() {
+    let rig = Rig::new(&[]);
+    let mut call = Http2Client::connect(&rig.gauge.listen).chat();
+    let mut server = rig.upstream.accept();
+    server.message();
+    let pause = rig.gauge.pause();
+    server.send(SSE_HEAD.replace("200 OK", "429 Too Many Requests"));
+    drop(server);
+    drop(pause);
+    let (head, mut body) = call.reply();
+    assert_eq!((head.status.as_u16(), body.rest()), (429, (vec![], false)));
+}
+
+/// A gateway's connection lives long, and under overload many a body is on its way when its stream is refused.
+#[test]
+fn bodies_that_cross_our_refusals_do_not_end_the_connection() {
+    let rig = Rig::new(&["--max-connections", "1"]);
+    let (mut client, mut server) = framed_stream(&rig);
+    let fields = [(":method", "POST"), (":scheme", "http"), (":authority", "front"), (":path", CHAT)];
+    let streams: Vec<u32> = (3..).step_by(2).take(1500).collect();
+    for burst in streams.chunks(300) {
+        for &stream in burst {
+            client.0.send(frames::headers_frame(stream, &fields));
+        }
+        while client.until(RST_STREAM).stream < burst[0] {}
+        for _ in burst {
+            assert_eq!(rig.gauge.record()["cause"], "overloaded");
+        }
+        client.0.send(burst.iter().flat_map(|&stream| frames::frame(DATA, 0, stream, b"{")).collect::<Vec<u8>>());
+        client.ping();
+    }
+    server.chunk(DONE).chunk("");
+    assert_eq!(client.body(1), DONE.as_bytes());
+}

@@ -210,3 +210,28 @@ fn our_own_requests_to_the_upstream_are_http2_too() {
     assert_eq!(served.head.version, hyper::Version::HTTP_2);
     served.answer(Response::builder().status(404)).end();
 }
+
+/// The upstream learns of a cancellation only after a round trip, and has sent another event by then.
+#[test]
+fn events_that_cross_our_cancellations_do_not_end_the_connection() {
+    let rig = Rig::new(&["--upstream-http2"]);
+    let client = Http2Client::connect(&rig.gauge.listen);
+    let mut staying = client.chat();
+    let mut server = Framed::server(rig.upstream.accept());
+    let (wanted, _) = server.request();
+    server.begin_reply(wanted);
+    for _ in 0..5 {
+        let leaving = [(); 300].map(|()| {
+            let mut call = client.chat();
+            let (stream, _) = server.request();
+            server.begin_reply(stream);
+            (call.reply(), call)
+        });
+        drop(leaving);
+        let cancelled = [(); 300].map(|()| server.until(frames::RST_STREAM).stream);
+        server.0.send(cancelled.map(|stream| frames::frame(frames::DATA, 0, stream, b":\n")).concat());
+        server.ping();
+    }
+    server.end_reply(wanted, DONE);
+    assert_eq!(staying.reply().1.rest(), (DONE.into(), true));
+}

@@ -103,6 +103,19 @@ impl Framed {
         }
     }
 
+    /// Returns once the peer has dealt with all that was sent before.
+    #[track_caller]
+    pub fn ping(&mut self) {
+        self.0.send(frame(PING, 0, 0, &[0; 8]));
+        loop {
+            let frame = self.read().expect("an open connection");
+            assert_ne!(frame.kind, GOAWAY, "{}", String::from_utf8_lossy(&frame.payload));
+            if frame.kind == PING && frame.flags & ACK != 0 {
+                return;
+            }
+        }
+    }
+
     /// The rest of a stream's body, which must end properly.
     #[track_caller]
     pub fn body(&mut self, stream: u32) -> Vec<u8> {
