@@ -258,6 +258,8 @@ fn a_head_that_comes_together_with_the_break_reaches_the_client_first() {
 fn bodies_that_cross_our_refusals_do_not_end_the_connection() {
     let rig = Rig::new(&["--max-connections", "1"]);
     let (mut client, mut server) = framed_stream(&rig);
+    // The refusals have bodies, which would use up the connection's first window.
+    client.0.send(frames::frame(frames::WINDOW_UPDATE, 0, 0, &(1_u32 << 30).to_be_bytes()));
     let fields = [(":method", "POST"), (":scheme", "http"), (":authority", "front"), (":path", CHAT)];
     let streams: Vec<u32> = (3..).step_by(2).take(1500).collect();
     for burst in streams.chunks(300) {

@@ -12,6 +12,7 @@ pub const RST_STREAM: u8 = 3;
 pub const SETTINGS: u8 = 4;
 pub const PING: u8 = 6;
 pub const GOAWAY: u8 = 7;
+pub const WINDOW_UPDATE: u8 = 8;
 
 const END_STREAM: u8 = 1;
 const ACK: u8 = 1;
@@ -53,7 +54,7 @@ pub fn cancel_frame(stream: u32) -> Vec<u8> {
     frame(RST_STREAM, 0, stream, &u32::from(Reason::CANCEL).to_be_bytes())
 }
 
-/// One end of a connection. It never grants more than the first window, and answers only while the test reads.
+/// One end of a connection. It grants no more window by itself, and answers only while the test reads.
 pub struct Framed(pub Peer);
 
 impl Framed {
