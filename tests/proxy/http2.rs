@@ -276,3 +276,14 @@ fn bodies_that_cross_our_refusals_do_not_end_the_connection() {
     server.chunk(DONE).chunk("");
     assert_eq!(client.body(1), DONE.as_bytes());
 }
+
+/// nginx opens a connection for each request, and closes it when its user leaves.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_request_whose_connection_closed_before_we_read_it_is_still_in_the_books() {
+    let rig = Rig::new(&[]);
+    let pause = rig.gauge.pause();
+    rig.gauge.connect().send(frames::preface()).send(chat_frames(1));
+    drop(pause);
+    assert_eq!(rig.gauge.record()["outcome"], "cancelled");
+}

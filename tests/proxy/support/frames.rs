@@ -45,6 +45,11 @@ pub fn headers_frame(stream: u32, fields: &[(&str, &str)]) -> Vec<u8> {
     frame(HEADERS, END_HEADERS, stream, &block)
 }
 
+/// All that a client must send before its first request.
+pub fn preface() -> Vec<u8> {
+    [PREFACE, &frame(SETTINGS, 0, 0, b"")].concat()
+}
+
 pub fn chat_frames(stream: u32) -> Vec<u8> {
     let fields = [(":method", "POST"), (":scheme", "http"), (":authority", "front"), (":path", CHAT)];
     [headers_frame(stream, &fields), frame(DATA, END_STREAM, stream, b"{}")].concat()
@@ -59,7 +64,7 @@ pub struct Framed(pub Peer);
 
 impl Framed {
     pub fn client(mut peer: Peer) -> Self {
-        peer.send(PREFACE).send(frame(SETTINGS, 0, 0, b""));
+        peer.send(preface());
         let mut client = Self(peer);
         client.until(SETTINGS);
         client
