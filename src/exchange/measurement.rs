@@ -24,6 +24,8 @@ pub(super) struct Measurement {
     counting: Counting,
     /// Since when the client has taken no more, if it is not taking any now.
     blocked_since: Option<Instant>,
+    /// When the client last took more after having blocked.
+    resumed_at: Option<Instant>,
     /// Since when the driver has been free to read, and has got nothing.
     listening_since: Instant,
     /// How long after arrival the server last showed progress.
@@ -69,6 +71,7 @@ impl Measurement {
             model: None,
             counting: Counting::NotBegun,
             blocked_since: None,
+            resumed_at: None,
             listening_since: at,
             silent_since: Duration::ZERO,
             unreported_delay: None,
@@ -144,6 +147,8 @@ impl Measurement {
         if self.observer.is_behind() {
             return;
         }
+        let since_resuming = self.resumed_at.map(|at| self.listening_since.saturating_duration_since(at));
+        let delay = delay.min(since_resuming.unwrap_or(delay));
         self.observer.delayed(delay);
         // A sample settles the request's labels, which must wait until its model is known.
         self.unreported_delay = self.unreported_delay.max(Some(delay));
@@ -165,6 +170,7 @@ impl Measurement {
 
     pub fn client_resumed(&mut self, now: Instant) {
         let Some(blocked_since) = self.blocked_since.take() else { return };
+        self.resumed_at = Some(now);
         let wait = now.saturating_duration_since(blocked_since);
         if wait >= NOTICEABLE_WAIT {
             self.observer.client_waited(wait);

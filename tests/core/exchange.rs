@@ -187,6 +187,24 @@ fn the_time_that_a_client_blocks_is_neither_silence_nor_a_gap() {
 }
 
 #[test]
+fn the_added_delay_is_the_longest_wait_that_was_not_for_the_client() {
+    let spy = Spy::default();
+    let driver = Driver::new(&[&spy], None);
+    let mut exchange = driver.stream();
+    exchange.delayed(Duration::from_millis(7));
+    exchange.delayed(Duration::from_millis(3));
+    exchange.client_blocked(driver.at(150));
+    exchange.client_resumed(driver.at(900));
+    exchange.response_body(sse(&content("c")).as_bytes(), driver.at(904));
+    exchange.delayed(Duration::from_millis(700));
+    exchange.finish(Ending::Clean, driver.at(905));
+
+    let samples: Vec<String> = spy.calls().into_iter().filter(|call| call.starts_with("AddedDelay")).collect();
+    assert_eq!(samples, ["AddedDelay(7ms)", "AddedDelay(3ms)", "AddedDelay(4ms)"]);
+    assert_eq!(spy.records()[0].added_delay_ms, Some(7.0));
+}
+
+#[test]
 fn a_record_waits_for_the_tokenizer_but_its_request_is_no_longer_open() {
     for (count, tokens, losses) in [(Ok(Some(3)), Some(3), 0), (Err(Loss::TokenizerFailed), None, 1)] {
         let (sink, tokenizer) = (Spy::default(), Spy::default());

@@ -1,19 +1,22 @@
 //! An HTTP/2 connection. Its own task reads and writes the socket, and each stream has a task of its own.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 
 use h2::Reason;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use super::http2_io::Http2Io;
 use super::http2_stream::{QueuedData, serve_stream};
 use crate::proxy::context::ThreadContext;
 use crate::proxy::drain::ConnectionGuard;
 use crate::proxy::http::MAX_HEAD;
 use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW};
-use crate::proxy::socket::{Socket, SocketIo};
+use crate::proxy::socket::Socket;
 
 const MAX_STREAMS: u32 = 4096;
 /// While we are paused, users go on arriving and leaving, and a gateway sends all of that on one connection. Only
@@ -24,7 +27,7 @@ const GOAWAY_GRACE: Duration = Duration::from_millis(500);
 /// A client that is still reading sends window updates. One that is silent for this long has all it needs.
 const LINGER: Duration = Duration::from_secs(1);
 
-type ServerConnection<'s> = h2::server::Connection<SocketIo<&'s Socket>, QueuedData>;
+type ServerConnection<'s> = h2::server::Connection<Http2Io<'s>, QueuedData>;
 
 pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
     let mut builder = h2::server::Builder::new();
@@ -35,7 +38,10 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_header_list_size(MAX_HEAD as u32);
     let idle_timeout = context.settings.idle_timeout;
-    let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(SocketIo(socket))).await else { return };
+    let has_ended = &Cell::new(false);
+    let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(Http2Io { socket, has_ended })).await else {
+        return;
+    };
 
     let streams = TaskTracker::new();
     streams.close();
@@ -53,6 +59,7 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
                 streams.spawn_local(serve_stream(context.clone(), request, respond, waited, is_admitted));
                 !is_admitted
             }
+            () = poll_fn(|_| if has_ended.get() { Poll::Ready(()) } else { Poll::Pending }) => break,
             () = guard.retire.cancelled(), if !is_closing => true,
             () = idle => {
                 // A graceful close waits for the client to answer a ping, which one that is not reading never does.

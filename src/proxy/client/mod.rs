@@ -4,6 +4,7 @@ mod http1;
 mod http1_reader;
 mod http1_writer;
 mod http2;
+mod http2_io;
 mod http2_stream;
 
 use std::future::poll_fn;

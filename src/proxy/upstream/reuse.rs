@@ -20,11 +20,13 @@ pub(super) fn may_follow(response: &ResponseHead, settings: &ProxySettings) -> b
 /// A server may announce its idle timeout and the requests that are left, as in `Keep-Alive: timeout=1, max=5`.
 fn expires_soon(response: &ResponseHead) -> bool {
     let parameter = |name: &str| {
-        let value = response.fields.tokens("keep-alive").find_map(|token| token.strip_prefix(name.as_bytes()))?;
-        str::from_utf8(value).ok()?.parse::<u64>().ok()
+        let mut pairs =
+            response.fields.tokens("keep-alive").filter_map(|token| str::from_utf8(token).ok()?.split_once('='));
+        let (_, value) = pairs.find(|(found, _)| found.trim().eq_ignore_ascii_case(name))?;
+        value.trim().trim_matches('"').parse::<u64>().ok()
     };
-    let is_brief = parameter("timeout=").is_some_and(|seconds| seconds <= POOL_IDLE_TIMEOUT.as_secs() + 1);
-    is_brief || parameter("max=") == Some(0)
+    let is_brief = parameter("timeout").is_some_and(|seconds| seconds <= POOL_IDLE_TIMEOUT.as_secs() + 1);
+    is_brief || parameter("max") == Some(0)
 }
 
 fn has_closing_quirk(response: &ResponseHead, settings: &ProxySettings) -> bool {
