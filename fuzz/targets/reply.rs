@@ -16,7 +16,7 @@ const TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "applicat
 fuzz_target!(init: seed("reply", examples()), |data: &[u8]| {
     let [api, framing, body @ ..] = data else { return };
     let api = Api::ALL[usize::from(*api) % Api::ALL.len()];
-    let asked = Description { api, model: None, stream: framing & 4 == 0, echo: false };
+    let asked = Description::new(api, framing & 4 == 0);
     let content_type = TYPES[usize::from(framing & 3) % TYPES.len()];
 
     // Cut up, few events are there whole to be matched with the one before, so this checks that too.

@@ -15,6 +15,18 @@ pub struct Description {
     pub stream: bool,
     /// The reply will repeat the prompt, so its text is not all output.
     pub echo: bool,
+    /// A router asks only for the prefill, and will have another server decode.
+    pub prefill_only: bool,
+    pub prompts: Option<u64>,
+    /// The prompts times the choices that are asked for each.
+    pub sequences: Option<u64>,
+}
+
+impl Description {
+    /// A request of which nothing more is known.
+    pub fn new(api: Api, stream: bool) -> Self {
+        Self { api, model: None, stream, echo: false, prefill_only: false, prompts: None, sequences: None }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -22,6 +34,7 @@ enum Key {
     Model,
     Stream,
     Echo,
+    PrefillOnly,
     /// A key that tells apart the APIs that share a path.
     Distinguishing(&'static str),
 }
@@ -32,6 +45,7 @@ static KEYS: LazyLock<Paths<Key>> = LazyLock::new(|| {
         ("stream", Key::Stream),
         ("echo", Key::Echo),
         ("parameters.return_full_text", Key::Echo),
+        ("kv_transfer_params.do_remote_decode", Key::PrefillOnly),
     ];
     let rules = Api::ALL.iter().flat_map(|api| api.spec().paths);
     let distinguishing = rules.filter_map(|rule| rule.body_key).map(|key| (key, Key::Distinguishing(key)));
@@ -48,7 +62,7 @@ pub struct RequestScan {
 impl RequestScan {
     pub fn new(endpoint: Endpoint) -> Self {
         let stream = endpoint.stream.unwrap_or(endpoint.api.spec().streams_by_default);
-        let description = Description { api: endpoint.api, model: endpoint.model.clone(), stream, echo: false };
+        let description = Description { model: endpoint.model.clone(), ..Description::new(endpoint.api, stream) };
         Self { scanner: Scanner::skimming(&KEYS), endpoint, model: Vec::new(), description }
     }
 
@@ -72,6 +86,7 @@ impl RequestScan {
             (Key::Model, _) => short_text::collect(model, value),
             (Key::Stream, Value::Bool(stream)) => description.stream = endpoint.stream.unwrap_or(stream),
             (Key::Echo, Value::Bool(echo)) => description.echo = echo,
+            (Key::PrefillOnly, Value::Bool(only)) => description.prefill_only = only,
             (Key::Distinguishing(found), _) => {
                 if let Some(&(_, api)) = endpoint.alternatives.iter().find(|(key, _)| *key == found) {
                     description.api = api;

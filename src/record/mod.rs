@@ -11,6 +11,7 @@ mod schema;
 mod slo;
 mod summary;
 mod version;
+mod workload;
 
 pub use cause::Cause;
 pub use controls::{escape_controls, is_control};
@@ -21,3 +22,4 @@ pub use schema::{Record, ServerTimings, TokenSource, round_ms, to_ms};
 pub use slo::{Slo, SloError, SloResult};
 pub use summary::{Period, Summary};
 pub use version::RECORD_VERSION;
+pub use workload::Workload;

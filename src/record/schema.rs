@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::cause::Cause;
 use super::controls::escape_controls;
 use super::outcome::Outcome;
+use super::workload::Workload;
 use super::{lenient, rfc3339, version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,9 +102,22 @@ pub struct Record {
     /// Unknown where the platform has no receive timestamps.
     #[serde(default, deserialize_with = "lenient::or_unknown")]
     pub added_delay_ms: Option<f64>,
+    /// A router asked only for the prefill, and sends the caller's request on to another server to decode.
+    #[serde(default, deserialize_with = "lenient::bool_or_false")]
+    pub prefill_only: bool,
+    /// How many prompts the request holds.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
+    pub prompts: Option<u64>,
+    /// How many sequences it asks the engine for: its prompts times its choices.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
+    pub sequences: Option<u64>,
 }
 
 impl Record {
+    pub fn workload(&self) -> Workload {
+        Workload::of_api(&self.api)
+    }
+
     /// The part of our TTFT that the server's own figure does not account for.
     pub fn ttft_residual_ms(&self) -> Option<f64> {
         Some(round_ms((self.ttft_ms? - self.server?.ttft_ms?).max(0.0)))

@@ -1,18 +1,24 @@
 //! The inference APIs. Each is one file that holds its paths, its fields and a sample request.
 
 mod chat;
+mod classify;
 mod cohere;
 mod completions;
 mod delta;
+mod embeddings;
 mod gemini;
 mod llamacpp;
 mod messages;
 mod ollama;
 mod openai;
+mod rerank;
 mod responses;
 mod sglang;
 mod spec;
+mod speech;
 mod tgi;
+mod tokens;
+mod transcription;
 mod triton;
 
 use std::sync::OnceLock;
@@ -23,6 +29,7 @@ use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray, Variant
 
 use super::field::Field;
 use super::json::Paths;
+use crate::record::Workload;
 
 #[derive(
     Clone,
@@ -56,6 +63,12 @@ pub enum Api {
     Triton,
     Cohere,
     Delta,
+    Tokens,
+    Embeddings,
+    Rerank,
+    Classify,
+    Transcription,
+    Speech,
 }
 
 impl Api {
@@ -75,11 +88,21 @@ impl Api {
             Self::Triton => &triton::SPEC,
             Self::Cohere => &cohere::SPEC,
             Self::Delta => &delta::SPEC,
+            Self::Tokens => &tokens::SPEC,
+            Self::Embeddings => &embeddings::SPEC,
+            Self::Rerank => &rerank::SPEC,
+            Self::Classify => &classify::SPEC,
+            Self::Transcription => &transcription::SPEC,
+            Self::Speech => &speech::SPEC,
         }
     }
 
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    pub fn workload(self) -> Workload {
+        Workload::of_api(self.name())
     }
 
     pub fn sample(self, prompt: &Prompt<'_>) -> SampleRequest {

@@ -1,0 +1,5 @@
+//! Classify.
+
+use super::spec::{PathRule, Spec};
+
+pub(super) static SPEC: Spec = Spec { paths: &[PathRule::ends_with("/classify")], ..Spec::USUAL };

@@ -1,0 +1,5 @@
+//! Embeddings.
+
+use super::spec::{PathRule, Spec};
+
+pub(super) static SPEC: Spec = Spec { paths: &[PathRule::ends_with("/embeddings")], ..Spec::USUAL };

@@ -1,0 +1,5 @@
+//! Rerank.
+
+use super::spec::{PathRule, Spec};
+
+pub(super) static SPEC: Spec = Spec { paths: &[PathRule::ends_with("/rerank")], ..Spec::USUAL };
