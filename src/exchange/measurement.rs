@@ -7,12 +7,21 @@ use super::open::OpenRequest;
 use super::recorder::Recorder;
 use super::sink::{RequestLine, Update, Watcher};
 use super::token_counter::TextCount;
-use crate::observe::{Arrival, Ending, Endpoint, HeaderLookup, Loss, Observer, RequestScan, Signal};
+use crate::observe::{Arrival, Ending, HeaderLookup, Loss, Observer, RequestScan, Signal};
+use crate::record::Workload;
 
 /// A write can block briefly for the scheduler's reasons. Only a wait this long is put down to a slow client.
 const NOTICEABLE_WAIT: Duration = Duration::from_millis(5);
 /// A backlog is read without a pause. So once the upstream has kept us waiting this long, none is left.
 const CAUGHT_UP: Duration = Duration::from_millis(1);
+
+/// A request so far, before it is measured.
+pub(super) struct Opening {
+    pub scan: RequestScan,
+    pub at: Instant,
+    pub wall_clock: SystemTime,
+    pub trace_id: Option<String>,
+}
 
 pub(super) struct Measurement {
     pub observer: Observer,
@@ -50,16 +59,10 @@ impl Counting {
 }
 
 impl Measurement {
-    pub fn begin(
-        recorder: &Recorder,
-        endpoint: Endpoint,
-        at: Instant,
-        wall_clock: SystemTime,
-        trace_id: Option<String>,
-    ) -> Self {
+    pub fn begin(recorder: &Recorder, opening: Opening) -> Self {
+        let Opening { scan, at, wall_clock, trace_id } = opening;
         // Random, so that replicas don't collide, and never 0, which is no valid span id.
         let id = fastrand::u64(1..);
-        let scan = RequestScan::new(endpoint);
         let open = Arc::new(OpenRequest::new(id, at, trace_id.clone(), scan.description().clone()));
         let concurrency = recorder.ledger.open(open.clone());
         let arrival = Arrival { id, at, wall_clock, concurrency, trace_id };
@@ -93,6 +96,10 @@ impl Measurement {
         let request = self.scan.description();
         self.observer.head(request, status, header, now);
         self.model.clone_from(&request.model);
+        // Beginning a count may send for the model's tokenizer, which would be of no use.
+        if request.api.workload() != Workload::Generation {
+            self.counting = Counting::NoTokenizer;
+        }
         if let (Some(model), 200..300) = (&self.model, status) {
             tell(&mut self.watchers, Update::ModelAccepted(model));
         }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::measurement::Measurement;
+use super::measurement::{Measurement, Opening};
 use super::recorder::Recorder;
 use super::sink::{Passthrough, RequestLine, Unmeasured};
-use crate::observe::{Ending, Endpoint, HeaderLookup, trace_id};
+use crate::observe::{Ending, Endpoint, HeaderLookup, NotInference, RequestScan, trace_id};
 use crate::record::Cause;
 
 /// A request's head, and when it arrived.
@@ -28,29 +28,59 @@ pub struct Exchange {
 }
 
 enum ExchangeStage {
+    /// The path leaves it to the body whether this is inference.
+    Undecided(Box<Opening>),
     Measuring(Box<Measurement>),
-    Passing { why: Unmeasured, status: Option<u16> },
+    Passing {
+        why: Unmeasured,
+        status: Option<u16>,
+    },
     Finished,
+}
+
+impl ExchangeStage {
+    const BROKEN: Self = Self::Passing { why: Unmeasured::InternalError, status: None };
+
+    fn passing(why: NotInference) -> Self {
+        Self::Passing { why: Unmeasured::NotInference(why), status: None }
+    }
+
+    fn of(recorder: &Recorder, opening: Opening) -> Self {
+        if opening.scan.is_inference() {
+            Self::Measuring(Box::new(Measurement::begin(recorder, opening)))
+        } else {
+            Self::Undecided(Box::new(opening))
+        }
+    }
 }
 
 impl Exchange {
     pub fn begin(recorder: &Arc<Recorder>, start: &RequestStart<'_>) -> Self {
-        let measure = || {
+        let first_stage = || {
             let settings = &recorder.settings;
-            let endpoint = Endpoint::find(&settings.routes, start.method, &settings.path_prefix, start.path)
-                .map_err(Unmeasured::NotInference)?;
+            let scan = match Endpoint::find(&settings.routes, start.method, &settings.path_prefix, start.path) {
+                Ok(endpoint) => RequestScan::new(endpoint),
+                Err(why) => return ExchangeStage::passing(why),
+            };
             let trace_id = (start.header)("traceparent").and_then(trace_id).map(String::from);
-            Ok(Box::new(Measurement::begin(recorder, endpoint, start.at, start.wall_clock, trace_id)))
+            ExchangeStage::of(recorder, Opening { scan, at: start.at, wall_clock: start.wall_clock, trace_id })
         };
-        let stage = match recorder.ledger.shield(measure).unwrap_or(Err(Unmeasured::InternalError)) {
-            Ok(measurement) => ExchangeStage::Measuring(measurement),
-            Err(why) => ExchangeStage::Passing { why, status: None },
-        };
+        let stage = recorder.ledger.shield(first_stage).unwrap_or(ExchangeStage::BROKEN);
         Self { recorder: recorder.clone(), line: RequestLine::new(start.method, start.path), stage }
     }
 
     pub fn request_body(&mut self, bytes: &[u8]) {
         self.measure(|measurement, recorder| measurement.request_body(recorder, bytes));
+        self.stage = match std::mem::replace(&mut self.stage, ExchangeStage::Finished) {
+            ExchangeStage::Undecided(mut opening) => {
+                let next_stage = || {
+                    opening.scan.feed(bytes);
+                    ExchangeStage::of(&self.recorder, *opening)
+                };
+                self.recorder.ledger.shield(next_stage).unwrap_or(ExchangeStage::BROKEN)
+            }
+            decided => decided,
+        };
     }
 
     pub fn response_head(&mut self, status: u16, header: HeaderLookup<'_, '_>, now: Instant) {
@@ -113,6 +143,7 @@ impl Exchange {
 
     /// Publishes the result: at once, or when the tokenizer has counted the output.
     pub fn finish(&mut self, ending: Ending, now: Instant) {
+        self.pass_if_undecided();
         let recorder = &self.recorder;
         match std::mem::replace(&mut self.stage, ExchangeStage::Finished) {
             ExchangeStage::Measuring(measurement) => {
@@ -121,11 +152,18 @@ impl Exchange {
             ExchangeStage::Passing { why, status } => {
                 recorder.publish_passthrough(&Passthrough { line: Some(&self.line), status, why });
             }
-            ExchangeStage::Finished => {}
+            ExchangeStage::Undecided(_) | ExchangeStage::Finished => {}
+        }
+    }
+
+    fn pass_if_undecided(&mut self) {
+        if matches!(self.stage, ExchangeStage::Undecided(_)) {
+            self.stage = ExchangeStage::passing(NotInference::UnknownBody);
         }
     }
 
     fn note_status(&mut self, answer: u16) {
+        self.pass_if_undecided();
         if let ExchangeStage::Passing { status, .. } = &mut self.stage {
             *status = Some(answer);
         }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::field::{Field, Flag, OutputKind, Timing};
 use super::json::Value;
-use super::short_text;
+use super::usage::Usage;
+use super::{short_text, words};
 
 /// Output text beyond this much in one event is timed, but not kept for the tokenizer.
 pub const MAX_EVENT_TEXT: usize = 1 << 20;
@@ -19,6 +20,20 @@ pub enum Done {
     Stream,
     /// The stream is done once every choice has finished.
     EachChoice,
+    /// A whole reply says that it was cut short.
+    Unfinished,
+    /// A whole reply says that the work is still to be done.
+    Queued,
+}
+
+/// Some APIs send output in pieces, and then again whole. The repeat is output only if the pieces never came.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Repeats {
+    #[default]
+    Nothing,
+    /// What came since the last event that opened an item.
+    Item,
+    Reply,
 }
 
 /// Some servers resend all the text so far in each event. This is the API's hint that it does;
@@ -29,29 +44,6 @@ pub enum Cumulative {
     Never,
     Possibly,
     Probably,
-}
-
-/// What an event's `output` count covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Covers {
-    /// All choices so far.
-    #[default]
-    Request,
-    /// The event's own choice so far.
-    Choice,
-    /// One whole choice, without saying which.
-    FinishedChoice,
-    /// This event alone.
-    Event,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    pub output: Option<u64>,
-    pub covers: Covers,
-    pub input: Option<u64>,
-    pub cached: Option<u64>,
-    pub reasoning: Option<u64>,
 }
 
 #[derive(Debug, Default)]
@@ -66,13 +58,16 @@ pub struct Choice {
     pub summary: bool,
     pub opaque: bool,
     pub finished: bool,
-    /// Which of the spellings of reasoning came first.
-    spelling: Option<u8>,
+    pub has_tool_result: bool,
+    pub token_ids: u64,
+    /// Which of their spellings came first.
+    answer_spelling: Option<u8>,
+    reasoning_spelling: Option<u8>,
 }
 
 impl Choice {
     pub fn has_output(&self) -> bool {
-        self.answer || self.reasoning || self.summary
+        self.answer || self.reasoning || self.summary || self.opaque
     }
 
     /// Says what the text is, or with `None` that it is not output after all.
@@ -109,17 +104,24 @@ impl Choice {
 pub struct Event {
     /// False for a reply that comes whole.
     pub streamed: bool,
+    /// Whether it is an element of a body that is one JSON array.
+    pub is_element: bool,
     /// Whether any field showed that the event is of this API.
     pub recognised: bool,
     pub error: bool,
     pub done: Done,
     pub cumulative: Cumulative,
+    pub repeats: Repeats,
+    pub opens_item: bool,
+    pub has_results: bool,
     pub text_overflowed: bool,
     pub choices_overflowed: bool,
     pub usage: Usage,
-    pub token_ids: u64,
     pub timings: Vec<(Timing, f64)>,
     pub kind: Vec<u8>,
+    pub status: Vec<u8>,
+    /// That of the latest part.
+    pub part_type: Vec<u8>,
     pub id: Vec<u8>,
     pub model: Vec<u8>,
     pub finish_reason: Vec<u8>,
@@ -202,7 +204,10 @@ impl Event {
         for name in [&mut self.kind, &mut self.id, &mut self.model, &mut self.finish_reason, &mut self.server_timing] {
             name.clear();
         }
+        self.status.clear();
+        self.part_type.clear();
         self.timings.clear();
+        self.is_element = false;
         self.recognised = false;
         self.error = false;
         self.done = Done::No;
@@ -210,7 +215,9 @@ impl Event {
         self.text_overflowed = false;
         self.choices_overflowed = false;
         self.usage = Usage::default();
-        self.token_ids = 0;
+        self.repeats = Repeats::Nothing;
+        self.opens_item = false;
+        self.has_results = false;
         self.flags = 0;
         self.kept_text = 0;
         self.text_pieces = 0;
@@ -219,29 +226,38 @@ impl Event {
 
     /// Takes in what the scanner found.
     pub fn set(&mut self, field: Field, value: Value<'_>) {
-        self.recognised |= !matches!(field, Field::Id | Field::Model | Field::Kind | Field::Index | Field::Error);
+        self.recognised |=
+            !matches!(field, Field::Id | Field::Model | Field::Kind | Field::Status | Field::Index | Field::Error);
         match (field, value) {
             (Field::Id, _) => short_text::collect(&mut self.id, value),
             (Field::Model, _) => short_text::collect(&mut self.model, value),
             (Field::Kind, _) => short_text::collect(&mut self.kind, value),
             (Field::ServerTiming, _) => short_text::collect(&mut self.server_timing, value),
-            (Field::FinishReason, _) => {
-                short_text::collect(&mut self.finish_reason, value);
-                self.choice().finished |= matches!(value, Value::Text(_));
+            (Field::Status, _) => short_text::collect(&mut self.status, value),
+            (Field::PartType, _) => short_text::collect(&mut self.part_type, value),
+            (Field::FinishReason, Value::StringEnd) => self.finish_choice(),
+            // Protocol buffers may write an enum as its number.
+            (Field::FinishReason, Value::Number(number)) => {
+                self.finish_reason = (number as i64).to_string().into_bytes();
+                self.finish_choice();
             }
+            (Field::FinishReason, _) => short_text::collect(&mut self.finish_reason, value),
             (Field::Error, _) => self.error |= is_truthy(value),
             (Field::Opaque, _) if is_truthy(value) => self.choice().mark_opaque(),
+            (Field::ToolResult, _) if is_truthy(value) => self.choice().has_tool_result = true,
+            (Field::Results, _) => self.has_results |= is_truthy(value),
             (Field::Choice, Value::Open) => self.next_choice(),
             (Field::Index, Value::Number(index)) => self.choice().index = index as usize,
             (Field::Text(_), Value::StringStart) => self.flags |= 1 << Flag::HasText as u8,
             (Field::Text(output), Value::Text(text)) => self.add_text(Some(output), text),
-            (Field::Reasoning { spelling }, Value::Text(text)) => self.add_reasoning(spelling, text),
+            (Field::Spelling(output, spelling), Value::Text(text)) => self.add_spelling(output, spelling, text),
             (Field::TextOfNextChoice, Value::StringStart) => {
                 self.next_choice();
                 self.choice().index = self.used - 1;
             }
             (Field::TextOfNextChoice, Value::Text(text)) => self.add_text(Some(OutputKind::Answer), text),
             (Field::Part, Value::Open) => {
+                self.part_type.clear();
                 self.part_has_text = false;
                 self.part_is_thought = false;
             }
@@ -250,10 +266,8 @@ impl Event {
                 self.add_text(None, text);
             }
             (Field::Thought, Value::Bool(thought)) => self.part_is_thought = thought,
-            (Field::Part, Value::Close { .. }) if self.part_has_text => {
-                let output = if self.part_is_thought { OutputKind::Summary } else { OutputKind::Answer };
-                self.choice().mark(output);
-            }
+            (Field::Part, Value::Close { .. }) => self.close_part(),
+            (Field::Flag(Flag::Last), Value::Bool(false)) => self.flags |= 1 << Flag::NotLast as u8,
             (Field::Flag(flag), Value::Bool(true) | Value::StringStart) => self.flags |= 1 << flag as u8,
             (_, Value::Number(number)) if number >= 0.0 => self.set_number(field, number),
             _ => {}
@@ -264,16 +278,11 @@ impl Event {
         // No real count comes near this, and sums of such counts can't overflow.
         let count = (number <= f64::from(u32::MAX)).then_some(number as u64);
         match field {
-            Field::OutputTokens => self.usage.output = count,
+            Field::Tokens(which) => self.usage.set(which, count),
             Field::MoreOutputTokens => {
                 self.usage.output = count.map(|count| count.saturating_add(self.usage.output.unwrap_or(0)))
             }
-            Field::InputTokens => self.usage.input = count,
-            Field::CachedTokens => {
-                self.usage.cached = count.map(|count| count.saturating_add(self.usage.cached.unwrap_or(0)))
-            }
-            Field::ReasoningTokens => self.usage.reasoning = count,
-            Field::TokenId => self.token_ids += 1,
+            Field::TokenId => self.choice().token_ids += 1,
             Field::Timing(timing) if count.is_some() || timing.is_nanoseconds() => {
                 self.timings.retain(|(earlier, _)| *earlier != timing);
                 self.timings.push((timing, number));
@@ -294,9 +303,40 @@ impl Event {
         self.used += 1;
     }
 
-    fn add_reasoning(&mut self, spelling: u8, text: &[u8]) {
-        if *self.choice().spelling.get_or_insert(spelling) == spelling {
-            self.add_text(Some(OutputKind::Reasoning), text);
+    /// Each reason is judged as it ends, since that of the event's next choice replaces it.
+    fn finish_choice(&mut self) {
+        if words::means_unfinished(&self.finish_reason) {
+            self.finish_reason.clear();
+        } else {
+            self.choice().finished = true;
+            self.error |= words::means_failure(&self.finish_reason);
+        }
+    }
+
+    fn close_part(&mut self) {
+        if !self.part_has_text {
+            if words::is_tool_call(&self.part_type) {
+                self.choice().mark_opaque();
+            }
+        } else if self.part_is_thought {
+            self.choice().mark(OutputKind::Summary);
+        } else if words::is_reasoning(&self.part_type) {
+            self.choice().mark(OutputKind::Reasoning);
+        } else {
+            self.choice().mark(OutputKind::Answer);
+        }
+    }
+
+    fn add_spelling(&mut self, output: OutputKind, spelling: u8, text: &[u8]) {
+        let choice = self.choice();
+        // Even a spelling that is passed over may tell that the text is a summary.
+        choice.mark(output);
+        let first = match output {
+            OutputKind::Answer => &mut choice.answer_spelling,
+            OutputKind::Reasoning | OutputKind::Summary => &mut choice.reasoning_spelling,
+        };
+        if *first.get_or_insert(spelling) == spelling {
+            self.add_text(None, text);
         }
     }
 

@@ -1,5 +1,7 @@
 //! The vocabulary of the APIs' tables.
 
+use super::usage::Count;
+
 /// What the value at a path means. Each API is mostly a table of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Field {
@@ -9,34 +11,35 @@ pub enum Field {
     Model,
     /// The event's type. It replaces the SSE event name.
     Kind,
+    Status,
     /// An error, unless null, false or empty.
     Error,
     /// An object that holds one choice. Without one, the whole event is a single choice.
     Choice,
     Index,
     Text(OutputKind),
-    /// Reasoning has several spellings, and some servers send two. The first in a choice is read.
-    Reasoning {
-        spelling: u8,
-    },
+    /// Text that has several spellings, each with its number. Some servers send two, so only the first in a
+    /// choice is read.
+    Spelling(OutputKind, u8),
     /// Each element is the text of one choice.
     TextOfNextChoice,
     /// Output that is not text, such as audio or a tool call's arguments as an object.
     Opaque,
-    /// An object whose `PartText` is a summary of reasoning if its `Thought` is true, else answer.
+    /// What a tool answered. It is not output, but shows that the choice goes on.
+    ToolResult,
+    /// The vectors or scores of a pooling request, unless null or empty.
+    Results,
+    /// An object whose `PartType` or `Thought` says what kind of output its `PartText` is.
     Part,
+    PartType,
     PartText,
     Thought,
     /// Set by `true` or by any string. Its meaning is the API's.
     Flag(Flag),
     FinishReason,
-    OutputTokens,
-    /// One of several counts that add up to `OutputTokens`.
+    Tokens(Count),
+    /// One of several counts that add up to the output.
     MoreOutputTokens,
-    InputTokens,
-    /// Input tokens that `InputTokens` leaves out.
-    CachedTokens,
-    ReasoningTokens,
     /// One element of a list of token ids.
     TokenId,
     Timing(Timing),
@@ -56,6 +59,8 @@ pub enum OutputKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flag {
     Last,
+    /// Set where `Last` is `false`.
+    NotLast,
     Special,
     /// Set by any `Text` field, even an empty one.
     HasText,

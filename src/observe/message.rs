@@ -13,6 +13,10 @@ pub(super) enum Item<'a> {
     Event(&'a mut Event),
     /// A whole reply that is still being read. Its text can be taken already.
     Partial(&'a mut Event),
+    /// A piece of raw audio.
+    Audio,
+    /// A piece of a whole reply that is not JSON.
+    Bytes,
     DoneMarker,
     Error,
     Malformed,

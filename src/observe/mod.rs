@@ -4,9 +4,11 @@
 //! (what they mean), `reply` (what the events add up to) and `timeline` (when). `observation` makes the record.
 
 mod api;
+mod batch;
 mod cumulative;
 mod event;
 mod field;
+mod form;
 pub mod framing;
 pub mod json;
 mod message;
@@ -14,6 +16,7 @@ mod observation;
 mod observer;
 mod pattern;
 mod reader;
+mod reasoning;
 mod reply;
 mod request;
 mod route;
@@ -22,10 +25,12 @@ mod short_text;
 mod signal;
 mod tally;
 mod timeline;
+mod usage;
+mod words;
 
-pub use api::{Api, Prompt, SampleRequest, UnknownApi};
+pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
 pub use observation::{Arrival, Observation};
-pub use observer::{Ending, HeaderLookup, Observer};
+pub use observer::{Ending, Observer};
 pub use request::{Description, RequestScan, trace_id};
 pub use route::{Endpoint, NotInference, Route, RouteError};
 pub use signal::{Loss, Signal};

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use super::reasoning::Shown;
 use super::reply::{Failure, Reply};
 use super::request::Description;
 use crate::record::{
-    Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, round_ms, to_ms, tokens_per_second,
+    Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, round_ms, to_ms, tokens_per_second,
 };
 
 /// What is known when a request's head arrives.
@@ -126,7 +127,7 @@ impl Observation {
     pub fn text_is_countable(&self) -> bool {
         // A stream's text is sound as far as it got. That of a whole reply that failed may be anything.
         let is_sound = self.streamed == Some(true) || self.outcome().is_success();
-        is_sound && !self.reply.text_is_partial && !self.request.echo
+        is_sound && !self.reply.text_is_partial && self.request.suits_a_tokenizer()
     }
 
     /// The server's count, if it came once the output had ended.
@@ -175,18 +176,22 @@ impl Observation {
     fn hidden_tokens(&self) -> Option<u64> {
         let reply = &self.reply;
         let reasoning = reply.tally.reasoning?;
-        // An event holds at least one token. So if there were more events than other tokens, the
-        // reasoning must have come as ordinary text.
         let other_tokens = reply.tally.count().map(|tokens| tokens.saturating_sub(reasoning));
-        let came_as_text = !reply.has_summary && other_tokens.is_some_and(|other| other < reply.timeline.output_events);
-        Some(if reply.has_raw_reasoning || came_as_text { 0 } else { reasoning })
+        Some(match reply.reasoning.shown(reasoning) {
+            Shown::Reasoning => 0,
+            // An event holds at least one token. So if there were more events than other tokens, the
+            // reasoning must have come as ordinary text.
+            Shown::Nothing if other_tokens.is_some_and(|other| other < reply.timeline.output_events) => 0,
+            Shown::Nothing | Shown::Summary => reasoning,
+        })
     }
 
     /// (last output − first output) / (N − hidden − 1). With several choices, their summed spans /
-    /// (N − hidden − choices). Known for `completed`, with at least one gap and a divisor above 0.
+    /// (N − hidden − choices). Known for `completed` text that has a pace, with a divisor above 0.
     fn itl(&self, tokens: OutputTokens) -> Option<Duration> {
         let timeline = &self.reply.timeline;
-        if self.outcome() != Outcome::Completed || self.reply.too_many_choices || !timeline.has_pace() {
+        let is_text = self.request.api.workload() != Workload::Speech;
+        if self.outcome() != Outcome::Completed || !is_text || self.reply.too_many_choices || !timeline.has_pace() {
             return None;
         }
         let hidden = match tokens {
@@ -197,7 +202,7 @@ impl Observation {
         };
         // The time that a summary took went to hidden tokens, which the divisor leaves out.
         let mut start = Duration::ZERO;
-        if self.reply.has_summary && hidden > 0 {
+        if hidden > 0 && self.reply.reasoning.shown(hidden) == Shown::Summary {
             start = timeline.first_answer?;
             if timeline.last_output == Some(start) {
                 return None;

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::api::{Api, DoneSignal};
-use super::event::Usage;
+use super::api::{Api, DoneSignal, HeaderLookup};
 use super::framing::Framing;
 use super::framing::decompress::{DecodeError, Decompressor};
 use super::observation::{Arrival, Observation};
@@ -14,8 +13,8 @@ use super::server_timings;
 use super::signal::{Loss, Signal};
 use crate::record::Cause;
 
-/// Finds a header by its lower-case name.
-pub type HeaderLookup<'f, 'h> = &'f dyn Fn(&str) -> Option<&'h str>;
+/// The status of a request that the server has taken on, but not carried out.
+const ACCEPTED: u16 = 202;
 
 /// How an exchange ended on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +34,8 @@ pub struct Observer {
     status: Option<u16>,
     /// Whether the reply is a stream, once it is known to be readable.
     streamed: Option<bool>,
+    /// The request, while the reply has no `Content-Type` and no first byte to go by instead.
+    awaits_first_byte: Option<Box<Description>>,
     decompressor: Option<Box<Decompressor>>,
     reader: Option<Reader>,
     reply: Reply,
@@ -43,7 +44,16 @@ pub struct Observer {
 impl Observer {
     pub fn new(arrival: Arrival, accept_missing_done: bool) -> Self {
         let reply = Reply::default();
-        Self { arrival, accept_missing_done, status: None, streamed: None, decompressor: None, reader: None, reply }
+        Self {
+            arrival,
+            accept_missing_done,
+            status: None,
+            streamed: None,
+            awaits_first_byte: None,
+            decompressor: None,
+            reader: None,
+            reply,
+        }
     }
 
     /// The response's head arrived.
@@ -55,32 +65,58 @@ impl Observer {
         }
         // A type that we can't read is logged, and its parameters may hold anything, so they are cut off.
         let media_type = header("content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
-        let Some(framing) = Framing::of(media_type) else {
-            return self.give_up_on_header(Cause::ContentType, media_type);
-        };
+        let framing = Framing::of(media_type).or_else(|| (request.api.spec().other_framing)(media_type));
+        if status == ACCEPTED && framing != Some(Framing::Sse) {
+            return self.reply.give_up(Cause::Queued);
+        }
         let encoding = header("content-encoding").unwrap_or_default().trim();
-        if !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity") {
+        let is_encoded = !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity");
+        if framing.is_none() && (is_encoded || !media_type.is_empty()) {
+            return self.give_up_on_header(Cause::ContentType, media_type);
+        }
+        if is_encoded {
             let Some(decompressor) = Decompressor::new(encoding) else {
                 return self.give_up_on_header(Cause::ContentEncoding, encoding);
             };
             self.decompressor = Some(Box::new(decompressor));
         }
 
-        let streamed = framing != Framing::Json || (request.api.spec().streams_as_json_array && request.stream);
+        match framing {
+            Some(framing) => self.start_reading(request, framing),
+            None => self.awaits_first_byte = Some(Box::new(request.clone())),
+        }
+        // A stream's headers are sent before the work is done, so they can't describe it. Audio may be either.
+        if self.streamed != Some(true) || framing == Some(Framing::Audio) {
+            self.reply.server = server_timings::from_headers(header);
+            self.reply.header_usage = (request.api.spec().header_usage)(header);
+        }
+    }
+
+    fn start_reading(&mut self, request: &Description, framing: Framing) {
+        let streamed = match framing {
+            Framing::Sse | Framing::Lines | Framing::Audio => true,
+            Framing::Json => request.api.spec().streams_as_json_array && request.stream,
+            Framing::Bytes => false,
+        };
         self.streamed = Some(streamed);
         self.reader = Some(Reader::new(request.api, framing, streamed));
-        if !streamed {
-            self.reply.server = server_timings::from_headers(header);
-            // TGI counts a whole reply's tokens in its headers.
-            let count = |name| header(name)?.parse::<u32>().ok().map(u64::from);
-            self.reply.header_usage =
-                Usage { output: count("x-generated-tokens"), input: count("x-prompt-tokens"), ..Usage::default() };
+    }
+
+    fn start_reading_by_first_byte(&mut self, bytes: &[u8]) {
+        let Some(&first) = bytes.trim_ascii_start().first() else { return };
+        let Some(request) = self.awaits_first_byte.take() else { return };
+        match Framing::by_first_byte(first, request.stream && request.api.spec().streams_as_lines) {
+            Some(framing) => self.start_reading(&request, framing),
+            None => self.give_up_on_header(Cause::ContentType, ""),
         }
     }
 
     /// A piece of the body, as it was on the wire, was read at `now`.
     pub fn body(&mut self, bytes: &[u8], now: Instant, signal: &mut dyn FnMut(Signal<'_>)) {
         let now = self.since_arrival(now);
+        if self.awaits_first_byte.is_some() {
+            self.start_reading_by_first_byte(bytes);
+        }
         let Some(reader) = &mut self.reader else { return };
         let mut read = |bytes: &[u8]| reader.feed(bytes, &mut |item| self.reply.read(item, now, signal));
         let Some(decompressor) = &mut self.decompressor else { return read(bytes) };
@@ -107,6 +143,7 @@ impl Observer {
 
     /// Stops reading the body. Unless the outcome is already settled, it is `unmeasured`.
     pub fn abandon(&mut self, cause: Cause) {
+        self.awaits_first_byte = None;
         self.reader = None;
         self.decompressor = None;
         self.reply.give_up(cause);
@@ -171,13 +208,16 @@ impl Observer {
     }
 
     fn clean_end(&mut self, api: Api, now: Duration) {
+        if self.awaits_first_byte.is_some() {
+            return self.give_up_on_header(Cause::ContentType, "");
+        }
         let Some(reader) = &mut self.reader else { return };
         reader.finish(&mut |item| self.reply.read(item, now, &mut |_| {}));
-        let is_done = if self.streamed == Some(true) {
+        let is_done = if self.streamed == Some(true) && !reader.is_audio() {
             api.spec().done_signal == DoneSignal::CleanEnd
                 || (self.accept_missing_done && self.reply.all_choices_finished())
         } else {
-            reader.is_whole_document()
+            reader.is_whole()
         };
         if is_done {
             self.reply.timeline.done.get_or_insert(now);

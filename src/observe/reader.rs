@@ -1,7 +1,8 @@
 //! Joins framing to message parsing: the decoded bytes of a reply go in, and items come out.
 
 use super::api::Api;
-use super::framing::{Bom, Framer, Framing, Piece};
+use super::framing::sse::Sse;
+use super::framing::{Bom, Framer, Framing, Piece, WavHeader};
 use super::json::{Document, Value, Verdict};
 use super::message::{Item, Message};
 use super::pattern::Pattern;
@@ -21,6 +22,8 @@ enum Body {
     Framed(Stream),
     /// JSON delimits itself, so here the scanner finds where each message ends.
     Json(Document),
+    Audio(WavHeader),
+    Bytes,
 }
 
 struct Stream {
@@ -33,9 +36,13 @@ struct Stream {
 
 impl Reader {
     pub fn new(api: Api, framing: Framing, streamed: bool) -> Self {
-        let body = match Framer::new(framing) {
-            Some(framer) => Body::Framed(Stream { framer, pattern: Pattern::default(), between_messages: true }),
-            None => Body::Json(Document::default()),
+        let framed = |framer| Body::Framed(Stream { framer, pattern: Pattern::default(), between_messages: true });
+        let body = match framing {
+            Framing::Sse => framed(Framer::Sse(Sse::default())),
+            Framing::Lines => framed(Framer::Lines),
+            Framing::Json => Body::Json(Document::default()),
+            Framing::Audio => Body::Audio(WavHeader::default()),
+            Framing::Bytes => Body::Bytes,
         };
         Self { bom: Bom::default(), body, message: Message::new(api, streamed) }
     }
@@ -49,6 +56,13 @@ impl Reader {
                         feed_document(document, &mut self.message, step, deliver);
                     }
                 }
+                Body::Audio(header) => {
+                    if header.has_audio(bytes) {
+                        deliver(Item::Audio);
+                    }
+                }
+                Body::Bytes if bytes.is_empty() => {}
+                Body::Bytes => deliver(Item::Bytes),
             }
         }
     }
@@ -61,9 +75,13 @@ impl Reader {
         discard(&mut self.message, deliver);
     }
 
-    /// Whether the body so far is one complete JSON value.
-    pub fn is_whole_document(&self) -> bool {
-        matches!(self.body, Body::Json(Document::Complete))
+    /// Whether the body would be whole if it ended here: it is one complete JSON value, or has no end of its own.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.body, Body::Json(Document::Complete) | Body::Audio(_) | Body::Bytes)
+    }
+
+    pub fn is_audio(&self) -> bool {
+        matches!(self.body, Body::Audio(_))
     }
 }
 
@@ -109,6 +127,7 @@ impl Stream {
                     message.read_data(data);
                 }
                 Piece::Bare(text) => message.read_bare(text),
+                Piece::Error => deliver(Item::Error),
                 Piece::NameStart => message.read_name(Value::StringStart),
                 Piece::Name(name) => message.read_name(Value::Text(name)),
                 Piece::End { had_data: true } if !message.is_bare() => return true,
@@ -135,6 +154,7 @@ fn feed_document(document: &mut Document, message: &mut Message, mut input: &[u8
         return;
     }
     while document.reach_value(&mut input) {
+        message.event.is_element = *document == Document::InElement;
         input = message.read_value(input);
         match message.value_verdict() {
             Verdict::Blank | Verdict::Unfinished => continue,

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use super::cumulative::TextSoFar;
-use super::event::{Choice, Covers, Cumulative, Done, Event, MAX_CHOICES, Usage};
+use super::event::{Choice, Cumulative, Done, Event, MAX_CHOICES, Repeats};
 use super::message::Item;
+use super::reasoning::ReasoningSeen;
 use super::signal::{Loss, Signal};
 use super::tally::Tally;
 use super::timeline::Timeline;
+use super::usage::{Covers, Usage};
 use super::{server_timings, short_text};
 use crate::record::{Cause, ServerTimings};
 
@@ -38,8 +40,7 @@ pub(super) struct Reply {
     /// Counts from the headers of a whole reply, for when its body has none.
     pub header_usage: Usage,
     pub has_output: bool,
-    pub has_raw_reasoning: bool,
-    pub has_summary: bool,
+    pub reasoning: ReasoningSeen,
     /// Some output was not text, or was not kept, so a tokenizer would count too few.
     pub text_is_partial: bool,
     /// Past `MAX_CHOICES`, per-choice figures no longer add up to the request's.
@@ -47,9 +48,11 @@ pub(super) struct Reply {
     pub choices: usize,
     finished_choices: usize,
     progress: Vec<ChoiceProgress>,
-    /// Some APIs are done when every choice has finished, but don't say how many there are. A further
-    /// choice then takes the done signal back.
+    /// Some APIs are done when every choice has finished, but don't say how many there are, and let a finished
+    /// one go on. Whatever shows that there was more then takes the done signal back.
     done_is_provisional: bool,
+    /// Whether output has come in pieces since the latest item opened.
+    item_was_streamed: bool,
     /// Whether any event had a field of this API, and whether any had none.
     recognised: bool,
     foreign: bool,
@@ -90,7 +93,16 @@ impl Reply {
             Item::Event(event) => self.event(event, now, signal),
             Item::Partial(event) => self.hand_on_whole_text(event, signal),
             Item::DoneMarker => self.done(now),
-            Item::Error => self.fail(Failure::Because(Cause::ErrorInReply)),
+            Item::Audio => {
+                self.has_output = true;
+                self.timeline.output_events += 1;
+                self.timeline.output(None, true, now, signal);
+            }
+            Item::Bytes => self.has_output = true,
+            Item::Error => {
+                self.take_back_provisional_done();
+                self.fail(Failure::Because(Cause::ErrorInReply));
+            }
             Item::Malformed => {
                 self.text_is_partial |= self.timeline.done.is_none();
                 self.fail(Failure::Because(Cause::InvalidJson));
@@ -107,6 +119,12 @@ impl Reply {
         self.timeline.done.get_or_insert(now);
     }
 
+    fn take_back_provisional_done(&mut self) {
+        if std::mem::take(&mut self.done_is_provisional) {
+            self.timeline.done = None;
+        }
+    }
+
     fn event(&mut self, event: &mut Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
         self.recognised |= event.recognised;
         self.foreign |= !event.recognised;
@@ -119,9 +137,8 @@ impl Reply {
         if self.id.is_none() {
             self.id = short_text::to_string(&event.id);
         }
-        if self.done_is_provisional && event.choices().iter().any(|choice| self.is_new(choice)) {
-            self.timeline.done = None;
-            self.done_is_provisional = false;
+        if self.done_is_provisional && (event.error || event.choices().iter().any(|choice| self.goes_on(choice))) {
+            self.take_back_provisional_done();
         }
         // Counts and timings may still follow the done signal; nothing else matters by then.
         if self.timeline.done.is_none() {
@@ -133,9 +150,17 @@ impl Reply {
         }
     }
 
-    fn is_new(&self, choice: &Choice) -> bool {
+    fn goes_on(&self, choice: &Choice) -> bool {
         let seen = self.progress.get(choice.index).is_some_and(|progress| progress.seen);
-        !seen && (choice.has_output() || choice.finished)
+        choice.has_output() || choice.has_tool_result || (choice.finished && !seen)
+    }
+
+    fn is_repeat(&self, event: &Event) -> bool {
+        match event.repeats {
+            Repeats::Nothing => false,
+            Repeats::Item => self.item_was_streamed,
+            Repeats::Reply => self.has_output,
+        }
     }
 
     fn content(&mut self, event: &mut Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
@@ -150,7 +175,10 @@ impl Reply {
             }
             self.elements += 1;
         }
-        let mut any_output = false;
+        if self.is_repeat(event) {
+            event.choice().classify(None);
+        }
+        let mut any_output = event.has_results;
         for choice in event.choices() {
             any_output |= self.choice(choice, event, now, signal);
         }
@@ -158,6 +186,10 @@ impl Reply {
             self.tally.output(!self.has_output);
             self.has_output = true;
             self.timeline.output_events += 1;
+            self.item_was_streamed |= event.repeats == Repeats::Nothing;
+        }
+        if event.opens_item {
+            self.item_was_streamed = false;
         }
         if !event.finish_reason.is_empty() {
             self.finish_reason = short_text::to_string(&event.finish_reason);
@@ -166,6 +198,8 @@ impl Reply {
             self.fail(Failure::Because(Cause::ErrorInReply));
         }
         match event.done {
+            Done::Queued => self.give_up(Cause::Queued),
+            Done::Unfinished => self.fail(Failure::Because(Cause::NoDoneSignal)),
             _ if !event.streamed => {}
             Done::Stream => self.done(now),
             Done::EachChoice if self.all_choices_finished() => {
@@ -178,7 +212,7 @@ impl Reply {
 
     /// Takes in one choice of `event`, and says whether it brought new output.
     fn choice(&mut self, choice: &Choice, event: &Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) -> bool {
-        if !choice.has_output() && !choice.finished {
+        if !choice.has_output() && !choice.finished && !choice.has_tool_result {
             return false;
         }
         let index = (choice.index < MAX_CHOICES).then_some(choice.index);
@@ -191,8 +225,7 @@ impl Reply {
         if choice.length <= repeated && !choice.opaque {
             return false;
         }
-        self.has_raw_reasoning |= choice.reasoning;
-        self.has_summary |= choice.summary;
+        self.reasoning.add(choice);
         self.text_is_partial |= choice.opaque;
         if event.streamed {
             self.timeline.output(index, choice.answer, now, signal);
@@ -214,9 +247,11 @@ impl Reply {
         }
         let progress = &mut self.progress[index];
         self.choices += usize::from(!progress.seen);
-        self.finished_choices += usize::from(choice.finished && !progress.finished);
+        // A choice that goes on after its finish reason needs another.
+        self.finished_choices += usize::from(choice.finished);
+        self.finished_choices -= usize::from(progress.finished);
         progress.seen = true;
-        progress.finished |= choice.finished;
+        progress.finished = choice.finished;
         progress.text.advance(choice, cumulative)
     }
 

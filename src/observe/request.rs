@@ -3,9 +3,12 @@
 use std::sync::LazyLock;
 
 use super::api::Api;
+use super::batch::{self, Batch};
+use super::form::Form;
 use super::json::{Paths, Scanner, Value, Verdict};
 use super::route::Endpoint;
 use super::short_text;
+use crate::record::Workload;
 
 /// A request as far as measuring needs to know it. It holds no content.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +30,11 @@ impl Description {
     pub fn new(api: Api, stream: bool) -> Self {
         Self { api, model: None, stream, echo: false, prefill_only: false, prompts: None, sequences: None }
     }
+
+    /// Whether the reply's text will be a language model's output, and nothing but that.
+    pub fn suits_a_tokenizer(&self) -> bool {
+        self.api.workload() == Workload::Generation && !self.echo
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -35,40 +43,71 @@ enum Key {
     Stream,
     Echo,
     PrefillOnly,
+    Choices,
     /// A key that tells apart the APIs that share a path.
     Distinguishing(&'static str),
+    /// The key at this position in `batch::KEYS`. It may be a distinguishing one too.
+    Prompts(usize),
+    PromptsElement(usize),
 }
 
 static KEYS: LazyLock<Paths<Key>> = LazyLock::new(|| {
-    let usual = [
+    let mut keys = vec![
         ("model", Key::Model),
         ("stream", Key::Stream),
         ("echo", Key::Echo),
         ("parameters.return_full_text", Key::Echo),
         ("kv_transfer_params.do_remote_decode", Key::PrefillOnly),
+        ("sampling_params.extra_args.kv_transfer_params.do_remote_decode", Key::PrefillOnly),
+        ("n", Key::Choices),
+        ("n_cmpl", Key::Choices),
+        ("sampling_params.n", Key::Choices),
+        ("sampling_params[].n", Key::Choices),
+        ("generationConfig.candidateCount", Key::Choices),
     ];
     let rules = Api::ALL.iter().flat_map(|api| api.spec().paths);
-    let distinguishing = rules.filter_map(|rule| rule.body_key).map(|key| (key, Key::Distinguishing(key)));
-    Paths::new(usual.into_iter().chain(distinguishing))
+    keys.extend(rules.filter_map(|rule| rule.body_key).map(|key| (key, Key::Distinguishing(key))));
+    for (position, (key, elements)) in batch::KEYS.into_iter().enumerate() {
+        keys.extend([(key, Key::Prompts(position)), (elements, Key::PromptsElement(position))]);
+    }
+    Paths::new(keys)
+        .with_outlines(|key| matches!(key, Key::Distinguishing(_) | Key::Prompts(_) | Key::PromptsElement(_)))
 });
 
 pub struct RequestScan {
     scanner: Scanner<Key>,
+    form: Option<Box<Form>>,
+    found: Findings,
+}
+
+struct Findings {
     endpoint: Endpoint,
     model: Vec<u8>,
+    batch: Batch,
+    choices: u64,
     description: Description,
 }
 
 impl RequestScan {
     pub fn new(endpoint: Endpoint) -> Self {
-        let stream = endpoint.stream.unwrap_or(endpoint.api.spec().streams_by_default);
+        let spec = endpoint.api.spec();
+        let stream = endpoint.stream.unwrap_or(spec.streams_by_default);
         let description = Description { model: endpoint.model.clone(), ..Description::new(endpoint.api, stream) };
-        Self { scanner: Scanner::skimming(&KEYS), endpoint, model: Vec::new(), description }
+        Self {
+            scanner: Scanner::skimming(&KEYS),
+            form: spec.takes_form.then(Box::default),
+            found: Findings { endpoint, model: Vec::new(), batch: Batch::default(), choices: 1, description },
+        }
     }
 
     /// What the path and the body so far say.
     pub fn description(&self) -> &Description {
-        &self.description
+        &self.found.description
+    }
+
+    /// Whether they show that this is an inference request. Some paths leave that to the body.
+    pub fn is_inference(&self) -> bool {
+        !self.found.endpoint.needs_body
     }
 
     /// Whether the body is nested so deeply that the rest of it can't be read.
@@ -76,24 +115,71 @@ impl RequestScan {
         self.scanner.verdict() == Verdict::TooDeep
     }
 
-    /// A body that is not JSON is simply not read further.
+    /// A body that is neither JSON nor a form that the API takes is simply not read further.
     pub fn feed(&mut self, bytes: &[u8]) {
-        let Self { scanner, endpoint, model, description } = self;
-        scanner.feed(bytes, &mut |key, value| match (key, value) {
+        if let Some(form) = &mut self.form {
+            form.feed(bytes, &mut |name, value| self.found.form_field(name, value));
+        }
+        // Whatever may follow the JSON can't change what it said, so it is not looked at.
+        self.scanner.feed_to_end(bytes, &mut |key, value| self.found.json_field(key, value));
+        if self.scanner.verdict() == Verdict::Complete && !self.scanner.may_go_on() {
+            self.found.count_sequences();
+        }
+    }
+}
+
+impl Findings {
+    fn json_field(&mut self, key: Key, value: Value<'_>) {
+        let description = &mut self.description;
+        match (key, value) {
             (Key::Model, Value::StringEnd) => {
-                description.model = short_text::to_string(model).or_else(|| endpoint.model.clone());
+                description.model = short_text::to_string(&self.model).or_else(|| self.endpoint.model.clone());
             }
-            (Key::Model, _) => short_text::collect(model, value),
-            (Key::Stream, Value::Bool(stream)) => description.stream = endpoint.stream.unwrap_or(stream),
+            (Key::Model, _) => short_text::collect(&mut self.model, value),
+            (Key::Stream, Value::Bool(stream)) => description.stream = self.endpoint.stream.unwrap_or(stream),
             (Key::Echo, Value::Bool(echo)) => description.echo = echo,
             (Key::PrefillOnly, Value::Bool(only)) => description.prefill_only = only,
-            (Key::Distinguishing(found), _) => {
-                if let Some(&(_, api)) = endpoint.alternatives.iter().find(|(key, _)| *key == found) {
-                    description.api = api;
-                }
+            (Key::Choices, Value::Number(choices)) => self.choices = u64::from(choices as u32).max(1),
+            (Key::Distinguishing(key), _) => self.choose_api(key, value),
+            (Key::Prompts(position), _) => {
+                self.batch.value(position, value);
+                self.choose_api(batch::KEYS[position].0, value);
             }
+            (Key::PromptsElement(position), _) => self.batch.element(position, value),
             _ => {}
-        });
+        }
+    }
+
+    fn form_field(&mut self, name: &[u8], value: &[u8]) {
+        match name {
+            b"model" => self.description.model = short_text::to_string(value).or_else(|| self.endpoint.model.clone()),
+            b"stream" => self.description.stream = value.eq_ignore_ascii_case(b"true") || value == b"1",
+            _ => {}
+        }
+    }
+
+    /// The first key that tells an API decides.
+    fn choose_api(&mut self, found: &str, value: Value<'_>) {
+        let alternative = self.endpoint.alternatives.iter().find(|(key, _)| *key == found);
+        if let Some(&(_, api)) = alternative
+            && value != Value::Null
+        {
+            self.description.api = api;
+            self.endpoint.alternatives.clear();
+            self.endpoint.needs_body = false;
+        }
+    }
+
+    fn count_sequences(&mut self) {
+        let api = self.description.api;
+        let prompts = match (api.workload(), api.spec().prompt_keys) {
+            // A server cuts long audio into as many prompts as it sees fit.
+            (Workload::Transcription | Workload::Speech, _) => None,
+            (_, []) => Some(1),
+            (_, keys) => self.batch.prompts(keys),
+        };
+        self.description.prompts = prompts;
+        self.description.sequences = prompts.map(|prompts| prompts.saturating_mul(self.choices));
     }
 }
 

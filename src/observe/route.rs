@@ -14,6 +14,8 @@ pub struct Endpoint {
     pub stream: Option<bool>,
     /// Other APIs that share the path, each with the key in the body that would show it to be theirs.
     pub(super) alternatives: Vec<(&'static str, Api)>,
+    /// The path is too common to say anything by itself. Unless the body has one of those keys, it is not inference.
+    pub(super) needs_body: bool,
 }
 
 /// Why a request is not taken for inference.
@@ -23,6 +25,8 @@ pub enum NotInference {
     Method,
     #[error("its path is not that of a known API; --route can name one")]
     UnknownPath,
+    #[error("its body is not that of a known API; --route can name one")]
+    UnknownBody,
     #[error("a --route turns measuring off for its path")]
     TurnedOff,
 }
@@ -32,20 +36,20 @@ impl Endpoint {
     pub fn new(api: Api, path: &str) -> Self {
         let facts = (api.spec().read_path)(path.trim_end_matches('/'));
         let model = facts.model.and_then(|model| short_text::to_string(model.as_bytes()));
-        Self { api, model, stream: facts.stream, alternatives: Vec::new() }
+        Self { api, model, stream: facts.stream, alternatives: Vec::new(), needs_body: false }
     }
 
     /// Recognises a path, without its query. If several APIs' rules match, the one that says most wins.
     pub fn recognise(path: &str) -> Option<Self> {
         let trimmed = path.trim_end_matches('/');
         let rules = Api::ALL.iter().flat_map(|&api| api.spec().paths.iter().map(move |rule| (api, rule)));
-        let matching = rules.filter(|(_, rule)| trimmed.ends_with(rule.suffix) && trimmed.contains(rule.within));
+        let matching = rules.filter(|(_, rule)| rule.matches(trimmed));
+        let best = matching.clone().map(|(_, rule)| rule.specificity()).max()?;
+        let sharing_the_path = matching.filter(|(_, rule)| rule.specificity() == best);
 
-        let by_path_alone = matching.clone().filter(|(_, rule)| rule.body_key.is_none());
-        let (api, best) = by_path_alone.max_by_key(|(_, rule)| (rule.suffix.len(), rule.within.len()))?;
-        let sharing_the_path = matching.filter(|(_, rule)| (rule.suffix, rule.within) == (best.suffix, best.within));
+        let (api, rule) = sharing_the_path.clone().min_by_key(|(_, rule)| rule.body_key.is_some())?;
         let alternatives = sharing_the_path.filter_map(|(api, rule)| Some((rule.body_key?, api))).collect();
-        Some(Self { alternatives, ..Self::new(api, path) })
+        Some(Self { alternatives, needs_body: rule.body_key.is_some(), ..Self::new(api, path) })
     }
 
     /// The first of the user's routes that matches decides. Without one, a POST is recognised by the

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::event::{Covers, MAX_CHOICES, Usage};
+use super::event::MAX_CHOICES;
+use super::usage::{Covers, Usage};
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -19,7 +20,10 @@ pub struct Tally {
     /// Choices of one prompt each repeat its length; choices of a batch have their own.
     prompt_lengths: BTreeSet<u64>,
     input: Option<u64>,
-    cached: Option<u64>,
+    /// Input that the counts above leave out.
+    cache_read: u64,
+    cache_write: u64,
+    tool_results: u64,
     pub reasoning: Option<u64>,
 }
 
@@ -37,10 +41,15 @@ impl Tally {
 
     /// `choices` is how many the stream has shown so far.
     pub fn report(&mut self, usage: Usage, choice: usize, choices: usize) {
-        self.cached = usage.cached.or(self.cached);
         self.reasoning = usage.reasoning.or(self.reasoning);
-        if let Some(input) = usage.input {
-            self.report_input(input, usage.covers, choices);
+        // An event may restate some parts of the input, and one of them as 0. Zeros alone are placeholders.
+        if [usage.input, usage.cache_read, usage.cache_write, usage.tool_results].iter().any(|part| *part > Some(0)) {
+            self.cache_read = usage.cache_read.unwrap_or(self.cache_read);
+            self.cache_write = usage.cache_write.unwrap_or(self.cache_write);
+            self.tool_results = usage.tool_results.unwrap_or(self.tool_results);
+            if let Some(input) = usage.input {
+                self.report_input(input, usage.covers, choices);
+            }
         }
         if let Some(output) = usage.output {
             self.report_output(output, usage.covers, choice, choices);
@@ -56,7 +65,8 @@ impl Tally {
                 }
                 self.prompt_lengths.insert(input);
             }
-            Covers::Request | Covers::Event if input > 0 || self.input.is_none() => self.input = Some(input),
+            Covers::Request | Covers::Event => self.input = Some(input),
+            Covers::Input => self.input = Some(self.input.unwrap_or(0).saturating_add(input)),
             _ => {}
         }
     }
@@ -70,7 +80,7 @@ impl Tally {
         self.is_sum = covers == Covers::Event;
         match covers {
             Covers::Request => self.request = Some(count),
-            Covers::Event => self.request = Some(self.request.unwrap_or(0).saturating_add(count)),
+            Covers::Event | Covers::Input => self.request = Some(self.request.unwrap_or(0).saturating_add(count)),
             Covers::FinishedChoice => {
                 self.finished.truncate(choices.saturating_sub(1));
                 self.finished.push(count);
@@ -98,7 +108,8 @@ impl Tally {
     }
 
     pub fn input(&self) -> Option<u64> {
-        let prompts = self.input.filter(|&input| input > 0).unwrap_or_else(|| self.prompt_lengths.iter().sum());
-        Some(prompts.saturating_add(self.cached.unwrap_or(0))).filter(|&total| total > 0)
+        let prompts = self.input.unwrap_or_else(|| self.prompt_lengths.iter().sum());
+        let total = prompts.saturating_add(self.cache_read + self.cache_write + self.tool_results);
+        (total > 0).then_some(total)
     }
 }

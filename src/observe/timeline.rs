@@ -31,10 +31,13 @@ pub struct Timeline {
     backlog_until: Duration,
     /// Whether some output was read out of such a backlog.
     held_back: bool,
+    /// Gaps between events of one read. They are samples only once some gap has shown that the reply has a pace.
+    waiting_zero_gaps: u64,
 }
 
 impl Timeline {
-    /// One event brought output for `choice`. `None` is a choice beyond `MAX_CHOICES`.
+    /// One event brought output for `choice`. `None` is output that has no gaps: raw audio, or a choice
+    /// beyond `MAX_CHOICES`.
     pub fn output(
         &mut self,
         choice: Option<usize>,
@@ -63,10 +66,22 @@ impl Timeline {
         };
         let previous = std::mem::replace(&mut span.last, now);
         if previous >= self.backlog_until {
-            let gap = now.saturating_sub(previous);
-            self.longest_gap = self.longest_gap.max(Some(gap));
-            signal(Signal::Gap(gap));
+            self.gap(now.saturating_sub(previous), signal);
         }
+    }
+
+    fn gap(&mut self, gap: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+        if self.longest_gap.is_none() {
+            if gap.is_zero() {
+                self.waiting_zero_gaps += 1;
+                return;
+            }
+            for _ in 0..self.waiting_zero_gaps {
+                signal(Signal::Gap(Duration::ZERO));
+            }
+        }
+        self.longest_gap = self.longest_gap.max(Some(gap));
+        signal(Signal::Gap(gap));
     }
 
     /// A slow reader kept us from reading. Until we catch up, read times say nothing of the model.

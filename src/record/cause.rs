@@ -59,6 +59,8 @@ pub enum Cause {
     JsonTooDeep,
     /// its JSON has none of the fields of that API
     UnknownFormat,
+    /// it only says that the work is queued
+    Queued,
     /// measuring it met an internal error
     InternalError,
 
@@ -80,7 +82,7 @@ impl Cause {
             NoDoneSignal => Outcome::Incomplete,
             InvalidJson => Outcome::Malformed,
             ContentType | ContentEncoding | TransferEncoding | CorruptCompression | DecompressionLimit
-            | JsonTooDeep | UnknownFormat | InternalError | Other => Outcome::Unmeasured,
+            | JsonTooDeep | UnknownFormat | Queued | InternalError | Other => Outcome::Unmeasured,
         }
     }
 

@@ -118,8 +118,14 @@ impl Record {
         Workload::of_api(&self.api)
     }
 
-    /// The part of our TTFT that the server's own figure does not account for.
+    /// The part of our TTFT that the server's own figure does not account for. The server's clock stops at its
+    /// first token, so there is none if it decoded more than that before the first output.
     pub fn ttft_residual_ms(&self) -> Option<f64> {
+        // The token that ends a reply has no text, so one piece of output can stand for two.
+        let was_held_back = self.last_output_ms == self.ttft_ms && self.output_tokens > Some(2);
+        if self.hidden_tokens > Some(0) || was_held_back {
+            return None;
+        }
         Some(round_ms((self.ttft_ms? - self.server?.ttft_ms?).max(0.0)))
     }
 

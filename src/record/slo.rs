@@ -7,6 +7,7 @@ use strum::{IntoStaticStr, VariantArray};
 
 use super::outcome::Outcome;
 use super::schema::{Record, to_ms};
+use super::workload::Workload;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Slo {
@@ -30,9 +31,12 @@ impl SloResult {
 }
 
 impl Slo {
-    /// `None` for a request that says nothing about the server: one that could not be read, or
-    /// whose client left while it was still within every limit.
+    /// `None` for a request that says nothing about how callers are served: one that could not be read, was the
+    /// caller's own fault or only a router's prefill, or whose client left while it was still within every limit.
     pub fn judge(&self, record: &Record) -> Option<SloResult> {
+        if record.prefill_only {
+            return None;
+        }
         match record.outcome {
             Outcome::Completed | Outcome::Empty => {
                 let is_slow = self.is_exceeded(record, record.ttft_ms, record.e2el_ms.or(record.completion_ms));
@@ -45,6 +49,7 @@ impl Slo {
                 self.is_exceeded(record, ttft_ms, waited).then_some(SloResult::Slow)
             }
             Outcome::Unmeasured => None,
+            Outcome::HttpError if record.status.is_some_and(is_callers_fault) => None,
             _ => Some(SloResult::Failed),
         }
     }
@@ -52,8 +57,16 @@ impl Slo {
     fn is_exceeded(&self, record: &Record, ttft_ms: Option<f64>, e2el_ms: Option<f64>) -> bool {
         // A client that reads slowly holds the reply up, and that time is not the server's.
         let e2el_ms = e2el_ms.map(|ms| ms - record.client_wait_ms);
-        exceeds(ttft_ms, self.ttft) || exceeds(record.itl_ms, self.itl) || exceeds(e2el_ms, self.e2el)
+        // The limits on TTFT and ITL are chosen for generated text, and say nothing of audio.
+        let is_generation = record.workload() == Workload::Generation;
+        let is_slow_to_generate = exceeds(ttft_ms, self.ttft) || exceeds(record.itl_ms, self.itl);
+        (is_generation && is_slow_to_generate) || exceeds(e2el_ms, self.e2el)
     }
+}
+
+/// A timeout and a rate limit are also 4xx, but they turn down a sound request.
+fn is_callers_fault(status: u16) -> bool {
+    (400..500).contains(&status) && !matches!(status, 408 | 429)
 }
 
 fn exceeds(ms: Option<f64>, limit: Option<Duration>) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::exchange::{Finished, Passthrough, Sink};
-use crate::record::{Outcome, TokenSource};
+use crate::record::{Cause, Outcome, TokenSource, Workload};
 use crate::support::sync::lock;
 
 /// Each reason for `unmeasured` is warned of once, up to this many.
@@ -15,6 +15,7 @@ const MAX_WARNINGS: usize = 32;
 pub struct Diagnostics {
     warnings: Mutex<HashSet<String>>,
     has_advised_on_tokens: AtomicBool,
+    has_advised_on_done: AtomicBool,
 }
 
 impl Sink for Diagnostics {
@@ -24,7 +25,17 @@ impl Sink for Diagnostics {
         if record.outcome == Outcome::Unmeasured {
             self.warn_once(format!("a reply on the {} API passed unmeasured{}", record.api, because(finished)));
         }
-        let lacks_tokens = record.outcome == Outcome::Completed && record.output_tokens.is_none();
+        let lacks_only_done =
+            record.cause == Some(Cause::NoDoneSignal) && record.stream && record.finish_reason.is_some();
+        if lacks_only_done && !self.has_advised_on_done.swap(true, Relaxed) {
+            tracing::warn!(
+                "a stream on the {} API had a finish reason but no done signal, so it is incomplete; if this server \
+                 never sends one, start with --accept-missing-done",
+                record.api
+            );
+        }
+        let is_generation = record.workload() == Workload::Generation;
+        let lacks_tokens = is_generation && record.outcome == Outcome::Completed && record.output_tokens.is_none();
         if lacks_tokens && !self.has_advised_on_tokens.swap(true, Relaxed) {
             tracing::warn!(
                 "a reply had no usage and was not tokenized, so it has no ITL or tokens per second; to get token \

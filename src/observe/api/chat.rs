@@ -2,22 +2,32 @@
 
 use serde_json::json;
 
-use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{
+    DoneSignal, Fields, INVOCATIONS, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec,
+};
 use super::{llamacpp, openai};
-use crate::observe::field::{Field::*, OutputKind::Answer};
+use crate::observe::field::Field::*;
+use crate::observe::field::OutputKind::{Answer, Reasoning, Summary};
 
 /// A stream's `delta` and a whole reply's `message` have the same fields.
 macro_rules! message_fields {
     ($at:literal) => {
         &[
             (concat!($at, ".content"), Text(Answer)),
-            (concat!($at, ".content[].text"), Text(Answer)),
+            (concat!($at, ".content[]"), Part),
+            (concat!($at, ".content[].type"), PartType),
+            (concat!($at, ".content[].text"), PartText),
+            (concat!($at, ".content[].refusal"), PartText),
+            (concat!($at, ".content[].image_url"), Opaque),
             (concat!($at, ".refusal"), Text(Answer)),
-            (concat!($at, ".reasoning"), Reasoning { spelling: 0 }),
-            (concat!($at, ".reasoning_content"), Reasoning { spelling: 1 }),
-            (concat!($at, ".reasoning_details[].text"), Reasoning { spelling: 2 }),
-            (concat!($at, ".reasoning_details[].summary"), Reasoning { spelling: 2 }),
-            (concat!($at, ".thinking_blocks[].thinking"), Reasoning { spelling: 3 }),
+            (concat!($at, ".reasoning"), Spelling(Reasoning, 0)),
+            (concat!($at, ".reasoning_content"), Spelling(Reasoning, 1)),
+            (concat!($at, ".reasoning_details[].text"), Spelling(Reasoning, 2)),
+            (concat!($at, ".reasoning_details[].summary"), Spelling(Summary, 2)),
+            (concat!($at, ".thinking_blocks[].thinking"), Spelling(Reasoning, 3)),
+            (concat!($at, ".content[].thinking"), Spelling(Reasoning, 4)),
+            (concat!($at, ".content[].thinking[].text"), Spelling(Reasoning, 4)),
+            (concat!($at, ".content[].summary[].text"), Spelling(Reasoning, 4)),
             (concat!($at, ".tool_calls[].function.name"), Text(Answer)),
             (concat!($at, ".tool_calls[].function.arguments"), Text(Answer)),
             (concat!($at, ".tool_calls[].custom.name"), Text(Answer)),
@@ -27,17 +37,23 @@ macro_rules! message_fields {
             (concat!($at, ".audio.transcript"), Text(Answer)),
             (concat!($at, ".audio.data"), Opaque),
             (concat!($at, ".images"), Opaque),
+            (concat!($at, ".executed_tools"), Opaque),
         ]
     };
 }
 
-const DELTA: Fields = message_fields!("choices[].delta");
-const MESSAGE: Fields = message_fields!("choices[].message");
+pub(super) const DELTA: Fields = message_fields!("choices[].delta");
+pub(super) const MESSAGE: Fields = message_fields!("choices[].message");
 
 pub(super) static SPEC: Spec = Spec {
-    paths: &[PathRule::ends_with("/chat/completions")],
-    streamed: &[openai::FIELDS, llamacpp::TIMINGS, DELTA],
-    whole: &[openai::FIELDS, llamacpp::TIMINGS, MESSAGE],
+    paths: &[
+        PathRule::ends_with("/chat/completions"),
+        INVOCATIONS.if_body_has("messages"),
+        RAW_PREDICT.if_body_has("messages"),
+        STREAM_RAW_PREDICT.if_body_has("messages"),
+    ],
+    streamed: &[DELTA, openai::FIELDS, openai::USAGE, llamacpp::TIMINGS],
+    whole: &[MESSAGE, openai::FIELDS, openai::USAGE, llamacpp::TIMINGS],
     interpret: openai::interpret,
     done_signal: DoneSignal::Marker,
     sample,

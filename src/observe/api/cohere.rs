@@ -6,6 +6,7 @@ use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::Field::*;
 use crate::observe::field::OutputKind::{Answer, Reasoning};
+use crate::observe::usage::Count;
 
 // `usage.billed_units` is left out: it counts what is charged for, not what the model read and wrote.
 const EVENT: Fields = &[
@@ -19,8 +20,8 @@ const EVENT: Fields = &[
     ("delta.message.tool_calls.function.arguments", Text(Answer)),
     ("delta.finish_reason", FinishReason),
     ("delta.error", Error),
-    ("delta.usage.tokens.input_tokens", InputTokens),
-    ("delta.usage.tokens.output_tokens", OutputTokens),
+    ("delta.usage.tokens.input_tokens", Tokens(Count::Input)),
+    ("delta.usage.tokens.output_tokens", Tokens(Count::Output)),
 ];
 
 const WHOLE: Fields = &[
@@ -31,8 +32,8 @@ const WHOLE: Fields = &[
     ("message.tool_calls[].function.name", Text(Answer)),
     ("message.tool_calls[].function.arguments", Text(Answer)),
     ("finish_reason", FinishReason),
-    ("usage.tokens.input_tokens", InputTokens),
-    ("usage.tokens.output_tokens", OutputTokens),
+    ("usage.tokens.input_tokens", Tokens(Count::Input)),
+    ("usage.tokens.output_tokens", Tokens(Count::Output)),
 ];
 
 pub(super) static SPEC: Spec = Spec {
@@ -46,7 +47,6 @@ pub(super) static SPEC: Spec = Spec {
 };
 
 fn interpret(event: &mut Event) {
-    event.error |= matches!(&event.finish_reason[..], b"ERROR" | b"TIMEOUT");
     if event.kind == b"message-end" {
         event.done = Done::Stream;
         event.recognised = true;

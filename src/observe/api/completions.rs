@@ -2,18 +2,30 @@
 
 use serde_json::json;
 
-use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
-use super::{llamacpp, openai};
+use super::spec::{
+    DoneSignal, Fields, INVOCATIONS, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec,
+};
+use super::{chat, llamacpp, openai};
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, Flag, OutputKind::Answer};
 
-const FIELDS: Fields = &[("choices[].text", Text(Answer))];
-const TABLES: &[Fields] = &[openai::FIELDS, FIELDS, llamacpp::FIELDS, llamacpp::TIMINGS];
+/// Mistral answers here in the format of chat, and Together in both formats at once.
+const TEXT: Fields = &[
+    ("choices[].text", Spelling(Answer, 0)),
+    ("choices[].delta.content", Spelling(Answer, 1)),
+    ("choices[].message.content", Spelling(Answer, 1)),
+];
 
 pub(super) static SPEC: Spec = Spec {
-    paths: &[PathRule::ends_with("/completions")],
-    streamed: TABLES,
-    whole: TABLES,
+    paths: &[
+        PathRule::ends_with("/completions"),
+        INVOCATIONS.if_body_has("prompt"),
+        RAW_PREDICT.if_body_has("prompt"),
+        STREAM_RAW_PREDICT.if_body_has("prompt"),
+    ],
+    prompt_keys: &["prompt"],
+    streamed: &[openai::FIELDS, openai::USAGE, chat::DELTA, TEXT, llamacpp::FIELDS, llamacpp::TIMINGS],
+    whole: &[openai::FIELDS, openai::USAGE, chat::MESSAGE, TEXT, llamacpp::FIELDS, llamacpp::TIMINGS],
     interpret,
     done_signal: DoneSignal::Marker,
     sample,

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec, model_in_path};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::Field::*;
+use crate::observe::usage::Count;
 
 const FIELDS: Fields = &[
     ("responseId", Id),
@@ -19,10 +20,16 @@ const FIELDS: Fields = &[
     ("candidates[].content.parts[].functionCall", Opaque),
     ("candidates[].content.parts[].executableCode", Opaque),
     ("candidates[].content.parts[].inlineData", Opaque),
+    ("candidates[].content.parts[].fileData", Opaque),
+    ("candidates[].content.parts[].toolCall", Opaque),
+    ("candidates[].content.parts[].toolResponse", ToolResult),
+    ("candidates[].content.parts[].codeExecutionResult", ToolResult),
     ("promptFeedback.blockReason", FinishReason),
-    ("usageMetadata.candidatesTokenCount", OutputTokens),
-    ("usageMetadata.thoughtsTokenCount", ReasoningTokens),
-    ("usageMetadata.promptTokenCount", InputTokens),
+    ("usageMetadata.candidatesTokenCount", Tokens(Count::Output)),
+    ("usageMetadata.thoughtsTokenCount", Tokens(Count::Reasoning)),
+    ("usageMetadata.promptTokenCount", Tokens(Count::Input)),
+    ("usageMetadata.toolUsePromptTokenCount", Tokens(Count::ToolResults)),
+    ("usageMetadata.totalTokenCount", Tokens(Count::Total)),
 ];
 
 pub(super) static SPEC: Spec = Spec {
@@ -30,10 +37,7 @@ pub(super) static SPEC: Spec = Spec {
     streamed: &[FIELDS],
     whole: &[FIELDS],
     interpret,
-    read_path: |path| PathFacts {
-        model: path.rsplit_once("/models/").and_then(|(_, rest)| rest.split(':').next()),
-        stream: Some(path.ends_with(":streamGenerateContent")),
-    },
+    read_path: |path| PathFacts { model: model_in_path(path), stream: Some(path.ends_with(":streamGenerateContent")) },
     streams_as_json_array: true,
     key_headers: &[("x-goog-api-key", "")],
     model_lists: &["/v1beta/models", "/v1/models"],
@@ -46,9 +50,13 @@ fn interpret(event: &mut Event) {
     if event.model.starts_with(b"models/") {
         event.model.drain(.."models/".len());
     }
-    // Unlike the other APIs' counts, this one leaves reasoning out.
-    if let Some(thoughts) = event.usage.reasoning {
-        event.usage.output = Some(event.usage.output.unwrap_or(0) + thoughts);
+    // Unlike the other APIs' counts, this one leaves reasoning out, unless the total shows otherwise.
+    let usage = &mut event.usage;
+    let without_thoughts = [usage.input, usage.tool_results, usage.output].into_iter().flatten().sum();
+    if let Some(thoughts) = usage.reasoning
+        && usage.total != Some(without_thoughts)
+    {
+        usage.output = Some(usage.output.unwrap_or(0) + thoughts);
     }
 }
 

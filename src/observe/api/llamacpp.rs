@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
-use crate::observe::event::{Covers, Done, Event};
+use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*, OutputKind::Answer, Timing::*};
+use crate::observe::usage::{Count, Covers};
 
 pub(super) const FIELDS: Fields = &[
     ("model", Model),
@@ -12,8 +13,8 @@ pub(super) const FIELDS: Fields = &[
     ("content", Text(Answer)),
     ("stop", Flag(field::Flag::Last)),
     ("stop_type", FinishReason),
-    ("tokens_predicted", OutputTokens),
-    ("tokens_evaluated", InputTokens),
+    ("tokens_predicted", Tokens(Count::Output)),
+    ("tokens_evaluated", Tokens(Count::Input)),
 ];
 
 pub(super) const TIMINGS: Fields = &[
@@ -26,6 +27,7 @@ pub(super) const TIMINGS: Fields = &[
 
 pub(super) static SPEC: Spec = Spec {
     paths: &[PathRule::ends_with("/completion"), PathRule::ends_with("/infill")],
+    prompt_keys: &["prompt"],
     streamed: &[FIELDS, TIMINGS],
     whole: &[FIELDS, TIMINGS],
     interpret,
@@ -35,7 +37,8 @@ pub(super) static SPEC: Spec = Spec {
 };
 
 pub(super) fn interpret(event: &mut Event) {
-    event.done = Done::EachChoice;
+    let is_cut_short = !event.streamed && event.has(field::Flag::NotLast);
+    event.done = if is_cut_short { Done::Unfinished } else { Done::EachChoice };
     event.choice().finished = event.has(field::Flag::Last);
     event.usage.covers = Covers::Choice;
     usage_from_timings(event);

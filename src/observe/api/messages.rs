@@ -2,17 +2,20 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{Fields, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{Field::*, OutputKind};
+use crate::observe::usage::Count;
+
+const ON_VERTEX: &str = "/publishers/anthropic/";
 
 const USAGE: Fields = &[
     ("type", Kind),
-    ("usage.output_tokens", OutputTokens),
-    ("usage.output_tokens_details.thinking_tokens", ReasoningTokens),
-    ("usage.input_tokens", InputTokens),
-    ("usage.cache_read_input_tokens", CachedTokens),
-    ("usage.cache_creation_input_tokens", CachedTokens),
+    ("usage.output_tokens", Tokens(Count::Output)),
+    ("usage.output_tokens_details.thinking_tokens", Tokens(Count::Reasoning)),
+    ("usage.input_tokens", Tokens(Count::Input)),
+    ("usage.cache_read_input_tokens", Tokens(Count::CacheRead)),
+    ("usage.cache_creation_input_tokens", Tokens(Count::CacheWrite)),
 ];
 
 // `message.usage.output_tokens` is left out: it is a placeholder, not a count.
@@ -20,9 +23,9 @@ const EVENT: Fields = &[
     ("message", Marker),
     ("message.id", Id),
     ("message.model", Model),
-    ("message.usage.input_tokens", InputTokens),
-    ("message.usage.cache_read_input_tokens", CachedTokens),
-    ("message.usage.cache_creation_input_tokens", CachedTokens),
+    ("message.usage.input_tokens", Tokens(Count::Input)),
+    ("message.usage.cache_read_input_tokens", Tokens(Count::CacheRead)),
+    ("message.usage.cache_creation_input_tokens", Tokens(Count::CacheWrite)),
     ("content_block.name", Text(OutputKind::Answer)),
     ("content_block.text", Text(OutputKind::Answer)),
     ("content_block.thinking", Text(OutputKind::Reasoning)),
@@ -43,7 +46,7 @@ const MESSAGE: Fields = &[
 ];
 
 pub(super) static SPEC: Spec = Spec {
-    paths: &[PathRule::ends_with("/v1/messages")],
+    paths: &[PathRule::ends_with("/v1/messages"), RAW_PREDICT.within(ON_VERTEX), STREAM_RAW_PREDICT.within(ON_VERTEX)],
     streamed: &[USAGE, EVENT],
     whole: &[USAGE, MESSAGE],
     interpret,

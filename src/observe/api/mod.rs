@@ -11,6 +11,7 @@ mod llamacpp;
 mod messages;
 mod ollama;
 mod openai;
+mod pooling;
 mod rerank;
 mod responses;
 mod sglang;
@@ -24,7 +25,7 @@ mod triton;
 use std::sync::OnceLock;
 
 use serde::Serialize;
-pub use spec::{DoneSignal, Prompt, SampleRequest, Spec};
+pub use spec::{DoneSignal, HeaderLookup, Prompt, SampleRequest, Spec};
 use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
 use super::field::Field;

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*, OutputKind, Timing::*};
+use crate::observe::usage::Count;
 
 const FIELDS: Fields = &[
     ("model", Model),
@@ -14,10 +15,11 @@ const FIELDS: Fields = &[
     ("response", Text(OutputKind::Answer)),
     ("thinking", Text(OutputKind::Reasoning)),
     ("tool_calls", Opaque),
+    ("image", Opaque),
     ("done", Flag(field::Flag::Last)),
     ("done_reason", FinishReason),
-    ("eval_count", OutputTokens),
-    ("prompt_eval_count", InputTokens),
+    ("eval_count", Tokens(Count::Output)),
+    ("prompt_eval_count", Tokens(Count::Input)),
     ("total_duration", Timing(TotalNanoseconds)),
     ("load_duration", Timing(LoadNanoseconds)),
     ("prompt_eval_duration", Timing(PrefillNanoseconds)),
@@ -30,6 +32,7 @@ pub(super) static SPEC: Spec = Spec {
     whole: &[FIELDS],
     interpret,
     streams_by_default: true,
+    streams_as_lines: true,
     model_lists: &["/api/tags", "/v1/models"],
     sample,
     ..Spec::USUAL
@@ -38,6 +41,8 @@ pub(super) static SPEC: Spec = Spec {
 fn interpret(event: &mut Event) {
     if event.has(field::Flag::Last) {
         event.done = Done::Stream;
+    } else if !event.streamed && event.has(field::Flag::NotLast) {
+        event.done = Done::Unfinished;
     }
 }
 

@@ -4,8 +4,26 @@ use serde_json::{Value, json};
 
 use super::llamacpp;
 use super::spec::{Fields, Prompt};
-use crate::observe::event::{Covers, Event};
+use crate::observe::event::Event;
 use crate::observe::field::{Field::*, Timing::*};
+use crate::observe::usage::{Count, Covers};
+
+macro_rules! usage_fields {
+    ($($at:literal),*) => {
+        &[$(
+            (concat!($at, ".completion_tokens"), Tokens(Count::Output)),
+            (concat!($at, ".prompt_tokens"), Tokens(Count::Input)),
+            (concat!($at, ".total_tokens"), Tokens(Count::Total)),
+            (concat!($at, ".reasoning_tokens"), Tokens(Count::Reasoning)),
+            (concat!($at, ".completion_tokens_details.reasoning_tokens"), Tokens(Count::Reasoning)),
+            (concat!($at, ".prompt_tokens_details.cached_tokens"), Tokens(Count::CachedInput)),
+            (concat!($at, ".prompt_tokens_details.audio_tokens"), Tokens(Count::AudioInput)),
+        )*]
+    };
+}
+
+/// Groq has it under a key of its own, and Moonshot inside the choice.
+pub(super) const USAGE: Fields = usage_fields!("usage", "x_groq.usage", "choices[].usage");
 
 pub(super) const FIELDS: Fields = &[
     ("id", Id),
@@ -15,10 +33,9 @@ pub(super) const FIELDS: Fields = &[
     ("choices[]", Choice),
     ("choices[].index", Index),
     ("choices[].finish_reason", FinishReason),
-    ("usage.completion_tokens", OutputTokens),
-    ("usage.prompt_tokens", InputTokens),
-    ("usage.reasoning_tokens", ReasoningTokens),
-    ("usage.completion_tokens_details.reasoning_tokens", ReasoningTokens),
+    ("choices[].error", Error),
+    ("choices[].token_ids[]", TokenId),
+    ("x_groq.error", Error),
     // vLLM
     ("metrics.queue_time_ms", Timing(QueueMs)),
     ("metrics.time_to_first_token_ms", Timing(PrefillMs)),
@@ -39,7 +56,15 @@ pub(super) const FIELDS: Fields = &[
 ];
 
 pub(super) fn interpret(event: &mut Event) {
-    event.error |= event.kind == b"error" || matches!(&event.finish_reason[..], b"abort" | b"error");
+    event.error |= event.kind == b"error";
+    event.usage.include_reasoning();
+    // A server that does not detokenize sends only ids, which may be reasoning or answer. The id that stops a
+    // reply never has text.
+    let stop_token = u64::from(event.finish_reason == b"stop");
+    for choice in event.choices_mut() {
+        let without_text = if choice.finished { stop_token } else { 0 };
+        choice.opaque |= choice.token_ids > without_text && !choice.has_output();
+    }
 
     let is_llamacpp = event.timing(DecodedTokens).is_some();
     llamacpp::usage_from_timings(event);

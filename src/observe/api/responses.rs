@@ -1,11 +1,14 @@
 //! OpenAI Responses.
 
+use memchr::memmem;
 use serde_json::json;
 
 use super::llamacpp;
 use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
-use crate::observe::event::{Done, Event};
+use crate::observe::event::{Done, Event, Repeats};
 use crate::observe::field::{Field::*, OutputKind, Timing::*};
+use crate::observe::usage::Count;
+use crate::observe::words;
 
 /// A response object is a whole reply, and is also inside the events that open and close a stream.
 macro_rules! response_fields {
@@ -13,11 +16,17 @@ macro_rules! response_fields {
         &[
             (concat!($at, "id"), Id),
             (concat!($at, "model"), Model),
+            (concat!($at, "status"), Status),
             (concat!($at, "error"), Error),
+            (concat!($at, "output"), Marker),
+            (concat!($at, "output[]"), Part),
+            (concat!($at, "output[].type"), PartType),
             (concat!($at, "incomplete_details.reason"), FinishReason),
-            (concat!($at, "usage.output_tokens"), OutputTokens),
-            (concat!($at, "usage.input_tokens"), InputTokens),
-            (concat!($at, "usage.output_tokens_details.reasoning_tokens"), ReasoningTokens),
+            (concat!($at, "usage.output_tokens"), Tokens(Count::Output)),
+            (concat!($at, "usage.input_tokens"), Tokens(Count::Input)),
+            (concat!($at, "usage.output_tokens_details.reasoning_tokens"), Tokens(Count::Reasoning)),
+            (concat!($at, "usage.total_tokens"), Tokens(Count::Total)),
+            (concat!($at, "usage.input_tokens_details.cached_tokens"), Tokens(Count::CachedInput)),
             // vLLM
             (concat!($at, "metrics.queue_time_ms"), Timing(QueueMs)),
             (concat!($at, "metrics.time_to_first_token_ms"), Timing(PrefillMs)),
@@ -27,18 +36,25 @@ macro_rules! response_fields {
     };
 }
 
-const EVENT: Fields = &[("type", Kind), ("delta", Text(OutputKind::Answer)), ("item.name", Text(OutputKind::Answer))];
+const EVENT: Fields = &[
+    ("type", Kind),
+    ("delta", Text(OutputKind::Answer)),
+    ("item", Part),
+    ("item.type", PartType),
+    ("item.name", PartText),
+    // These nearly always repeat the deltas, so their text is not kept.
+    ("item.content[].text", Opaque),
+    ("response.output[].content[].text", Opaque),
+];
 
 const OUTPUT: Fields = &[
-    ("status", Kind),
-    ("output", Marker),
-    ("output[].content[].text", Text(OutputKind::Answer)),
-    ("output[].content[].refusal", Text(OutputKind::Answer)),
+    ("output[].content[].text", PartText),
+    ("output[].content[].refusal", PartText),
     ("output[].summary[].text", Text(OutputKind::Summary)),
-    ("output[].name", Text(OutputKind::Answer)),
-    ("output[].arguments", Text(OutputKind::Answer)),
-    ("output[].input", Text(OutputKind::Answer)),
-    ("output[].code", Text(OutputKind::Answer)),
+    ("output[].name", PartText),
+    ("output[].arguments", PartText),
+    ("output[].input", PartText),
+    ("output[].code", PartText),
     ("output[].action", Opaque),
     ("output[].result", Opaque),
 ];
@@ -54,36 +70,76 @@ pub(super) static SPEC: Spec = Spec {
 };
 
 fn interpret(event: &mut Event) {
-    // What is left is an event's type, or a whole reply's status.
+    event.usage.include_reasoning();
+    // Some servers end every stream with `response.completed`, so only the status tells how it went.
+    event.error |= words::means_failure(&event.status);
+    if event.streamed {
+        return interpret_streamed(event);
+    }
+    match &event.status[..] {
+        b"queued" | b"in_progress" => event.done = Done::Queued,
+        b"completed" => finish(event, b"completed"),
+        b"incomplete" => finish(event, b"incomplete"),
+        _ => {}
+    }
+}
+
+fn interpret_streamed(event: &mut Event) {
     let kind = event.kind.strip_prefix(b"response.").unwrap_or(&event.kind);
     event.recognised |= kind.len() < event.kind.len();
     event.error |= matches!(kind, b"error" | b"failed" | b"cancelled");
-    if matches!(kind, b"completed" | b"incomplete") {
-        event.done = Done::Stream;
-        if event.finish_reason.is_empty() {
-            event.finish_reason.extend_from_slice(kind);
+    match kind {
+        b"output_text.delta" => {}
+        b"output_item.added" => {
+            event.opens_item = true;
+            classify_item(event);
+        }
+        // A tool call that has no deltas, such as a click, is whole only here.
+        b"output_item.done" => {
+            event.repeats = Repeats::Item;
+            classify_item(event);
+            let choice = event.choice();
+            choice.opaque = choice.has_output();
+        }
+        b"completed" | b"incomplete" => {
+            let is_incomplete = kind == b"incomplete" || event.status == b"incomplete";
+            event.repeats = Repeats::Reply;
+            finish(event, if is_incomplete { b"incomplete" } else { b"completed" });
+        }
+        _ if kind.ends_with(b"audio.delta") || kind.ends_with(b".partial_image") => event.choice().mark_opaque(),
+        _ => {
+            let output = kind.strip_suffix(b".delta").and_then(kind_of_delta);
+            event.choice().classify(output);
         }
     }
-    if !event.streamed {
-        return;
+}
+
+/// Each new tool brings a delta of its own, so every delta is output unless it is what a tool answered.
+fn kind_of_delta(name: &[u8]) -> Option<OutputKind> {
+    if name.starts_with(b"reasoning_summary") {
+        Some(OutputKind::Summary)
+    } else if words::is_reasoning(name) {
+        Some(OutputKind::Reasoning)
+    } else if memmem::find(name, b"_output").is_some() {
+        None
+    } else {
+        Some(OutputKind::Answer)
     }
-    let output = match kind {
-        b"reasoning_text.delta" | b"reasoning.delta" => Some(OutputKind::Reasoning),
-        b"reasoning_summary_text.delta" => Some(OutputKind::Summary),
-        b"output_text.delta"
-        | b"refusal.delta"
-        | b"output_item.added"
-        | b"function_call_arguments.delta"
-        | b"custom_tool_call_input.delta"
-        | b"mcp_call_arguments.delta"
-        | b"code_interpreter_call_code.delta"
-        | b"shell_call_command.delta"
-        | b"audio.transcript.delta" => Some(OutputKind::Answer),
-        b"audio.delta" => return event.choice().mark_opaque(),
-        // Each `*.done` event repeats what was streamed.
-        _ => None,
-    };
-    event.choice().classify(output);
+}
+
+fn classify_item(event: &mut Event) {
+    if words::is_reasoning(&event.part_type) {
+        event.choice().classify(Some(OutputKind::Reasoning));
+    } else if event.part_type.ends_with(b"_output") {
+        event.choice().classify(None);
+    }
+}
+
+fn finish(event: &mut Event, status: &[u8]) {
+    event.done = Done::Stream;
+    if event.finish_reason.is_empty() {
+        event.finish_reason.extend_from_slice(status);
+    }
 }
 
 fn sample(prompt: &Prompt<'_>) -> SampleRequest {

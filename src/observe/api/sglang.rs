@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
-use crate::observe::event::{Covers, Cumulative, Event};
+use crate::observe::event::{Cumulative, Event};
 use crate::observe::field::{self, Field::*, OutputKind::Answer, Timing::*};
+use crate::observe::usage::{Count, Covers};
 
 const FIELDS: Fields = &[
     ("index", Index),
@@ -12,8 +13,8 @@ const FIELDS: Fields = &[
     ("output_ids[]", TokenId),
     ("meta_info.id", Id),
     ("meta_info.finish_reason.type", FinishReason),
-    ("meta_info.completion_tokens", OutputTokens),
-    ("meta_info.prompt_tokens", InputTokens),
+    ("meta_info.completion_tokens", Tokens(Count::Output)),
+    ("meta_info.prompt_tokens", Tokens(Count::Input)),
     ("meta_info.queue_time", Timing(QueueSeconds)),
     ("meta_info.first_token_latency", Timing(TtftSeconds)),
     ("meta_info.e2e_latency", Timing(TotalSeconds)),
@@ -22,6 +23,7 @@ const FIELDS: Fields = &[
 
 pub(super) static SPEC: Spec = Spec {
     paths: &[PathRule::ends_with("/generate")],
+    prompt_keys: &["text", "input_ids"],
     streamed: &[FIELDS],
     whole: &[FIELDS],
     interpret,
@@ -32,16 +34,16 @@ pub(super) static SPEC: Spec = Spec {
 };
 
 fn interpret(event: &mut Event) {
-    event.error |= event.finish_reason == b"abort";
     event.usage.covers = Covers::Choice;
     // Other servers have a `/generate` too, with a list as its `text`.
     event.recognised = event.has(field::Flag::HasText) || event.usage.output.is_some();
     // No field says whether text is cumulative. It is if the event lists every token so far, and on
     // some versions even if it lists only the new ones.
-    let only_new_ids = event.token_ids > 0 && Some(event.token_ids) != event.usage.output;
+    let token_ids = event.choice().token_ids;
+    let only_new_ids = token_ids > 0 && Some(token_ids) != event.usage.output;
     event.cumulative = if only_new_ids { Cumulative::Possibly } else { Cumulative::Probably };
     // A server started without a tokenizer sends only ids.
-    if event.token_ids > 0 && !event.has(field::Flag::HasText) {
+    if token_ids > 0 && !event.has(field::Flag::HasText) {
         event.choice().mark_opaque();
     }
 }

@@ -2,19 +2,20 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{Fields, INVOCATIONS, PathFacts, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*, OutputKind::Answer};
+use crate::observe::usage::Count;
 
 const DETAILS: Fields = &[
     ("details.finish_reason", FinishReason),
-    ("details.generated_tokens", OutputTokens),
-    ("details.input_length", InputTokens),
+    ("details.generated_tokens", Tokens(Count::Output)),
+    ("details.input_length", Tokens(Count::Input)),
 ];
 
 const EVENT: Fields = &[
     // A count of the tokens so far, not the number of a choice.
-    ("index", OutputTokens),
+    ("index", Tokens(Count::Output)),
     ("token.text", Text(Answer)),
     ("token.special", Flag(field::Flag::Special)),
     // Null until the last event, where it repeats all the text.
@@ -22,7 +23,12 @@ const EVENT: Fields = &[
 ];
 
 pub(super) static SPEC: Spec = Spec {
-    paths: &[PathRule::ends_with("/generate_stream"), PathRule::ends_with("/generate").if_body_has("inputs")],
+    paths: &[
+        PathRule::ends_with("/generate_stream"),
+        PathRule::ends_with("/generate").if_body_has("inputs"),
+        INVOCATIONS.if_body_has("inputs"),
+        PathRule::ROOT.if_body_has("inputs"),
+    ],
     streamed: &[DETAILS, EVENT],
     whole: &[DETAILS, &[("generated_text", Text(Answer))]],
     interpret,

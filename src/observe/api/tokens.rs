@@ -1,5 +1,47 @@
-//! vLLM's token-id route.
+//! vLLM's route that takes token ids and answers with token ids.
 
-use super::spec::{PathRule, Spec};
+use serde_json::json;
 
-pub(super) static SPEC: Spec = Spec { paths: &[PathRule::ends_with("/inference/v1/generate")], ..Spec::USUAL };
+use super::openai;
+use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use crate::observe::event::Event;
+use crate::observe::field::{Field::*, OutputKind::Answer};
+use crate::observe::usage::Covers;
+
+const PATH: &str = "/inference/v1/generate";
+
+// There is text only with `"output_mode":"text"`.
+const FIELDS: Fields = &[("request_id", Id), ("choices[].text", Text(Answer))];
+const TABLES: &[Fields] = &[openai::FIELDS, openai::USAGE, FIELDS];
+
+pub(super) static SPEC: Spec = Spec {
+    paths: &[PathRule::ends_with(PATH)],
+    streamed: TABLES,
+    whole: TABLES,
+    interpret,
+    done_signal: DoneSignal::Marker,
+    sample,
+    ..Spec::USUAL
+};
+
+fn interpret(event: &mut Event) {
+    let mut token_ids = 0;
+    for choice in event.choices_mut() {
+        token_ids += choice.token_ids;
+        if choice.token_ids > 0 && !choice.has_output() {
+            choice.mark_opaque();
+        }
+    }
+    openai::interpret(event);
+    if event.usage.output.is_none() && token_ids > 0 {
+        event.usage.output = Some(token_ids);
+        event.usage.covers = Covers::Event;
+    }
+}
+
+fn sample(prompt: &Prompt<'_>) -> SampleRequest {
+    // We don't have the model's tokenizer, but every vocabulary has the ids below 256.
+    let mut body = json!({"token_ids": prompt.text.as_bytes(), "sampling_params": {"max_tokens": prompt.max_tokens}});
+    openai::ask_for_usage(prompt, &mut body);
+    prompt.post(PATH, body)
+}

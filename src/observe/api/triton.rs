@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::spec::{DoneSignal, Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec, segment_after};
-use crate::observe::event::{Covers, Event};
+use crate::observe::event::Event;
 use crate::observe::field::{Field::*, OutputKind::Answer};
+use crate::observe::usage::{Count, Covers};
 
 const MODELS: &str = "/v2/models/";
 
@@ -14,9 +15,10 @@ const FIELDS: Fields = &[
     ("text_output[]", TextOfNextChoice),
     // Sent by the vLLM backend on request.
     ("finish_reason", FinishReason),
-    ("num_output_tokens", OutputTokens),
+    ("finish_reason[]", FinishReason),
+    ("num_output_tokens", Tokens(Count::Output)),
     ("num_output_tokens[]", MoreOutputTokens),
-    ("num_input_tokens", InputTokens),
+    ("num_input_tokens", Tokens(Count::Input)),
 ];
 
 pub(super) static SPEC: Spec = Spec {
@@ -32,11 +34,6 @@ pub(super) static SPEC: Spec = Spec {
 
 fn interpret(event: &mut Event) {
     event.usage.covers = Covers::Event;
-    // The backend writes Python's `None` while it is still generating.
-    if event.finish_reason == b"None" {
-        event.finish_reason.clear();
-        event.choice().finished = false;
-    }
 }
 
 fn sample(prompt: &Prompt<'_>) -> SampleRequest {

@@ -5,10 +5,12 @@ pub mod decompress;
 mod lines;
 mod piece;
 pub mod sse;
+mod wav;
 
 pub use bom::Bom;
 pub use piece::Piece;
 use sse::Sse;
+pub use wav::WavHeader;
 
 /// How a body is divided, which its `Content-Type` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +20,10 @@ pub enum Framing {
     Lines,
     /// One JSON value, or an array of them.
     Json,
+    /// Audio, which can be played as it comes.
+    Audio,
+    /// A whole result in some other form, such as subtitles or packed vectors.
+    Bytes,
 }
 
 impl Framing {
@@ -31,6 +37,17 @@ impl Framing {
             other => other.ends_with("+json").then_some(Self::Json),
         }
     }
+
+    /// For a body with no `Content-Type`. `lines` is whether NDJSON is to be expected.
+    pub fn by_first_byte(byte: u8, lines: bool) -> Option<Self> {
+        match byte {
+            b'{' if lines => Some(Self::Lines),
+            b'{' | b'[' => Some(Self::Json),
+            // A comment, or one of the fields `data`, `event`, `id` and `retry`.
+            b':' | b'd' | b'e' | b'i' | b'r' => Some(Self::Sse),
+            _ => None,
+        }
+    }
 }
 
 /// Divides a stream into messages.
@@ -40,15 +57,6 @@ pub enum Framer {
 }
 
 impl Framer {
-    /// `None` for plain JSON, which has no framing around it.
-    pub fn new(framing: Framing) -> Option<Self> {
-        match framing {
-            Framing::Sse => Some(Self::Sse(Sse::default())),
-            Framing::Lines => Some(Self::Lines),
-            Framing::Json => None,
-        }
-    }
-
     /// Takes the next piece off `input`, or `None` once that is used up.
     pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Option<Piece<'a>> {
         match self {

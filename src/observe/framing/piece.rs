@@ -11,6 +11,8 @@ pub enum Piece<'a> {
     /// Part of a run of lines that begins with `{`. The SSE standard ignores them, but Gemini reports
     /// errors this way.
     Bare(&'a [u8]),
+    /// An `error` field. The SSE standard has none, but llama.cpp and GPUStack have reported errors this way.
+    Error,
     /// The message ends. In SSE, one that had no `data` line is not delivered.
     End {
         had_data: bool,

@@ -8,7 +8,7 @@ use super::piece::Piece;
 enum LineState {
     #[default]
     Start,
-    /// This many bytes of `data` or `event` have matched.
+    /// This many bytes of a field's name have matched.
     Field(SseField, u8),
     /// After the colon, where one space is dropped.
     Space(SseField),
@@ -21,6 +21,7 @@ enum LineState {
 enum SseField {
     Data,
     Event,
+    Error,
 }
 
 impl SseField {
@@ -28,6 +29,7 @@ impl SseField {
         match self {
             Self::Data => b"data",
             Self::Event => b"event",
+            Self::Error => b"error",
         }
     }
 }
@@ -85,7 +87,7 @@ impl Sse {
             LineState::Value(SseField::Data) => Some(Piece::Data(take_line(input))),
             LineState::Value(SseField::Event) => Some(Piece::Name(take_line(input))),
             LineState::Bare => Some(Piece::Bare(take_line(input))),
-            LineState::Ignored => {
+            LineState::Value(SseField::Error) | LineState::Ignored => {
                 take_line(input);
                 None
             }
@@ -104,6 +106,11 @@ impl Sse {
                 self.line = LineState::Space(field);
                 self.begin(field)
             }
+            // `event` and `error` begin alike.
+            Some((b'r', _)) if self.line == LineState::Field(SseField::Event, 1) => {
+                self.line = LineState::Field(SseField::Error, 1);
+                None
+            }
             Some(_) => {
                 self.line = LineState::Ignored;
                 None
@@ -115,6 +122,7 @@ impl Sse {
         match field {
             SseField::Data => std::mem::replace(&mut self.had_data, true).then_some(Piece::Data(b"\n")),
             SseField::Event => Some(Piece::NameStart),
+            SseField::Error => Some(Piece::Error),
         }
     }
 

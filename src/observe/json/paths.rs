@@ -10,6 +10,8 @@ pub struct Paths<F> {
 
 struct Node<F> {
     field: Option<F>,
+    /// Whether the text of a string, or the value of a number, is wanted here.
+    wants_content: bool,
     parent: NodeId,
     keys: Vec<(&'static str, NodeId)>,
     element: Option<NodeId>,
@@ -23,8 +25,18 @@ impl<F: Copy> Paths<F> {
         for (path, field) in fields {
             let node = path.split('.').fold(ROOT, |node, step| paths.add_step(node, step));
             paths.node_mut(node).field = Some(field);
+            paths.node_mut(node).wants_content = true;
         }
         paths
+    }
+
+    /// For the fields that `is_outline` picks, a skimming scanner reports no number, and of a string only its
+    /// start. That is enough to tell that they are there, and far cheaper for a long prompt.
+    pub fn with_outlines(mut self, is_outline: impl Fn(F) -> bool) -> Self {
+        for node in &mut self.nodes {
+            node.wants_content &= !node.field.is_some_and(&is_outline);
+        }
+        self
     }
 
     fn add_step(&mut self, parent: NodeId, step: &'static str) -> NodeId {
@@ -43,7 +55,7 @@ impl<F: Copy> Paths<F> {
     }
 
     fn add_node(&mut self, parent: NodeId) -> NodeId {
-        self.nodes.push(Node { field: None, parent, keys: Vec::new(), element: None });
+        self.nodes.push(Node { field: None, wants_content: false, parent, keys: Vec::new(), element: None });
         (self.nodes.len() - 1) as NodeId
     }
 
@@ -62,6 +74,10 @@ impl<F: Copy> Paths<F> {
 
     pub(super) fn parent(&self, node: NodeId) -> NodeId {
         self.nodes[usize::from(node)].parent
+    }
+
+    pub(super) fn wants_content(&self, node: NodeId) -> bool {
+        self.nodes[usize::from(node)].wants_content
     }
 
     pub(super) fn field(&self, node: NodeId) -> Option<F> {

@@ -171,7 +171,10 @@ impl<F: Copy> Scanner<F> {
             (CommaOrClose, b',') => self.state = Key,
             (CommaOrClose | ValueOrClose, b']') if in_array => self.close(visit),
             (CommaOrClose | KeyOrClose, b'}') if !in_array => self.close(visit),
-            (Value | ValueOrClose, b'"') if self.skims && self.field().is_none() => self.state = SkimmedString,
+            (Value | ValueOrClose, b'"') if self.skims && !self.wants_content() => {
+                self.report(self::Value::StringStart, visit);
+                self.state = SkimmedString;
+            }
             (Value | ValueOrClose, b'"') => {
                 self.in_key = false;
                 self.state = String;
@@ -340,7 +343,7 @@ impl<F: Copy> Scanner<F> {
             length += 1;
         }
         let (text, rest) = input.split_at(length);
-        let field = self.field();
+        let field = if self.wants_content() { self.field() } else { None };
         if field.is_some() {
             self.keep(text);
         }
@@ -406,6 +409,10 @@ impl<F: Copy> Scanner<F> {
 
     fn wanted_container(&self) -> Option<NodeId> {
         (self.unwanted == 0).then_some(self.container)
+    }
+
+    fn wants_content(&self) -> bool {
+        self.target.is_some_and(|node| self.paths.wants_content(node))
     }
 
     fn field(&self) -> Option<F> {

@@ -10,9 +10,9 @@ use hyper::{HeaderMap, Method, Request, Uri};
 use serde_json::{Map, Value};
 use tokio::time::timeout_at;
 
-use super::body;
 use super::error::ProbeError;
 use super::target::Target;
+use super::{body, form};
 use crate::exchange::{Ending, Exchange, ExchangeSettings, Finished, Ledger, Recorder, RequestStart, Sink};
 use crate::observe::{Prompt, Route};
 use crate::record::{Cause, Outcome, Record};
@@ -109,8 +109,13 @@ impl Probe {
         if let Some(Value::Object(mut fields)) = self.target.api.sample(&self.prompt(prompt)).body {
             body::merge(&mut fields, &self.extra_body);
             *request.method_mut() = Method::POST;
-            *request.body_mut() = Value::Object(fields).to_string().into();
-            request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+            let (content_type, body) = if self.target.api.spec().takes_form {
+                (form::CONTENT_TYPE, form::with_tone(&fields))
+            } else {
+                ("application/json", Value::Object(fields).to_string().into_bytes())
+            };
+            *request.body_mut() = body.into();
+            request.headers_mut().entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
         }
         request
     }
@@ -144,7 +149,8 @@ impl Probe {
         answer: &mut (dyn FnMut(&[u8]) + Send),
         excerpt: &mut Vec<u8>,
     ) -> Result<(), RequestError> {
-        let mut deadline = Instant::now() + self.timeout;
+        let timeout = Instant::now() + self.timeout;
+        let mut deadline = timeout;
         let response = timeout_at(deadline.into(), self.client.send(request)).await;
         let (head, mut body) = response.map_err(|_| RequestError::Timeout(self.timeout))??.into_parts();
         exchange.response_head(head.status.as_u16(), &|name| head.headers.get(name)?.to_str().ok(), Instant::now());
@@ -171,9 +177,8 @@ impl Probe {
             } else {
                 excerpt.clear();
             }
-            if exchange.has_seen_done_signal() {
-                deadline = deadline.min(now + LINGER);
-            }
+            // A stream that goes on takes its done signal back.
+            deadline = if exchange.has_seen_done_signal() { deadline.min(now + LINGER) } else { timeout };
         }
         Err(RequestError::Timeout(self.timeout))
     }

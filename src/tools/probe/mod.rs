@@ -6,6 +6,7 @@
 mod body;
 mod error;
 mod exchange;
+mod form;
 mod headers;
 mod models;
 mod options;

@@ -25,7 +25,8 @@ impl Target {
         let mut root: BaseUrl = address.parse()?;
         root.join(&format!("/{query}")).map_err(|_| ProbeError::Query)?;
         let given = root.prefix.clone();
-        let known = Endpoint::recognise(&given).map(|endpoint| endpoint.api);
+        // TGI answers at `/` too, but a URL with no path is far more often a base.
+        let known = if given.is_empty() { None } else { Endpoint::recognise(&given).map(|endpoint| endpoint.api) };
         let known = known.or(given.ends_with("/stream").then_some(Api::Delta));
         let is_endpoint = exact || known.is_some();
 
@@ -71,7 +72,7 @@ impl Target {
 /// The part of an endpoint's path that comes before the API's own part.
 fn prefix_of_endpoint(path: &str) -> &str {
     let version = ["/v1/", "/v1beta/", "/v2/", "/api/"].iter().filter_map(|version| path.rfind(version)).max();
-    let end = version.or(path.rfind("/chat/")).or(path.rfind('/'));
+    let end = path.rfind("/inference/v1/").or(version).or(path.rfind("/chat/")).or(path.rfind('/'));
     &path[..end.unwrap_or(0)]
 }
 

@@ -6,6 +6,7 @@
 mod api;
 mod body;
 mod engine;
+mod form;
 mod model;
 mod reply;
 mod request;
@@ -17,7 +18,7 @@ mod settings;
 mod wire;
 
 pub use model::MODEL;
-pub use route::{api_names, example_request};
+pub use route::{api_names, example_request, other_api_names};
 pub use run::{SimError, run, spawn};
 pub use scenario::{Scenario, Script};
 pub use server::{bind, serve};

@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 pub(super) struct GenerationRequest {
     pub model: String,
     pub prompt_tokens: u64,
+    /// How many results a pooling request is to get.
+    pub inputs: usize,
     pub max_tokens: Option<u64>,
     pub wants_usage: bool,
 }

@@ -139,7 +139,9 @@ impl Scenario {
             Self::Eof => {
                 reply.push(TOKENS[0]);
                 let whole = api.whole(reply).to_string();
-                vec![(350, whole.split_inclusive(TOKENS[0]).take(1).collect::<String>().into())]
+                // A pooling reply has no text to cut after.
+                let cut = whole.find(TOKENS[0]).map_or(whole.len() / 2, |start| start + TOKENS[0].len());
+                vec![(350, Bytes::from(whole).slice(..cut))]
             }
             Self::Empty => vec![(100, api.whole(reply).to_string().into())],
             Self::Timeout => vec![(1000, Bytes::new())],

@@ -1,4 +1,4 @@
-//! Events as bytes: SSE, NDJSON, or a JSON array written piece by piece.
+//! Events as bytes: SSE, NDJSON, a JSON array written piece by piece, or raw audio.
 
 use serde_json::Value;
 
@@ -32,6 +32,7 @@ pub(super) enum WireFormat {
     Sse { line_end: &'static str },
     Ndjson,
     JsonArray,
+    Pcm,
 }
 
 impl WireFormat {
@@ -40,6 +41,7 @@ impl WireFormat {
             Self::Sse { .. } => "text/event-stream",
             Self::Ndjson => "application/x-ndjson",
             Self::JsonArray => JSON,
+            Self::Pcm => "audio/pcm",
         }
     }
 
@@ -49,6 +51,7 @@ impl WireFormat {
             Self::Sse { line_end } => line_end,
             Self::Ndjson => "\n",
             Self::JsonArray => "}]",
+            Self::Pcm => "",
         }
     }
 }
@@ -67,7 +70,7 @@ impl WireWriter {
     pub fn comment(&self, text: &str) -> String {
         match self.framing {
             WireFormat::Sse { line_end } => format!(": {text}{line_end}{line_end}"),
-            WireFormat::Ndjson | WireFormat::JsonArray => String::new(),
+            WireFormat::Ndjson | WireFormat::JsonArray | WireFormat::Pcm => String::new(),
         }
     }
 
@@ -82,6 +85,7 @@ impl WireWriter {
                 }
                 WireFormat::Ndjson => out.extend(data.lines().chain(["\n"])),
                 WireFormat::JsonArray => out.extend([if self.started { ",\r\n" } else { "[" }, &data]),
+                WireFormat::Pcm => out.push_str(&data),
             }
             self.started = true;
         }

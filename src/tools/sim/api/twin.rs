@@ -15,7 +15,7 @@ pub(in crate::tools::sim) struct Twin {
     /// Takes a POST if it is of this API.
     pub route: for<'a> fn(&Call<'a>) -> Option<Routed<'a>>,
     /// The path with its query, and the body, of a small request for a stream or for a whole reply. It asks
-    /// for usage where it can. A null body stands for a GET.
+    /// for usage where it can. A null body stands for a GET, and one with a `file` for a form.
     pub example: fn(stream: bool) -> (String, Value),
 }
 
@@ -51,6 +51,11 @@ impl<'a> Call<'a> {
 /// A stream is `opening`, then `token` for each token, then `closing` or `failure`.
 pub(in crate::tools::sim) trait SimApi: Sync {
     fn streams_by_default(&self) -> bool {
+        false
+    }
+
+    /// Whether the reply is ready after the prefill.
+    fn is_one_pass(&self) -> bool {
         false
     }
 

@@ -1,0 +1,18 @@
+//! OpenAI embeddings.
+
+use serde_json::json;
+
+use super::pooling::Pooling;
+use super::twin::{PROMPT, Twin};
+use crate::tools::sim::model::MODEL;
+
+pub(super) const TWIN: Twin = Twin {
+    name: "embeddings",
+    route: |call| API.route(call, "/embeddings"),
+    example: |_| ("/v1/embeddings".into(), json!({"model": MODEL, "input": PROMPT})),
+};
+
+static API: Pooling = Pooling {
+    list: "data",
+    result: |index| json!({"object": "embedding", "index": index, "embedding": vec![0.125; 64]}),
+};
