@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use streamgauge::observe::Api;
-use streamgauge::record::Record;
+use streamgauge::record::{Record, Workload};
 use streamgauge::tools::probe::view::Answer;
 use streamgauge::tools::sim;
 
@@ -124,12 +124,22 @@ fn the_answer_comes_before_a_timeline_that_admits_unknowns() {
 #[test]
 fn every_api_completes_with_its_usage() {
     let url = start_sim(8, Duration::from_millis(1));
-    for api in Api::ALL.iter().copied().filter(|&api| api != Api::Delta) {
+    for api in Api::ALL.iter().copied().filter(|&api| api != Api::Delta && api.workload() == Workload::Generation) {
         for flags in [&[][..], &["--no-stream"]] {
             let (code, record) = probe_json(&[&[&url, "--api", api.name(), "--max-tokens", "5"], flags].concat());
             let found = (code, &record["api"], &record["stream"], &record["output_tokens"]);
             assert_eq!(found, (0, &json!(api), &json!(flags.is_empty()), &json!(5)), "{record}");
         }
+    }
+}
+
+#[test]
+fn pooling_and_audio_complete_and_only_audio_has_a_ttft() {
+    let url = start_sim(8, Duration::from_millis(1));
+    for api in Api::ALL.iter().filter(|api| api.workload() != Workload::Generation) {
+        let (code, record) = probe_json(&[&url, "--api", api.name()]);
+        let found = (code, &record["outcome"], &record["model"], record["ttft_ms"].is_null());
+        assert_eq!(found, (0, &json!("completed"), &json!("sim"), api.workload() == Workload::Pooling), "{record}");
     }
 }
 

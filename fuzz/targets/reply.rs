@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use libfuzzer_sys::fuzz_target;
 use streamgauge::observe::{Api, Arrival, Description, Ending, Observer, Signal};
 use streamgauge::record::{Outcome, Record};
-use streamgauge::tools::sim::{Scenario, api_names, example_request};
+use streamgauge::tools::sim::{Scenario, api_names, example_request, other_api_names};
 use streamgauge_fuzz::{seed, split, test_files};
 
 const TYPES: [&str; 3] = ["text/event-stream", "application/x-ndjson", "application/json"];
@@ -33,7 +33,9 @@ fuzz_target!(init: seed("reply", examples()), |data: &[u8]| {
 
 fn examples() -> Vec<Vec<u8>> {
     let mut examples = Vec::new();
-    for (name, stream) in api_names().into_iter().flat_map(|name| [(name, true), (name, false)]) {
+    for (name, stream) in
+        api_names().into_iter().chain(other_api_names()).flat_map(|name| [(name, true), (name, false)])
+    {
         let (method, target, prompt) = example_request(name, stream);
         let api = Api::ALL.iter().position(|api| api.name() == name.trim_end_matches("-array")).unwrap();
         for scenario in Scenario::ALL {

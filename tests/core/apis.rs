@@ -49,7 +49,7 @@ fn responses_fails_by_its_own_events_and_is_not_ended_by_done() {
     assert_eq!(outcome(typed("error", json!({"message": "no"}))), StreamError);
     assert_eq!(outcome(text.clone()), Incomplete);
     let background = Run::new("/v1/responses", JSON).at(100, json!({"status": "queued", "output": []}).to_string());
-    assert_eq!(background.end().outcome, Empty);
+    assert_eq!(background.end().outcome, Unmeasured);
 }
 
 #[test]

@@ -51,16 +51,15 @@ fn reply_in(coding: &str) -> Run {
 fn each_flushed_event_is_timed_as_it_arrives_however_it_is_cut() {
     let long = "many words ".repeat(9000);
     let events = [sse(&content("a")), sse(&content(&long)), sse(&usage(3)), DONE.into()];
-    let mut random = fastrand::Rng::with_seed(4);
-    for coding in CODINGS.repeat(4) {
+    for_all(20, (proptest::sample::select(CODINGS.to_vec()), cuts()), |(coding, cuts)| {
         let mut run = reply_in(coding);
         for (ms, bytes) in [100, 200, 300, 400, 500].into_iter().zip(compress(coding, &events)) {
-            run = split(&bytes, &mut random).into_iter().fold(run, |run, piece| run.at(ms, piece));
+            run = split(&bytes, &cuts).into_iter().fold(run, |run, piece| run.at(ms, piece));
         }
         assert!(run.text() == format!("a{long}"), "{coding}");
         let record = run.end();
         assert_eq!([record.ttft_ms, record.e2el_ms, record.completion_ms], [100.0, 200.0, 400.0].map(Some), "{coding}");
-    }
+    });
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn a_whole_record_has_every_key_in_order() {
         r#""last_output_ms":400.0,"e2el_ms":400.0,"completion_ms":450.0,"duration_ms":500.0,"itl_ms":42.857,"#,
         r#""longest_gap_ms":250.0,"client_wait_ms":0.0,"tokens_per_second":20.0,"output_events":3,"input_tokens":7,"#,
         r#""output_tokens":8,"hidden_tokens":null,"token_source":"usage","usage_tokens":8,"tokenizer_tokens":7,"#,
-        r#""concurrency":1,"trace_id":null,"response_id":"r1","server":null,"id":"0000000000000001","instance":null,"cause":null,"added_delay_ms":null}"#,
+        r#""concurrency":1,"trace_id":null,"response_id":"r1","server":null,"id":"0000000000000001","instance":null,"cause":null,"added_delay_ms":null,"#,
+        r#""prefill_only":false,"prompts":1,"sequences":1}"#,
         "\n"
     );
     assert_eq!(String::from_utf8(record.to_line()).unwrap(), line);
@@ -108,7 +109,7 @@ fn hidden_reasoning_counts_as_tokens_but_not_in_itl() {
     let as_text = Run::chat().events(&vec![content("a"); 12]).events(std::slice::from_ref(&usage)).done();
     assert_eq!((as_text.hidden_tokens, as_text.itl_ms), (Some(0), Some(11.111)));
 
-    let streamed = Run::chat().events(&[delta(json!({"reasoning": "a"})), content("b"), usage]).done();
+    let streamed = Run::chat().events(&[delta(json!({"reasoning": "a".repeat(95)})), content("b"), usage]).done();
     assert_eq!((streamed.hidden_tokens, streamed.itl_ms), (Some(0), Some(1.01)));
 }
 

@@ -257,3 +257,20 @@ fn a_panic_at_any_step_is_counted_and_the_other_sinks_still_get_a_record() {
         assert_eq!((driver.recorder.ledger.losses(Loss::InternalError), driver.open(300)), (1, vec![]), "{bug}");
     }
 }
+
+#[test]
+fn a_path_that_leaves_it_to_the_body_is_measured_from_its_arrival_or_passed() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    for rest in [r#"ages":[]}"#, r#"":[1]}"#] {
+        let mut exchange = driver.begin(0, "POST", "/invocations");
+        exchange.request_body(br#"{"model":"m","mess"#);
+        exchange.request_body(rest.as_bytes());
+        exchange.response_head(200, &|name| (name == "content-type").then_some(SSE), driver.at(10));
+        exchange.response_body(sse(&content("a")).as_bytes(), driver.at(100));
+        driver.complete(exchange, 200);
+    }
+    let records = sink.records();
+    assert_eq!((records.len(), records[0].model.as_deref(), records[0].ttft_ms), (1, Some("m"), Some(100.0)));
+    assert!(sink.calls().last().unwrap().contains("Some(200): its body is not that of a known API"));
+}

@@ -13,7 +13,10 @@ fn recorded_replies_give_the_servers_own_counts_however_they_are_cut() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
     let index: Vec<Value> = serde_json::from_slice(&fs::read(folder.join("index.json")).unwrap()).unwrap();
     assert!(index.len() > 30);
-    let mut random = fastrand::Rng::with_seed(6);
+    for_all(4, cuts(), |cuts| check_each(&folder, &index, &cuts));
+}
+
+fn check_each(folder: &Path, index: &[Value], cuts: &[usize]) {
     for fixture in index {
         let text = |key: &str| fixture[key].as_str().unwrap();
         let (file, bytes) = (text("file"), fs::read(folder.join(text("file"))).unwrap());
@@ -22,7 +25,7 @@ fn recorded_replies_give_the_servers_own_counts_however_they_are_cut() {
             200,
             &[("content-type", text("content_type"))],
         );
-        let run = split(&bytes, &mut random).into_iter().fold(run, |run, piece| run.at(100, piece));
+        let run = split(&bytes, cuts).into_iter().fold(run, |run, piece| run.at(100, piece));
         let (choices, read) = (run.texts.len(), run.text());
         let observation = run.finish(200, streamgauge::observe::Ending::Clean);
         if observation.text_is_countable() && choices == 1 {

@@ -1,3 +1,7 @@
+use std::cell::Cell;
+
+use proptest::collection::vec;
+use proptest::sample::select;
 use serde_json::json;
 use streamgauge::observe::framing::{Piece, sse::Sse};
 use streamgauge::record::Outcome;
@@ -25,16 +29,15 @@ fn sse_follows_the_standard() {
 
 #[test]
 fn sse_agrees_with_the_standard_on_random_streams_however_they_are_cut() {
-    let words = ["data", "data:", "data: ", "event:", "da", ":", " ", "{", "x", "世", "\n", "\n", "\r", "\r\n"];
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut seen = 0;
-    for _ in 0..3000 {
-        let text: String = (0..30).map(|_| words[random.usize(..words.len())]).collect();
+    let words =
+        &["data", "data:", "data: ", "event:", "error:", "da", ":", " ", "{", "x", "世", "\n", "\n", "\r", "\r\n"];
+    let seen = Cell::new(0);
+    for_all(3000, (text_of(words, 60), cuts()), |(text, cuts)| {
         let expected = by_the_standard(&text);
-        assert_eq!(events(&split(text.as_bytes(), &mut random)), expected, "{text:?}");
-        seen += expected.len();
-    }
-    assert!(seen > 500);
+        assert_eq!(events(&split(text.as_bytes(), &cuts)), expected, "{text:?}");
+        seen.set(seen.get() + expected.len());
+    });
+    assert!(seen.get() > 500);
 }
 
 #[test]
@@ -97,25 +100,17 @@ fn events_that_repeat_a_pattern_are_read_as_if_each_were_parsed() {
         ("/api/generate", NDJSON, r#"{"response":"@","done":false}|{"thinking":"@","done":false}"#),
     ];
     let texts = ["a", "a", " b", "世界", "", r"\n", r#"x\"y"#, r"\u0061", r#"a","content":"b"#];
-    let mut random = fastrand::Rng::with_seed(8);
-    for round in 0..1000 {
-        let (path, content_type, shapes) = shapes[round % shapes.len()];
+    let endings = ["\n\n", "\n\n", "\n\n", "\n\n", "\r\n\r\n", "\n\r"];
+    let event = (proptest::bool::weighted(0.2), select(texts.to_vec()), select(endings.to_vec()));
+    for_all(1000, (select(shapes.to_vec()), vec(event, 12), edits(), cuts()), |(shape, events, edits, cuts)| {
+        let (path, content_type, shapes) = shape;
         let shapes: Vec<_> = shapes.split('|').collect();
-        let mut stream = vec![];
-        for _ in 0..12 {
-            let ending = if content_type == NDJSON {
-                "\n"
-            } else {
-                ["\n\n", "\n\n", "\n\n", "\n\n", "\r\n\r\n", "\n\r"][random.usize(..6)]
-            };
-            stream.extend(
-                shapes[usize::from(random.u8(..5) == 0)]
-                    .replace('@', texts[random.usize(..texts.len())])
-                    .bytes()
-                    .chain(ending.bytes()),
-            );
+        let mut stream = String::new();
+        for (is_second_shape, text, ending) in events {
+            stream += &shapes[usize::from(is_second_shape)].replace('@', text);
+            stream += if content_type == NDJSON { "\n" } else { ending };
         }
-        let stream = if round % 3 == 0 { damage(&stream, &mut random) } else { stream };
+        let stream = damage(stream.as_bytes(), &edits);
         let read = |pieces: Vec<&[u8]>| {
             let run = pieces.into_iter().fold(Run::new(path, content_type), |run, piece| run.at(100, piece));
             (run.texts.clone(), run.gaps.len(), run.end())
@@ -123,8 +118,8 @@ fn events_that_repeat_a_pattern_are_read_as_if_each_were_parsed() {
         // Byte by byte, no event is ever there whole to be matched.
         let parsed = read(stream.chunks(1).collect());
         assert_eq!(read(vec![&stream]), parsed, "{}", String::from_utf8_lossy(&stream));
-        assert_eq!(read(split(&stream, &mut random)), parsed, "{}", String::from_utf8_lossy(&stream));
-    }
+        assert_eq!(read(split(&stream, &cuts)), parsed, "{}", String::from_utf8_lossy(&stream));
+    });
 }
 
 #[test]

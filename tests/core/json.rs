@@ -1,9 +1,11 @@
+use std::cell::Cell;
 use std::sync::LazyLock;
 
+use proptest::sample::select;
 use serde_json::json;
 use streamgauge::observe::json::{Paths, Scanner, Value, Verdict};
 
-use crate::support::{damage, split};
+use crate::support::{cuts, damage, edits, for_all, split, text_of};
 
 static PATHS: LazyLock<Paths<u8>> = LazyLock::new(|| Paths::new([("text", 0), ("list[].text", 1), ("list[].n", 2)]));
 
@@ -50,31 +52,26 @@ fn wanted_fields_are_found_and_unescaped_however_the_bytes_are_cut() {
 
 #[test]
 fn damaged_documents_are_judged_as_serde_json_judges_them() {
-    let mut random = fastrand::Rng::with_seed(2);
-    let mut valid = 0;
-    for round in 0..6000 {
-        let original = [DOCUMENT, "[0,-1.5e3]", "10"][round % 3];
-        let bytes = damage(original.as_bytes(), &mut random);
+    let valid = Cell::new(0);
+    for_all(6000, (select(&[DOCUMENT, "[0,-1.5e3]", "10"][..]), edits(), cuts()), |(original, edits, cuts)| {
+        let bytes = damage(original.as_bytes(), &edits);
         let expected = serde_json::from_str::<serde::de::IgnoredAny>(&String::from_utf8_lossy(&bytes)).is_ok();
         let whole = scan(&[&bytes]);
         assert_eq!(whole.0 == Verdict::Complete, expected, "{}", String::from_utf8_lossy(&bytes));
-        assert_eq!(scan(&split(&bytes, &mut random)), whole);
-        valid += usize::from(expected);
-    }
-    assert!((500..5500).contains(&valid));
+        assert_eq!(scan(&split(&bytes, &cuts)), whole);
+        valid.set(valid.get() + usize::from(expected));
+    });
+    assert!((500..5500).contains(&valid.get()));
 }
 
 #[test]
 fn skimming_finds_the_same_whatever_the_unwanted_strings_hold() {
-    let mut random = fastrand::Rng::with_seed(4);
-    for _ in 0..500 {
-        let mut text =
-            || (0..random.usize(..12)).map(|_| ["\\", "\"", "a", "\n"][random.usize(..4)]).collect::<String>();
-        let (before, wanted) = (json!([text(), {"text": text()}]), text());
-        let document = json!({"before": before, "text": wanted, "z": text()}).to_string();
-        let (verdict, found) = scan_with(Scanner::skimming(&PATHS), &split(document.as_bytes(), &mut random));
+    let text = || text_of(&["\\", "\"", "a", "\n"], 11);
+    for_all(500, ([text(), text(), text(), text()], cuts()), |([first, nested, wanted, last], cuts)| {
+        let document = json!({"before": [first, {"text": nested}], "text": wanted, "z": last}).to_string();
+        let (verdict, found) = scan_with(Scanner::skimming(&PATHS), &split(document.as_bytes(), &cuts));
         assert_eq!((verdict, found.text), (Verdict::Complete, wanted.into()), "{document}");
-    }
+    });
     let bad_escape: &[&[u8]] = &[br#"{"a":"\x"}"#];
     assert_eq!(scan(bad_escape).0, Verdict::Invalid);
     let mut skimming = Scanner::skimming(&PATHS);

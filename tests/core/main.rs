@@ -2,13 +2,16 @@
 
 mod apis;
 mod compression;
+mod counts;
 mod definitions;
 mod exchange;
+mod failures;
 mod fixtures;
 mod framing;
 mod json;
 mod limits;
 mod outcomes;
+mod output;
 mod progress;
 mod requests;
 mod scenarios;
@@ -17,3 +20,4 @@ mod slo;
 mod sse_standard;
 mod support;
 mod usage;
+mod workloads;

@@ -120,9 +120,10 @@ fn an_unknown_format_is_unmeasured_and_says_why() {
     assert!(why(Run::request(CHAT, "{}", false).head(10, 200, &headers)).contains("lzma"));
     assert!(why(Run::chat().events(&[json!({"id": "1", "word": "a"})]).at(200, DONE)).contains("none of the fields"));
     assert!(
-        why(Run::new("/v1/messages", SSE).events(&[json!({"type": "word", "word": "a"})])).contains("messages API")
+        why(Run::new("/v1/messages", SSE).events(&[json!({"type": "word", "word": "a"})]))
+            .contains("none of the fields")
     );
-    assert!(why(Run::new(CHAT, JSON).at(100, r#"{"data":[1]}"#)).contains("chat API"));
+    assert!(why(Run::new(CHAT, JSON).at(100, r#"{"data":[1]}"#)).contains("none of the fields"));
 
     let deep = Run::chat().at(100, format!("data: {}\n\n", "[".repeat(200)));
     assert_eq!(deep.losses, [Loss::JsonTooDeep]);
@@ -137,12 +138,12 @@ fn an_outcomes_name_is_the_same_in_labels_tables_and_records() {
 }
 
 #[test]
-fn only_a_new_choice_takes_back_a_done_signal_and_only_one_that_was_inferred() {
+fn only_more_output_takes_back_a_done_signal_and_only_one_that_was_inferred() {
     let after_marker = Run::chat().events(&[content("a")]).at(200, DONE).at(300, sse(&choice(1, "b"))).end();
     assert_eq!((after_marker.outcome, after_marker.e2el_ms), (Completed, Some(100.0)));
 
     let after_stop = |late| Run::new("/completion", SSE).events(&[json!({"content": "a", "stop": true}), late]).end();
-    assert_eq!(after_stop(json!({"content": "b"})).completion_ms, Some(100.0));
+    assert_eq!(after_stop(json!({"content": "b"})).outcome, Incomplete);
     assert_eq!(after_stop(json!({"index": 1, "content": ""})).completion_ms, Some(100.0));
     assert_eq!(after_stop(json!({"index": 1, "content": "b"})).outcome, Incomplete);
 }

@@ -14,6 +14,8 @@ fn apis_are_recognised_by_suffix() {
         ("/anthropic/v1/messages", Messages, None, false),
         ("/v1beta/models/g-2:streamGenerateContent", Gemini, Some("g-2"), true),
         ("/v1/projects/p/publishers/google/models/g:generateContent", Gemini, Some("g"), false),
+        ("/v1/publishers/anthropic/models/c@1:streamRawPredict", Messages, Some("c@1"), false),
+        ("/inference/v1/generate", Tokens, None, false),
         ("/api/chat", Ollama, None, true),
         ("/api/generate", Ollama, None, true),
         ("/generate_stream", Tgi, None, true),
@@ -35,7 +37,7 @@ fn apis_are_recognised_by_suffix() {
         "/v1/responses/r1",
         "/regenerate",
         "/stream",
-        "/",
+        "/v1/publishers/anthropic/models/count-tokens:rawPredict",
     ] {
         assert_eq!(Endpoint::recognise(path), None, "{path}");
     }
@@ -78,9 +80,11 @@ fn model_and_stream_are_found_after_anything_and_only_at_the_top() {
     let decoy =
         json!([{"model": "inner", "stream": false, "content": format!("\"model\":\"text\\{}", "A".repeat(100_000))}]);
     let body = format!(r#"{{"messages":{decoy},"m\u006fdel":"org\/m\u00e9","stream":true}}"#);
-    let mut scan = RequestScan::new(Endpoint::new(Chat, CHAT));
-    split(body.as_bytes(), &mut fastrand::Rng::with_seed(3)).into_iter().for_each(|piece| scan.feed(piece));
-    assert_eq!((scan.description().model.as_deref(), scan.description().stream), (Some("org/mé"), true));
+    for_all(8, cuts(), |cuts| {
+        let mut scan = RequestScan::new(Endpoint::new(Chat, CHAT));
+        split(body.as_bytes(), &cuts).into_iter().for_each(|piece| scan.feed(piece));
+        assert_eq!((scan.description().model.as_deref(), scan.description().stream), (Some("org/mé"), true));
+    });
 }
 
 #[test]
@@ -102,5 +106,36 @@ fn only_a_well_formed_traceparent_has_a_trace_id() {
         id.into(),
     ] {
         assert_eq!(trace_id(&bad), None, "{bad}");
+    }
+}
+
+#[test]
+fn on_a_path_that_apis_share_the_body_decides() {
+    for (path, body, api) in [
+        ("/invocations", r#"{"prompt":null,"messages":[]}"#, Chat),
+        ("/invocations", r#"{"prompt":"a"}"#, Completions),
+        ("/invocations", r#"{"input":["a"]}"#, Embeddings),
+        ("/invocations", r#"{"documents":["a"],"query":"b"}"#, Rerank),
+        ("/v1/publishers/mistralai/models/m:rawPredict", r#"{"messages":[]}"#, Chat),
+        ("/", r#"{"inputs":"a"}"#, Tgi),
+    ] {
+        assert_eq!(asked(path, body).api, api, "{path} {body}");
+    }
+}
+
+#[test]
+fn sequences_are_prompts_times_choices() {
+    for (path, body, counts) in [
+        (CHAT, r#"{"messages":[{},{}],"n":3}"#, Some((1, 3))),
+        ("/v1/completions", r#"{"prompt":["a","b"],"n":2}"#, Some((2, 4))),
+        ("/v1/completions", r#"{"prompt":[1,2,3]}"#, Some((1, 1))),
+        ("/v1/completions", r#"{"prompt":[[1,2],[3],[4]]}"#, Some((3, 3))),
+        ("/generate", r#"{"text":"a","sampling_params":{"n":2}}"#, Some((1, 2))),
+        ("/v1/responses", r#"{"input":[{},{}]}"#, Some((1, 1))),
+        ("/v1/rerank", r#"{"query":"q","documents":["a","b"]}"#, Some((2, 2))),
+        (CHAT, r#"{"messages":["#, None),
+    ] {
+        let asked = asked(path, body);
+        assert_eq!(asked.prompts.zip(asked.sequences), counts, "{body}");
     }
 }

@@ -3,7 +3,7 @@
 use streamgauge::observe::{Api, Ending};
 use streamgauge::record::Cause;
 use streamgauge::record::{Outcome, Outcome::*, Record};
-use streamgauge::tools::sim::{Scenario, api_names, example_request};
+use streamgauge::tools::sim::{Scenario, api_names, example_request, other_api_names};
 
 use crate::support::*;
 
@@ -41,7 +41,7 @@ fn expected(scenario: Scenario) -> Outcome {
 #[test]
 fn every_api_gives_every_scenario_its_outcome_and_times() {
     for &api in Api::ALL {
-        assert!(api_names().contains(&api.name()));
+        assert!([api_names(), other_api_names()].concat().contains(&api.name()));
     }
     for name in api_names() {
         for scenario in Scenario::ALL {
@@ -86,11 +86,16 @@ fn every_api_is_read_unstreamed() {
 
 #[test]
 fn any_split_of_the_same_bytes_gives_the_same_record_even_when_they_are_damaged() {
-    let mut random = fastrand::Rng::with_seed(5);
-    for (name, stream) in api_names().into_iter().flat_map(|name| [(name, true), (name, false)]) {
+    for (name, stream) in
+        api_names().into_iter().chain(other_api_names()).flat_map(|name| [(name, true), (name, false)])
+    {
         let (method, target, body) = example_request(name, stream);
         for scenario in Scenario::ALL {
             let script = scenario.script(method, &target, body.as_bytes()).unwrap();
+            // Raw audio has no events but its reads.
+            if script.content_type == "audio/pcm" {
+                continue;
+            }
             let sound = script.body();
             let read = |pieces: &[&[u8]]| {
                 let run = Run::request(target.split('?').next().unwrap(), &body, false).head(
@@ -103,10 +108,20 @@ fn any_split_of_the_same_bytes_gives_the_same_record_even_when_they_are_damaged(
                 let observation = run.finish(200, Ending::Clean);
                 (observation.text_is_countable().then_some(text), observation.into_record(None))
             };
-            for round in 0..12 {
-                let bytes = if round < 3 { sound.clone() } else { damage(&sound, &mut random) };
-                assert_eq!(read(&split(&bytes, &mut random)), read(&[&bytes]), "{}", String::from_utf8_lossy(&bytes));
-            }
+            for_all(12, (edits(), cuts()), |(edits, cuts)| {
+                let bytes = damage(&sound, &edits);
+                assert_eq!(read(&split(&bytes, &cuts)), read(&[&bytes]), "{}", String::from_utf8_lossy(&bytes));
+            });
+        }
+    }
+}
+
+#[test]
+fn pooling_and_audio_give_every_scenario_its_outcome() {
+    for name in other_api_names() {
+        for scenario in Scenario::ALL {
+            let (record, _) = play(name, scenario, true);
+            assert_eq!((&*record.api, record.outcome), (name, expected(scenario)), "{}", scenario.name());
         }
     }
 }

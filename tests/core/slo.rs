@@ -37,3 +37,17 @@ fn a_cancellation_counts_only_once_it_was_too_late() {
 fn results_have_the_names_that_alerts_know_them_by() {
     assert_eq!([Good, Slow, Failed].map(SloResult::name), ["good", "slow", "failed"]);
 }
+
+#[test]
+fn a_callers_mistake_and_a_routers_prefill_are_not_judged() {
+    let answered = |status| judge("ttft=1s", &Run::request(CHAT, "{}", false).head(10, status, &[]).end());
+    assert_eq!([400, 404, 408, 429, 503].map(answered), [None, None, Some(Failed), Some(Failed), Some(Failed)]);
+    let prefill = Run::request(CHAT, r#"{"kv_transfer_params":{"do_remote_decode":true}}"#, false).end();
+    assert_eq!((prefill.prefill_only, judge("ttft=1s", &prefill)), (true, None));
+}
+
+#[test]
+fn audio_is_held_only_to_the_limit_on_e2el() {
+    let speech = Run::new("/v1/audio/speech", "audio/mpeg").at(100, "ID3").at(200, "more").end();
+    assert_eq!([judge("ttft=1ms,itl=1ms", &speech), judge("e2el=199ms", &speech)], [Some(Good), Some(Slow)]);
+}

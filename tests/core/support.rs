@@ -1,5 +1,9 @@
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 use streamgauge::observe::*;
 use streamgauge::record::*;
@@ -130,29 +134,52 @@ pub fn with(mut event: Value, more: Value) -> Value {
     event
 }
 
-/// Cuts `bytes` at random, often into single bytes.
-pub fn split<'a>(mut bytes: &'a [u8], random: &mut fastrand::Rng) -> Vec<&'a [u8]> {
-    let longest = [1, 3, 17, 300][random.usize(..4)];
+/// Tries `test` on the same `cases` values in every run, and shrinks one that fails.
+pub fn for_all<S: Strategy>(cases: u32, values: S, test: impl Fn(S::Value)) {
+    let config = Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
+    let result = TestRunner::new(config).run(&values, |value| {
+        test(value);
+        Ok(())
+    });
+    if let Err(failure) = result {
+        panic!("{failure}");
+    }
+}
+
+/// The lengths of pieces, often single bytes.
+pub fn cuts() -> impl Strategy<Value = Vec<usize>> {
+    select(&[1_usize, 3, 17, 300][..]).prop_flat_map(|longest| vec(1..=longest, 1..24))
+}
+
+/// Cuts `bytes` into pieces of these lengths, over and over.
+pub fn split<'a>(mut bytes: &'a [u8], cuts: &[usize]) -> Vec<&'a [u8]> {
     let mut pieces = vec![];
     while !bytes.is_empty() {
-        let (piece, rest) = bytes.split_at(random.usize(1..=longest).min(bytes.len()));
+        let (piece, rest) = bytes.split_at(cuts[pieces.len() % cuts.len()].min(bytes.len()));
         pieces.push(piece);
         bytes = rest;
     }
     pieces
 }
 
-/// Changes a few bytes, favouring those that matter to JSON and SSE.
-pub fn damage(bytes: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+/// A place, whether the byte there is removed, and a byte to put there.
+pub type Edit = (Index, bool, Option<u8>);
+
+/// A few changes, with bytes that matter to JSON and SSE.
+pub fn edits() -> impl Strategy<Value = Vec<Edit>> {
     const TELLING: &[u8] = b"{}[]\",:\\u0159.-+eE \r\n\ttnfd";
+    vec((any::<Index>(), any::<bool>(), prop::option::weighted(0.7, select(TELLING))), 0..4)
+}
+
+pub fn damage(bytes: &[u8], edits: &[Edit]) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
-    for _ in 0..random.usize(1..4) {
-        let (at, byte) = (random.usize(..=bytes.len()), TELLING[random.usize(..TELLING.len())]);
-        match random.u8(..3) {
-            0 if at < bytes.len() => bytes[at] = byte,
-            1 if at < bytes.len() => drop(bytes.remove(at)),
-            _ => bytes.insert(at, byte),
-        }
+    for &(place, removes, byte) in edits {
+        let start = place.index(bytes.len() + 1);
+        bytes.splice(start..bytes.len().min(start + usize::from(removes)), byte);
     }
     bytes
+}
+
+pub fn text_of(parts: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
+    vec(select(parts), 0..=most).prop_map(|parts| parts.concat())
 }

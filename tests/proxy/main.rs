@@ -24,3 +24,4 @@ mod support;
 mod tls;
 mod tokenizer_sources;
 mod tokens;
+mod workloads;

@@ -1,0 +1,57 @@
+//! Failures and unfinished replies that look like successes.
+
+use serde_json::{Value, json};
+use streamgauge::record::Outcome::*;
+
+use crate::support::*;
+
+const GEMINI: &str = "/models/m:streamGenerateContent";
+
+#[test]
+fn an_sse_field_named_error_is_one_however_it_is_cut() {
+    for_all(20, cuts(), |cuts| {
+        let pieces = split(b"error: {\"code\":400}\n\n", &cuts);
+        assert_eq!(pieces.into_iter().fold(Run::chat(), |run, piece| run.at(100, piece)).done().outcome, StreamError);
+    });
+    assert_eq!(Run::chat().at(100, "errors: 0\n\n").done().outcome, Empty);
+}
+
+#[test]
+fn a_finish_reason_is_judged_by_its_words() {
+    let outcome = |reason| Run::chat().events(&[content("a"), finish(reason)]).done().outcome;
+    for reason in ["abort", "cancelled", "network_error", "insufficient_system_resource", "server_timeout"] {
+        assert_eq!(outcome(reason), StreamError, "{reason}");
+    }
+    for reason in ["length", "content_filter", "repetition", "model_context_window_exceeded"] {
+        assert_eq!(outcome(reason), Completed, "{reason}");
+    }
+    let first_of_two = json!({"choices": [{"finish_reason": "abort"}, {"index": 1, "finish_reason": "stop"}]});
+    assert_eq!(Run::chat().events(&[first_of_two]).done().outcome, StreamError);
+}
+
+#[test]
+fn a_status_overrules_the_event_that_brings_it() {
+    let last = json!({"type": "response.completed", "response": {"status": "cancelled"}});
+    assert_eq!(Run::new("/v1/responses", SSE).events(&[last]).end().outcome, StreamError);
+}
+
+#[test]
+fn a_whole_reply_may_say_that_it_is_not_done() {
+    assert_eq!(Run::new("/api/generate", JSON).at(100, r#"{"response":"a","done":false}"#).end().outcome, Incomplete);
+    assert_eq!(Run::request(CHAT, "{}", false).head(10, 202, &[("content-type", JSON)]).end().outcome, Unmeasured);
+}
+
+fn candidate(part: Value, reason: Value) -> Value {
+    json!({"candidates": [{"content": {"parts": [part]}, "finishReason": reason}]})
+}
+
+#[test]
+fn a_stream_that_goes_on_needs_another_finish_reason_which_may_be_a_number() {
+    let stopped = || Run::new(GEMINI, SSE).events(&[candidate(json!({"text": "a"}), json!("STOP"))]);
+    let record = stopped().events(&[candidate(json!({"text": "b"}), json!(1))]).end();
+    assert_eq!((record.outcome, record.e2el_ms, record.finish_reason.as_deref()), (Completed, Some(200.0), Some("1")));
+    for part in [json!({"text": "b"}), json!({"codeExecutionResult": {"output": "2"}})] {
+        assert_eq!(stopped().events(&[candidate(part, json!(0))]).end().outcome, Incomplete);
+    }
+    assert_eq!(stopped().events(&[json!({"error": {"code": 503}})]).end().outcome, StreamError);
+}
