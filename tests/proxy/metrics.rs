@@ -14,7 +14,7 @@ fn timed(server_ms: f64) -> String {
 
 fn traced(rig: &Rig) -> serde_json::Value {
     let request = chat_request("m").replace("Host:", &format!("traceparent: 00-{TRACE}-b7ad6b7169203331-01\r\nHost:"));
-    let record = rig.exchange(&request, &reply("200 OK", "text/event-stream", &timed(0.0)));
+    let record = rig.paced(&request, &timed(0.0));
     rig.gauge.expect("requests_total", &[], 1);
     record
 }

@@ -17,7 +17,7 @@ fn the_joined_text_is_counted_with_the_models_own_tokenizer() {
     let rig = Rig::new(&["--tokenizer", general.path().to_str().unwrap(), "--tokenizer", &special]);
     let events = ["Hel", "lo the ri", "ver"].map(content).concat();
 
-    let record = rig.chat("m", &format!("{events}{DONE}"));
+    let record = rig.paced(&chat_request("m"), &format!("{events}{DONE}"));
     assert_eq!([&record["output_tokens"], &record["token_source"]], [&json!(3), &json!("tokenizer")]);
     assert!(record["itl_ms"].is_number() && record["tokens_per_second"].is_number());
     assert_eq!(rig.chat("org/special", &format!("{events}{DONE}"))["output_tokens"], 1);

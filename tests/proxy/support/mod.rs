@@ -110,6 +110,18 @@ impl Rig {
         self.gauge.record()
     }
 
+    /// A whole stream whose first event is read before the rest is sent, so that it has a pace.
+    pub fn paced(&self, request: &str, events: &str) -> serde_json::Value {
+        let (first, rest) = events.split_at(events.find("\n\n").unwrap() + 2);
+        let (mut client, mut server) = self.send(request);
+        server.send(SSE_HEAD).chunk(first);
+        client.head();
+        client.next_chunk();
+        server.chunk(rest).chunk("");
+        client.chunks();
+        self.gauge.record()
+    }
+
     pub fn chat(&self, model: &str, events: &str) -> serde_json::Value {
         self.exchange(&chat_request(model), &reply("200 OK", "text/event-stream", events))
     }
