@@ -131,13 +131,21 @@ impl Relay<'_, '_> {
     async fn download(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
         Box::pin(self.pass_head(reader, writer)).await?;
         let mut pace = Pace::default();
+        let mut previous_read = None;
         loop {
             // What came in one read leaves in one write.
-            if !reader.has_part_ready() {
-                self.send_queued(writer).await?;
+            if !reader.has_part_ready() && !writer.try_flush()? {
+                self.wait_for_client(writer).await?;
+                previous_read = None;
             }
             let part = reader.next().await?;
-            let now = Instant::now();
+            // HTTP/2 makes several parts of one read. They share its time, or there would seem to be gaps between them.
+            let received_at = reader.received_at();
+            let now = match (previous_read, &part) {
+                (Some((stamp, read_at)), Part::Data(_)) if Some(stamp) == received_at => read_at,
+                _ => Instant::now(),
+            };
+            previous_read = received_at.map(|stamp| (stamp, now));
             let Part::Data(data) = &part else {
                 // The request is in the books before the client can know that it has ended.
                 self.exchange.borrow_mut().finish(Ending::Clean, now);
@@ -151,7 +159,7 @@ impl Relay<'_, '_> {
             let has_backlog = {
                 let mut exchange = self.exchange.borrow_mut();
                 exchange.response_body(data, now);
-                if let Some(at) = reader.received_at() {
+                if let Some(at) = received_at {
                     pace.arrived(at, data.len());
                     let stalled = self.context.stalls.stalled_for(now);
                     exchange.delayed(pace.oldest_waited(at.elapsed().unwrap_or_default(), stalled));
@@ -191,12 +199,10 @@ impl Relay<'_, '_> {
         Ok(writer.head(head, closing && !is_switching)?)
     }
 
-    async fn send_queued(&self, writer: &mut impl ResponseWriter) -> Result<(), ClientGone> {
-        if !writer.try_flush()? {
-            self.exchange.borrow_mut().client_blocked(Instant::now());
-            writer.wait_for_room().await?;
-            self.exchange.borrow_mut().client_resumed(Instant::now());
-        }
+    async fn wait_for_client(&self, writer: &mut impl ResponseWriter) -> Result<(), ClientGone> {
+        self.exchange.borrow_mut().client_blocked(Instant::now());
+        writer.wait_for_room().await?;
+        self.exchange.borrow_mut().client_resumed(Instant::now());
         Ok(())
     }
 
