@@ -30,7 +30,7 @@ def url_of(
 
         @cache
         def start(server: str) -> str:
-            if server == "vllm" and not pytestconfig.getoption("vllm"):
+            if server.startswith("vllm") and not pytestconfig.getoption("vllm"):
                 pytest.skip("vLLM runs only with --vllm")
             return servers.enter_context(SERVERS[server](tmp_path_factory.mktemp(server)))
 
