@@ -12,6 +12,10 @@ CHART_FILES = HERE.parent / "charts/streamgauge/files"
 PODS = 'namespace=~"$namespace", pod=~"$pod"'
 MODELS = f'{PODS}, model=~"$model"'
 REQUESTS = f'{MODELS}, api=~"$api"'
+POOLING_APIS = "embeddings|rerank|classify"
+# The counter of requests has every workload. The histograms and gauges need no such filter.
+ONLY_GENERATION = f'api!~"{POOLING_APIS}|transcription|speech"'
+GENERATION = f"{REQUESTS}, {ONLY_GENERATION}"
 REPLICA = "namespace, pod, instance"
 BUILD = f"streamgauge_build_info{{{PODS}}}"
 
@@ -63,7 +67,8 @@ USER_TPS = "For each completed request, output tokens / E2EL: the rate that one 
 SYSTEM_TPS = "Output tokens a second, over all selected requests whose token count is known."
 FAILED = (
     "Requests that ended incomplete, stream_error, malformed, upstream_error or timeout, or with"
-    " status 429 or 5xx, as a share of all. Other 4xx statuses and cancellations are not failures."
+    " status 408, 429 or 5xx, as a share of all. Other 4xx statuses and cancellations are not"
+    " failures."
 )
 GOOD = "A request is good if it completes within every limit of --slo. Empty without that flag."
 LOAD = (
@@ -73,15 +78,18 @@ LOAD = (
 # In step with model:streamgauge_failures:rate5m in rules.yaml.
 FAILURES = (
     'outcome=~"incomplete|stream_error|malformed|upstream_error|timeout"',
-    'outcome="http_error", code=~"429|5.."',
+    'outcome="http_error", code=~"408|429|5.."',
 )
 
 
+def failed_share(metric: str, where: str) -> str:
+    failures = " or ".join(rate(metric, f"{where}, {kind}", "outcome") for kind in FAILURES)
+    return share(total(failures), rate(metric, where))
+
+
 def summary_row() -> Row:
-    failures = " or ".join(
-        rate("streamgauge_requests_total", f"{REQUESTS}, {kind}", "outcome") for kind in FAILURES
-    )
-    requests = rate("streamgauge_requests_total")
+    failed = failed_share("streamgauge_requests_total", GENERATION)
+    requests = rate("streamgauge_requests_total", GENERATION)
     good = rate("streamgauge_slo_requests_total", f'{REQUESTS}, result="good"')
     judged = rate("streamgauge_slo_requests_total")
     return Row(
@@ -89,13 +97,13 @@ def summary_row() -> Row:
         columns=6,
         height=4,
         panels=[
-            stat("Requests", "reqps", "Inference requests ending each second.", requests),
+            stat("Requests", "reqps", "Generation requests ending each second.", requests),
             stat(
                 "System TPS", "suffix: tok/s", SYSTEM_TPS, rate("streamgauge_output_tokens_total")
             ),
             stat("TTFT p95", "s", TTFT, quantile(95, "streamgauge_ttft_seconds")),
             stat("ITL p95", "s", ITL, quantile(95, "streamgauge_itl_seconds")),
-            stat("Failed", "percentunit", FAILED, share(total(failures), requests)),
+            stat("Failed", "percentunit", FAILED, failed),
             stat("Good", "percentunit", GOOD, share(good, judged)),
         ],
     )
@@ -156,7 +164,7 @@ def traffic_row() -> Row:
                 "reqps",
                 "Requests ending each second. Each has exactly one outcome, so the top of the"
                 " stack is the request rate.",
-                [Query("{{outcome}}", rate("streamgauge_requests_total", by="outcome"))],
+                [Query("{{outcome}}", rate("streamgauge_requests_total", GENERATION, "outcome"))],
                 stacked=True,
             ),
             timeseries(
@@ -210,6 +218,88 @@ def concurrency_row() -> Row:
     )
 
 
+ROW_TITLES = {"Pooling": "Pooling: embeddings, rerank and classify"}
+
+
+def workload_row(name: str, counter: str, where: str, own_panels: list[Json]) -> Row:
+    """Most servers have one workload, so these rows start collapsed."""
+    panels = [
+        timeseries(
+            f"{name}: outcomes",
+            "reqps",
+            "Requests ending each second.",
+            [Query("{{outcome}}", rate(counter, where, "outcome"))],
+            stacked=True,
+        ),
+        timeseries(
+            f"{name}: failed",
+            "percentunit",
+            FAILED,
+            [Query("failed", failed_share(counter, where))],
+        ),
+        timeseries(
+            f"{name}: open requests",
+            "short",
+            "Requests open at each scrape.",
+            [Query("{{api}}", gauge("streamgauge_other_requests_in_flight", where, "api"))],
+            stacked=True,
+        ),
+    ]
+    return Row(ROW_TITLES.get(name, name), panels + own_panels, collapsed=True)
+
+
+def workload_rows() -> list[Row]:
+    def latency(title: str, text: str, metric: str) -> Json:
+        queries = percentiles(f"streamgauge_{metric}_seconds", exemplars=True)
+        return timeseries(title, "s", f"From a request's arrival to {text}", queries)
+
+    def of(apis: str) -> str:
+        return f'{REQUESTS}, api=~"{apis}"'
+
+    pooling = [
+        latency("Pooling: E2EL", "the end of its embeddings, ranks or scores.", "pooling_e2el"),
+        timeseries(
+            "Pooling: input tokens",
+            "suffix: tok/s",
+            "Input tokens a second, where the server reports them.",
+            [Query("{{api}}", rate("streamgauge_input_tokens_total", of(POOLING_APIS), "api"))],
+            stacked=True,
+        ),
+        timeseries(
+            "Pooling: request size",
+            "suffix: tok",
+            "Input tokens of one request, over all its texts.",
+            percentiles("streamgauge_pooling_input_tokens"),
+        ),
+    ]
+    transcription = [
+        latency(
+            "Transcription: TTFT",
+            "its first text, upload included. Streams only.",
+            "transcription_ttft",
+        ),
+        latency("Transcription: E2EL", "its last text, upload included.", "transcription_e2el"),
+    ]
+    speech = [
+        latency("Speech: first audio", "its first audio.", "speech_ttft"),
+        latency("Speech: last audio", "its last audio.", "speech_e2el"),
+    ]
+    prefill = [
+        latency(
+            "Prefill legs: duration",
+            "its reply, where a router asks for the prefill alone. The caller is measured on the server that decodes.",
+            "prefill_leg",
+        )
+    ]
+    requests = "streamgauge_requests_total"
+    return [
+        workload_row("Pooling", requests, of(POOLING_APIS), pooling),
+        workload_row("Transcription", requests, of("transcription"), transcription),
+        workload_row("Speech", requests, of("speech"), speech),
+        workload_row("Prefill legs", "streamgauge_prefill_legs_total", GENERATION, prefill),
+    ]
+
+
 def proxy_row() -> Row:
     cpu = own(f"rate(process_cpu_seconds_total{{{PODS}}}[$__rate_interval])")
     memory = own(f"process_resident_memory_bytes{{{PODS}}}")
@@ -217,6 +307,9 @@ def proxy_row() -> Row:
     unmeasured = rate("streamgauge_requests_total", f'{REQUESTS}, outcome="unmeasured"')
     unmeasured += f" or 0 * {rate('streamgauge_requests_total')}"
     passthrough = rate("streamgauge_passthrough_requests_total", PODS) + f" or 0 * sum({BUILD})"
+    failing = f'{PODS}, code=~"408|429|5.."'
+    failing_paths = rate("streamgauge_passthrough_requests_total", failing, "code")
+    delay = quantile(99, "streamgauge_added_delay_seconds", by=f"le, {REPLICA}")
     return Row(
         "The proxy, and what it could not measure",
         columns=4,
@@ -269,6 +362,27 @@ def proxy_row() -> Row:
                 "Requests forwarded without being measured, such as health checks. If inference"
                 " traffic lands here, add a --route.",
                 [Query("passed through", passthrough)],
+            ),
+            timeseries(
+                "Failures on other paths",
+                "reqps",
+                "Those of them that got 408, 429 or 5xx, with the proxy's own refusals.",
+                [Query("{{code}}", f"{failing_paths} or 0 * sum({BUILD})")],
+                stacked=True,
+            ),
+            timeseries(
+                "Refused by the proxy",
+                "reqps",
+                "Requests that the proxy answered with 503, as --max-connections was reached.",
+                [Query("{{pod}}", rate("streamgauge_overload_refusals_total", PODS, REPLICA))],
+            ),
+            timeseries(
+                "Added delay p99",
+                "s",
+                "From the kernel's receipt of a piece of a reply until the proxy passed it on."
+                " Under 1 ms is normal. It is a lower bound, as the kernel keeps only the time of"
+                " a read's newest bytes. Linux only.",
+                [Query("{{pod}}", delay)],
             ),
         ],
     )
@@ -420,7 +534,14 @@ def outputs() -> dict[Path, str]:
         "streamgauge / Overview",
         "Latency, throughput and outcomes of LLM requests, as seen in front of the server.",
         VARIABLES,
-        [summary_row(), latency_row(), traffic_row(), concurrency_row(), proxy_row()],
+        [
+            summary_row(),
+            latency_row(),
+            traffic_row(),
+            concurrency_row(),
+            *workload_rows(),
+            proxy_row(),
+        ],
     )
     comparison = dashboard(
         "streamgauge-observed-reported",

@@ -212,3 +212,129 @@ tests:
             exp_annotations:
               summary: Prometheus cannot scrape a proxy, so the other alerts are blind to it.
               description: a:9800 has not answered a scrape for 5 minutes.
+
+  - name: other workloads fail by themselves, and stay out of generation's recordings
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{model="m", api="chat", outcome="completed", code="200"}', values: 0+6000x20}
+      - {series: 'streamgauge_requests_total{model="m", api="rerank", outcome="completed", code="200"}', values: 0+6000x20}
+      - {series: 'streamgauge_requests_total{model="m", api="classify", outcome="http_error", code="413"}', values: 0+60x20}
+      - {series: 'streamgauge_requests_total{model="m", api="embeddings", outcome="completed", code="200"}', values: 0+30x20}
+      - {series: 'streamgauge_requests_total{model="m", api="embeddings", outcome="http_error", code="408"}', values: 0+30x20}
+      - {series: 'streamgauge_prefill_legs_total{model="m", api="chat", outcome="http_error", code="500"}', values: 0+30x20}
+    promql_expr_test:
+      - expr: sum(model:streamgauge_requests:rate5m)
+        eval_time: 10m
+        exp_samples: [{labels: "{}", value: 100}]
+      - expr: sum(model:streamgauge_failures:rate5m)
+        eval_time: 10m
+        exp_samples: [{labels: "{}", value: 0}]
+    alert_rule_test:
+      - {alertname: StreamgaugeHighFailureRatio, eval_time: 10m}
+      - alertname: StreamgaugeHighFailureRatio
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, api: embeddings}
+            exp_annotations:
+              summary: Over 5% of inference requests fail.
+              description: 50% of embeddings requests for m are failing.
+          - exp_labels: {severity: warning, model: m, api: prefill_leg}
+            exp_annotations:
+              summary: Over 5% of inference requests fail.
+              description: 100% of prefill_leg requests for m are failing.
+
+  - name: one workload's progress hides no other's hang, and a long transcription is none
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_in_flight{pod="a", api="chat", phase="waiting"}', values: 4x10}
+      - {series: 'streamgauge_other_requests_in_flight{pod="a", api="embeddings", phase="waiting"}', values: 9x10}
+      - {series: 'streamgauge_requests_total{pod="a", api="embeddings", outcome="completed"}', values: 0+60x10}
+      - {series: 'streamgauge_other_requests_in_flight{pod="b", api="embeddings", phase="waiting"}', values: 2x10}
+      - {series: 'streamgauge_requests_total{pod="b", api="chat", outcome="completed"}', values: 0+60x10}
+      - {series: 'streamgauge_other_requests_in_flight{pod="prefill", api="chat", phase="waiting"}', values: 2x10}
+      - {series: 'streamgauge_prefill_legs_total{pod="prefill", api="chat", outcome="empty"}', values: 0+60x10}
+      - {series: 'streamgauge_other_requests_in_flight{pod="whisper", api="transcription", phase="waiting"}', values: 1x10}
+    alert_rule_test:
+      - alertname: StreamgaugeNoProgress
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a}
+            exp_annotations:
+              summary: The server accepts requests and produces nothing.
+              description: 4 requests on a are waiting, and none there has had output for 10 minutes.
+          - exp_labels: {severity: critical, pod: b, api: embeddings}
+            exp_annotations:
+              summary: The server accepts requests and produces nothing.
+              description: 2 requests on b are waiting, and none there has had output for 10 minutes.
+
+  - name: a prefill server that is down
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{pod="a", outcome="upstream_error"}', values: 0x5}
+      - {series: 'streamgauge_prefill_legs_total{pod="a", outcome="upstream_error"}', values: 0+10x5}
+    alert_rule_test:
+      - alertname: StreamgaugeUpstreamDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a}
+            exp_annotations:
+              summary: The proxy cannot reach its inference server.
+              description: 100% of requests through a get no connection or a broken one.
+
+  - name: failures on other paths, but not wrong paths or a model that loads for ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_passthrough_requests_total{pod="a", code="200"}', values: 0+90x21}
+      - {series: 'streamgauge_passthrough_requests_total{pod="a", code="500"}', values: 0+10x21}
+      - {series: 'streamgauge_passthrough_requests_total{pod="scanned", code="404"}', values: 0+90x21}
+      - {series: 'streamgauge_passthrough_requests_total{pod="loading", code="502"}', values: 0+6x10 60x10}
+    alert_rule_test:
+      - {alertname: StreamgaugeOtherPathsFailing, eval_time: 20m}
+      - alertname: StreamgaugeOtherPathsFailing
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations:
+              summary: Over 5% of the requests that are not measured fail.
+              description: 10% of requests to other paths through a are failing.
+
+  - name: the proxy's own refusals, but not one burst or the server's 503s
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_overload_refusals_total{pod="a"}', values: 0+120x4}
+      - {series: 'streamgauge_overload_refusals_total{pod="burst"}', values: 0 500x3}
+      - {series: 'streamgauge_requests_total{pod="b", outcome="http_error", code="503"}', values: 0+120x4}
+    alert_rule_test:
+      - {alertname: StreamgaugeProxyOverloaded, eval_time: 3m}
+      - alertname: StreamgaugeProxyOverloaded
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, pod: a}
+            exp_annotations:
+              summary: The proxy is at --max-connections, and answers 503.
+              description: a refuses 2 requests a second.
+
+  - name: a throttled proxy, beside a healthy one and a nearly idle one
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="a", le="0.01"}', values: 0+980x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="a", le="0.025"}', values: 0+1000x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="a", le="+Inf"}', values: 0+1000x11}
+      - {series: 'streamgauge_added_delay_seconds_count{pod="a"}', values: 0+1000x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="healthy", le="0.01"}', values: 0+999x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="healthy", le="0.025"}', values: 0+1000x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="healthy", le="+Inf"}', values: 0+1000x11}
+      - {series: 'streamgauge_added_delay_seconds_count{pod="healthy"}', values: 0+1000x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="idle", le="0.01"}', values: 0+9x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="idle", le="0.025"}', values: 0+10x11}
+      - {series: 'streamgauge_added_delay_seconds_bucket{pod="idle", le="+Inf"}', values: 0+10x11}
+      - {series: 'streamgauge_added_delay_seconds_count{pod="idle"}', values: 0+10x11}
+    alert_rule_test:
+      - {alertname: StreamgaugeProxyAddsDelay, eval_time: 10m}
+      - alertname: StreamgaugeProxyAddsDelay
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations:
+              summary: The proxy itself holds replies up, so the server looks slower than it is.
+              description: One piece in a hundred waits 17.5ms or more in a.

@@ -1,5 +1,6 @@
 //! `streamgauge compare`, against scrapes whose figures were worked out by hand.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::{Command, Output};
@@ -222,6 +223,183 @@ fn one_model_can_be_chosen() {
     let chosen = parsed(run_on(&PROXY, &[VLLM[0], &busier], &["--json", "--model", "m"]));
     assert_eq!(chosen["metrics"], metrics(&PROXY, &VLLM));
     assert!(error(run_on(&PROXY, &VLLM, &["--model", "n"]), 1).contains(r#"{"m", "other"}"#));
+}
+
+/// A scrape from lines such as `requests_total outcome=completed 2`. The model is `m` unless a line says.
+fn scrape_of(prefix: &str, model_label: &str, lines: &[&str]) -> String {
+    let sample = |line: &&str| {
+        let words: Vec<&str> = line.split(' ').collect();
+        let [name, pairs @ .., value] = &words[..] else { panic!("{line}") };
+        let mut labels = BTreeMap::from([(model_label, "m")]);
+        labels.extend(pairs.iter().map(|pair| pair.split_once('=').unwrap()));
+        let labels: Vec<_> = labels.iter().map(|(name, value)| format!("{name}=\"{value}\"")).collect();
+        format!("{prefix}{name}{{{}}} {value}\n", labels.join(","))
+    };
+    lines.iter().map(sample).collect()
+}
+
+/// One stream with 10 input and 12 output tokens, as the first release wrote it.
+const ONE_STREAM: [&str; 10] = [
+    "requests_total api=completions stream=true outcome=completed 1",
+    "token_counts_total source=usage 1",
+    "input_tokens_total 10",
+    "output_tokens_total 12",
+    "ttft_seconds_sum 0.2",
+    "ttft_seconds_count 1",
+    "itl_seconds_sum 0.02",
+    "itl_seconds_count 1",
+    "e2el_seconds_sum 1",
+    "e2el_seconds_count 1",
+];
+const IDLE: &str = "sequences_in_flight phase=waiting 0";
+
+/// What vLLM or SGLang has counted, with `started` samples of TTFT and `finished` of the rest.
+fn engine(name: &str, started: u32, finished: u32, [input, output]: [u32; 2]) -> String {
+    let counter = if name == "vllm" { "request_success_total" } else { "num_requests_total" };
+    let mut lines = vec![
+        format!("{counter} {finished}"),
+        format!("prompt_tokens_total {input}"),
+        format!("generation_tokens_total {output}"),
+    ];
+    for (histogram, count) in [
+        ("time_to_first_token", started),
+        ("request_time_per_output_token", finished),
+        ("e2e_request_latency", finished),
+    ] {
+        lines.push(format!("{histogram}_seconds_count {count}"));
+        lines.push(format!("{histogram}_seconds_sum {}", f64::from(count) / 100.0));
+    }
+    scrape_of(&format!("{name}:"), "model_name", &lines.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+fn compared(proxy: &[&str], server: &str, flags: &[&str]) -> Value {
+    let proxy = scrape_of("streamgauge_", "model", proxy);
+    parsed(run_on(&[&proxy], &[server], &[flags, &["--json"]].concat()))["metrics"].clone()
+}
+
+fn one_stream_and(more: &[&str], server: &str) -> Value {
+    compared(&[&ONE_STREAM, &[IDLE][..], more].concat(), server, &[])
+}
+
+/// The rows that have a difference. There must be no warning, and counts that have one must agree.
+#[track_caller]
+fn alike(metrics: &Value) -> Vec<&str> {
+    assert_eq!(warnings(metrics), [""; 0]);
+    let mut names = Vec::new();
+    for row in metrics["rows"].as_array().unwrap().iter().filter(|row| !row["difference"].is_null()) {
+        let name = row["quantity"].as_str().unwrap();
+        assert!(name.ends_with("_ms") || row["difference"] == 0.0, "{row}");
+        names.push(name);
+    }
+    names
+}
+
+#[test]
+fn split_requests_are_counted_as_each_engine_counts_them() {
+    let batch = ["further_prompts_total outcome=completed 2"];
+    let choices = ["further_choices_total outcome=completed 1", "forked_prompts_total outcome=completed 1"];
+    let both = [batch[0], "further_choices_total outcome=completed 3", "forked_prompts_total outcome=completed 3"];
+    let with_input = ["requests", "input_tokens", "output_tokens"];
+    let without_input = ["requests", "output_tokens"];
+    for (name, split, sequences, input, expected) in [
+        ("vllm", &batch[..], 3, 10, &with_input[..]),
+        ("sglang", &batch, 3, 10, &with_input),
+        ("vllm", &choices, 2, 20, &without_input),
+        ("sglang", &choices, 3, 30, &without_input),
+        ("vllm", &both, 6, 20, &without_input),
+        ("sglang", &both, 9, 30, &without_input),
+    ] {
+        let with = |count| one_stream_and(split, &engine(name, count, count, [input, 12]));
+        assert_eq!(alike(&with(sequences)), expected, "{name} {split:?}");
+        assert_eq!(warnings(&with(sequences + 1)), ["bypass"], "{name} {split:?}");
+        assert_eq!(warnings(&with(sequences - 1)), ["other_server"], "{name} {split:?}");
+    }
+    assert_eq!(alike(&one_stream_and(&[batch[0], both[1]], "tgi_request_success 3")), ["requests"]);
+}
+
+#[test]
+fn an_open_batch_explains_as_many_requests_as_it_holds() {
+    let open = ["requests_in_flight phase=generating 1", "sequences_in_flight phase=generating 8"];
+    assert!(warnings(&one_stream_and(&open, &engine("vllm", 9, 7, [90, 90]))).is_empty());
+    assert_eq!(warnings(&one_stream_and(&open, &engine("vllm", 10, 7, [90, 90]))), ["bypass"]);
+}
+
+#[test]
+fn an_abort_gives_no_difference_where_only_the_server_counts_it_and_hides_no_bypass() {
+    let aborted = [
+        "requests_total stream=true outcome=cancelled 1",
+        "ttft_seconds_sum api=chat 0.2",
+        "ttft_seconds_count api=chat 1",
+    ];
+    let vllm = one_stream_and(&aborted, &engine("vllm", 2, 1, [20, 15]));
+    assert_eq!(alike(&vllm), ["requests", "ttft_ms", "itl_ms", "e2el_ms"]);
+    assert_eq!(warnings(&one_stream_and(&aborted, &engine("vllm", 3, 2, [30, 27]))), ["bypass"]);
+    assert_eq!(alike(&one_stream_and(&aborted, &engine("sglang", 2, 2, [20, 15]))), ["ttft_ms"]);
+    assert_eq!(warnings(&one_stream_and(&aborted, &engine("sglang", 3, 3, [30, 27]))), ["bypass"]);
+
+    let unstreamed =
+        one_stream_and(&["requests_total stream=false outcome=cancelled 1"], &engine("vllm", 2, 1, [20, 15]));
+    assert_eq!(alike(&unstreamed), ["requests", "e2el_ms"]);
+}
+
+#[test]
+fn a_request_that_the_engine_failed_is_no_bypass() {
+    let server = engine("vllm", 2, 1, [10, 12]) + "vllm:request_success_total{finished_reason=\"error\"} 1\n";
+    assert!(warnings(&one_stream_and(&["requests_total outcome=http_error code=500 1"], &server)).is_empty());
+}
+
+#[test]
+fn an_adapter_is_counted_under_the_base_model() {
+    let proxy = [&ONE_STREAM[..], &[IDLE, "requests_total model=tuned stream=true outcome=completed 2"]].concat();
+    for name in ["vllm", "sglang"] {
+        for model in ["m", "tuned"] {
+            let with = |count| compared(&proxy, &engine(name, count, count, [30, 36]), &["--model", model]);
+            assert_eq!((&rows(&with(3))["requests"], warnings(&with(3))), (&json!([3.0, 3.0, 0.0]), vec![]));
+            assert!(with(3)["rows"][0]["notes"].to_string().contains("LoRA"));
+            assert_eq!(warnings(&with(4)), ["bypass"]);
+        }
+        // Here `tuned` is served somewhere else.
+        let apart = compared(&proxy, &engine(name, 1, 1, [10, 12]), &["--model", "m"]);
+        assert_eq!((&rows(&apart)["requests"], warnings(&apart)), (&json!([1.0, 1.0, 0.0]), vec![]));
+    }
+}
+
+#[test]
+fn embeddings_are_compared_by_their_own_latency() {
+    let proxy = [
+        IDLE,
+        "requests_total api=embeddings stream=false outcome=completed 2",
+        "input_tokens_total 40",
+        "pooling_input_tokens_count 2",
+        "pooling_e2el_seconds_count 2",
+        "pooling_e2el_seconds_sum 0.03",
+    ];
+    let with = |count, input| compared(&proxy, &engine("vllm", count, count, [input, 0]), &[]);
+    assert_eq!(alike(&with(2, 40)), ["requests", "input_tokens", "output_tokens", "e2el_ms"]);
+    assert_eq!(rows(&with(2, 40))["e2el_ms"], json!([15.0, 10.0, 5.0]));
+    // The server cut a long text into pieces.
+    assert_eq!(alike(&with(5, 40)), ["input_tokens", "output_tokens"]);
+    assert_eq!(warnings(&with(3, 55)), ["bypass"]);
+}
+
+#[test]
+fn prefill_legs_and_long_audio_are_no_bypass() {
+    let legs = ["prefill_legs_total outcome=completed 2", "prefill_leg_seconds_count 2", "prefill_leg_seconds_sum 1"];
+    assert_eq!(alike(&one_stream_and(&legs, &engine("vllm", 3, 3, [30, 14]))), ["requests", "e2el_ms"]);
+    assert_eq!(warnings(&one_stream_and(&legs, &engine("vllm", 4, 4, [40, 26]))), ["bypass"]);
+
+    let audio = ["requests_total api=transcription stream=true outcome=completed 1"];
+    assert_eq!(alike(&one_stream_and(&audio, &engine("vllm", 5, 5, [30, 90]))), [""; 0]);
+}
+
+#[test]
+fn a_scrape_that_counts_no_prompts_is_judged_by_its_tokens_too() {
+    for name in ["vllm", "sglang"] {
+        let with = |tokens| compared(&ONE_STREAM, &engine(name, 3, 3, tokens), &[]);
+        assert_eq!(alike(&with([10, 12])), ["input_tokens", "output_tokens"]);
+        assert_eq!(alike(&with([30, 12])), ["output_tokens"]);
+        assert_eq!(warnings(&with([30, 36])), ["bypass"]);
+    }
 }
 
 #[test]

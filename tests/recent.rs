@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
-use streamgauge::record::{Outcome, Record};
+use streamgauge::record::{Outcome, Record, RequestClass};
 use streamgauge::sink::live::{LATEST, Percentiles, Recent};
 
 fn at(seconds: u64) -> SystemTime {
@@ -124,4 +124,23 @@ fn output_without_a_count_is_uncounted_however_the_request_ended() {
     recent.add(&Record { outcome: Outcome::Cancelled, ttft_ms: Some(5.0), ..record(0, 1) });
     recent.add(&Record { outcome: Outcome::Cancelled, ..record(0, 1) });
     assert_eq!(recent.summary(at(1)).uncounted, 1);
+}
+
+#[test]
+fn other_workloads_and_prefill_legs_have_figures_of_their_own() {
+    let recent = Recent::default();
+    recent.add(&Record { e2el_ms: Some(2000.0), output_tokens: Some(100), ..record(8, 10) });
+    let embedding = Record { api: "embeddings".into(), e2el_ms: Some(4.0), input_tokens: Some(50), ..record(0, 1) };
+    recent.add(&embedding);
+    recent.add(&embedding);
+    recent.add(&Record { api: "rerank".into(), outcome: Outcome::HttpError, ..record(1, 2) });
+    recent.add(&Record { prefill_only: true, e2el_ms: Some(30.0), output_tokens: Some(1), ..record(0, 1) });
+
+    let summary = recent.summary(at(10));
+    assert_eq!(Vec::from_iter(summary.outcomes), [(Outcome::Completed, 3), (Outcome::HttpError, 1)]);
+    assert_eq!(summary.e2el_ms.map(|e2el| (e2el.count, e2el.p50)), Some((1, 2000.0)));
+    assert_eq!((summary.system_tokens_per_second, summary.uncounted, summary.history.len()), (Some(50.0), 0, 1));
+    let pooling = &summary.workloads[&RequestClass::Pooling];
+    assert_eq!((pooling.requests, pooling.e2el_ms.unwrap().p50, pooling.input_tokens_per_second), (3, 4.0, Some(50.0)));
+    assert_eq!(summary.workloads[&RequestClass::PrefillLeg].requests, 1);
 }

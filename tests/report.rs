@@ -419,3 +419,56 @@ fn a_closed_stdout_is_not_an_error() {
 fn a_wide_character_takes_two_columns() {
     assert!(text(&[], LOG).contains("Model bêta-世界\n===============\n"));
 }
+
+fn with(mut record: Value, changes: Value) -> Value {
+    record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    record
+}
+
+fn other_workloads() -> Vec<Value> {
+    let embedding = json!({"api": "embeddings", "ttft_ms": null, "output_tokens": null, "input_tokens": 30});
+    vec![
+        with(request(0, 4, 0, 1), embedding.clone()),
+        with(request(992, 8, 0, 2), embedding),
+        json!({"started_at": "2027-01-15T08:00:00Z", "model": "m", "api": "rerank", "outcome": "timeout", "duration_ms": 9}),
+        with(request(0, 90_000, 5000, 1), json!({"api": "transcription"})),
+        with(request(0, 700, 0, 1), json!({"api": "speech", "output_tokens": null})),
+        with(request(0, 50, 1, 2), json!({"prefill_only": true, "ttft_ms": null})),
+    ]
+}
+
+#[test]
+fn other_workloads_and_prefill_legs_change_no_figure_of_generation() {
+    let generation = sweep(&[1, 2, 4, 8], 2);
+    let slo = ["--slo", "e2el=3s"];
+    let alone = report(&slo, lines(generation.clone()))["all"].clone();
+    let mixed = report(&slo, lines([generation, other_workloads()].concat()))["all"].clone();
+    for key in ["ttft_ms", "itl_ms", "e2el_ms", "user_tokens_per_second", "system", "slo", "by_concurrency", "capacity"]
+    {
+        assert_eq!(mixed[key], alone[key], "{key}");
+    }
+    assert_eq!((&mixed["requests"], &mixed["outcomes"]), (&json!(65), &json!({"completed": 64, "timeout": 1})));
+
+    let workloads = &mixed["workloads"];
+    let pooling = &workloads["pooling"];
+    assert_eq!(pooling["outcomes"], json!({"completed": 2, "timeout": 1}));
+    assert_eq!((&pooling["e2el_ms"]["mean"], &pooling["input_tokens_per_second"]), (&json!(6.0), &json!(60.0)));
+    assert_eq!(workloads["transcription"]["slo"]["slow"], 1);
+    assert_eq!(workloads["speech"]["ttft_ms"]["p50"], 70.0);
+    assert_eq!(workloads["prefill_leg"]["requests"], 1);
+}
+
+#[test]
+fn a_log_with_no_generation_shows_each_workload_and_no_capacity() {
+    let text = text(&[], lines(other_workloads()));
+    for part in [
+        "5 requests in",
+        "Embeddings, rerank and classify: 3 requests, 3.00 a second, with 60.0 input tokens/s.",
+        "Transcription: 1 request",
+        "first audio, ms",
+        "Prefill legs, which no other figure includes: 1 request",
+    ] {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
+    assert!(!text.contains("Capacity") && !text.contains("--tokenizer"), "{text}");
+}

@@ -1,5 +1,6 @@
 # Scales vllm.yaml with KEDA to about 16 open requests a replica. Take that figure from the
 # overview's "against concurrency" panels: the load just before latency turns upward.
+# For an embedding or prefill server, query streamgauge_other_requests_in_flight instead.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:

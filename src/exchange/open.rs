@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use crate::observe::{Api, Description};
+use crate::record::RequestClass;
 use crate::support::sync::lock;
 
 /// Stands in `silent_since` while the server owes no output.
@@ -36,6 +37,8 @@ pub enum Phase {
 pub struct OpenSample {
     pub model: Option<String>,
     pub api: Api,
+    pub class: RequestClass,
+    pub sequences: Option<u64>,
     pub phase: Phase,
     pub silence: Duration,
     pub stalled: bool,
@@ -79,10 +82,11 @@ impl OpenRequest {
     }
 
     pub(super) fn sample(&self, now: Instant, stall_after: Duration) -> OpenSample {
-        let Description { model, api, .. } = self.description();
+        let Description { model, api, prefill_only, sequences, .. } = self.description();
+        let class = RequestClass::new(api.workload(), prefill_only);
         let age = now.saturating_duration_since(self.arrived);
         let silence = age.saturating_sub(Duration::from_nanos(self.silent_since.load(Relaxed)));
         let phase = if self.is_generating.load(Relaxed) { Phase::Generating } else { Phase::Waiting };
-        OpenSample { model, api, phase, silence, stalled: silence >= stall_after }
+        OpenSample { model, api, class, sequences, phase, silence, stalled: silence >= stall_after }
     }
 }

@@ -1,6 +1,7 @@
 //! The result of one request, as it is written to a request log and read from one, and what many add up to.
 
 mod cause;
+mod class;
 mod controls;
 mod distribution;
 mod lenient;
@@ -14,6 +15,7 @@ mod version;
 mod workload;
 
 pub use cause::Cause;
+pub use class::RequestClass;
 pub use controls::{escape_controls, is_control};
 pub use distribution::{Distribution, Precision, Stats};
 pub use outcome::Outcome;

@@ -45,7 +45,8 @@ pub struct Summary {
     pub e2el_ms: Distribution,
     /// One user's rate.
     pub tokens_per_second: Distribution,
-    /// `None` until a request has a known count.
+    /// `None` until a request has a known count, like `output_tokens`.
+    pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     /// Requests that had output but no token count. `output_tokens` is too low by their tokens.
     pub uncounted: u64,
@@ -69,7 +70,8 @@ impl Summary {
         self.itl_ms.add(record.itl_ms);
         self.e2el_ms.add(record.e2el_ms);
         self.tokens_per_second.add(record.tokens_per_second);
-        self.add_tokens(record.output_tokens);
+        add_tokens(&mut self.input_tokens, record.input_tokens);
+        add_tokens(&mut self.output_tokens, record.output_tokens);
         let had_output = record.outcome == Outcome::Completed || record.ttft_ms.is_some();
         if had_output && record.output_tokens.is_none() {
             self.uncounted += 1;
@@ -85,7 +87,8 @@ impl Summary {
         self.itl_ms.merge(&other.itl_ms);
         self.e2el_ms.merge(&other.e2el_ms);
         self.tokens_per_second.merge(&other.tokens_per_second);
-        self.add_tokens(other.output_tokens);
+        add_tokens(&mut self.input_tokens, other.input_tokens);
+        add_tokens(&mut self.output_tokens, other.output_tokens);
         self.uncounted += other.uncounted;
         self.period.include(other.period);
     }
@@ -98,9 +101,13 @@ impl Summary {
         system_tokens_per_second(self.output_tokens?, self.period.length())
     }
 
-    fn add_tokens(&mut self, tokens: Option<u64>) {
-        if let Some(tokens) = tokens {
-            self.output_tokens = Some(self.output_tokens.unwrap_or(0).saturating_add(tokens));
-        }
+    pub fn input_tokens_per_second(&self) -> Option<f64> {
+        system_tokens_per_second(self.input_tokens?, self.period.length())
+    }
+}
+
+fn add_tokens(total: &mut Option<u64>, tokens: Option<u64>) {
+    if let Some(tokens) = tokens {
+        *total = Some(total.unwrap_or(0).saturating_add(tokens));
     }
 }

@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import re
+import subprocess
 import threading
 import time
 from contextlib import ExitStack
@@ -11,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from prometheus import prometheus
-from support import DASHBOARDS, demo, eventually, example, panels, rules
+from support import DASHBOARDS, demo, eventually, example, panels, proxy_url, rules
 
 VERSIONS = ["oldest", "newest"]
 PANELS = {panel["title"]: panel for dashboard in DASHBOARDS for panel in panels(dashboard)}
@@ -64,6 +66,22 @@ class Engines(BaseHTTPRequestHandler):
         pass
 
 
+# The demo's own users only generate. These are the flags of `probe` for each other kind of request.
+OTHER_WORK = [
+    ["--api=embeddings"],
+    ["--api=transcription"],
+    ["--api=speech"],
+    ["--no-stream", "--max-tokens=1", '--body={"kv_transfer_params":{"do_remote_decode":true}}'],
+]
+
+
+def send_other_work(proxy, stop):
+    while not stop.wait(2):
+        for flags in OTHER_WORK:
+            command = [os.environ["STREAMGAUGE_BIN"], "probe", proxy, "--model=other-work", *flags]
+            subprocess.run(command, capture_output=True, check=False)
+
+
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     with ExitStack() as stack:
@@ -72,7 +90,11 @@ def servers(tmp_path_factory):
         stack.callback(engines.shutdown)
         targets = []
         for pod in ("vllm-a", "vllm-b"):
-            admin = stack.enter_context(demo(tmp_path_factory.mktemp(pod) / "log"))
+            log = tmp_path_factory.mktemp(pod) / "log"
+            admin = stack.enter_context(demo(log))
+            stop = threading.Event()
+            threading.Thread(target=send_other_work, args=(proxy_url(log), stop)).start()
+            stack.callback(stop.set)
             addresses = [admin, f"127.0.0.1:{engines.server_port}"]
             targets.append({"targets": addresses, "labels": {"namespace": "default", "pod": pod}})
         jobs = [{"job_name": "pods", "static_configs": targets}]

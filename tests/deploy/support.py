@@ -81,9 +81,13 @@ def demo(log: Path) -> Iterator[str]:
     ports = ["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]
     with serving(log, r"metrics on http://(\S+)/metrics", *command, *ports) as address:
         # The demo's own clients send only inference requests.
-        (proxy,) = eventually(lambda: re.findall(r"listening on (http://[\d.:]+)", log.read_text()))
-        get(f"{proxy}/health")
+        get(f"{proxy_url(log)}/health")
         yield address
+
+
+def proxy_url(log: Path) -> str:
+    (url,) = eventually(lambda: re.findall(r"listening on (http://[\d.:]+)", log.read_text()))
+    return str(url)
 
 
 def documents(text: str) -> list[Json]:

@@ -67,8 +67,10 @@ def test_each_panel_is_explained_and_follows_the_variables(dashboard):
 
 
 def test_the_overview_and_the_alert_agree_on_what_a_failure_is():
-    (rule,) = [r for r in rules() if r.get("record") == "model:streamgauge_failures:rate5m"]
-    assert tuple(re.findall(r"\{(.*?)\}", rule["expr"])) == generate.FAILURES
+    selectors = {rule.get("record"): re.findall(r"\{(.*?)\}", rule["expr"]) for rule in rules()}
+    of_generation = [f"{generate.ONLY_GENERATION}, {kind}" for kind in generate.FAILURES]
+    assert selectors["model:streamgauge_failures:rate5m"] == of_generation
+    assert selectors["api:streamgauge_other_failures:rate5m"] == list(generate.FAILURES)
 
 
 @pytest.mark.parametrize("engine", ["llamacpp", "vllm"])
@@ -136,6 +138,10 @@ def test_every_metric_that_is_named_exists_and_every_drop_is_explained(tmp_path)
     def all_scraped():
         scrape = get(f"http://{address}/metrics")
         samples = set(re.findall(r"^\w+", scrape, re.M))
+        # The demo has only generation, so the other workloads' families are declared but empty.
+        samples |= set(re.findall(r"^# TYPE (\w+) (?:counter|gauge)", scrape, re.M))
+        for histogram in re.findall(r"^# TYPE (\w+) histogram", scrape, re.M):
+            samples |= {f"{histogram}_{part}" for part in ("bucket", "sum", "count")}
         # Prose may name a histogram without a suffix, or a family as streamgauge_server_*.
         known = samples | {name.removesuffix("_bucket") for name in samples}
         missing = {

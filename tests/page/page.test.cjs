@@ -45,7 +45,7 @@ async function startProxy(t, flags = [], adminAddress = ANY_PORT) {
   const send = (body, options) =>
     fetch(`${urls[0]}/v1/chat/completions`, { method: "POST", body: JSON.stringify(body), ...options });
   const chat = async (body, headers) => (await send(body, { headers })).text();
-  return { child, admin: urls[1], send, chat };
+  return { child, url: urls[0], admin: urls[1], send, chat };
 }
 
 // `problems` collects script errors, policy violations and requests to anywhere else.
@@ -84,6 +84,23 @@ test("the empty state says what to do, and gives way to the first request", asyn
   await shows(page, "summary .name", "first");
   assert.equal(await page.isVisible("#empty"), false);
   assert.equal(await page.textContent("summary .tokens"), "7");
+  assert.deepEqual(problems, []);
+});
+
+test("another workload has a row of its own, and moves no figure of generation", async (t) => {
+  const proxy = await startProxy(t);
+  const { page, problems } = await open(t, proxy.admin);
+  const body = JSON.stringify({ model: "embedder", input: "a river" });
+  await (await fetch(`${proxy.url}/v1/embeddings`, { method: "POST", body })).text();
+  await shows(page, "#workloads tbody th", "Embeddings");
+  const [requests, failed, firstOutput, median] = await page.locator("#workloads tbody td").allTextContents();
+  assert.deepEqual([requests, failed, firstOutput], ["1", "0", "–"]);
+  assert.match(median, /^[\d.]+ m?s$/);
+  await shows(page, "#e2el_ms .figure", "no samples");
+  assert.equal(await page.isVisible("#uncounted"), false);
+  await screenshot(page, "workloads");
+  await page.setViewportSize(PHONE);
+  assert.equal(await overflow(page), 0);
   assert.deepEqual(problems, []);
 });
 

@@ -186,3 +186,100 @@ fn goodput_counts_each_request_once() {
         rig.gauge.expect("slo_requests_total", &[&format!("result=\"{result}\"")], 1);
     }
 }
+
+#[track_caller]
+fn assert_no_figure_of_generation(gauge: &Gauge) {
+    for name in [
+        "ttft_seconds_count",
+        "event_gap_seconds_count",
+        "e2el_seconds_count",
+        "completion_seconds_count",
+        "headers_seconds_count",
+        "request_output_tokens_count",
+        "output_tokens_total",
+        "token_counts_total",
+        "slo_requests_total",
+        "requests_in_flight",
+    ] {
+        assert_eq!(gauge.metric(name, &[]).unwrap_or(0.0), 0.0, "{name}");
+    }
+}
+
+#[test]
+fn embeddings_are_counted_by_api_and_timed_apart() {
+    let rig = Rig::new(&["--slo", "e2el=1h"]);
+    let (mut client, mut server) = rig.send(&post("/v1/embeddings", r#"{"model": "e", "input": "a"}"#));
+    rig.gauge.expect("other_requests_in_flight", &["api=\"embeddings\""], 1);
+    assert_no_figure_of_generation(&rig.gauge);
+
+    let body = json!({"data": [{"index": 0, "embedding": [0.5]}], "usage": {"prompt_tokens": 9}});
+    server.send(reply("200 OK", "application/json", &body.to_string()));
+    client.message();
+    let labels = "model=\"e\",api=\"embeddings\"";
+    rig.gauge.expect("requests_total", &[labels, "outcome=\"completed\""], 1);
+    rig.gauge.expect("input_tokens_total", &[labels], 9);
+    rig.gauge.expect("pooling_input_tokens_sum", &[labels], 9);
+    rig.gauge.expect("pooling_e2el_seconds_count", &[labels], 1);
+    assert_no_figure_of_generation(&rig.gauge);
+}
+
+#[test]
+fn streamed_transcription_and_speech_are_timed_apart() {
+    let rig = Rig::new(&["--slo", "e2el=1h"]);
+    let text = format!("{}{}{}{DONE}", content("a"), content("b"), usage(2));
+    rig.pass(&post("/v1/audio/transcriptions", ""), &reply("200 OK", "text/event-stream", &text));
+    rig.pass(&post("/v1/audio/speech", r#"{"model": "s"}"#), &reply("200 OK", "audio/mpeg", &"x".repeat(200)));
+    rig.gauge.expect("requests_total", &["outcome=\"completed\""], 2);
+    for name in ["transcription_ttft", "transcription_e2el", "speech_ttft", "speech_e2el"] {
+        rig.gauge.expect(&format!("{name}_seconds_count"), &[], 1);
+    }
+    assert_no_figure_of_generation(&rig.gauge);
+}
+
+#[test]
+fn a_prefill_leg_is_counted_but_not_as_a_caller() {
+    let rig = Rig::new(&["--slo", "e2el=1h"]);
+    let request = json!({"model": "m", "max_tokens": 1, "kv_transfer_params": {"do_remote_decode": true}});
+    let body =
+        json!({"choices": [{"message": {"content": "a"}}], "usage": {"prompt_tokens": 7, "completion_tokens": 1}});
+    rig.pass(&post(CHAT, &request.to_string()), &reply("200 OK", "application/json", &body.to_string()));
+    rig.gauge.expect("prefill_legs_total", &["outcome=\"completed\",code=\"200\""], 1);
+    rig.gauge.expect("prefill_leg_seconds_count", &[], 1);
+    rig.gauge.expect("requests_total", &[], 0);
+    rig.gauge.expect("input_tokens_total", &[], 0);
+    assert_no_figure_of_generation(&rig.gauge);
+}
+
+#[test]
+fn prompts_and_choices_beyond_the_first_are_counted() {
+    let rig = Rig::new(&[]);
+    rig.chat("m", DONE);
+    rig.gauge.expect("requests_total", &[], 1);
+    assert_eq!(rig.gauge.metric("further_prompts_total", &[]), None);
+
+    let request = json!({"model": "m", "prompt": ["a", "b", "c"], "n": 4});
+    let (mut client, mut server) = rig.send(&post("/v1/completions", &request.to_string()));
+    rig.gauge.expect("sequences_in_flight", &[], 12);
+    server.send(reply("200 OK", "application/json", r#"{"choices": [{"text": "a"}]}"#));
+    client.message();
+    for (name, count) in [("further_prompts_total", 2), ("further_choices_total", 9), ("forked_prompts_total", 3)] {
+        rig.gauge.expect(name, &["outcome=\"completed\""], count);
+    }
+}
+
+#[test]
+fn the_proxys_own_503s_are_told_from_the_servers() {
+    let refusals =
+        |rig: &Rig, count: u8| rig.gauge.scrape().contains(&format!("\nstreamgauge_overload_refusals_total {count}\n"));
+    let rig = Rig::new(&[]);
+    rig.pass(&post("/other", ""), &reply("503 Busy", "text/plain", ""));
+    rig.gauge.expect("passthrough_requests_total", &["503"], 1);
+    assert!(refusals(&rig, 0));
+
+    let rig = Rig::new(&["--max-connections", "1"]);
+    let _open = rig.stream();
+    for request in [chat_request("m"), post("/other", "")] {
+        assert!(rig.gauge.connect().send(request).head().starts_with("HTTP/1.1 503"));
+    }
+    eventually("two refusals", || refusals(&rig, 2));
+}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -147,7 +148,15 @@ def ollama_models() -> Path:
 
 
 def _ollama_embedders() -> Path:
-    return _converted("embedders", f"FROM {installed('embedder')}")
+    # `ollama create` uploads no subfolder, so the pooling module's settings join the model's own.
+    with tempfile.TemporaryDirectory() as name:
+        flat = shutil.copytree(installed("embedder"), Path(name, "model"))
+        config = json.loads((flat / "config.json").read_text())
+        pooling = json.loads((flat / "1_Pooling/config.json").read_text())
+        modules = json.loads((flat / "modules.json").read_text())
+        (flat / "config.json").write_text(json.dumps(config | pooling))
+        (flat / "modules.json").write_text(json.dumps([each | {"path": ""} for each in modules]))
+        return _converted("embedders", f"FROM {flat}")
 
 
 def _gguf_in(models: Path) -> Path:
@@ -239,7 +248,7 @@ def vllm_with_adapter(folder: Path) -> AbstractContextManager[str]:
 
 
 def vllm_whisper(folder: Path) -> AbstractContextManager[str]:
-    return _vllm_serving(installed("whisper"), folder, "--max-num-seqs", "2")
+    return _vllm_serving(installed("whisper"), folder, "--max-num-batched-tokens", "2048")
 
 
 SERVERS: dict[str, Callable[[Path], AbstractContextManager[str]]] = {

@@ -150,6 +150,33 @@ function drawOutcomes({ outcomes, requests }) {
   find("#outcomes ul").replaceChildren(...sorted.map(line));
 }
 
+const WORKLOAD_NAMES = {
+  pooling: "Embeddings, rerank, classify",
+  transcription: "Transcription",
+  speech: "Speech",
+  prefill_leg: "Prefill legs",
+};
+
+function workloadRow([name, { requests, outcomes, ttft_ms, e2el_ms, input_tokens_per_second }]) {
+  const failures = Object.entries(outcomes).filter(([outcome]) => tone(outcome) === "bad");
+  const failed = failures.reduce((sum, [, number]) => sum + number, 0);
+  const figures = [...[ttft_ms?.p50, e2el_ms?.p50, e2el_ms?.p95].map(duration), rounded(input_tokens_per_second)];
+  return element(
+    "tr",
+    "",
+    element("th", "", WORKLOAD_NAMES[name]),
+    element("td", "", count(requests)),
+    element("td", failed > 0 ? "bad" : "", count(failed)),
+    ...figures.map((text) => element("td", "", text)),
+  );
+}
+
+function drawWorkloads({ workloads }) {
+  const lines = Object.entries(workloads).map(workloadRow);
+  find("#workloads").hidden = lines.length === 0;
+  find("#workloads tbody").replaceChildren(...lines);
+}
+
 // The waterfall. Every bar starts at its own request's arrival.
 
 function spansOf({ stream, ttft_ms, last_output_ms, duration_ms, server }) {
@@ -187,6 +214,7 @@ function detailsOf(record) {
     ["Longest gap", duration(record.longest_gap_ms)],
     ["Open for", duration(record.duration_ms)],
     ["Held up by the client", duration(record.client_wait_ms)],
+    ["Held up by the proxy", duration(record.added_delay_ms)],
     ["Tokens in, out", `${count(record.input_tokens)}, ${count(record.output_tokens)}`],
     ["Tokens/s", rounded(record.tokens_per_second)],
     ["Open at arrival", count(record.concurrency)],
@@ -205,7 +233,7 @@ function newRow(record) {
   const texts = {
     ".time": new Date(record.started_at).toLocaleTimeString("en-GB"),
     ".name bdi": record.model ?? "unknown",
-    ".name small": record.api,
+    ".name small": record.prefill_only ? `${record.api}, prefill leg` : record.api,
     ".ttft": duration(record.ttft_ms),
     ".e2el": duration(record.e2el_ms),
     ".tokens": count(record.output_tokens),
@@ -260,6 +288,7 @@ function draw(feed) {
   drawSystem(feed, axis);
   drawOpen(feed.open);
   drawOutcomes(feed.summary);
+  drawWorkloads(feed.summary);
   drawWaterfall(feed.latest);
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::respond::{AdminResponse, respond};
 use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Api;
-use crate::record::{Record, to_ms};
+use crate::record::{Record, RequestClass, to_ms};
 use crate::sink::live::{Overview, Recent, STEP};
 
 /// Model names come from clients. Should one ever get into the markup, it still could not run or fetch anything.
@@ -73,7 +73,9 @@ fn feed(recent: &Recent, ledger: &Ledger) -> Vec<u8> {
 impl<'a> Open<'a> {
     fn new(requests: &'a [OpenSample]) -> Self {
         let in_phase = |phase| requests.iter().filter(|request| request.phase == phase).count();
-        let mut stalled: Vec<_> = requests.iter().filter(|request| request.stalled).collect();
+        // A long transcription is silent by nature, so only generation can stall.
+        let generation = || requests.iter().filter(|request| request.class == RequestClass::Generation);
+        let mut stalled: Vec<_> = generation().filter(|request| request.stalled).collect();
         stalled.sort_unstable_by_key(|request| Reverse(request.silence));
         let stall = |request: &'a OpenSample| Stall {
             model: request.model.as_deref().unwrap_or("unknown"),
@@ -85,7 +87,7 @@ impl<'a> Open<'a> {
             waiting: in_phase(Phase::Waiting),
             generating: in_phase(Phase::Generating),
             stalled: stalled.len(),
-            longest_silence_ms: requests.iter().map(|request| request.silence).max().map(to_ms),
+            longest_silence_ms: generation().map(|request| request.silence).max().map(to_ms),
             longest_stalls: stalled.into_iter().take(STALLS_LISTED).map(stall).collect(),
         }
     }

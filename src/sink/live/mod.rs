@@ -5,5 +5,5 @@
 mod overview;
 mod recent;
 
-pub use overview::{Overview, Percentiles, Point};
+pub use overview::{Overview, Percentiles, Point, WorkloadOverview};
 pub use recent::{LATEST, Recent, STEP};

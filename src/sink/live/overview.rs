@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::record::{Distribution, Outcome, Summary};
+use crate::record::{Distribution, Outcome, RequestClass, Summary};
 
-/// `None` is unknown, never zero.
+/// `None` is unknown, never zero. `requests` and `outcomes` are of all callers, and the other figures of generation.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Overview {
     pub requests: u64,
@@ -22,6 +22,17 @@ pub struct Overview {
     pub uncounted: u64,
     /// The steps in which a request finished, oldest first.
     pub history: Vec<Point>,
+    /// Each class but generation that had a request.
+    pub workloads: BTreeMap<RequestClass, WorkloadOverview>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WorkloadOverview {
+    pub requests: u64,
+    pub outcomes: BTreeMap<Outcome, u64>,
+    pub ttft_ms: Option<Percentiles>,
+    pub e2el_ms: Option<Percentiles>,
+    pub input_tokens_per_second: Option<f64>,
 }
 
 /// One step of the window.
@@ -50,17 +61,37 @@ pub struct Percentiles {
 }
 
 impl Overview {
-    pub(super) fn new(total: Summary, history: Vec<Point>) -> Self {
+    pub(super) fn new(mut totals: BTreeMap<RequestClass, Summary>, history: Vec<Point>) -> Self {
+        let mut outcomes = BTreeMap::new();
+        for (_, total) in totals.iter().filter(|(class, _)| class.is_from_a_caller()) {
+            for (&outcome, count) in &total.outcomes {
+                *outcomes.entry(outcome).or_default() += count;
+            }
+        }
+        let total = totals.remove(&RequestClass::Generation).unwrap_or_default();
         Self {
-            requests: total.requests(),
+            requests: outcomes.values().sum(),
             ttft_ms: Percentiles::of(&total.ttft_ms),
             itl_ms: Percentiles::of(&total.itl_ms),
             e2el_ms: Percentiles::of(&total.e2el_ms),
             tokens_per_second: Percentiles::of(&total.tokens_per_second),
             system_tokens_per_second: total.system_tokens_per_second(),
             uncounted: total.uncounted,
-            outcomes: total.outcomes,
+            outcomes,
             history,
+            workloads: totals.into_iter().map(|(class, total)| (class, WorkloadOverview::new(total))).collect(),
+        }
+    }
+}
+
+impl WorkloadOverview {
+    fn new(total: Summary) -> Self {
+        Self {
+            requests: total.requests(),
+            ttft_ms: Percentiles::of(&total.ttft_ms),
+            e2el_ms: Percentiles::of(&total.e2el_ms),
+            input_tokens_per_second: total.input_tokens_per_second(),
+            outcomes: total.outcomes,
         }
     }
 }

@@ -1,12 +1,12 @@
 //! A summary for each step of the last five minutes, and the latest records.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use super::overview::{Overview, Point};
 use crate::exchange::{Finished, Sink};
-use crate::record::{Period, Precision, Record, Summary};
+use crate::record::{Period, Precision, Record, RequestClass, Summary};
 use crate::support::sync::lock;
 
 /// The window moves on in steps of this length.
@@ -38,7 +38,7 @@ impl Default for History {
 struct Slice {
     /// Steps since the epoch.
     step: u64,
-    summary: Arc<Summary>,
+    summaries: Arc<BTreeMap<RequestClass, Summary>>,
 }
 
 impl Recent {
@@ -49,8 +49,8 @@ impl Recent {
         let mut history = lock(&self.0);
         let slot = &mut history.slices[(step % STEPS) as usize];
         let expired = slot.take_if(|slice| slice.step != step);
-        let slice = slot.get_or_insert_with(|| Slice { step, summary: Arc::new(Summary::new(Precision::Coarse)) });
-        Arc::make_mut(&mut slice.summary).add(record);
+        let slice = slot.get_or_insert_with(|| Slice { step, summaries: Arc::default() });
+        summary_of(Arc::make_mut(&mut slice.summaries), RequestClass::of(record)).add(record);
         history.latest.truncate(LATEST - 1);
         history.latest.push_front(copy);
         // Freeing a full slice takes a while, so the lock goes first.
@@ -64,26 +64,36 @@ impl Recent {
         let last_step = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() / STEP.as_secs();
         let first_step = last_step.saturating_sub(STEPS - 1);
 
-        let mut total = Summary::new(Precision::Coarse);
+        let mut totals = BTreeMap::new();
         let mut points = Vec::new();
         for step in first_step..=last_step {
             if let Some(slice) = &ring[(step % STEPS) as usize]
                 && slice.step == step
             {
-                total.merge(&slice.summary);
-                points.push(Point::new(&slice.summary, last_step - step));
+                for (&class, summary) in slice.summaries.iter() {
+                    summary_of(&mut totals, class).merge(summary);
+                }
+                if let Some(summary) = slice.summaries.get(&RequestClass::Generation) {
+                    points.push(Point::new(summary, last_step - step));
+                }
             }
         }
         // A long request may have begun before the window. The other requests of that time are no
         // longer counted, so including it would make the system's rate too low.
-        total.period.start = total.period.start.max(first_step * STEP_MICROS);
-        Overview::new(total, points)
+        for total in totals.values_mut() {
+            total.period.start = total.period.start.max(first_step * STEP_MICROS);
+        }
+        Overview::new(totals, points)
     }
 
     /// The last records to be added, newest first.
     pub fn latest(&self) -> Vec<Arc<Record>> {
         lock(&self.0).latest.iter().cloned().collect()
     }
+}
+
+fn summary_of(summaries: &mut BTreeMap<RequestClass, Summary>, class: RequestClass) -> &mut Summary {
+    summaries.entry(class).or_insert_with(|| Summary::new(Precision::Coarse))
 }
 
 impl Sink for Recent {

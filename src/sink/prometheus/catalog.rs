@@ -6,8 +6,9 @@
 use strum::VariantArray;
 
 use super::exposition::LabelValue;
+use super::scope::Scope;
 use crate::exchange::OpenSample;
-use crate::record::{Outcome, Record, SloResult, TokenSource};
+use crate::record::{Outcome, Record, RequestClass, SloResult, TokenSource};
 
 /// A duration that is known while a request is still open, and is counted at once.
 #[derive(Clone, Copy)]
@@ -27,6 +28,7 @@ pub(super) enum HistogramFeed {
 pub(super) struct HistogramSpec {
     pub name: &'static str,
     pub help: &'static str,
+    pub scope: Scope,
     /// The classic buckets' edges, unless `--buckets` gives others.
     pub edges: &'static [f64],
     pub has_stream_label: bool,
@@ -38,6 +40,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "ttft_seconds",
         help: "Time from a request's arrival to its first output",
+        scope: Scope::GENERATION,
         edges: WAIT_EDGES,
         has_stream_label: false,
         has_exemplars: true,
@@ -46,6 +49,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "first_answer_seconds",
         help: "Time to the first output that is not reasoning",
+        scope: Scope::GENERATION,
         edges: WAIT_EDGES,
         has_stream_label: false,
         has_exemplars: false,
@@ -54,6 +58,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "itl_seconds",
         help: "Mean time between the output tokens of one completed stream",
+        scope: Scope::GENERATION,
         edges: PACE_EDGES,
         has_stream_label: false,
         has_exemplars: true,
@@ -62,6 +67,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "event_gap_seconds",
         help: "Time between two output events of one choice",
+        scope: Scope::GENERATION,
         edges: PACE_EDGES,
         has_stream_label: false,
         has_exemplars: false,
@@ -70,6 +76,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "e2el_seconds",
         help: "Time to the last output of a completed request",
+        scope: Scope::GENERATION,
         edges: WHOLE_EDGES,
         has_stream_label: true,
         has_exemplars: true,
@@ -78,6 +85,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "completion_seconds",
         help: "Time to the done signal",
+        scope: Scope::GENERATION,
         edges: WHOLE_EDGES,
         has_stream_label: true,
         has_exemplars: false,
@@ -86,6 +94,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "headers_seconds",
         help: "Time to the head of the response",
+        scope: Scope::GENERATION,
         edges: WAIT_EDGES,
         has_stream_label: true,
         has_exemplars: false,
@@ -94,6 +103,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "tokens_per_second",
         help: "One completed request's output tokens over its E2EL",
+        scope: Scope::GENERATION,
         edges: RATE_EDGES,
         has_stream_label: true,
         has_exemplars: true,
@@ -102,6 +112,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "request_output_tokens",
         help: "Output tokens of one request",
+        scope: Scope::GENERATION,
         edges: TOKEN_EDGES,
         has_stream_label: true,
         has_exemplars: false,
@@ -110,6 +121,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "server_ttft_seconds",
         help: "TTFT as the server reports it in the reply",
+        scope: Scope::GENERATION,
         edges: WAIT_EDGES,
         has_stream_label: false,
         has_exemplars: false,
@@ -118,6 +130,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "server_itl_seconds",
         help: "ITL as the server reports it in the reply",
+        scope: Scope::GENERATION,
         edges: PACE_EDGES,
         has_stream_label: false,
         has_exemplars: false,
@@ -126,6 +139,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "ttft_residual_seconds",
         help: "Observed minus reported TTFT of one request, at least 0",
+        scope: Scope::GENERATION,
         edges: WAIT_EDGES,
         has_stream_label: false,
         has_exemplars: false,
@@ -134,10 +148,74 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
     HistogramSpec {
         name: "added_delay_seconds",
         help: "Time from the kernel's receipt of a piece until the proxy passed it on",
+        scope: Scope::All,
         edges: DELAY_EDGES,
         has_stream_label: false,
         has_exemplars: false,
         feed: HistogramFeed::Live(LiveDuration::AddedDelay),
+    },
+    HistogramSpec {
+        name: "pooling_e2el_seconds",
+        help: "Time to the whole reply of a completed embeddings, rerank or classify request",
+        scope: Scope::Only(RequestClass::Pooling),
+        edges: POOLING_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
+    },
+    HistogramSpec {
+        name: "pooling_input_tokens",
+        help: "Input tokens of one embeddings, rerank or classify request",
+        scope: Scope::Only(RequestClass::Pooling),
+        edges: TOKEN_EDGES,
+        has_stream_label: false,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| record.input_tokens.map(|tokens| tokens as f64)),
+    },
+    HistogramSpec {
+        name: "transcription_ttft_seconds",
+        help: "Time to a streamed transcription's first text",
+        scope: Scope::Only(RequestClass::Transcription),
+        edges: WAIT_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.ttft_ms)),
+    },
+    HistogramSpec {
+        name: "transcription_e2el_seconds",
+        help: "Time to the last text of a completed transcription",
+        scope: Scope::Only(RequestClass::Transcription),
+        edges: WHOLE_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
+    },
+    HistogramSpec {
+        name: "speech_ttft_seconds",
+        help: "Time to the first audio",
+        scope: Scope::Only(RequestClass::Speech),
+        edges: WAIT_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.ttft_ms)),
+    },
+    HistogramSpec {
+        name: "speech_e2el_seconds",
+        help: "Time to the last audio of a completed request",
+        scope: Scope::Only(RequestClass::Speech),
+        edges: WHOLE_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
+    },
+    HistogramSpec {
+        name: "prefill_leg_seconds",
+        help: "Time to the done signal of a prefill leg",
+        scope: Scope::Only(RequestClass::PrefillLeg),
+        edges: WAIT_EDGES,
+        has_stream_label: false,
+        has_exemplars: true,
+        feed: HistogramFeed::Record(|record| seconds(record.completion_ms)),
     },
 ];
 
@@ -168,6 +246,7 @@ pub(super) struct EndedRequest<'a> {
 pub(super) struct TotalSpec {
     pub name: &'static str,
     pub help: &'static str,
+    pub scope: Scope,
     pub amount: fn(&EndedRequest<'_>) -> Option<u64>,
 }
 
@@ -178,22 +257,27 @@ pub(super) const TOTALS: &[TotalSpec] = &[
     TotalSpec {
         name: "output_tokens",
         help: "Output tokens, whose rate is the system's throughput",
+        scope: Scope::GENERATION,
         amount: |ended| Some(ended.record.output_tokens?.saturating_sub(ended.credited_tokens)),
     },
     TotalSpec {
         name: "input_tokens",
         help: "Input tokens, as the server reports them",
+        scope: Scope::CALLERS,
         amount: |ended| ended.record.input_tokens,
     },
 ];
 
-/// A counter of ended requests, by labels of its own.
+/// A counter of ended requests or of their parts, by labels of its own.
 pub(super) struct CounterSpec {
     pub name: &'static str,
     pub help: &'static str,
+    pub scope: Scope,
     pub labels: &'static [&'static str],
     /// A request's value for each of `labels`, or `None` if it is not counted.
     pub values: fn(&EndedRequest<'_>) -> Option<Vec<LabelValue>>,
+    /// What a request adds. Adding 0 makes no series.
+    pub amount: fn(&Record) -> Option<u64>,
     /// PromQL's `rate` can't see the count that a series first appears with, such as all the failures
     /// of one crash. So the series with these values exist from the start, at 0.
     pub initial_values: fn() -> Vec<Vec<LabelValue>>,
@@ -205,8 +289,10 @@ pub(super) struct CounterSpec {
 pub(super) const REQUESTS: CounterSpec = CounterSpec {
     name: "requests",
     help: "Inference requests that have ended",
+    scope: Scope::CALLERS,
     labels: &["stream", "outcome", "code"],
     values: |ended| Some(request_values(ended.record.stream, ended.record.outcome, ended.record.status)),
+    amount: |_| Some(1),
     initial_values: likely_request_values,
     needs_slo: false,
 };
@@ -215,8 +301,10 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
     CounterSpec {
         name: "token_counts",
         help: "Requests, by where their count of output tokens came from",
+        scope: Scope::GENERATION,
         labels: &["source"],
         values: |ended| Some(vec![source_value(ended.record.token_source)]),
+        amount: |_| Some(1),
         initial_values: || {
             let sources = [Some(TokenSource::Usage), Some(TokenSource::Tokenizer), None];
             sources.map(|source| vec![source_value(source)]).into()
@@ -226,10 +314,53 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
     CounterSpec {
         name: "slo_requests",
         help: "Requests, by whether they met every latency limit",
+        scope: Scope::GENERATION,
         labels: &["result"],
         values: |ended| Some(vec![ended.slo_result?.name().into()]),
+        amount: |_| Some(1),
         initial_values: || SloResult::VARIANTS.iter().map(|result| vec![result.name().into()]).collect(),
         needs_slo: true,
+    },
+    CounterSpec {
+        name: "prefill_legs",
+        help: "Requests that have ended and that asked only for a prefill",
+        scope: Scope::Only(RequestClass::PrefillLeg),
+        labels: &["outcome", "code"],
+        values: |ended| Some(vec![ended.record.outcome.name().into(), code_value(ended.record.status)]),
+        amount: |_| Some(1),
+        initial_values: Vec::new,
+        needs_slo: false,
+    },
+    // Engines count sequences, not requests. With these three, `compare` can turn one count into the other.
+    CounterSpec {
+        name: "further_prompts",
+        help: "Prompts beyond the first of each request",
+        scope: Scope::All,
+        labels: &["outcome"],
+        values: outcome_values,
+        amount: |record| record.prompts?.checked_sub(1),
+        initial_values: Vec::new,
+        needs_slo: false,
+    },
+    CounterSpec {
+        name: "further_choices",
+        help: "Choices beyond the first of each prompt",
+        scope: Scope::All,
+        labels: &["outcome"],
+        values: outcome_values,
+        amount: |record| record.sequences?.checked_sub(record.prompts?),
+        initial_values: Vec::new,
+        needs_slo: false,
+    },
+    CounterSpec {
+        name: "forked_prompts",
+        help: "Prompts for which several choices were asked",
+        scope: Scope::All,
+        labels: &["outcome"],
+        values: outcome_values,
+        amount: |record| if record.sequences > record.prompts { record.prompts } else { None },
+        initial_values: Vec::new,
+        needs_slo: false,
     },
 ];
 
@@ -237,21 +368,41 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
 pub(super) struct GaugeSpec {
     pub name: &'static str,
     pub help: &'static str,
+    pub scope: Scope,
     /// Takes one more request into the value, which starts at 0.
     pub fold: fn(f64, &OpenSample) -> f64,
 }
 
 pub(super) const GAUGES: &[GaugeSpec] = &[
-    GaugeSpec { name: "requests_in_flight", help: "Inference requests that are open", fold: |count, _| count + 1.0 },
+    GaugeSpec {
+        name: "requests_in_flight",
+        help: "Generation requests that are open",
+        scope: Scope::GENERATION,
+        fold: |count, _| count + 1.0,
+    },
     GaugeSpec {
         name: "requests_stalled",
         help: "Open requests with no output for longer than --stall-after",
+        scope: Scope::GENERATION,
         fold: |count, request| count + f64::from(request.stalled),
     },
     GaugeSpec {
         name: "longest_silence_seconds",
         help: "The longest that any open request has now gone without output",
+        scope: Scope::GENERATION,
         fold: |longest, request| longest.max(request.silence.as_secs_f64()),
+    },
+    GaugeSpec {
+        name: "other_requests_in_flight",
+        help: "Open requests of the other workloads, and open prefill legs",
+        scope: Scope::AllBut(RequestClass::Generation),
+        fold: |count, _| count + 1.0,
+    },
+    GaugeSpec {
+        name: "sequences_in_flight",
+        help: "Prompts times choices of all open requests",
+        scope: Scope::All,
+        fold: |count, request| count + request.sequences.unwrap_or(1).max(1) as f64,
     },
 ];
 
@@ -276,6 +427,10 @@ fn source_value(source: Option<TokenSource>) -> LabelValue {
         Some(TokenSource::Tokenizer) => "tokenizer".into(),
         None => "none".into(),
     }
+}
+
+fn outcome_values(ended: &EndedRequest<'_>) -> Option<Vec<LabelValue>> {
+    Some(vec![ended.record.outcome.name().into()])
 }
 
 fn request_values(stream: bool, outcome: Outcome, status: Option<u16>) -> Vec<LabelValue> {
@@ -304,8 +459,8 @@ fn likely_request_values() -> Vec<Vec<LabelValue>> {
     values
 }
 
-// Two histograms can be compared only at edges that both have, so each list holds all of vLLM's
-// edges for the same quantity.
+// Two histograms can be compared only at edges that both have, so each list for generation holds all of
+// vLLM's edges for the same quantity.
 const WAIT_EDGES: &[f64] = &[
     0.001, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5,
     3.5, 5.0, 7.5, 10.0, 15.0, 20.0, 30.0, 40.0, 60.0, 80.0, 160.0, 320.0, 640.0, 1280.0, 2560.0,
@@ -318,6 +473,10 @@ const WHOLE_EDGES: &[f64] = &[
     0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0, 1.5, 2.0, 2.5, 3.5, 5.0, 7.5, 10.0, 15.0,
     20.0, 30.0, 40.0, 50.0, 60.0, 90.0, 120.0, 180.0, 240.0, 360.0, 480.0, 720.0, 960.0, 1440.0, 1920.0, 3840.0,
     7680.0,
+];
+const POOLING_EDGES: &[f64] = &[
+    0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.8,
+    1.0, 1.5, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0,
 ];
 const RATE_EDGES: &[f64] = &[
     0.1, 0.5, 1.0, 2.0, 3.0, 5.0, 7.5, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0, 100.0, 125.0, 150.0,

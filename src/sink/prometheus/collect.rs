@@ -12,6 +12,7 @@ use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, TOTALS
 use super::exposition::{Family, LabelSet, MetricKind, ScrapeStep, ScrapeSteps, SeriesValue, deferred};
 use super::key::SeriesKey;
 use super::process;
+use super::scope::Scope;
 use super::series::{LabelledCounter, SeriesSet};
 use super::store::MetricStore;
 use crate::exchange::{Ledger, OpenSample, Phase};
@@ -50,9 +51,10 @@ fn count(labels: LabelSet, count: u64) -> ScrapeStep {
     ScrapeStep::Series(labels, SeriesValue::Number(count as f64))
 }
 
-/// `family`, and then what `series_of` gives for each set in turn.
+/// `family`, and then what `series_of` gives for each set that `scope` admits.
 fn across_sets<I>(
     family: ScrapeStep,
+    scope: Scope,
     sets: &AllSets,
     series_of: impl Fn(SeriesKey, Arc<SeriesSet>) -> I + Send + 'static,
 ) -> ScrapeSteps
@@ -62,7 +64,7 @@ where
     let sets = sets.clone();
     let series = (0..sets.len()).flat_map(move |index| {
         let (key, set) = sets[index].clone();
-        series_of(key, set)
+        scope.admits(key.workload()).then(|| series_of(key, set)).into_iter().flatten()
     });
     Box::new(once(family).chain(series))
 }
@@ -72,7 +74,7 @@ fn counter(
     spec: &'static CounterSpec,
     counter_of: impl Fn(&SeriesSet) -> &LabelledCounter + Send + 'static,
 ) -> ScrapeSteps {
-    across_sets(family(spec.name, spec.help, MetricKind::Counter), sets, move |key, set| {
+    across_sets(family(spec.name, spec.help, MetricKind::Counter), spec.scope, sets, move |key, set| {
         counter_of(&set).snapshot().into_iter().map(move |(values, requests)| {
             let mut labels = key.labels();
             labels.extend(spec.labels.iter().copied().zip(values.iter().cloned()));
@@ -83,14 +85,14 @@ fn counter(
 
 fn total(sets: &AllSets, index: usize) -> ScrapeSteps {
     let spec = &TOTALS[index];
-    across_sets(family(spec.name, spec.help, MetricKind::Counter), sets, move |key, set| {
+    across_sets(family(spec.name, spec.help, MetricKind::Counter), spec.scope, sets, move |key, set| {
         once(count(key.labels(), set.totals[index].load(Relaxed)))
     })
 }
 
 fn histogram(sets: &AllSets, index: usize) -> ScrapeSteps {
     let spec = &HISTOGRAMS[index];
-    across_sets(family(spec.name, spec.help, MetricKind::Histogram), sets, move |key, set| {
+    across_sets(family(spec.name, spec.help, MetricKind::Histogram), spec.scope, sets, move |key, set| {
         [false, true].into_iter().filter_map(move |stream| {
             let snapshot = set.histogram(index, stream)?.snapshot();
             let mut labels = key.labels();
@@ -132,7 +134,9 @@ impl GaugeSteps {
             GaugeValues::default()
         });
         for (spec, value) in GAUGES.iter().zip(&mut values[request.phase as usize]) {
-            *value = (spec.fold)(*value, request);
+            if spec.scope.has(request.class) {
+                *value = (spec.fold)(*value, request);
+            }
         }
     }
 }
@@ -157,8 +161,9 @@ impl Iterator for GaugeSteps {
 }
 
 fn gauge(values: Arc<[(SeriesKey, GaugeValues)]>, index: usize) -> impl Iterator<Item = ScrapeStep> {
-    let series = (0..values.len()).flat_map(move |position| {
-        let (key, by_phase) = values[position].clone();
+    let entries = (0..values.len()).map(move |position| values[position].clone());
+    let admitted = entries.filter(move |(key, _)| GAUGES[index].scope.admits(key.workload()));
+    let series = admitted.flat_map(move |(key, by_phase)| {
         Phase::iter().map(move |phase| {
             let mut labels = key.labels();
             labels.push(("phase", <&str>::from(phase).into()));
@@ -176,6 +181,13 @@ fn proxy_wide(store: &MetricStore, ledger: &Ledger) -> Vec<ScrapeStep> {
     for (status, requests) in passthrough {
         steps.push(count(vec![("code", code_value(status))], requests));
     }
+
+    steps.push(family(
+        "overload_refusals",
+        "Requests refused because --max-connections was reached",
+        MetricKind::Counter,
+    ));
+    steps.push(count(Vec::new(), store.overload_refusals.load(Relaxed)));
 
     steps.push(family("dropped", "Measurements given up so that traffic could go on", MetricKind::Counter));
     for loss in Loss::iter() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::exposition::LabelSet;
 use crate::observe::Api;
-use crate::record::is_control;
+use crate::record::{Workload, is_control};
 
 const UNKNOWN_MODEL: &str = "unknown";
 const OTHER_MODEL: &str = "other";
@@ -18,6 +18,10 @@ pub(super) struct SeriesKey {
 }
 
 impl SeriesKey {
+    pub fn workload(&self) -> Workload {
+        self.api.workload()
+    }
+
     pub fn labels(&self) -> LabelSet {
         vec![("model", self.model.to_string().into()), ("api", self.api.name().into())]
     }

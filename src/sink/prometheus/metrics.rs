@@ -1,6 +1,7 @@
 //! The sink itself.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::collect;
@@ -9,7 +10,7 @@ use super::meter::RequestMeter;
 use super::scrape::Scrape;
 use super::settings::MetricsSettings;
 use super::store::{MetricStore, UnknownHistogram};
-use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Watcher};
+use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Unmeasured, Watcher};
 use crate::record::Cause;
 use crate::support::sync::lock;
 
@@ -39,11 +40,15 @@ impl Sink for Metrics {
     fn finished(&self, finished: &Finished<'_>) {
         if finished.record.cause == Some(Cause::Overloaded) {
             *lock(&self.store.passthrough).entry(finished.record.status).or_default() += 1;
+            self.store.overload_refusals.fetch_add(1, Relaxed);
         }
     }
 
     fn passthrough(&self, passthrough: &Passthrough<'_>) {
         *lock(&self.store.passthrough).entry(passthrough.status).or_default() += 1;
+        if passthrough.why == Unmeasured::Refused && passthrough.status == Some(503) {
+            self.store.overload_refusals.fetch_add(1, Relaxed);
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! The Prometheus sink: what is counted, under which labels, and how a scrape is written.
 //!
-//! `catalog` defines the metrics, and `key` the labels that they share. Each request has a `meter`,
-//! which adds to one set of `series` in the `store`. For a `scrape`, `collect` reads the store one
-//! series at a time, and `text` or `protobuf` writes each.
+//! `catalog` defines the metrics, `scope` the requests that each is about, and `key` the labels that
+//! they share. Each request has a `meter`, which adds to one set of `series` in the `store`. For a
+//! `scrape`, `collect` reads the store one series at a time, and `text` or `protobuf` writes each.
 
 mod catalog;
 mod collect;
@@ -14,6 +14,7 @@ mod meter;
 mod metrics;
 mod process;
 mod protobuf;
+mod scope;
 mod scrape;
 mod series;
 mod settings;

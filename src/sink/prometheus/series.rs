@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, TOTALS};
 use super::exposition::LabelValue;
 use super::histogram::{AtomicHistogram, BucketLayout};
+use crate::record::RequestClass;
 use crate::support::sync::lock;
 
 /// One for each entry of `HISTOGRAMS`.
@@ -39,10 +40,13 @@ impl SeriesSet {
         self.histograms[index][usize::from(stream)].get()
     }
 
-    /// Adds a sample to the histogram at `index` in `HISTOGRAMS`.
+    /// Adds a sample to the histogram at `index` in `HISTOGRAMS`, if that is about this class.
     #[inline]
-    pub fn observe(&self, index: usize, stream: bool, value: f64, trace_id: Option<&str>) {
+    pub fn observe(&self, index: usize, class: RequestClass, stream: bool, value: f64, trace_id: Option<&str>) {
         let spec = &HISTOGRAMS[index];
+        if !spec.scope.has(class) {
+            return;
+        }
         let histogram = self.histograms[index][usize::from(stream && spec.has_stream_label)]
             .get_or_init(|| AtomicHistogram::new(self.layouts[index].clone()));
         histogram.observe(value, if spec.has_exemplars { trace_id } else { None });
@@ -51,23 +55,26 @@ impl SeriesSet {
     /// Adds everything that was not added while the request was open.
     pub fn add(&self, ended: &EndedRequest<'_>) {
         let record = ended.record;
+        let class = RequestClass::of(record);
         for (index, spec) in HISTOGRAMS.iter().enumerate() {
             if let HistogramFeed::Record(value_of) = spec.feed
                 && let Some(value) = value_of(record)
             {
-                self.observe(index, record.stream, value, record.trace_id.as_deref());
+                self.observe(index, class, record.stream, value, record.trace_id.as_deref());
             }
         }
         for (spec, total) in TOTALS.iter().zip(&self.totals) {
-            if let Some(amount) = (spec.amount)(ended) {
+            if spec.scope.has(class)
+                && let Some(amount) = (spec.amount)(ended)
+            {
                 total.fetch_add(amount, Relaxed);
             }
         }
         for (spec, counter) in COUNTERS.iter().zip(&self.counters) {
-            counter.count(spec, ended);
+            counter.count(spec, class, ended);
         }
         // This must come last; `REQUESTS` says why.
-        self.requests.count(&REQUESTS, ended);
+        self.requests.count(&REQUESTS, class, ended);
     }
 }
 
@@ -80,13 +87,17 @@ impl LabelledCounter {
         Self(Mutex::new((spec.initial_values)().into_iter().map(|values| (values.into(), 0)).collect()))
     }
 
-    fn count(&self, spec: &CounterSpec, ended: &EndedRequest<'_>) {
+    fn count(&self, spec: &CounterSpec, class: RequestClass, ended: &EndedRequest<'_>) {
+        let amount = (spec.amount)(ended.record).unwrap_or(0);
+        if amount == 0 || !spec.scope.has(class) {
+            return;
+        }
         let Some(values) = (spec.values)(ended) else { return };
         let mut counts = lock(&self.0);
         match counts.get_mut(&*values) {
-            Some(count) => *count += 1,
+            Some(count) => *count = count.saturating_add(amount),
             None => {
-                counts.insert(values.into(), 1);
+                counts.insert(values.into(), amount);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Everything that has been counted. Requests write to it and scrapes read it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use super::catalog::HISTOGRAMS;
@@ -28,6 +29,7 @@ pub(super) struct MetricStore {
     sets: Mutex<BTreeMap<SeriesKey, Arc<SeriesSet>>>,
     /// Requests that are not inference, by status.
     pub passthrough: Mutex<BTreeMap<Option<u16>, u64>>,
+    pub overload_refusals: AtomicU64,
 }
 
 impl MetricStore {
@@ -38,6 +40,7 @@ impl MetricStore {
             layouts: layouts(&settings.buckets)?,
             sets: Mutex::default(),
             passthrough: Mutex::default(),
+            overload_refusals: AtomicU64::new(0),
         })
     }
 

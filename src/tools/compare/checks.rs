@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::census::Census;
 use super::row::{Figure, Row};
 use super::traffic::Traffic;
 use super::window::Window;
@@ -50,47 +51,95 @@ pub(super) fn skipped_lines(proxy: &Window, server: &Window) -> Vec<Warning> {
     sides(proxy, server).filter_map(warning).collect()
 }
 
-/// `finished` is the server's count of requests, if it has one. Otherwise tokens have to tell.
-pub(super) fn traffic(rows: &[Row], traffic: &Traffic, finished: Option<f64>, windowed: bool) -> Option<Warning> {
-    let tokens = rows.iter().find(|row| row.quantity == Figure::OutputTokens)?;
-    if traffic.ended + traffic.open == 0.0 && finished.or(tokens.reported).unwrap_or(0.0) == 0.0 {
-        let message = "Neither side counted a request. Send some traffic, or choose a longer window.".into();
-        return Some(Warning { kind: WarningKind::NoTraffic, message });
-    }
-    let (noun, observed, reported, allowed) = match finished {
-        Some(finished) => (
-            "requests",
-            traffic.succeeded,
-            finished,
-            traffic.succeeded - traffic.open..=traffic.accepted + traffic.open,
-        ),
-        None => {
-            // A row has no difference when its two sides do not count the same thing.
-            tokens.difference?;
-            let observed = tokens.observed?;
-            let reported = tokens.reported?;
-            // A request that was open or broke off may have any number of tokens on one side only.
-            let unsettled = traffic.open + traffic.broken_off;
-            if unsettled > 0.0 && traffic.with_tokens == 0.0 {
-                return None;
-            }
-            let unsettled_tokens = 2.0 * unsettled * observed / traffic.with_tokens.max(1.0);
-            let slack = observed * TOKEN_TOLERANCE + traffic.accepted + unsettled_tokens;
-            ("output tokens", observed, reported, observed - slack..=observed + slack)
+/// How the two sides' counts of traffic compare.
+pub(super) enum Agreement {
+    /// Or nothing shows that they differ.
+    Same,
+    NoTraffic,
+    /// The server counted more requests, but that may be from splitting the proxy's.
+    SplitUnseen,
+    Differ {
+        unit: &'static str,
+        observed: f64,
+        reported: f64,
+    },
+}
+
+impl Agreement {
+    /// Without a `census`, tokens have to tell.
+    pub fn judge(rows: &[Row], traffic: &Traffic, census: Option<&Census>) -> Self {
+        let row = |quantity| rows.iter().find(|row| row.quantity == quantity);
+        let (Some(input), Some(output)) = (row(Figure::InputTokens), row(Figure::OutputTokens)) else {
+            return Self::Same;
+        };
+        let on_server = census.map(|census| census.seen).or(output.reported).unwrap_or(0.0);
+        if traffic.ended + traffic.open == 0.0 && on_server == 0.0 {
+            return Self::NoTraffic;
         }
-    };
-    if allowed.contains(&reported) {
-        return None;
+        match census {
+            Some(census) => Self::by_requests(census, traffic, input, output),
+            None => Self::by_tokens(traffic, output),
+        }
     }
-    let (kind, cause, other_start) = if reported > observed {
-        (WarningKind::Bypass, "Some traffic bypassed the proxy", "the server")
-    } else {
-        (WarningKind::OtherServer, "The proxy's upstream may not be this server alone", "the proxy")
-    };
-    let or = if windowed { String::new() } else { format!(", or {other_start} has been running for longer") };
-    let message = format!(
-        "{cause}{or}: the server counted {reported} {noun} and the proxy {observed}. The two sides' figures are not \
-         of the same requests."
-    );
-    Some(Warning { kind, message })
+
+    fn by_requests(census: &Census, traffic: &Traffic, input: &Row, output: &Row) -> Self {
+        let unit = if census.has_split_requests { "sequences" } else { "requests" };
+        if census.finished < *census.explained.start() {
+            return Self::Differ { unit, observed: census.expected, reported: census.finished };
+        }
+        if census.seen <= *census.explained.end() {
+            return Self::Same;
+        }
+        // A server may cut long audio or a long text to embed into pieces, and count each. But a request
+        // that bypassed the proxy would have brought tokens too.
+        let agrees = |row: &Row| row.difference == Some(0.0);
+        if traffic.audio > 0.0 || (traffic.pooling > 0.0 && agrees(input)) || (census.may_miss_splits && agrees(output))
+        {
+            return Self::SplitUnseen;
+        }
+        Self::Differ { unit, observed: census.accepted, reported: census.seen }
+    }
+
+    fn by_tokens(traffic: &Traffic, output: &Row) -> Self {
+        // A row has no difference when its two sides do not count the same thing.
+        let (Some(observed), Some(reported), Some(_)) = (output.observed, output.reported, output.difference) else {
+            return Self::Same;
+        };
+        // A request that was open or broke off may have any number of tokens on one side only.
+        let unsettled = traffic.open + traffic.broken_off;
+        if unsettled > 0.0 && traffic.with_tokens == 0.0 {
+            return Self::Same;
+        }
+        let unsettled_tokens = 2.0 * unsettled * observed / traffic.with_tokens.max(1.0);
+        let generation_requests = traffic.accepted.requests - traffic.pooling;
+        let slack = observed * TOKEN_TOLERANCE + generation_requests + unsettled_tokens;
+        if (reported - observed).abs() <= slack {
+            return Self::Same;
+        }
+        Self::Differ { unit: "output tokens", observed, reported }
+    }
+
+    pub fn warning(&self, windowed: bool) -> Option<Warning> {
+        match *self {
+            Self::Same | Self::SplitUnseen => None,
+            Self::NoTraffic => {
+                let message = "Neither side counted a request. Send some traffic, or choose a longer window.".into();
+                Some(Warning { kind: WarningKind::NoTraffic, message })
+            }
+            Self::Differ { unit, observed, reported } => {
+                let (kind, cause, other_start) = if reported > observed {
+                    (WarningKind::Bypass, "Some traffic bypassed the proxy", "the server")
+                } else {
+                    (WarningKind::OtherServer, "The proxy's upstream may not be this server alone", "the proxy")
+                };
+                let or =
+                    if windowed { String::new() } else { format!(", or {other_start} has been running for longer") };
+                let message = format!(
+                    "{cause}{or}: the server counted {reported} {unit} and the proxy {observed}. The two sides' \
+                     figures are not of the same requests."
+                );
+                Some(Warning { kind, message })
+            }
+        }
+    }
 }

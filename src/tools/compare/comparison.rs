@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::checks::{self, Warning, WarningKind};
+use super::census::Census;
+use super::checks::{self, Agreement, Warning, WarningKind};
 use super::engine::ServerKind;
 use super::names::PROXY_PREFIX;
 use super::pairing;
 use super::requests::ByRequest;
-use super::row::Row;
+use super::row::{Figure, Row};
 use super::scrape::ScrapeError;
-use super::traffic::{Traffic, finished_requests};
+use super::traffic::Traffic;
 use super::window::{Selection, Window};
 use crate::tools::show::plain;
 
@@ -54,29 +55,82 @@ fn check_has_model(selection: &Selection<'_>, whose: &'static str) -> Result<(),
     }
 }
 
+const ADAPTERS: &str = "The server counts LoRA adapters and aliases under its one model's name, so all figures are \
+                        of all the proxy's models.";
+const SPLIT_UNSEEN: &str =
+    "The server counted more, and seems to have split requests in a way that the proxy can't see.";
+
 impl ByMetrics {
-    /// With `model`, only the series that are labelled with that name count.
+    /// With `model`, only the series that are labelled with that name count, as far as the server tells names apart.
     pub fn new(proxy: &Window, server: &Window, model: Option<&str>) -> Result<Self, SelectionError> {
         let engine = server.after.engine().ok_or(ScrapeError::UnknownServer)?;
+        if let Some(comparison) = model.and_then(|model| Self::with_adapters(engine, proxy, server, model)) {
+            return Ok(comparison);
+        }
         let ours = proxy.select(PROXY_PREFIX, model.map(|model| ("model", model)));
         let theirs = server.select(engine.prefix(), engine.model_label().zip(model));
         check_has_model(&ours, "the proxy")?;
         check_has_model(&theirs, "the server")?;
+        Ok(Self::of_selections(engine, &ours, &theirs))
+    }
 
-        let traffic = Traffic::new(&ours);
-        let mut rows = pairing::build(engine, &ours, &theirs, &traffic);
-        let windowed = proxy.before.is_some();
-        let mut warnings = checks::resets(proxy, server);
+    /// The proxy labels a request with the name that was asked for, and the server with its base model's. So
+    /// where a server has one name, and has counted the proxy's other models too, `model` can't be picked out.
+    fn with_adapters(engine: ServerKind, proxy: &Window, server: &Window, model: &str) -> Option<Self> {
+        let server_models = server.after.label_values(engine.model_label()?);
+        let is_known = server_models.contains(model) || proxy.after.label_values("model").contains(model);
+        if server_models.len() != 1 || !is_known {
+            return None;
+        }
+        let all = proxy.select(PROXY_PREFIX, None);
+        let named = proxy.select(PROXY_PREFIX, Some(("model", model)));
+        let seen = |selection| {
+            let traffic = Traffic::new(selection);
+            traffic.accepted.requests + traffic.open
+        };
+        if server_models.contains(model) && seen(&named) == seen(&all) {
+            return None;
+        }
+        let mut comparison = Self::of_selections(engine, &all, &server.select(engine.prefix(), None));
+        if comparison.warnings.iter().any(|warning| warning.kind == WarningKind::OtherServer) {
+            return None;
+        }
+        comparison.rows.first_mut()?.notes.push(ADAPTERS);
+        Some(comparison)
+    }
+
+    fn of_selections(engine: ServerKind, ours: &Selection<'_>, theirs: &Selection<'_>) -> Self {
+        let traffic = Traffic::new(ours);
+        let census = Census::new(engine, &traffic, theirs);
+        let mut rows = pairing::build(engine, ours, theirs, &traffic, census.as_ref());
+        let windowed = ours.window.before.is_some();
+        let mut warnings = checks::resets(ours.window, theirs.window);
         if warnings.is_empty() {
-            warnings.extend(checks::traffic(&rows, &traffic, finished_requests(engine, &theirs), windowed));
-            if warnings.iter().any(|warning| matches!(warning.kind, WarningKind::Bypass | WarningKind::OtherServer)) {
-                // The two sides timed different requests, so only their counts can be compared.
-                rows.iter_mut().filter(|row| !row.quantity.is_count()).for_each(Row::withhold_difference);
-            }
+            let agreement = Agreement::judge(&rows, &traffic, census.as_ref());
+            warnings.extend(agreement.warning(windowed));
+            withhold_unlike(&mut rows, &agreement);
         } else {
             rows.iter_mut().for_each(Row::withhold_difference);
         }
-        warnings.extend(checks::skipped_lines(proxy, server));
-        Ok(Self { server: engine, windowed, window_seconds: None, rows, warnings })
+        warnings.extend(checks::skipped_lines(ours.window, theirs.window));
+        Self { server: engine, windowed, window_seconds: None, rows, warnings }
+    }
+}
+
+/// Where the two sides timed different things, only their counts can be compared.
+fn withhold_unlike(rows: &mut [Row], agreement: &Agreement) {
+    for row in rows {
+        match (agreement, row.quantity) {
+            (Agreement::SplitUnseen, Figure::Requests) => {
+                row.withhold_difference();
+                row.notes.push(SPLIT_UNSEEN);
+            }
+            // The server may have counted a prompt once for each choice.
+            (Agreement::SplitUnseen, Figure::InputTokens) if row.difference != Some(0.0) => row.withhold_difference(),
+            (Agreement::SplitUnseen | Agreement::Differ { .. }, quantity) if !quantity.is_count() => {
+                row.withhold_difference();
+            }
+            _ => {}
+        }
     }
 }

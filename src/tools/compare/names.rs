@@ -7,8 +7,12 @@ use super::engine::ServerKind;
 pub(super) const PROXY_PREFIX: &str = "streamgauge_";
 
 /// The plain counters that are compared, without their prefix.
-const COUNTERS: [&str; 10] = [
+const COUNTERS: [&str; 14] = [
     "requests",
+    "prefill_legs",
+    "further_prompts",
+    "further_choices",
+    "forked_prompts",
     "input_tokens",
     "output_tokens",
     "token_counts",

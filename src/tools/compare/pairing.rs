@@ -1,15 +1,36 @@
 //! Which of a server's figures match which of ours. They are matched by formula, never by name.
 
+use super::census::Census;
 use super::engine::ServerKind;
 use super::row::{Figure, Row};
-use super::traffic::{Traffic, further_choices};
+use super::traffic::Traffic;
 use super::window::{ALL, ScrapedHistogram, Selection, SeriesFilter, is_any};
 
 const UNSTREAMED: &str = "The server's figure includes unstreamed requests, which have none at the proxy.";
 const NO_TTFT: &str = "The server's metrics have no TTFT.";
+const BY_SEQUENCE: &str =
+    "The server times each prompt and choice of a request apart, and the proxy the whole request.";
+const BROKEN_OFF: &str = "Some requests broke off, and the two sides did not time the same ones.";
+const UNSENT_TOKENS: &str = "Some requests broke off, and the server counts tokens of theirs that no usage reported.";
+const NOT_GENERATION: &str = "The server's figure includes other workloads or prefill legs, and the proxy's does not.";
 
-pub(super) fn build(engine: ServerKind, proxy: &Selection<'_>, server: &Selection<'_>, traffic: &Traffic) -> Vec<Row> {
-    let sides = Sides { proxy, server, traffic };
+/// A server times all its work in one histogram.
+const E2EL_HISTOGRAMS: [&str; 5] = [
+    "e2el_seconds",
+    "pooling_e2el_seconds",
+    "transcription_e2el_seconds",
+    "speech_e2el_seconds",
+    "prefill_leg_seconds",
+];
+
+pub(super) fn build(
+    engine: ServerKind,
+    proxy: &Selection<'_>,
+    server: &Selection<'_>,
+    traffic: &Traffic,
+    census: Option<&Census>,
+) -> Vec<Row> {
+    let sides = Sides { proxy, server, traffic, census };
     match engine {
         ServerKind::Vllm => sides.vllm(),
         ServerKind::Sglang => sides.sglang(),
@@ -22,19 +43,19 @@ struct Sides<'a> {
     proxy: &'a Selection<'a>,
     server: &'a Selection<'a>,
     traffic: &'a Traffic,
+    census: Option<&'a Census>,
 }
 
 impl Sides<'_> {
     fn vllm(&self) -> Vec<Row> {
-        let finished =
-            self.server.growth("request_success", &|labels| !is_any(labels, "finished_reason", &["abort", "error"]));
         // Before 0.11, vLLM called the gap between two steps `time_per_output_token_seconds`.
         let gaps = self.theirs("inter_token_latency_seconds").or(self.theirs("time_per_output_token_seconds"));
         let unstreamed = self.traffic.unstreamed > 0.0;
+        let broke_off = self.traffic.broken_off > 0.0;
         vec![
-            self.requests(finished.map(|finished| finished - further_choices(self.server))),
-            self.input_tokens(self.server.growth("prompt_tokens", ALL)),
-            self.output_tokens(self.server.growth("generation_tokens", ALL)),
+            self.requests(),
+            self.input_tokens(self.server.growth("prompt_tokens", ALL)).unlike_if(broke_off, UNSENT_TOKENS),
+            self.output_tokens(self.server.growth("generation_tokens", ALL)).unlike_if(broke_off, UNSENT_TOKENS),
             self.ttft(self.theirs("time_to_first_token_seconds"))
                 .note("vLLM leaves out reading the request and writing the reply, and times a first token that has no text.")
                 .unlike_if(unstreamed, UNSTREAMED),
@@ -43,7 +64,8 @@ impl Sides<'_> {
                 .unlike_if(unstreamed, UNSTREAMED),
             Row::means(Figure::EventGapMs, self.ours("event_gap_seconds"), gaps)
                 .note("This is vLLM's inter_token_latency_seconds: one sample for each step, even one that sends no text.")
-                .unlike_if(unstreamed, UNSTREAMED),
+                .unlike_if(unstreamed, UNSTREAMED)
+                .unlike_if(self.traffic.audio > 0.0, NOT_GENERATION),
             self.e2el(self.theirs("e2e_request_latency_seconds")),
         ]
     }
@@ -63,12 +85,13 @@ impl Sides<'_> {
                 "This SGLang has one sample for each token, so long replies weigh more; ours is one for each request.",
             )
         };
+        let broke_off = self.traffic.broken_off > 0.0;
         vec![
-            self.requests(self.server.growth("num_requests", ALL))
-                .note("SGLang may also count a request that was aborted."),
-            self.input_tokens(self.server.growth("prompt_tokens", ALL)),
+            self.requests().unlike_if(broke_off, "Some requests broke off, and SGLang counts those that it had begun."),
+            self.input_tokens(self.server.growth("prompt_tokens", ALL)).unlike_if(broke_off, UNSENT_TOKENS),
             self.output_tokens(self.server.growth("generation_tokens", ALL))
-                .note("SGLang adds a request's tokens only when it finishes."),
+                .note("SGLang adds a request's tokens only when it finishes.")
+                .unlike_if(broke_off, UNSENT_TOKENS),
             of_streams(Self::ttft, "time_to_first_token_seconds"),
             itl,
             self.e2el(self.theirs("e2e_request_latency_seconds")),
@@ -79,7 +102,7 @@ impl Sides<'_> {
         const SUCCESSES: &str = "TGI counts the tokens of successful requests only, and some requests broke off.";
         let broke_off = self.traffic.broken_off > 0.0;
         vec![
-            self.requests(self.server.growth("request_success", ALL)),
+            self.requests(),
             self.input_tokens(self.server.growth("request_input_length_sum", ALL)).unlike_if(broke_off, SUCCESSES),
             self.output_tokens(self.server.growth("request_generated_tokens_sum", ALL)).unlike_if(broke_off, SUCCESSES),
             self.ttft(None).note(NO_TTFT),
@@ -103,7 +126,7 @@ impl Sides<'_> {
             })
         };
         let rows = [
-            Some(self.requests(None).note("llama.cpp does not count requests.")),
+            Some(self.requests().note("llama.cpp does not count requests.")),
             Some(
                 self.input_tokens(self.server.growth("prompt_tokens", ALL))
                     .unlike("llama.cpp leaves out the tokens that were in its cache."),
@@ -144,43 +167,77 @@ impl Sides<'_> {
         self.server.histogram(name, ALL)
     }
 
-    fn requests(&self, reported: Option<f64>) -> Row {
-        Row::totals(Figure::Requests, Some(self.traffic.succeeded), reported)
-    }
-
-    fn input_tokens(&self, reported: Option<f64>) -> Row {
-        self.tokens(Figure::InputTokens, "input_tokens", self.traffic.with_usage, reported).unlike_if(
-            self.traffic.with_usage < self.traffic.completed,
-            "Some replies had no usage, so the proxy's count is too low.",
+    fn requests(&self) -> Row {
+        let observed = self.traffic.succeeded.requests;
+        let Some(census) = self.census else { return Row::totals(Figure::Requests, Some(observed), None) };
+        let further = census.expected - observed;
+        let reported = (census.finished - further).max(0.0);
+        let row = Row::totals(Figure::Requests, Some(observed), Some(reported));
+        if !census.has_split_requests {
+            return row;
+        }
+        row.note("The server counts each prompt and choice as a request, so the further ones are taken off.").unlike_if(
+            self.traffic.broken_off > 0.0 && reported != observed,
+            "A request that broke off may have had some of them finished.",
         )
     }
 
+    fn input_tokens(&self, reported: Option<f64>) -> Row {
+        let traffic = self.traffic;
+        let with_usage = traffic.with_usage + traffic.pooling_with_usage;
+        let is_known = with_usage > 0.0 || traffic.completed + traffic.pooling == 0.0;
+        Row::totals(Figure::InputTokens, is_known.then(|| self.proxy.count("input_tokens", ALL)), reported)
+            .unlike_if(
+                traffic.with_usage < traffic.completed || traffic.pooling_with_usage < traffic.pooling,
+                "Some replies had no usage, so the proxy's count is too low.",
+            )
+            .unlike_if(
+                self.census.is_some_and(|census| census.has_several_choices),
+                "The server counts a prompt again for each choice, and a reply's usage counts it once.",
+            )
+            .unlike_if(traffic.audio + traffic.prefill_legs > 0.0, NOT_GENERATION)
+    }
+
     fn output_tokens(&self, reported: Option<f64>) -> Row {
-        let mut row = self.tokens(Figure::OutputTokens, "output_tokens", self.traffic.with_tokens, reported);
+        let is_known = self.traffic.with_tokens > 0.0 || self.traffic.completed == 0.0;
+        let observed = is_known.then(|| self.proxy.count("output_tokens", ALL));
+        let mut row = Row::totals(Figure::OutputTokens, observed, reported);
         if self.traffic.with_tokens > self.traffic.with_usage {
             row = row.note("The tokenizer counted some replies, and it can't see an end token that has no text.");
         }
         let why = "Some replies had no token count, so the proxy's is too low; start it with --tokenizer.";
         row.unlike_if(self.traffic.with_tokens < self.traffic.completed, why)
+            .unlike_if(self.traffic.audio + self.traffic.prefill_legs > 0.0, NOT_GENERATION)
     }
 
-    fn tokens(&self, quantity: Figure, name: &str, counted_requests: f64, reported: Option<f64>) -> Row {
-        let is_known = counted_requests > 0.0 || self.traffic.completed == 0.0;
-        Row::totals(quantity, is_known.then(|| self.proxy.growth(name, ALL).unwrap_or(0.0)), reported)
+    /// A latency of which each side has one sample for each request, if requests are whole and simple.
+    fn latency(&self, quantity: Figure, observed: Option<ScrapedHistogram>, reported: Option<ScrapedHistogram>) -> Row {
+        let row = Row::means(quantity, observed, reported);
+        if row.reported.is_none() {
+            return row;
+        }
+        let broke_off = self.traffic.broken_off > 0.0 && row.sample_counts_differ();
+        row.unlike_if(self.census.is_some_and(|census| census.has_split_requests), BY_SEQUENCE)
+            .unlike_if(broke_off, BROKEN_OFF)
     }
 
     fn ttft(&self, reported: Option<ScrapedHistogram>) -> Row {
-        Row::means(Figure::TtftMs, self.ours("ttft_seconds"), reported)
+        let has_audio = self.traffic.audio > 0.0 && reported.is_some();
+        self.latency(Figure::TtftMs, self.ours("ttft_seconds"), reported).unlike_if(has_audio, NOT_GENERATION)
     }
 
     fn itl(&self, reported: Option<ScrapedHistogram>) -> Row {
-        Row::means(Figure::ItlMs, self.ours("itl_seconds"), reported).unlike_if(
-            self.traffic.with_tokens < self.traffic.completed,
-            "Some replies had no token count, and so no ITL at the proxy.",
-        )
+        self.latency(Figure::ItlMs, self.ours("itl_seconds"), reported)
+            .unlike_if(
+                self.traffic.with_tokens < self.traffic.completed,
+                "Some replies had no token count, and so no ITL at the proxy.",
+            )
+            .unlike_if(self.traffic.audio > 0.0, NOT_GENERATION)
     }
 
     fn e2el(&self, reported: Option<ScrapedHistogram>) -> Row {
-        Row::means(Figure::E2elMs, self.ours("e2el_seconds"), reported)
+        let histograms = E2EL_HISTOGRAMS.iter().filter_map(|name| self.ours(name));
+        let observed = histograms.filter(|histogram| histogram.count > 0.0).reduce(ScrapedHistogram::merged);
+        self.latency(Figure::E2elMs, observed, reported)
     }
 }

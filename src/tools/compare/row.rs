@@ -89,6 +89,10 @@ impl Row {
         }
     }
 
+    pub(super) fn sample_counts_differ(&self) -> bool {
+        self.reported_samples.is_some() && self.observed_samples != self.reported_samples
+    }
+
     pub(super) fn withhold_difference(&mut self) {
         self.difference = None;
         self.buckets.clear();

@@ -78,9 +78,15 @@ impl<'a> Selection<'a> {
         Some(self.sum(&self.window.after, name, keep)? - before)
     }
 
+    /// The growth of a counter whose series appear only with their first count, so that a missing one means none.
+    pub fn count(&self, name: &str, keep: SeriesFilter<'_>) -> f64 {
+        self.growth(name, keep).unwrap_or(0.0)
+    }
+
     /// A gauge as the window opened, plus the same as it closed.
-    pub fn at_both_ends(&self, name: &str) -> f64 {
-        self.window.before.iter().chain([&self.window.after]).filter_map(|scrape| self.sum(scrape, name, ALL)).sum()
+    pub fn at_both_ends(&self, name: &str) -> Option<f64> {
+        let scrapes = self.window.before.iter().chain([&self.window.after]);
+        scrapes.filter_map(|scrape| self.sum(scrape, name, ALL)).reduce(|before, after| before + after)
     }
 
     pub fn has_label(&self, name: &str, label: &str) -> bool {
@@ -110,4 +116,16 @@ pub(super) struct ScrapedHistogram {
     pub seconds: f64,
     /// Each edge in seconds, and the samples at or below it.
     pub buckets: Vec<(f64, f64)>,
+}
+
+impl ScrapedHistogram {
+    /// The samples of both, at the edges that both have.
+    pub fn merged(self, other: Self) -> Self {
+        let add = |&(le, within): &(f64, f64)| {
+            let (_, others) = other.buckets.iter().find(|(edge, _)| *edge == le)?;
+            Some((le, within + others))
+        };
+        let buckets = self.buckets.iter().filter_map(add).collect();
+        Self { count: self.count + other.count, seconds: self.seconds + other.seconds, buckets }
+    }
 }

@@ -9,18 +9,18 @@ use super::capacity::Capacity;
 use super::goodput::Goodput;
 use super::levels::{Basis, Level, Levels};
 use super::options::Analysis;
+use super::outcomes::OutcomeCounts;
 use super::throughput::Throughput;
 use super::token_curve::TokenCurve;
-use crate::record::{SloResult, Stats, Summary, rfc3339};
+use super::workload::{WorkloadReport, WorkloadSums};
+use crate::record::{Period, RequestClass, SloResult, Stats, Summary, rfc3339};
 use crate::tools::input::LogEntry;
 
-/// Later releases may add outcomes, but a damaged log could hold endless names. Further ones count as `unmeasured`.
-const MAX_OUTCOMES: usize = 32;
-
+/// `requests` and `outcomes` are of all callers, and the other figures of generation.
 #[derive(Clone, Debug, Serialize)]
 pub struct GroupReport {
     pub requests: u64,
-    pub outcomes: BTreeMap<String, u64>,
+    pub outcomes: OutcomeCounts,
     pub first_request: Option<String>,
     pub last_response: Option<String>,
     pub ttft_ms: Stats,
@@ -32,13 +32,20 @@ pub struct GroupReport {
     pub by_concurrency_basis: Basis,
     pub by_concurrency: Vec<Level>,
     pub capacity: Capacity,
+    /// Each class but generation that had a request.
+    pub workloads: BTreeMap<RequestClass, WorkloadReport>,
+    /// From `first_request` to `last_response`.
+    #[serde(skip)]
+    pub length: Duration,
 }
 
 #[derive(Debug, Default)]
 pub struct Group {
+    period: Period,
+    outcomes: OutcomeCounts,
+    workloads: BTreeMap<RequestClass, WorkloadSums>,
+    // The rest is of generation.
     summary: Summary,
-    /// Unlike the summary's, these keep the outcomes of later releases apart.
-    outcomes_by_name: BTreeMap<String, u64>,
     tokens: TokenCurve,
     goodput: Goodput,
     levels: Levels,
@@ -47,27 +54,31 @@ pub struct Group {
 impl Group {
     pub fn add(&mut self, entry: &LogEntry, slo_result: Option<SloResult>) {
         let record = &entry.record;
+        let class = RequestClass::of(record);
+        self.period.include(Period::of(record));
+        if class.is_from_a_caller() {
+            self.outcomes.add(entry);
+        }
+        if class != RequestClass::Generation {
+            self.workloads.entry(class).or_default().add(entry, slo_result);
+            return;
+        }
         self.summary.add(record);
         self.tokens.add(record);
         self.goodput.add(slo_result);
         self.levels.add(record, slo_result);
-
-        let outcomes = &mut self.outcomes_by_name;
-        let keeps_name = outcomes.len() < MAX_OUTCOMES || outcomes.contains_key(&*entry.outcome_name);
-        let name = if keeps_name { &entry.outcome_name } else { record.outcome.name() };
-        *outcomes.entry(name.into()).or_default() += 1;
     }
 
     pub fn report(&self, analysis: &Analysis) -> GroupReport {
         let summary = &self.summary;
         let (by_concurrency_basis, by_concurrency) = self.levels.report(analysis);
-        let has_requests = summary.requests() > 0;
+        let has_requests = self.outcomes.total() > 0 || !self.workloads.is_empty();
         let time = |micros| has_requests.then(|| rfc3339::format(UNIX_EPOCH + Duration::from_micros(micros)));
         GroupReport {
-            requests: summary.requests(),
-            outcomes: self.outcomes_by_name.clone(),
-            first_request: time(summary.period.start),
-            last_response: time(summary.period.end),
+            requests: self.outcomes.total(),
+            outcomes: self.outcomes.clone(),
+            first_request: time(self.period.start),
+            last_response: time(self.period.end),
             ttft_ms: summary.ttft_ms.stats(),
             itl_ms: summary.itl_ms.stats(),
             e2el_ms: summary.e2el_ms.stats(),
@@ -77,6 +88,8 @@ impl Group {
             capacity: Capacity::judge(&by_concurrency, analysis),
             by_concurrency_basis,
             by_concurrency,
+            workloads: self.workloads.iter().map(|(&class, sums)| (class, sums.report(analysis))).collect(),
+            length: self.period.length(),
         }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! `builder` sorts records into a `group` for each model. A group adds up its `throughput` over time and its
 //! `levels` of concurrency, `capacity` judges those, and `view` presents it all. Memory does not grow with
-//! the number of records, and their order does not matter. Only `run` touches a file.
+//! the number of records, and their order does not matter. Only `run` touches a file. Requests that are not
+//! generation are added up apart, in a `workload` for each class.
 
 mod builder;
 mod capacity;
@@ -10,11 +11,13 @@ mod goodput;
 mod group;
 mod levels;
 mod options;
+mod outcomes;
 mod plot;
 mod run;
 mod throughput;
 mod token_curve;
 pub mod view;
+mod workload;
 
 pub use builder::{Report, ReportBuilder};
 pub use options::{Analysis, ReportOptions, ReportOutput};

@@ -2,11 +2,14 @@
 
 use super::builder::Report;
 use super::capacity::{Capacity, Finding, SloLimit};
+use super::goodput::Goodput;
 use super::group::GroupReport;
 use super::levels::{Basis, Level};
+use super::outcomes::OutcomeCounts;
 use super::plot::{Plot, PlotLine};
 use super::throughput::Throughput;
-use crate::record::{Stats, share};
+use super::workload::WorkloadReport;
+use crate::record::{RequestClass, Stats, share};
 use crate::tools::show::{Page, Table, counted, number, percent, seconds, stats_row, stats_table, with_unit};
 
 pub fn text(report: &Report) -> String {
@@ -45,20 +48,91 @@ fn page(report: &Report) -> Page {
 fn section(page: &mut Page, group: &GroupReport) {
     let start = group.first_request.as_deref().unwrap_or_default();
     let requests = counted(group.requests, "request");
-    let length = seconds(group.system.seconds);
+    let length = seconds(group.length.as_secs_f64());
     page.paragraph(format!("{requests} in {length}, from {start:.19}Z."));
 
-    let mut outcomes: Vec<(&String, &u64)> = group.outcomes.iter().collect();
+    let others = group.workloads.iter().filter(|(class, _)| class.is_from_a_caller());
+    let generation_requests = group.requests - others.map(|(_, workload)| workload.requests).sum::<u64>();
+    if generation_requests > 0 {
+        outcomes(page, &group.outcomes);
+        if !group.workloads.is_empty() {
+            page.paragraph(format!(
+                "{}: {}.",
+                title(RequestClass::Generation),
+                counted(generation_requests, "request")
+            ));
+        }
+        generation(page, group);
+    }
+    for (&class, figures) in &group.workloads {
+        workload(page, class, figures);
+    }
+}
+
+fn title(class: RequestClass) -> &'static str {
+    match class {
+        RequestClass::Generation => "Generation",
+        RequestClass::Pooling => "Embeddings, rerank and classify",
+        RequestClass::Transcription => "Transcription",
+        RequestClass::Speech => "Speech",
+        RequestClass::PrefillLeg => "Prefill legs, which no other figure includes",
+    }
+}
+
+fn outcomes(page: &mut Page, counts: &OutcomeCounts) {
+    let mut outcomes: Vec<(&String, &u64)> = counts.0.iter().collect();
     outcomes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let mut table = Table::new(["Outcome", "requests", "share"]);
     for (name, &count) in outcomes {
-        table.row([name.clone(), count.to_string(), percent(share(count as f64, group.requests as f64))]);
+        table.row([name.clone(), count.to_string(), percent(share(count as f64, counts.total() as f64))]);
     }
     page.table(table);
-    if let Some(slo) = group.slo {
-        let share = percent(slo.good_share);
-        page.paragraph(format!("SLO: {} good ({share}), {} slow, {} failed.", slo.good, slo.slow, slo.failed));
+}
+
+fn goodput(page: &mut Page, slo: Option<Goodput>) {
+    let Some(slo) = slo else { return };
+    let share = percent(slo.good_share);
+    page.paragraph(format!("SLO: {} good ({share}), {} slow, {} failed.", slo.good, slo.slow, slo.failed));
+}
+
+fn workload(page: &mut Page, class: RequestClass, workload: &WorkloadReport) {
+    let requests = counted(workload.requests, "request");
+    let mut text = format!("{}: {requests}, {} a second", title(class), number(workload.requests_per_second));
+    if let Some(rate) = workload.input_tokens_per_second {
+        text += &format!(", with {} input tokens/s", number(rate));
     }
+    page.paragraph(text + ".");
+    outcomes(page, &workload.outcomes);
+    goodput(page, workload.slo);
+    if workload.ttft_ms.count + workload.e2el_ms.count == 0 {
+        return;
+    }
+
+    let mut table = stats_table("One request");
+    if workload.ttft_ms.count > 0 {
+        let name = if class == RequestClass::Speech { "first audio, ms" } else { "TTFT, ms" };
+        stats_row(&mut table, name, &workload.ttft_ms);
+    }
+    stats_row(&mut table, "E2EL, ms", &workload.e2el_ms);
+    page.table(table);
+
+    if workload.by_concurrency.len() > 1 {
+        let mut table = Table::new(["Concurrency", "requests", "failed", "E2EL p50", "E2EL p95"]);
+        for level in &workload.by_concurrency {
+            let cells = [level_name(level), level.requests.to_string(), level.failed.to_string()].into_iter();
+            table.row(cells.chain([level.e2el_ms.p50, level.e2el_ms.p95].map(|ms| with_unit(ms, "ms"))));
+        }
+        page.table(table);
+    }
+}
+
+fn level_name(level: &Level) -> String {
+    let (min, max) = (level.concurrency_min, level.concurrency_max);
+    if min == max { min.to_string() } else { format!("{min}-{max}") }
+}
+
+fn generation(page: &mut Page, group: &GroupReport) {
+    goodput(page, group.slo);
     // A name that the server only ever refused has nothing more to show.
     if group.ttft_ms.count + group.e2el_ms.count == 0 && group.system.output_tokens.is_none() {
         return;
@@ -131,11 +205,9 @@ fn by_concurrency(page: &mut Page, group: &GroupReport) {
     let mut table = Table::new(header.into_iter().chain(group.slo.map(|_| "in SLO")));
     let is_rough = |level: &Level| !level.reliable && level.system_tokens_per_second.is_some();
     for level in levels {
-        let (min, max) = (level.concurrency_min, level.concurrency_max);
-        let name = if min == max { min.to_string() } else { format!("{min}-{max}") };
         let rate = format!("{}{}", if is_rough(level) { "~" } else { "" }, number(level.system_tokens_per_second));
         let latencies = [level.ttft_ms.p50, level.ttft_ms.p95, level.itl_ms.p50, level.e2el_ms.p95];
-        let cells = [name, level.requests.to_string(), level.failed.to_string(), rate].into_iter();
+        let cells = [level_name(level), level.requests.to_string(), level.failed.to_string(), rate].into_iter();
         let cells = cells.chain(latencies.map(|ms| with_unit(ms, "ms")));
         table.row(cells.chain(level.slo.map(|slo| percent(slo.good_share))));
     }

@@ -1,0 +1,82 @@
+//! Sets the server's count of requests beside the proxy's.
+//!
+//! An engine splits a request into sequences, and counts each as a request. So the proxy's count is turned
+//! into the engine's unit before the two are compared.
+
+use std::ops::RangeInclusive;
+
+use super::engine::ServerKind;
+use super::traffic::{RequestCounts, Traffic};
+use super::window::{ALL, Selection, is_any};
+
+pub(super) struct Census {
+    /// The sequences that the server finished without an error. SGLang's may include aborted ones.
+    pub finished: f64,
+    /// At least this many sequences reached the server, finished or not.
+    pub seen: f64,
+    /// The sequences of the proxy's successful requests.
+    pub expected: f64,
+    /// The sequences of all the proxy's requests that the server did not refuse.
+    pub accepted: f64,
+    /// The counts that the proxy's traffic can account for.
+    pub explained: RangeInclusive<f64>,
+    /// Whether some request is known to have been several sequences.
+    pub has_split_requests: bool,
+    pub has_several_choices: bool,
+    /// Whether the proxy's scrape is too old to say which requests were split, and some may have been.
+    pub may_miss_splits: bool,
+}
+
+impl Census {
+    /// `None` if the server does not count requests.
+    pub fn new(engine: ServerKind, traffic: &Traffic, server: &Selection<'_>) -> Option<Self> {
+        let is_failure = |labels: &_| is_any(labels, "finished_reason", &["abort", "error"]);
+        let finished = match engine {
+            ServerKind::Vllm | ServerKind::Tgi => server.growth("request_success", &|labels| !is_failure(labels))?,
+            ServerKind::Sglang => server.growth("num_requests", ALL)?,
+            ServerKind::Llamacpp => return None,
+        };
+        let mut accepted = traffic.accepted;
+        let mut succeeded = traffic.succeeded;
+        let mut seen = finished;
+        let counts_splits = traffic.open_sequences.is_some();
+        if engine == ServerKind::Vllm && counts_splits {
+            // A sequence whose client left is not among vLLM's finished ones, but it has a TTFT. Without
+            // this count, each such request could hide one that bypassed the proxy.
+            let started = server.count("time_to_first_token_seconds_count", ALL);
+            seen = finished.max(started - server.count("request_success", &is_failure));
+        } else if engine == ServerKind::Vllm {
+            let choices = server.count("request_params_n_sum", ALL) - server.count("request_params_n_count", ALL);
+            accepted.further_choices = choices;
+            succeeded.further_choices = choices;
+        }
+
+        let mut open = traffic.open_sequences.unwrap_or(traffic.open);
+        if engine == ServerKind::Sglang {
+            // Each forked prompt has at least one further choice, so there are no more of them than this.
+            open += open - traffic.open;
+        }
+        let expected = sequences(engine, succeeded);
+        Some(Self {
+            finished,
+            seen,
+            expected,
+            accepted: sequences(engine, accepted),
+            explained: expected - open..=sequences(engine, accepted) + open,
+            has_split_requests: sequences(engine, accepted) > accepted.requests,
+            has_several_choices: engine != ServerKind::Tgi && accepted.further_choices > 0.0,
+            may_miss_splits: !counts_splits && (engine == ServerKind::Sglang || traffic.on_completions_api > 0.0),
+        })
+    }
+}
+
+fn sequences(engine: ServerKind, counts: RequestCounts) -> f64 {
+    let prompts = counts.requests + counts.further_prompts;
+    match engine {
+        // TGI gives one choice, however many are asked for.
+        ServerKind::Tgi => prompts,
+        ServerKind::Vllm | ServerKind::Llamacpp => prompts + counts.further_choices,
+        // Before it samples several choices, SGLang sends itself the prompt alone, to fill its cache.
+        ServerKind::Sglang => prompts + counts.further_choices + counts.forked_prompts,
+    }
+}
