@@ -287,7 +287,8 @@ def workload_rows() -> list[Row]:
     prefill = [
         latency(
             "Prefill legs: duration",
-            "its reply, where a router asks for the prefill alone. The caller is measured on the server that decodes.",
+            "its reply, where a router asks for the prefill alone. The caller is measured"
+            " on the server that decodes.",
             "prefill_leg",
         )
     ]

@@ -2,18 +2,16 @@
 
 import json
 import math
-import os
 import re
-import subprocess
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from prometheus import prometheus
-from support import DASHBOARDS, demo, eventually, example, panels, proxy_url, rules
+from support import DASHBOARDS, demo, eventually, example, panels, rules, send_other_work
 
 VERSIONS = ["oldest", "newest"]
 PANELS = {panel["title"]: panel for dashboard in DASHBOARDS for panel in panels(dashboard)}
@@ -66,20 +64,21 @@ class Engines(BaseHTTPRequestHandler):
         pass
 
 
-# The demo's own users only generate. These are the flags of `probe` for each other kind of request.
-OTHER_WORK = [
-    ["--api=embeddings"],
-    ["--api=transcription"],
-    ["--api=speech"],
-    ["--no-stream", "--max-tokens=1", '--body={"kv_transfer_params":{"do_remote_decode":true}}'],
-]
+@contextmanager
+def steady_other_work(log):
+    stop = threading.Event()
 
+    def send():
+        while not stop.wait(1):
+            send_other_work(log)
 
-def send_other_work(proxy, stop):
-    while not stop.wait(2):
-        for flags in OTHER_WORK:
-            command = [os.environ["STREAMGAUGE_BIN"], "probe", proxy, "--model=other-work", *flags]
-            subprocess.run(command, capture_output=True, check=False)
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        sender.join()
 
 
 @pytest.fixture(scope="module")
@@ -92,9 +91,7 @@ def servers(tmp_path_factory):
         for pod in ("vllm-a", "vllm-b"):
             log = tmp_path_factory.mktemp(pod) / "log"
             admin = stack.enter_context(demo(log))
-            stop = threading.Event()
-            threading.Thread(target=send_other_work, args=(proxy_url(log), stop)).start()
-            stack.callback(stop.set)
+            stack.enter_context(steady_other_work(log))
             addresses = [admin, f"127.0.0.1:{engines.server_port}"]
             targets.append({"targets": addresses, "labels": {"namespace": "default", "pod": pod}})
         jobs = [{"job_name": "pods", "static_configs": targets}]

@@ -90,6 +90,19 @@ def proxy_url(log: Path) -> str:
     return str(url)
 
 
+def send_other_work(log: Path) -> None:
+    """The demo's own users only generate. This sends it one request of each other kind."""
+    prefill = '--body={"kv_transfer_params":{"do_remote_decode":true}}'
+    for flags in (
+        ["--api=embeddings"],
+        ["--api=transcription"],
+        ["--api=speech"],
+        ["--no-stream", prefill],
+    ):
+        probe = [os.environ["STREAMGAUGE_BIN"], "probe", proxy_url(log)]
+        run(*probe, "--model=other-work", "--max-tokens=2", *flags)
+
+
 def documents(text: str) -> list[Json]:
     return [document for document in yaml.safe_load_all(text) if document]
 

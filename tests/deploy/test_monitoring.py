@@ -23,6 +23,7 @@ from support import (
     panels,
     rules,
     run,
+    send_other_work,
 )
 
 RULE_TESTS = ROOT / "dashboards/rules_test.yaml"
@@ -138,10 +139,6 @@ def test_every_metric_that_is_named_exists_and_every_drop_is_explained(tmp_path)
     def all_scraped():
         scrape = get(f"http://{address}/metrics")
         samples = set(re.findall(r"^\w+", scrape, re.M))
-        # The demo has only generation, so the other workloads' families are declared but empty.
-        samples |= set(re.findall(r"^# TYPE (\w+) (?:counter|gauge)", scrape, re.M))
-        for histogram in re.findall(r"^# TYPE (\w+) histogram", scrape, re.M):
-            samples |= {f"{histogram}_{part}" for part in ("bucket", "sum", "count")}
         # Prose may name a histogram without a suffix, or a family as streamgauge_server_*.
         known = samples | {name.removesuffix("_bucket") for name in samples}
         missing = {
@@ -154,4 +151,5 @@ def test_every_metric_that_is_named_exists_and_every_drop_is_explained(tmp_path)
         return True
 
     with demo(tmp_path / "demo.log") as address:
+        send_other_work(tmp_path / "demo.log")
         eventually(all_scraped, 60)

@@ -155,7 +155,7 @@ def _ollama_embedders() -> Path:
         pooling = json.loads((flat / "1_Pooling/config.json").read_text())
         modules = json.loads((flat / "modules.json").read_text())
         (flat / "config.json").write_text(json.dumps(config | pooling))
-        (flat / "modules.json").write_text(json.dumps([each | {"path": ""} for each in modules]))
+        (flat / "modules.json").write_text(json.dumps([each | {"path": "."} for each in modules]))
         return _converted("embedders", f"FROM {flat}")
 
 
