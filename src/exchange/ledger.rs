@@ -1,6 +1,6 @@
 //! What all exchanges keep together, and sinks may read at any time: the open requests, and the losses.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -10,13 +10,15 @@ use strum::EnumCount;
 
 use super::open::{OpenRequest, OpenSample};
 use crate::observe::Loss;
+use crate::record::Workload;
 use crate::support::sync::lock;
 
 #[derive(Debug)]
 pub struct Ledger {
     stall_after: Duration,
-    /// By id. Their times are all from one monotonic clock, so one request can be set against another.
-    open: Mutex<HashMap<u64, Arc<OpenRequest>>>,
+    /// By their workload at arrival, and then by id. Their times are all from one monotonic clock, so one request
+    /// can be set against another.
+    open: Mutex<BTreeMap<Workload, HashMap<u64, Arc<OpenRequest>>>>,
     losses: [AtomicU64; Loss::COUNT],
 }
 
@@ -32,7 +34,7 @@ impl Ledger {
 
     /// Lists the requests at once, but looks at each only when it is asked for.
     pub fn open_requests_lazily(&self, now: Instant) -> impl Iterator<Item = OpenSample> + Send + use<> {
-        let requests: Vec<_> = lock(&self.open).values().cloned().collect();
+        let requests: Vec<_> = lock(&self.open).values().flat_map(HashMap::values).cloned().collect();
         let stall_after = self.stall_after;
         requests.into_iter().map(move |request| request.sample(now, stall_after))
     }
@@ -45,15 +47,20 @@ impl Ledger {
         self.losses[loss as usize].load(Relaxed)
     }
 
-    /// Returns how many requests are now open.
+    /// Returns how many requests of its workload are now open. Capacity is judged by that figure, and a burst of
+    /// embeddings is no load of generation.
     pub(super) fn open(&self, request: Arc<OpenRequest>) -> u64 {
-        let mut open = lock(&self.open);
+        let workload = request.description().api.workload();
+        let mut by_workload = lock(&self.open);
+        let open = by_workload.entry(workload).or_default();
         open.insert(request.id, request);
         open.len() as u64
     }
 
     pub(super) fn close(&self, request: &OpenRequest) {
-        lock(&self.open).remove(&request.id);
+        for open in lock(&self.open).values_mut() {
+            open.remove(&request.id);
+        }
     }
 
     /// Runs one step of measuring. A bug in it must not break a stream, so a panic only counts as a loss, and

@@ -283,3 +283,11 @@ fn the_proxys_own_503s_are_told_from_the_servers() {
     }
     eventually("two refusals", || refusals(&rig, 2));
 }
+
+#[test]
+fn concurrency_counts_only_the_requests_own_workload() {
+    let rig = Rig::new(&[]);
+    let _embedding = rig.send(&post("/v1/embeddings", r#"{"input": "a"}"#));
+    let _stream = rig.stream();
+    assert_eq!(rig.chat("m", DONE)["concurrency"], 2);
+}
