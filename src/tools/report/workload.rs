@@ -18,6 +18,7 @@ pub struct WorkloadReport {
     pub requests_per_second: Option<f64>,
     pub input_tokens: Option<u64>,
     pub input_tokens_per_second: Option<f64>,
+    /// `None` if no request was judged, as no prefill leg is.
     pub slo: Option<Goodput>,
     pub by_concurrency: Vec<Level>,
 }
@@ -49,7 +50,7 @@ impl WorkloadSums {
             requests_per_second: share(summary.requests() as f64, summary.period.length().as_secs_f64()),
             input_tokens: summary.input_tokens,
             input_tokens_per_second: summary.input_tokens_per_second().map(round_ms),
-            slo: analysis.slo.map(|_| self.goodput),
+            slo: (self.goodput.judged() > 0).then_some(self.goodput),
             by_concurrency,
         }
     }
