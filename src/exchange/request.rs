@@ -150,6 +150,7 @@ impl Exchange {
                 recorder.ledger.shield(|| measurement.finish(recorder, self.line.clone(), ending, now));
             }
             ExchangeStage::Passing { why, status } => {
+                let why = if ending == Ending::Failed(Cause::Overloaded) { Unmeasured::Refused } else { why };
                 recorder.publish_passthrough(&Passthrough { line: Some(&self.line), status, why });
             }
             ExchangeStage::Undecided(_) | ExchangeStage::Finished => {}
