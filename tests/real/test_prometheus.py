@@ -72,11 +72,12 @@ def run(request, url_of, tmp_path_factory):
         with ThreadPoolExecutor(concurrency) as pool:
             list(pool.map(lambda number: send(proxy.url, number, longest), range(count)))
         records = proxy.records(count)
+        ran = Run(request.param, proxy, records, scrapers)
         for (_, buckets), scraper in scrapers.items():
             scraper.wait_until("sum(streamgauge_requests_total)", count)
             for name in HEADLINES:
-                scraper.wait_until(count_query(name, buckets), count)
-        yield Run(request.param, proxy, records, scrapers)
+                scraper.wait_until(count_query(name, buckets), len(exact(ran, name)))
+        yield ran
 
 
 def count_query(name, buckets):
@@ -91,7 +92,8 @@ def series(name, buckets):
 
 def exact(run, name):
     key, scale = HEADLINES[name]
-    return [record[key] / scale for record in run.records]
+    # A short stream may all come in one read, and then has no ITL.
+    return [record[key] / scale for record in run.records if record[key] is not None]
 
 
 @pytest.mark.parametrize("age", prometheus.AGES)
