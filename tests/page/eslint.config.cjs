@@ -7,7 +7,7 @@ module.exports = [
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-shadow": "error", "no-var": "error", "prefer-const": "error" } },
   {
-    files: ["src/admin/page.js"],
+    files: ["src/app/admin/page.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-properties": [
