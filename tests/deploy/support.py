@@ -93,6 +93,7 @@ def proxy_url(log: Path) -> str:
 def send_other_work(log: Path) -> None:
     """The demo's own users only generate. This sends it one request of each other kind."""
     prefill = '--body={"kv_transfer_params":{"do_remote_decode":true}}'
+    trace = f"--header=traceparent: 00-{'a' * 32}-{'b' * 16}-01"
     for flags in (
         ["--api=embeddings"],
         ["--api=transcription"],
@@ -100,7 +101,7 @@ def send_other_work(log: Path) -> None:
         ["--no-stream", prefill],
     ):
         probe = [os.environ["STREAMGAUGE_BIN"], "probe", proxy_url(log)]
-        run(*probe, "--model=other-work", "--max-tokens=2", *flags)
+        run(*probe, "--model=other-work", "--max-tokens=2", trace, *flags)
 
 
 def documents(text: str) -> list[Json]:
