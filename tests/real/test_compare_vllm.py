@@ -45,7 +45,9 @@ class Window:
 
     def idle_scrape(self) -> str | None:
         scrape = http.get(f"{self.upstream}/metrics").text
-        busy = re.findall(r"^vllm:num_requests_(?:running|waiting)\{.*\} (\S+)", scrape, re.MULTILINE)
+        busy = re.findall(
+            r"^vllm:num_requests_(?:running|waiting)\{.*\} (\S+)", scrape, re.MULTILINE
+        )
         return None if any(map(float, busy)) else scrape
 
     def save(self, name: str) -> None:
