@@ -107,7 +107,10 @@ impl Drain {
         self.listener_closed.cancel();
         lock(&self.retire).cancel();
         if timeout_at(deadline, self.idle()).await.is_err() {
-            tracing::warn!("--drain-timeout has passed; cutting {} open requests", self.requests.len());
+            tracing::warn!(
+                "--drain-timeout has passed; cutting the requests that are still open: {}",
+                self.requests.len()
+            );
             self.expired.cancel();
             let _ = timeout(LAST_FLUSH, self.idle()).await;
         }

@@ -4,7 +4,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::pin::{Pin, pin};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use hyper::StatusCode;
 use tokio::sync::Notify;
@@ -15,6 +15,7 @@ use super::context::ThreadContext;
 use super::downstream::{ClientGone, RequestBody, ResponseWriter};
 use super::http::{BodyLength, Part, RequestHead, remove_hop_by_hop};
 use super::pace::Pace;
+use super::read_time::{Moment, ReadTime};
 use super::upload::Upload;
 use super::upstream::{ResponseReader, Tunnel, UpstreamError};
 use crate::exchange::{Ending, Exchange};
@@ -130,45 +131,36 @@ impl Relay<'_, '_> {
 
     async fn download(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
         Box::pin(self.pass_head(reader, writer)).await?;
-        let mut pace = Pace::default();
-        let mut previous_read = None;
+        let (mut pace, mut read_time) = (Pace::default(), ReadTime::default());
         loop {
             // What came in one read leaves in one write.
             if !reader.has_part_ready() && !writer.try_flush()? {
                 self.wait_for_client(writer).await?;
-                previous_read = None;
+                read_time = ReadTime::default();
             }
             let part = reader.next().await?;
-            // HTTP/2 makes several parts of one read. They share its time, or there would seem to be gaps between them.
-            let received_at = reader.received_at();
-            let now = match (previous_read, &part) {
-                (Some((stamp, read_at)), Part::Data(_)) if Some(stamp) == received_at => read_at,
-                _ => Instant::now(),
-            };
-            previous_read = received_at.map(|stamp| (stamp, now));
             let Part::Data(data) = &part else {
                 // The request is in the books before the client can know that it has ended.
-                self.exchange.borrow_mut().finish(Ending::Clean, now);
+                self.exchange.borrow_mut().finish(Ending::Clean, Instant::now());
                 writer.part(part)?;
                 writer.flush().await?;
                 self.answered.set(Answered::All);
                 return Ok(());
             };
 
-            let is_large = data.len() >= LARGE_PIECE;
-            let has_backlog = {
-                let mut exchange = self.exchange.borrow_mut();
-                exchange.response_body(data, now);
-                if let Some(at) = received_at {
-                    pace.arrived(at, data.len());
-                    let stalled = self.context.stalls.stalled_for(now);
-                    exchange.delayed(pace.oldest_waited(at.elapsed().unwrap_or_default(), stalled));
-                }
-                exchange.has_backlog()
-            };
+            let now = Moment { instant: Instant::now(), wall: SystemTime::now() };
+            let read_at = read_time.of_part(reader.received_at(), now);
+            self.exchange.borrow_mut().response_body(data, read_at);
+            if let Some(received_at) = reader.received_at() {
+                pace.arrived(received_at, data.len());
+                let newest_waited = now.wall.duration_since(received_at).unwrap_or_default();
+                let waited = pace.oldest_waited(newest_waited, self.context.stalls.stalled_for(now.instant));
+                self.exchange.borrow_mut().delayed(waited);
+            }
+            let has_more_work = data.len() >= LARGE_PIECE || self.exchange.borrow().has_backlog();
             writer.part(part)?;
-            if is_large || has_backlog {
-                self.take_turns(writer, now).await?;
+            if has_more_work {
+                self.take_turns(writer, read_at).await?;
             }
         }
     }

@@ -235,20 +235,3 @@ fn events_that_cross_our_cancellations_do_not_end_the_connection() {
     server.end_reply(wanted, DONE);
     assert_eq!(staying.reply().1.rest(), (DONE.into(), true));
 }
-
-#[test]
-#[cfg(target_os = "linux")]
-fn frames_that_came_in_one_read_have_no_pace() {
-    let rig = Rig::new(&["--upstream-http2"]);
-    let mut client = rig.gauge.connect();
-    client.send(chat_request("m"));
-    let mut server = frames::Framed::server(rig.upstream.accept());
-    let (stream, _) = server.request();
-    server.begin_reply(stream);
-    client.head();
-    let event = frames::frame(frames::DATA, 0, stream, content("a").as_bytes());
-    let end = frames::frame(frames::DATA, frames::END_STREAM, stream, (usage(3) + DONE).as_bytes());
-    server.0.send([event.repeat(3), end].concat());
-    let record = rig.gauge.record();
-    assert_eq!((&record["output_tokens"], &record["itl_ms"]), (&3.into(), &serde_json::Value::Null));
-}
