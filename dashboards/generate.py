@@ -67,8 +67,8 @@ USER_TPS = "For each completed request, output tokens / E2EL: the rate that one 
 SYSTEM_TPS = "Output tokens a second, over all selected requests whose token count is known."
 FAILED = (
     "Requests that ended incomplete, stream_error, malformed, upstream_error or timeout, or with"
-    " status 408, 429 or 5xx, as a share of all. Other 4xx statuses and cancellations are not"
-    " failures."
+    " status 408, 424, 429 or 5xx, as a share of all. Other 4xx statuses and cancellations are"
+    " not failures."
 )
 GOOD = "A request is good if it completes within every limit of --slo. Empty without that flag."
 LOAD = (
@@ -78,7 +78,7 @@ LOAD = (
 # In step with model:streamgauge_failures:rate5m in rules.yaml.
 FAILURES = (
     'outcome=~"incomplete|stream_error|malformed|upstream_error|timeout"',
-    'outcome="http_error", code=~"408|429|5.."',
+    'outcome="http_error", code=~"408|424|429|5.."',
 )
 
 
@@ -308,7 +308,7 @@ def proxy_row() -> Row:
     unmeasured = rate("streamgauge_requests_total", f'{REQUESTS}, outcome="unmeasured"')
     unmeasured += f" or 0 * {rate('streamgauge_requests_total')}"
     passthrough = rate("streamgauge_passthrough_requests_total", PODS) + f" or 0 * sum({BUILD})"
-    failing = f'{PODS}, code=~"408|429|5.."'
+    failing = f'{PODS}, code=~"408|424|429|5.."'
     failing_paths = rate("streamgauge_passthrough_requests_total", failing, "code")
     delay = quantile(99, "streamgauge_added_delay_seconds", by=f"le, {REPLICA}")
     return Row(
@@ -367,7 +367,7 @@ def proxy_row() -> Row:
             timeseries(
                 "Failures on other paths",
                 "reqps",
-                "Those of them that got 408, 429 or 5xx, with the proxy's own refusals.",
+                "Those of them that got 408, 424, 429 or 5xx, with the proxy's own refusals.",
                 [Query("{{code}}", f"{failing_paths} or 0 * sum({BUILD})")],
                 stacked=True,
             ),
@@ -381,8 +381,7 @@ def proxy_row() -> Row:
                 "Added delay p99",
                 "s",
                 "From the kernel's receipt of a piece of a reply until the proxy passed it on."
-                " Under 1 ms is normal. It is a lower bound, as the kernel keeps only the time of"
-                " a read's newest bytes. Linux only.",
+                " Under 1 ms is normal. A wait for a slow client is left out. Linux only.",
                 [Query("{{pod}}", delay)],
             ),
         ],

@@ -90,7 +90,8 @@ tests:
     input_series:
       - {series: 'streamgauge_requests_total{model="m", outcome="completed", code="200"}', values: 0+900x20}
       - {series: 'streamgauge_requests_total{model="m", outcome="stream_error", code="200"}', values: 0+50x20}
-      - {series: 'streamgauge_requests_total{model="m", outcome="http_error", code="503"}', values: 0+50x20}
+      - {series: 'streamgauge_requests_total{model="m", outcome="http_error", code="503"}', values: 0+25x20}
+      - {series: 'streamgauge_requests_total{model="m", outcome="http_error", code="424"}', values: 0+25x20}
       - {series: 'streamgauge_requests_total{model="misused", outcome="http_error", code="400"}', values: 0+50x20}
       - {series: 'streamgauge_requests_total{model="misused", outcome="cancelled", code="200"}', values: 0+50x20}
       - {series: 'streamgauge_requests_total{model="quiet", outcome="timeout", code="504"}', values: 0+0.25x20}
@@ -220,7 +221,8 @@ tests:
       - {series: 'streamgauge_requests_total{model="m", api="rerank", outcome="completed", code="200"}', values: 0+6000x20}
       - {series: 'streamgauge_requests_total{model="m", api="classify", outcome="http_error", code="413"}', values: 0+60x20}
       - {series: 'streamgauge_requests_total{model="m", api="embeddings", outcome="completed", code="200"}', values: 0+30x20}
-      - {series: 'streamgauge_requests_total{model="m", api="embeddings", outcome="http_error", code="408"}', values: 0+30x20}
+      - {series: 'streamgauge_requests_total{model="m", api="embeddings", outcome="http_error", code="408"}', values: 0+15x20}
+      - {series: 'streamgauge_requests_total{model="m", api="embeddings", outcome="http_error", code="424"}', values: 0+15x20}
       - {series: 'streamgauge_prefill_legs_total{model="m", api="chat", outcome="http_error", code="500"}', values: 0+30x20}
     promql_expr_test:
       - expr: sum(model:streamgauge_requests:rate5m)

@@ -64,9 +64,10 @@ impl Slo {
     }
 }
 
-/// A timeout and a rate limit are also 4xx, but they turn down a sound request.
+/// A timeout and a rate limit are also 4xx, but they turn down a sound request. TGI and TEI give 424 when their
+/// engine fails.
 fn is_callers_fault(status: u16) -> bool {
-    (400..500).contains(&status) && !matches!(status, 408 | 429)
+    (400..500).contains(&status) && !matches!(status, 408 | 424 | 429)
 }
 
 fn exceeds(ms: Option<f64>, limit: Option<Duration>) -> bool {

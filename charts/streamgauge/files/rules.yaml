@@ -7,12 +7,13 @@ groups:
       - record: model:streamgauge_requests:rate5m
         expr: |
           sum by (namespace, model) (rate(streamgauge_requests_total{api!~"embeddings|rerank|classify|transcription|speech"}[5m]))
-      # A 4xx other than 408 and 429 is the client's mistake, and a cancellation is the client's choice.
+      # TGI and TEI give 424 when their engine fails. Any other 4xx but 408 and 429 is the client's mistake, and a
+      # cancellation is the client's choice.
       - record: model:streamgauge_failures:rate5m
         expr: |
           sum by (namespace, model) (
             rate(streamgauge_requests_total{api!~"embeddings|rerank|classify|transcription|speech", outcome=~"incomplete|stream_error|malformed|upstream_error|timeout"}[5m])
-            or rate(streamgauge_requests_total{api!~"embeddings|rerank|classify|transcription|speech", outcome="http_error", code=~"408|429|5.."}[5m])
+            or rate(streamgauge_requests_total{api!~"embeddings|rerank|classify|transcription|speech", outcome="http_error", code=~"408|424|429|5.."}[5m])
           )
           or 0 * model:streamgauge_requests:rate5m
       # Each other API is kept apart, so that a busy one can't hide another's failures.
@@ -31,7 +32,7 @@ groups:
         expr: |
           sum by (namespace, model, api) (
             api:streamgauge_other_outcomes:rate5m{outcome=~"incomplete|stream_error|malformed|upstream_error|timeout"}
-            or api:streamgauge_other_outcomes:rate5m{outcome="http_error", code=~"408|429|5.."}
+            or api:streamgauge_other_outcomes:rate5m{outcome="http_error", code=~"408|424|429|5.."}
           )
           or 0 * api:streamgauge_other_requests:rate5m
       - record: model:streamgauge_output_tokens:rate5m
@@ -149,9 +150,9 @@ groups:
       # Health checks fail while a model loads, so this waits longer.
       - alert: StreamgaugeOtherPathsFailing
         expr: |
-          sum by (namespace, pod, instance) (rate(streamgauge_passthrough_requests_total{code=~"408|429|5.."}[5m]))
+          sum by (namespace, pod, instance) (rate(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m]))
           / sum by (namespace, pod, instance) (rate(streamgauge_passthrough_requests_total[5m])) > 0.05
-          and sum by (namespace, pod, instance) (increase(streamgauge_passthrough_requests_total{code=~"408|429|5.."}[5m])) >= 3
+          and sum by (namespace, pod, instance) (increase(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m])) >= 3
         for: 20m
         labels:
           severity: warning
