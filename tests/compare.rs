@@ -390,6 +390,18 @@ fn prefill_legs_and_long_audio_are_no_bypass() {
 
     let audio = ["requests_total api=transcription stream=true outcome=completed 1"];
     assert_eq!(alike(&one_stream_and(&audio, &engine("vllm", 5, 5, [30, 90]))), [""; 0]);
+    assert_eq!(warnings(&one_stream_and(&audio, &engine("vllm", 121, 121, [30, 90]))), [""; 0]);
+    assert_eq!(warnings(&one_stream_and(&audio, &engine("vllm", 122, 122, [30, 90]))), ["bypass"]);
+}
+
+#[test]
+fn itls_of_different_replies_have_no_difference() {
+    let one_token_reply =
+        ["requests_total api=chat stream=true outcome=completed 1", "token_counts_total api=chat source=usage 1"];
+    let metrics = one_stream_and(&one_token_reply, &engine("vllm", 2, 2, [10, 12]));
+    let itl = &rows(&metrics)["itl_ms"];
+    assert!(itl[0].is_number() && itl[1].is_number() && itl[2].is_null(), "{metrics}");
+    assert!(metrics.to_string().contains("timed different replies"), "{metrics}");
 }
 
 #[test]

@@ -2,6 +2,10 @@
 //!
 //! An engine splits a request into sequences, and counts each as a request. So the proxy's count is turned
 //! into the engine's unit before the two are compared.
+//!
+//! For example, the proxy passed 10 requests. One had 3 choices, and another was cancelled. For vLLM, `expected` is
+//! 9 + 2 = 11 and `accepted` is 12, so with none open, 11 to 12 are `explained`. If vLLM has `finished` 11 and `seen`
+//! 12, the sides agree. Had it seen 13, one bypassed the proxy; had it finished 10, one went to another server.
 
 use std::ops::RangeInclusive;
 

@@ -9,6 +9,8 @@ use super::window::Window;
 
 /// Token counts may differ by this share, for markup that the server counts but never sends.
 const TOKEN_TOLERANCE: f64 = 0.05;
+/// vLLM counts each 30 seconds of audio as a request, so this allows an hour for each recording.
+const MAX_PIECES_OF_AUDIO: f64 = 120.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -90,11 +92,13 @@ impl Agreement {
         if census.seen <= *census.explained.end() {
             return Self::Same;
         }
-        // A server may cut long audio or a long text to embed into pieces, and count each. But a request
-        // that bypassed the proxy would have brought tokens too.
+        if census.seen <= census.explained.end() + traffic.audio * (MAX_PIECES_OF_AUDIO - 1.0) {
+            return Self::SplitUnseen;
+        }
+        // A server may also cut a long text to embed into pieces, and count each. But a request that
+        // bypassed the proxy would have brought tokens too.
         let agrees = |row: &Row| row.difference == Some(0.0);
-        if traffic.audio > 0.0 || (traffic.pooling > 0.0 && agrees(input)) || (census.may_miss_splits && agrees(output))
-        {
+        if (traffic.pooling > 0.0 && agrees(input)) || (census.may_miss_splits && agrees(output)) {
             return Self::SplitUnseen;
         }
         Self::Differ { unit, observed: census.accepted, reported: census.seen }

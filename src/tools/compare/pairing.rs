@@ -11,6 +11,8 @@ const NO_TTFT: &str = "The server's metrics have no TTFT.";
 const BY_SEQUENCE: &str =
     "The server times each prompt and choice of a request apart, and the proxy the whole request.";
 const BROKEN_OFF: &str = "Some requests broke off, and the two sides did not time the same ones.";
+const OTHER_REPLIES: &str =
+    "The two sides timed different replies. One that is unstreamed or comes in one piece has no ITL at the proxy.";
 const UNSENT_TOKENS: &str = "Some requests broke off, and the server counts tokens of theirs that no usage reported.";
 const NOT_GENERATION: &str = "The server's figure includes other workloads or prefill legs, and the proxy's does not.";
 
@@ -59,7 +61,7 @@ impl Sides<'_> {
             self.ttft(self.theirs("time_to_first_token_seconds"))
                 .note("vLLM leaves out reading the request and writing the reply, and times a first token that has no text.")
                 .unlike_if(unstreamed, UNSTREAMED),
-            self.itl(self.theirs("request_time_per_output_token_seconds"))
+            self.itl_by_request(self.theirs("request_time_per_output_token_seconds"))
                 .note("This is vLLM's request_time_per_output_token_seconds, which records 0 for a one-token reply.")
                 .unlike_if(unstreamed, UNSTREAMED),
             Row::means(Figure::EventGapMs, self.ours("event_gap_seconds"), gaps)
@@ -79,7 +81,7 @@ impl Sides<'_> {
             row(self, self.server.histogram(name, streamed)).unlike_if(mixed, UNSTREAMED)
         };
         let itl = if self.theirs("request_time_per_output_token_seconds").is_some() {
-            of_streams(Self::itl, "request_time_per_output_token_seconds")
+            of_streams(Self::itl_by_request, "request_time_per_output_token_seconds")
         } else {
             self.itl(self.theirs("inter_token_latency_seconds")).unlike(
                 "This SGLang has one sample for each token, so long replies weigh more; ours is one for each request.",
@@ -233,6 +235,13 @@ impl Sides<'_> {
                 "Some replies had no token count, and so no ITL at the proxy.",
             )
             .unlike_if(self.traffic.audio > 0.0, NOT_GENERATION)
+    }
+
+    /// For a server that, like the proxy, has one sample for each request.
+    fn itl_by_request(&self, reported: Option<ScrapedHistogram>) -> Row {
+        let row = self.itl(reported);
+        let is_unlike = row.difference.is_some() && row.sample_counts_differ();
+        row.unlike_if(is_unlike, OTHER_REPLIES)
     }
 
     fn e2el(&self, reported: Option<ScrapedHistogram>) -> Row {
