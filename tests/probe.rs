@@ -144,6 +144,17 @@ fn pooling_and_audio_complete_and_only_audio_has_a_ttft() {
 }
 
 #[test]
+fn a_timeline_omits_what_the_workload_cannot_have() {
+    let url = start_sim(8, Duration::from_millis(1));
+    let embeddings = probe(&[&url, "--api", "embeddings"]);
+    let shown = text(&embeddings.stdout);
+    assert!(shown.contains("E2EL") && !shown.contains("unknown"), "{shown}");
+    let speech = probe(&[&url, "--api", "speech"]);
+    let shown = text(&speech.stdout);
+    assert!(shown.contains("first audio") && !shown.contains("ITL"), "{shown}");
+}
+
+#[test]
 fn a_url_may_be_a_base_or_an_endpoint() {
     let url = start_sim(8, Duration::from_millis(1));
     for (path, api, model) in [

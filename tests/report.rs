@@ -459,11 +459,26 @@ fn other_workloads_and_prefill_legs_change_no_figure_of_generation() {
 }
 
 #[test]
+fn a_sweep_of_another_workload_shows_each_levels_rate_and_slo() {
+    let speech = json!({"api": "speech", "output_tokens": null});
+    let log = lines(sweep(&[1, 2, 4], 2).into_iter().map(|record| with(record, speech.clone())));
+    let levels = &report(&[], &log)["all"]["workloads"]["speech"]["by_concurrency"];
+    assert_eq!([0, 1, 2].map(|index| levels[index]["requests_per_second"].as_f64()), [1.0, 2.0, 2.0].map(Some));
+
+    let shown = text(&["--slo", "e2el=1500ms"], &log).split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in ["first audio p95", "4 16 0 2.00 200.0 ms 2000.0 ms 2000.0 ms 0.0%", "for generation only"] {
+        assert!(shown.contains(part), "{part} is not in {shown}");
+    }
+    assert!(!shown.contains("Only failures count"), "{shown}");
+    assert!(text(&["--slo", "ttft=1ms"], &log).contains("Only failures count"));
+}
+
+#[test]
 fn a_log_with_no_generation_shows_each_workload_and_no_capacity() {
     let text = text(&[], lines(other_workloads()));
     for part in [
         "5 requests in",
-        "Embeddings, rerank and classify: 3 requests, 3.00 a second, with 60.0 input tokens/s.",
+        "Embeddings, rerank and classify: 3 requests in 1.00 s, 3.00 a second, with 60.0 input tokens/s.",
         "Transcription: 1 request",
         "first audio, ms",
         "Prefill legs, which no other figure includes: 1 request",

@@ -16,7 +16,7 @@ pub(super) struct DemoArgs {
     proxy: serve::Args,
 }
 
-/// Defaults under which every metric has data soon, and a signal stops the demo promptly.
+/// Defaults under which every generation metric has data soon, and a signal stops the demo promptly.
 fn suit_the_demo(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
         "upstream" | "upstream_ca" => flag.hide(true),

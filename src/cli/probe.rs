@@ -41,7 +41,7 @@ pub(super) struct ProbeArgs {
     /// Read the prompt from this file; - is stdin
     #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
     prompt_file: Option<PathBuf>,
-    /// The limit on each reply's tokens
+    /// The limit on each reply's tokens, on a generation API
     #[arg(long, value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u32).range(1..))]
     max_tokens: u32,
     /// Ask for the whole reply at once
@@ -68,7 +68,7 @@ pub(super) struct ProbeArgs {
     /// Sweep these numbers of simultaneous users, such as 1,2,4,8,16, and end with a report
     #[arg(long, value_name = "N,N,...", value_delimiter = ',', value_parser = parse_users)]
     concurrency: Vec<u64>,
-    /// How many requests each user makes at each level of a sweep; a lone user makes twice as many
+    /// How many requests each user makes at each level of a sweep, at least 2; a lone user makes twice as many
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u64).range(2..=100_000))]
     rounds: u64,
     /// Append each request's record to this file

@@ -23,6 +23,10 @@ impl Workload {
         }
     }
 
+    pub fn has_output_tokens(self) -> bool {
+        matches!(self, Self::Generation | Self::Transcription)
+    }
+
     pub fn name(self) -> &'static str {
         self.into()
     }

@@ -67,12 +67,13 @@ fn summary(finished: &Finished<'_>) -> String {
     let form = if record.stream { "a stream" } else { "an unstreamed request" };
     let model = record.model.as_ref().map_or("no model".into(), |model| format!("the model {model:?}"));
     let tokens = match record.token_source {
-        Some(TokenSource::Usage) => "tokens counted by the server",
-        Some(TokenSource::Tokenizer) => "tokens counted by the tokenizer",
-        None => "no count of output tokens",
+        Some(TokenSource::Usage) => "; tokens counted by the server",
+        Some(TokenSource::Tokenizer) => "; tokens counted by the tokenizer",
+        None if record.workload().has_output_tokens() => "; no count of output tokens",
+        None => "",
     };
     format!(
-        "{} was taken for {form} on the {} API, with {model}: {}{}; {}; {tokens}; id {}",
+        "{} was taken for {form} on the {} API, with {model}: {}{}; {}{tokens}; id {}",
         finished.line,
         record.api,
         record.outcome,

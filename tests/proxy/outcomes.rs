@@ -212,6 +212,15 @@ fn the_record_says_why_the_upstream_failed() {
 }
 
 #[test]
+fn the_debug_log_expects_no_output_tokens_of_an_embedding() {
+    let rig = Rig::new(&["--log-level", "debug"]);
+    let vectors = reply("200 OK", "application/json", r#"{"data":[{"embedding":[0.5]}]}"#);
+    rig.exchange(&post("/v1/embeddings", r#"{"model":"m","input":"a"}"#), &vectors);
+    let log = rig.gauge.logged("on the embeddings API");
+    assert!(log.contains("status 200; id "), "{log}");
+}
+
+#[test]
 fn the_debug_log_says_what_each_request_was_taken_for() {
     let rig = Rig::new(&["--log-level", "debug"]);
     let record = rig.exchange(&chat_request("m"), &reply("200 OK", "text/html", "<p>"));

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::goodput::Goodput;
 use super::options::Analysis;
 use crate::record::{
-    Outcome, Period, Precision, Record, SloResult, Stats, Summary, round_ms, system_tokens_per_second,
+    Outcome, Period, Precision, Record, SloResult, Stats, Summary, round_ms, share, system_tokens_per_second,
 };
 
 /// A level whose requests fill this much of its time was held steadily, by one replica.
@@ -40,6 +40,8 @@ pub struct Level {
     pub concurrency_max: u64,
     pub requests: u64,
     pub failed: u64,
+    /// One replica's rate of requests that did not fail. It is always estimated.
+    pub requests_per_second: Option<f64>,
     pub system_tokens_per_second: Option<f64>,
     /// Whether that figure is sound enough to judge capacity by.
     pub reliable: bool,
@@ -90,6 +92,7 @@ struct LevelSums {
     concurrency_sum: u128,
     concurrency_range: Option<(u64, u64)>,
     goodput: Goodput,
+    replica_seconds_of_all: f64,
     // The rest is over the requests whose tokens are known.
     counted: u64,
     period: Period,
@@ -107,6 +110,7 @@ impl LevelSums {
             concurrency_sum: 0,
             concurrency_range: None,
             goodput: Goodput::default(),
+            replica_seconds_of_all: 0.0,
             counted: 0,
             period: Period::default(),
             replica_seconds: 0.0,
@@ -127,10 +131,11 @@ impl LevelSums {
         self.concurrency_sum += u128::from(open);
         let (min, max) = self.concurrency_range.unwrap_or((open, open));
         self.concurrency_range = Some((min.min(open), max.max(open)));
+        let seconds = record.duration_ms / 1e3 / open as f64;
+        self.replica_seconds_of_all += seconds;
 
         let Some(tokens) = record.output_tokens else { return };
         let tokens = tokens as f64;
-        let seconds = record.duration_ms / 1e3 / open as f64;
         self.counted += 1;
         self.period.include(Period::of(record));
         self.replica_seconds += seconds;
@@ -179,6 +184,8 @@ impl LevelSums {
             concurrency_max,
             requests: self.summary.requests(),
             failed: self.failed,
+            requests_per_second: share((self.summary.requests() - self.failed) as f64, self.replica_seconds_of_all)
+                .map(round_ms),
             system_tokens_per_second: rate.map(round_ms),
             reliable: self.is_well_sampled() && rate.is_some_and(|rate| rate > 0.0) && error <= MAX_ERROR,
             ttft_ms: self.summary.ttft_ms.stats(),

@@ -97,13 +97,18 @@ fn goodput(page: &mut Page, slo: Option<Goodput>) {
 
 fn workload(page: &mut Page, class: RequestClass, workload: &WorkloadReport) {
     let requests = counted(workload.requests, "request");
-    let mut text = format!("{}: {requests}, {} a second", title(class), number(workload.requests_per_second));
+    let length = seconds(workload.seconds);
+    let mut text =
+        format!("{}: {requests} in {length}, {} a second", title(class), number(workload.requests_per_second));
     if let Some(rate) = workload.input_tokens_per_second {
         text += &format!(", with {} input tokens/s", number(rate));
     }
     page.paragraph(text + ".");
     outcomes(page, &workload.outcomes);
     goodput(page, workload.slo);
+    if workload.slo.is_some() && workload.only_failures_count {
+        page.paragraph("Only failures count here, as --slo has no e2el limit.");
+    }
     if workload.ttft_ms.count + workload.e2el_ms.count == 0 {
         return;
     }
@@ -117,13 +122,37 @@ fn workload(page: &mut Page, class: RequestClass, workload: &WorkloadReport) {
     page.table(table);
 
     if workload.by_concurrency.len() > 1 {
-        let mut table = Table::new(["Concurrency", "requests", "failed", "E2EL p50", "E2EL p95"]);
-        for level in &workload.by_concurrency {
-            let cells = [level_name(level), level.requests.to_string(), level.failed.to_string()].into_iter();
-            table.row(cells.chain([level.e2el_ms.p50, level.e2el_ms.p95].map(|ms| with_unit(ms, "ms"))));
-        }
-        page.table(table);
+        workload_levels(page, class, workload);
     }
+}
+
+fn workload_levels(page: &mut Page, class: RequestClass, workload: &WorkloadReport) {
+    let has_ttft = workload.ttft_ms.count > 0;
+    let mut header = vec!["Concurrency", "requests", "failed", "requests/s"];
+    if has_ttft {
+        header.push(if class == RequestClass::Speech { "first audio p95" } else { "TTFT p95" });
+    }
+    header.extend(["E2EL p50", "E2EL p95"]);
+    if workload.slo.is_some() {
+        header.push("in SLO");
+    }
+    let mut table = Table::new(header);
+    for level in &workload.by_concurrency {
+        let mut cells = vec![level_name(level), level.requests.to_string(), level.failed.to_string()];
+        cells.push(number(level.requests_per_second));
+        if has_ttft {
+            cells.push(with_unit(level.ttft_ms.p95, "ms"));
+        }
+        cells.extend([level.e2el_ms.p50, level.e2el_ms.p95].map(|ms| with_unit(ms, "ms")));
+        if workload.slo.is_some() {
+            cells.push(percent(level.slo.and_then(|slo| slo.good_share)));
+        }
+        table.row(cells);
+    }
+    page.table(table);
+    page.paragraph(
+        "Requests/s is one replica's, estimated without those that failed. A capacity is found for generation only.",
+    );
 }
 
 fn level_name(level: &Level) -> String {
