@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import replies
-from stack import HERE, MODEL, SERVERS, Json, http
+from stack import GENERATING_SERVERS, HERE, MODEL, SERVERS, Json, http
 
 FIXTURES = HERE.parent / "fixtures"
 EXTENSIONS = {"text/event-stream": "sse", "application/x-ndjson": "ndjson"}
@@ -135,8 +135,8 @@ def record(server: str, url: str) -> Iterator[Json]:
 
 
 def main(servers: list[str]) -> None:
-    if not servers or not set(servers) <= set(SERVERS):
-        sys.exit(f"usage: record.py {'|'.join(SERVERS)}...")
+    if not servers or not set(servers) <= set(GENERATING_SERVERS):
+        sys.exit(f"usage: record.py {'|'.join(GENERATING_SERVERS)}...")
     index_file = FIXTURES / "index.json"
     index = json.loads(index_file.read_text()) if index_file.exists() else []
     index = [entry for entry in index if entry["server"] not in servers]

@@ -251,6 +251,7 @@ def vllm_whisper(folder: Path) -> AbstractContextManager[str]:
     return _vllm_serving(installed("whisper"), folder, "--max-num-batched-tokens", "2048")
 
 
+GENERATING_SERVERS = ("llamacpp", "ollama", "vllm")
 SERVERS: dict[str, Callable[[Path], AbstractContextManager[str]]] = {
     "llamacpp": llamacpp,
     "llamacpp-embedder": llamacpp_embedder,

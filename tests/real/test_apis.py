@@ -6,12 +6,12 @@ import clients
 import record as recorder
 import replies
 from clients import Ask
-from stack import MODEL, SERVERS, http, wait_for
+from stack import GENERATING_SERVERS, MODEL, http, wait_for
 
 CLIENTS = [
     *(
         (server, api, getattr(clients, api))
-        for server in SERVERS
+        for server in GENERATING_SERVERS
         for api in ("chat", "completions", "responses", "messages")
     ),
     ("llamacpp", "llamacpp", clients.llamacpp),
@@ -53,7 +53,7 @@ def test_official_client(proxy, api, call, stream):
     assert record["tokens_per_second"] == pytest.approx(rate, abs=0.01)
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", GENERATING_SERVERS)
 def test_seeded_request_gives_the_same_text_direct_and_proxied(upstream, proxy):
     def sample(url, seed):
         with clients.openai_client(url) as client:
@@ -79,7 +79,7 @@ def test_seeded_request_gives_the_same_text_direct_and_proxied(upstream, proxy):
     ("server", "path", "body"),
     [
         pytest.param(server, path, body, id=f"{server}-{name}")
-        for server in SERVERS
+        for server in GENERATING_SERVERS
         for name, path, body in recorder.requests(server)
         if name.endswith(("-tool-stream", "-n2-stream"))
     ],
@@ -96,7 +96,7 @@ def test_tool_calls_and_several_choices(proxy, path, body):
     assert record["output_tokens"] == reply.output_tokens
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", GENERATING_SERVERS)
 def test_refused_request_is_an_http_error(upstream, proxy):
     body = {"model": MODEL, "messages": "not a list", "stream": True}
     direct = http.post(f"{upstream}/v1/chat/completions", json=body)

@@ -12,10 +12,10 @@ import pytest
 import clients
 import figures
 import replies
-from stack import MODEL, SERVERS, http, installed, wait_for
+from stack import GENERATING_SERVERS, MODEL, http, installed, wait_for
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", GENERATING_SERVERS)
 def test_ttft_beside_the_clients_stopwatch(server, proxy):
     sent = []
     hooks = {"request": [lambda _: sent.append(time.perf_counter())]}

@@ -11,7 +11,7 @@ import clients
 import figures
 import gauge
 from clients import Ask
-from stack import MODEL, MODEL_ID, SERVERS
+from stack import GENERATING_SERVERS, MODEL, MODEL_ID
 
 # A model can emit tokens that its tokenizer would not choose for the same text, so no count from
 # text is right for every reply. Greedy replies seldom do that.
@@ -24,7 +24,7 @@ ASKS = [
 ]
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", GENERATING_SERVERS)
 def test_count_is_within_one_token_of_usage(server, upstream, tokenizer_file, tmp_path):
     reference = Tokenizer.from_file(str(tokenizer_file))
     rows = []
@@ -67,7 +67,7 @@ def auto(upstream, tmp_path):
         yield proxy
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", GENERATING_SERVERS)
 def test_auto_counts_without_usage(server, upstream, auto):
     rows = []
     for ask in ASKS:
@@ -80,7 +80,7 @@ def test_auto_counts_without_usage(server, upstream, auto):
     figures.report(title, ("prompt", "usage, asked directly", "ours", "source"), rows)
 
 
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", GENERATING_SERVERS)
 def test_auto_counts_a_stream_that_was_cut_short(auto):
     with clients.openai_client(auto.url) as client:
         chunks = client.chat.completions.create(

@@ -240,7 +240,7 @@ impl Sides<'_> {
     /// For a server that, like the proxy, has one sample for each request.
     fn itl_by_request(&self, reported: Option<ScrapedHistogram>) -> Row {
         let row = self.itl(reported);
-        let is_unlike = row.difference.is_some() && row.sample_counts_differ();
+        let is_unlike = row.difference.is_some() && row.sample_counts_differ_widely();
         row.unlike_if(is_unlike, OTHER_REPLIES)
     }
 

@@ -93,6 +93,12 @@ impl Row {
         self.reported_samples.is_some() && self.observed_samples != self.reported_samples
     }
 
+    /// Two scrapes of a busy replica are never taken at the same moment, so their counts differ a little anyway.
+    pub(super) fn sample_counts_differ_widely(&self) -> bool {
+        let Some((observed, reported)) = self.observed_samples.zip(self.reported_samples) else { return false };
+        observed.abs_diff(reported) > observed / 100
+    }
+
     pub(super) fn withhold_difference(&mut self) {
         self.difference = None;
         self.buckets.clear();
