@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::field::{Field, Flag, OutputKind, Timing};
 use super::json::Value;
+use super::pause::Pause;
 use super::usage::Usage;
 use super::{short_text, words};
 
@@ -113,6 +114,9 @@ pub struct Event {
     pub cumulative: Cumulative,
     pub repeats: Repeats,
     pub opens_item: bool,
+    /// The number of the item that the event belongs to.
+    pub item: Option<usize>,
+    pub pause: Option<Pause>,
     pub has_results: bool,
     pub text_overflowed: bool,
     pub choices_overflowed: bool,
@@ -217,6 +221,8 @@ impl Event {
         self.usage = Usage::default();
         self.repeats = Repeats::Nothing;
         self.opens_item = false;
+        self.item = None;
+        self.pause = None;
         self.has_results = false;
         self.flags = 0;
         self.kept_text = 0;
@@ -226,8 +232,10 @@ impl Event {
 
     /// Takes in what the scanner found.
     pub fn set(&mut self, field: Field, value: Value<'_>) {
-        self.recognised |=
-            !matches!(field, Field::Id | Field::Model | Field::Kind | Field::Status | Field::Index | Field::Error);
+        self.recognised |= !matches!(
+            field,
+            Field::Id | Field::Model | Field::Kind | Field::Status | Field::Index | Field::ItemIndex | Field::Error
+        );
         match (field, value) {
             (Field::Id, _) => short_text::collect(&mut self.id, value),
             (Field::Model, _) => short_text::collect(&mut self.model, value),
@@ -244,10 +252,14 @@ impl Event {
             (Field::FinishReason, _) => short_text::collect(&mut self.finish_reason, value),
             (Field::Error, _) => self.error |= is_truthy(value),
             (Field::Opaque, _) if is_truthy(value) => self.choice().mark_opaque(),
-            (Field::ToolResult, _) if is_truthy(value) => self.choice().has_tool_result = true,
+            (Field::ToolResult, _) if is_truthy(value) => {
+                self.choice().has_tool_result = true;
+                self.pause = Some(Pause::Tool);
+            }
             (Field::Results, _) => self.has_results |= is_truthy(value),
             (Field::Choice, Value::Open) => self.next_choice(),
             (Field::Index, Value::Number(index)) => self.choice().index = index as usize,
+            (Field::ItemIndex, Value::Number(index)) => self.item = Some(index as usize),
             (Field::Text(_), Value::StringStart) => self.flags |= 1 << Flag::HasText as u8,
             (Field::Text(output), Value::Text(text)) => self.add_text(Some(output), text),
             (Field::Spelling(output, spelling), Value::Text(text)) => self.add_spelling(output, spelling, text),

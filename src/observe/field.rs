@@ -17,6 +17,8 @@ pub enum Field {
     /// An object that holds one choice. Without one, the whole event is a single choice.
     Choice,
     Index,
+    /// The number of an item of output, where one choice has several.
+    ItemIndex,
     Text(OutputKind),
     /// Text that has several spellings, each with its number. Some servers send two, so only the first in a
     /// choice is read.

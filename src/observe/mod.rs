@@ -15,6 +15,7 @@ mod message;
 mod observation;
 mod observer;
 mod pattern;
+mod pause;
 mod reader;
 mod reasoning;
 mod reply;

@@ -200,16 +200,34 @@ impl Observation {
             OutputTokens::Tokenizer(_) => 0,
             OutputTokens::RunningCount(_) => return None,
         };
-        // The time that a summary took went to hidden tokens, which the divisor leaves out.
-        let mut start = Duration::ZERO;
-        if hidden > 0 && self.reply.reasoning.shown(hidden) == Shown::Summary {
-            start = timeline.first_answer?;
-            if timeline.last_output == Some(start) {
-                return None;
-            }
-        }
+        let start = self.start_of_pace()?;
         let steps = tokens.count().checked_sub(hidden + timeline.choices_with_output())?;
         (steps > 0).then(|| timeline.summed_spans_from(start).div_f64(steps as f64))
+    }
+
+    /// When the last of the server's unseen work was over: a tool that it ran, or hidden reasoning. `None` if
+    /// the tokens that came after that can't be told from the rest.
+    fn start_of_pace(&self) -> Option<Duration> {
+        let Reply { timeline, pauses, reasoning, .. } = &self.reply;
+        let hidden = self.hidden_tokens();
+        let shown = reasoning.shown(hidden.unwrap_or(0));
+        let is_withheld = pauses.has_redacted_reasoning || (pauses.has_reasoning && shown == Shown::Nothing);
+        if is_withheld && hidden.is_none() {
+            return None;
+        }
+        let mut start = pauses.tool.at;
+        let mut first_counted = pauses.first_paced_answer;
+        if hidden > Some(0) {
+            start = start.max(pauses.reasoning.at);
+            // The time that a summary took went to hidden tokens, which the divisor leaves out.
+            if shown == Shown::Summary {
+                start = start.max(timeline.first_answer?);
+            }
+        } else if shown != Shown::Nothing {
+            first_counted = timeline.first_output;
+        }
+        let lies_inside = first_counted.is_some_and(|first| first < start);
+        (!lies_inside && timeline.last_output != Some(start)).then_some(start)
     }
 
     /// N / E2EL. No rate is derived from a running count, which may lag behind the output.

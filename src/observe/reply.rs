@@ -1,10 +1,12 @@
 //! What the events of one reply add up to.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::cumulative::TextSoFar;
 use super::event::{Choice, Cumulative, Done, Event, MAX_CHOICES, Repeats};
 use super::message::Item;
+use super::pause::Pauses;
 use super::reasoning::ReasoningSeen;
 use super::signal::{Loss, Signal};
 use super::tally::Tally;
@@ -12,6 +14,9 @@ use super::timeline::Timeline;
 use super::usage::{Covers, Usage};
 use super::{server_timings, short_text};
 use crate::record::{Cause, ServerTimings};
+
+/// Items from this number on are taken to close in order.
+const MAX_ITEMS: usize = 1024;
 
 /// Why a request is no success.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +46,7 @@ pub(super) struct Reply {
     pub header_usage: Usage,
     pub has_output: bool,
     pub reasoning: ReasoningSeen,
+    pub pauses: Pauses,
     /// Some output was not text, or was not kept, so a tokenizer would count too few.
     pub text_is_partial: bool,
     /// Past `MAX_CHOICES`, per-choice figures no longer add up to the request's.
@@ -53,6 +59,8 @@ pub(super) struct Reply {
     done_is_provisional: bool,
     /// Whether output has come in pieces since the latest item opened.
     item_was_streamed: bool,
+    /// The numbered items that came in pieces. One may close after the next has opened.
+    streamed_items: BTreeSet<usize>,
     /// Whether any event had a field of this API, and whether any had none.
     recognised: bool,
     foreign: bool,
@@ -158,7 +166,9 @@ impl Reply {
     fn is_repeat(&self, event: &Event) -> bool {
         match event.repeats {
             Repeats::Nothing => false,
-            Repeats::Item => self.item_was_streamed,
+            Repeats::Item => {
+                self.item_was_streamed || event.item.is_some_and(|item| self.streamed_items.contains(&item))
+            }
             Repeats::Reply => self.has_output,
         }
     }
@@ -186,8 +196,12 @@ impl Reply {
             self.tally.output(!self.has_output);
             self.has_output = true;
             self.timeline.output_events += 1;
-            self.item_was_streamed |= event.repeats == Repeats::Nothing;
+            if event.repeats == Repeats::Nothing {
+                self.item_was_streamed = true;
+                self.streamed_items.extend(event.item.filter(|&item| item < MAX_ITEMS));
+            }
         }
+        self.pauses.event(event.pause, any_output, event.choices().iter().any(|choice| choice.answer), now);
         if event.opens_item {
             self.item_was_streamed = false;
         }

@@ -33,6 +33,8 @@ fn a_finish_reason_is_judged_by_its_words() {
 fn a_status_overrules_the_event_that_brings_it() {
     let last = json!({"type": "response.completed", "response": {"status": "cancelled"}});
     assert_eq!(Run::new("/v1/responses", SSE).events(&[last]).end().outcome, StreamError);
+    let last = json!({"type": "response.completed", "response": {"status": "in_progress"}});
+    assert_eq!(Run::new("/v1/responses", SSE).events(&[last]).end().outcome, Incomplete);
 }
 
 #[test]

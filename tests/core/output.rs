@@ -71,3 +71,52 @@ fn output_that_came_in_one_read_has_no_pace() {
     assert_eq!((record.itl_ms, record.longest_gap_ms), (None, None));
     assert_eq!(at_once().events(&[content("b")]).gaps, [0, 0, 100]);
 }
+
+#[test]
+fn a_tools_run_and_hidden_reasoning_are_no_part_of_itl() {
+    let text = || json!({"type": "response.output_text.delta", "delta": "a"});
+    let whole = |kind| vec![item("added", kind), item("done", kind)];
+    let usage = json!({"output_tokens": 53, "output_tokens_details": {"reasoning_tokens": 50}});
+    let last = [text(), text(), text(), json!({"type": "response.completed", "response": {"usage": usage}})];
+    let reply = |parts: &[Vec<Value>]| Run::new("/v1/responses", SSE).events(&parts.concat()).events(&last).end();
+    let record = reply(&[whole("web_search_call"), whole("reasoning")]);
+    assert_eq!((record.ttft_ms, record.itl_ms), (Some(200.0), Some(100.0)));
+    for kind in ["web_search_call", "reasoning"] {
+        assert_eq!(reply(&[vec![text()], whole(kind)]).itl_ms, None, "{kind}");
+    }
+}
+
+#[test]
+fn claude_has_no_itl_across_a_tool_or_with_thinking_that_is_neither_shown_nor_counted() {
+    let itl = |before: &[Value], block: &str, usage: Value| {
+        let text = json!({"delta": {"text": "a"}});
+        let rest = [json!({"content_block": {"type": block}}), text.clone(), text, json!({"usage": usage})];
+        let run = Run::new("/v1/messages", SSE).events(before).events(&rest);
+        run.events(&[json!({"type": "message_stop"})]).end().itl_ms
+    };
+    for block in ["thinking", "redacted_thinking"] {
+        assert_eq!(itl(&[], block, json!({"output_tokens": 52})), None);
+        let counted = json!({"output_tokens": 52, "output_tokens_details": {"thinking_tokens": 50}});
+        assert_eq!(itl(&[], block, counted), Some(100.0));
+    }
+    let call = [json!({"delta": {"partial_json": "{}"}})];
+    assert_eq!(itl(&call, "text", json!({"output_tokens": 4})), Some(100.0));
+    assert_eq!(itl(&call, "web_search_tool_result", json!({"output_tokens": 4})), None);
+}
+
+#[test]
+fn an_item_that_closes_late_is_no_new_output() {
+    let text = json!({"type": "response.output_text.delta", "output_index": 0, "delta": "a"});
+    let done = json!({"type": "response.output_item.done", "output_index": 0, "item": {"content": [{"text": "a"}]}});
+    assert_eq!(last_output(&[text, item("added", "reasoning"), done]), Some(100.0));
+}
+
+#[test]
+fn output_may_come_only_in_an_opening_or_closing_event() {
+    for event in [json!({"message": {"content": [{"name": "roll"}]}}), json!({"delta": {"content": "So far"}})] {
+        let record = Run::new("/v1/messages", SSE).events(&[event, json!({"type": "message_stop"})]).end();
+        assert_eq!((record.outcome, record.ttft_ms), (Completed, Some(100.0)));
+    }
+    let refusal = json!({"type": "response.completed", "response": {"output": [{"content": [{"refusal": "No"}]}]}});
+    assert_eq!(last_output(&[refusal]), Some(100.0));
+}

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::spec::{Fields, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{Field::*, OutputKind};
+use crate::observe::pause::Pause;
 use crate::observe::usage::Count;
 
 const ON_VERTEX: &str = "/publishers/anthropic/";
@@ -26,12 +27,20 @@ const EVENT: Fields = &[
     ("message.usage.input_tokens", Tokens(Count::Input)),
     ("message.usage.cache_read_input_tokens", Tokens(Count::CacheRead)),
     ("message.usage.cache_creation_input_tokens", Tokens(Count::CacheWrite)),
+    // A call that the model's own code makes comes whole, in the opening event.
+    ("message.content[].name", Opaque),
+    ("message.content[].text", Opaque),
+    ("message.stop_reason", FinishReason),
+    ("content_block.type", PartType),
     ("content_block.name", Text(OutputKind::Answer)),
     ("content_block.text", Text(OutputKind::Answer)),
     ("content_block.thinking", Text(OutputKind::Reasoning)),
     ("delta.text", Text(OutputKind::Answer)),
     ("delta.partial_json", Text(OutputKind::Answer)),
     ("delta.thinking", Text(OutputKind::Reasoning)),
+    ("delta.type", PartType),
+    // The summary that compacts a conversation.
+    ("delta.content", Opaque),
     ("delta.stop_reason", FinishReason),
 ];
 
@@ -59,6 +68,16 @@ pub(super) static SPEC: Spec = Spec {
 };
 
 fn interpret(event: &mut Event) {
+    event.pause = match &event.part_type[..] {
+        b"thinking" => Some(Pause::Reasoning),
+        b"redacted_thinking" => Some(Pause::RedactedReasoning),
+        b"compaction_delta" => Some(Pause::Tool),
+        block if block.ends_with(b"_tool_result") => Some(Pause::Tool),
+        _ => None,
+    };
+    if !event.streamed && event.finish_reason == b"compaction" {
+        event.choice().mark_opaque();
+    }
     match &event.kind[..] {
         b"message_stop" => {
             event.done = Done::Stream;

@@ -7,6 +7,7 @@ use super::llamacpp;
 use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event, Repeats};
 use crate::observe::field::{Field::*, OutputKind, Timing::*};
+use crate::observe::pause::Pause;
 use crate::observe::usage::Count;
 use crate::observe::words;
 
@@ -39,12 +40,15 @@ macro_rules! response_fields {
 const EVENT: Fields = &[
     ("type", Kind),
     ("delta", Text(OutputKind::Answer)),
+    ("output_index", ItemIndex),
     ("item", Part),
     ("item.type", PartType),
     ("item.name", PartText),
     // These nearly always repeat the deltas, so their text is not kept.
     ("item.content[].text", Opaque),
+    ("item.content[].refusal", Opaque),
     ("response.output[].content[].text", Opaque),
+    ("response.output[].content[].refusal", Opaque),
 ];
 
 const OUTPUT: Fields = &[
@@ -97,6 +101,7 @@ fn interpret_streamed(event: &mut Event) {
         // A tool call that has no deltas, such as a click, is whole only here.
         b"output_item.done" => {
             event.repeats = Repeats::Item;
+            event.pause = pause_of_item(&event.part_type);
             classify_item(event);
             let choice = event.choice();
             choice.opaque = choice.has_output();
@@ -105,8 +110,16 @@ fn interpret_streamed(event: &mut Event) {
             let is_incomplete = kind == b"incomplete" || event.status == b"incomplete";
             event.repeats = Repeats::Reply;
             finish(event, if is_incomplete { b"incomplete" } else { b"completed" });
+            if matches!(&event.status[..], b"queued" | b"in_progress") {
+                event.done = Done::Unfinished;
+                event.finish_reason.clone_from(&event.status);
+            }
         }
-        _ if kind.ends_with(b"audio.delta") || kind.ends_with(b".partial_image") => event.choice().mark_opaque(),
+        _ if kind.ends_with(b"audio.delta") => event.choice().mark_opaque(),
+        _ if kind.ends_with(b".partial_image") => {
+            event.pause = Some(Pause::Tool);
+            event.choice().mark_opaque();
+        }
         _ => {
             let output = kind.strip_suffix(b".delta").and_then(kind_of_delta);
             event.choice().classify(output);
@@ -124,6 +137,16 @@ fn kind_of_delta(name: &[u8]) -> Option<OutputKind> {
         None
     } else {
         Some(OutputKind::Answer)
+    }
+}
+
+/// The caller runs its own functions after the reply. Any other tool may have run before its item closed.
+fn pause_of_item(item_type: &[u8]) -> Option<Pause> {
+    match item_type {
+        b"function_call" | b"custom_tool_call" => None,
+        _ if words::is_reasoning(item_type) => Some(Pause::Reasoning),
+        _ if words::is_tool_call(item_type) || item_type.ends_with(b"_output") => Some(Pause::Tool),
+        _ => None,
     }
 }
 
