@@ -28,6 +28,7 @@ pub enum Count {
     ToolResults,
     /// Input that `Input` should hold. A server that leaves it out still has it in `Total`.
     CachedInput,
+    WrittenInput,
     AudioInput,
 }
 
@@ -41,7 +42,8 @@ pub struct Usage {
     pub cache_read: Option<u64>,
     pub cache_write: Option<u64>,
     pub tool_results: Option<u64>,
-    cached_input: Option<u64>,
+    cached_input: u64,
+    written_input: u64,
     audio_input: Option<u64>,
 }
 
@@ -59,21 +61,55 @@ impl Usage {
             Count::CacheRead => self.cache_read = tokens,
             Count::CacheWrite => self.cache_write = tokens,
             Count::ToolResults => self.tool_results = tokens,
-            Count::CachedInput => self.cached_input = tokens,
+            // These have several spellings, of which a server may leave one at 0.
+            Count::CachedInput => self.cached_input = self.cached_input.max(tokens.unwrap_or(0)),
+            Count::WrittenInput => self.written_input = self.written_input.max(tokens.unwrap_or(0)),
             Count::AudioInput => self.audio_input = tokens,
         }
     }
 
-    /// OpenAI's count of output includes the reasoning. Some of its imitators report that beside the output, or
-    /// only in the total.
-    pub fn include_reasoning(&mut self) {
+    /// OpenAI's input includes the cache, and its output the reasoning. Some of its imitators leave one out, and
+    /// then their total has a surplus.
+    pub fn include_surplus(&mut self) {
+        self.include_cache();
+        self.include_reasoning();
+    }
+
+    /// What the total has beyond input and output. An input of 0 is a placeholder, so nothing follows from it.
+    fn surplus(&self) -> Option<u64> {
+        let input = self.input.filter(|&input| input > 0)?;
+        Some(self.total?.saturating_sub(input + self.output?))
+    }
+
+    /// A gateway to Claude may keep Anthropic's count of input, which leaves the cache out.
+    fn include_cache(&mut self) {
+        let (Some(input), Some(surplus)) = (self.input, self.surplus()) else { return };
+        let reasoning = self.reasoning.unwrap_or(0);
+        if surplus == reasoning {
+            return;
+        }
+        for cache in [self.cached_input + self.written_input, self.written_input, self.cached_input] {
+            let explains_surplus = cache == surplus || cache + reasoning == surplus;
+            let cannot_be_in_input = input < cache && cache <= surplus;
+            if explains_surplus || cannot_be_in_input {
+                self.input = Some(input + cache);
+                return;
+            }
+        }
+    }
+
+    fn include_reasoning(&mut self) {
         let Some(output) = self.output else { return };
-        let surplus = self.total.zip(self.input).map(|(total, input)| total.saturating_sub(input + output));
-        let is_input = surplus == self.cached_input || surplus == self.audio_input;
-        let left_out = match (self.reasoning, surplus) {
-            (None | Some(0), Some(surplus)) if !is_input => surplus,
-            (Some(reasoning), Some(surplus)) if reasoning <= surplus => reasoning,
-            (Some(reasoning), None) if reasoning > output => reasoning,
+        let reported = self.reasoning.unwrap_or(0);
+        let left_out = match self.surplus() {
+            // Mistral has audio input only in the total.
+            Some(surplus) if reported == 0 && Some(surplus) == self.audio_input => 0,
+            // Gemini's imitation of OpenAI has reasoning only in the total.
+            Some(surplus) if reported == 0 => surplus,
+            // xAI reports it beside the output.
+            Some(surplus) if reported <= surplus => reported,
+            // With no total to go by, it is beside the output if it can't be a part of it.
+            None if reported > output => reported,
             _ => 0,
         };
         if left_out > 0 {

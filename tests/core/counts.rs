@@ -62,3 +62,19 @@ fn there_is_no_residual_if_decoding_came_before_the_first_output() {
     assert_eq!(residual(2, json!({"completion_tokens": 12, "reasoning_tokens": 10})), None);
     assert_eq!(residual(1, json!({"completion_tokens": 12})), None);
 }
+
+#[test]
+fn a_surplus_that_is_cached_input_is_no_output() {
+    for (more, input, output) in [
+        (json!({"cache_creation_input_tokens": 2000}), Some(2010), 5),
+        (json!({"cache_creation_input_tokens": 500, "cache_read_input_tokens": 1500}), Some(2010), 5),
+        (json!({"prompt_tokens_details": {"cached_tokens": 2000}, "reasoning_tokens": 2}), Some(2010), 5),
+        (json!({"cache_read_input_tokens": 1900}), Some(1910), 105),
+        (json!({"prompt_tokens_details": {"cached_tokens": 8}}), Some(10), 2005),
+        (json!({"prompt_tokens": 0}), None, 5),
+    ] {
+        let usage = with(json!({"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 2015}), more);
+        let record = Run::chat().events(&[content("a"), json!({"usage": usage})]).done();
+        assert_eq!((record.input_tokens, record.output_tokens), (input, Some(output)), "{usage}");
+    }
+}

@@ -17,6 +17,9 @@ macro_rules! usage_fields {
             (concat!($at, ".reasoning_tokens"), Tokens(Count::Reasoning)),
             (concat!($at, ".completion_tokens_details.reasoning_tokens"), Tokens(Count::Reasoning)),
             (concat!($at, ".prompt_tokens_details.cached_tokens"), Tokens(Count::CachedInput)),
+            (concat!($at, ".cache_read_input_tokens"), Tokens(Count::CachedInput)),
+            (concat!($at, ".cache_creation_input_tokens"), Tokens(Count::WrittenInput)),
+            (concat!($at, ".prompt_tokens_details.cache_write_tokens"), Tokens(Count::WrittenInput)),
             (concat!($at, ".prompt_tokens_details.audio_tokens"), Tokens(Count::AudioInput)),
         )*]
     };
@@ -57,7 +60,7 @@ pub(super) const FIELDS: Fields = &[
 
 pub(super) fn interpret(event: &mut Event) {
     event.error |= event.kind == b"error";
-    event.usage.include_reasoning();
+    event.usage.include_surplus();
     // A server that does not detokenize sends only ids, which may be reasoning or answer. The id that stops a
     // reply never has text.
     let stop_token = u64::from(event.finish_reason == b"stop");

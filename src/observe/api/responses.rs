@@ -28,6 +28,7 @@ macro_rules! response_fields {
             (concat!($at, "usage.output_tokens_details.reasoning_tokens"), Tokens(Count::Reasoning)),
             (concat!($at, "usage.total_tokens"), Tokens(Count::Total)),
             (concat!($at, "usage.input_tokens_details.cached_tokens"), Tokens(Count::CachedInput)),
+            (concat!($at, "usage.input_tokens_details.cache_write_tokens"), Tokens(Count::WrittenInput)),
             // vLLM
             (concat!($at, "metrics.queue_time_ms"), Timing(QueueMs)),
             (concat!($at, "metrics.time_to_first_token_ms"), Timing(PrefillMs)),
@@ -74,7 +75,7 @@ pub(super) static SPEC: Spec = Spec {
 };
 
 fn interpret(event: &mut Event) {
-    event.usage.include_reasoning();
+    event.usage.include_surplus();
     // Some servers end every stream with `response.completed`, so only the status tells how it went.
     event.error |= words::means_failure(&event.status);
     if event.streamed {
