@@ -118,6 +118,8 @@ pub struct Event {
     pub item: Option<usize>,
     pub pause: Option<Pause>,
     pub has_results: bool,
+    /// Whether its token ids are output if the reply has no text.
+    pub ids_may_be_output: bool,
     pub text_overflowed: bool,
     pub choices_overflowed: bool,
     pub usage: Usage,
@@ -224,6 +226,7 @@ impl Event {
         self.item = None;
         self.pause = None;
         self.has_results = false;
+        self.ids_may_be_output = false;
         self.flags = 0;
         self.kept_text = 0;
         self.text_pieces = 0;

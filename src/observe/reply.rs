@@ -61,6 +61,9 @@ pub(super) struct Reply {
     item_was_streamed: bool,
     /// The numbered items that came in pieces. One may close after the next has opened.
     streamed_items: BTreeSet<usize>,
+    has_text: bool,
+    /// When a single token id with no text came, while that is all that has come.
+    lone_id: Option<Duration>,
     /// Whether any event had a field of this API, and whether any had none.
     recognised: bool,
     foreign: bool,
@@ -188,12 +191,16 @@ impl Reply {
         if self.is_repeat(event) {
             event.choice().classify(None);
         }
+        self.has_text |= event.choices().iter().any(|choice| choice.length > 0);
+        if event.ids_may_be_output && !self.has_text {
+            self.ids_without_text(event, now, signal);
+        }
         let mut any_output = event.has_results;
         for choice in event.choices() {
             any_output |= self.choice(choice, event, now, signal);
         }
         if any_output {
-            self.tally.output(!self.has_output);
+            self.tally.output(!self.has_output, event.usage.token_ids > 0);
             self.has_output = true;
             self.timeline.output_events += 1;
             if event.repeats == Repeats::Nothing {
@@ -222,6 +229,23 @@ impl Reply {
             }
             _ => {}
         }
+    }
+
+    /// The id that stops a reply has no text, so one id alone is no output. A second shows that both were.
+    fn ids_without_text(&mut self, event: &mut Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+        let streamed = event.streamed;
+        let choice = event.choice();
+        if choice.token_ids == 0 || choice.opaque {
+            return;
+        }
+        if let Some(earlier) = self.lone_id.take() {
+            self.timeline.output_events += 1;
+            self.timeline.output((choice.index < MAX_CHOICES).then_some(choice.index), true, earlier, signal);
+        } else if choice.token_ids == 1 && !self.has_output {
+            self.lone_id = streamed.then_some(now);
+            return;
+        }
+        choice.mark_opaque();
     }
 
     /// Takes in one choice of `event`, and says whether it brought new output.

@@ -15,6 +15,9 @@ pub struct Tally {
     finished: Vec<u64>,
     by_choice: BTreeMap<usize, u64>,
     by_choice_sum: u64,
+    /// The token ids that were listed. They stand in for a count, unless some output came without them.
+    token_ids: u64,
+    lacks_token_ids: bool,
     /// Whether output has come since the latest count.
     stale: bool,
     /// Choices of one prompt each repeat its length; choices of a batch have their own.
@@ -29,7 +32,8 @@ pub struct Tally {
 
 impl Tally {
     /// An event brought output. If it also has usage, call this before `report`.
-    pub fn output(&mut self, is_first: bool) {
+    pub fn output(&mut self, is_first: bool, has_token_ids: bool) {
+        self.lacks_token_ids |= !has_token_ids;
         if is_first && !self.is_sum {
             // Whatever came before any output was a placeholder.
             self.request = None;
@@ -41,6 +45,7 @@ impl Tally {
 
     /// `choices` is how many the stream has shown so far.
     pub fn report(&mut self, usage: Usage, choice: usize, choices: usize) {
+        self.token_ids += usage.token_ids;
         self.reasoning = usage.reasoning.or(self.reasoning);
         // An event may restate some parts of the input, and one of them as 0. Zeros alone are placeholders.
         if [usage.input, usage.cache_read, usage.cache_write, usage.tool_results].iter().any(|part| *part > Some(0)) {
@@ -98,13 +103,18 @@ impl Tally {
 
     /// The latest count of output tokens, final or not.
     pub fn count(&self) -> Option<u64> {
+        let listed = (self.token_ids > 0 && !self.lacks_token_ids).then_some(self.token_ids);
+        self.reported().or(listed)
+    }
+
+    fn reported(&self) -> Option<u64> {
         let finished = (!self.finished.is_empty()).then(|| self.finished.iter().sum());
         self.request.or(finished).or((!self.by_choice.is_empty()).then_some(self.by_choice_sum))
     }
 
     /// Whether `count` covers all the output that was seen.
     pub fn is_current(&self) -> bool {
-        !self.stale
+        !self.stale || self.reported().is_none()
     }
 
     pub fn input(&self) -> Option<u64> {

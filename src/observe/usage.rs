@@ -42,6 +42,8 @@ pub struct Usage {
     pub cache_read: Option<u64>,
     pub cache_write: Option<u64>,
     pub tool_results: Option<u64>,
+    /// How many token ids the event lists as new.
+    pub token_ids: u64,
     cached_input: u64,
     written_input: u64,
     audio_input: Option<u64>,

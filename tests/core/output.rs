@@ -120,3 +120,28 @@ fn output_may_come_only_in_an_opening_or_closing_event() {
     let refusal = json!({"type": "response.completed", "response": {"output": [{"content": [{"refusal": "No"}]}]}});
     assert_eq!(last_output(&[refusal]), Some(100.0));
 }
+
+#[test]
+fn token_ids_are_the_count_where_there_is_no_usage() {
+    let step = |text, reason: Value| json!({"choices": [{"delta": {"content": text}, "token_ids": [5], "finish_reason": reason}]});
+    let (text, bare) = (step("a", Value::Null), step("", Value::Null));
+    let record = Run::chat().events(&[text.clone(), bare, text.clone(), step("", json!("tool_calls"))]).done();
+    assert_eq!((record.output_tokens, record.e2el_ms, record.itl_ms), (Some(4), Some(300.0), Some(66.667)));
+    assert_eq!(Run::chat().events(&[text, content("b")]).done().output_tokens, None);
+}
+
+#[test]
+fn ids_with_empty_text_are_output_unless_one_only_stops_the_reply() {
+    for (path, bare, text) in [
+        ("/completion", json!({"content": "", "tokens": [7]}), json!({"content": "a"})),
+        ("/generate", json!({"text": "", "output_ids": [7]}), json!({"text": "a"})),
+    ] {
+        let times = |events: &[Value]| {
+            let record = Run::new(path, SSE).events(events).events(&[json!({"stop": true})]).done();
+            (record.outcome, record.ttft_ms, record.e2el_ms)
+        };
+        assert_eq!(times(&vec![bare.clone(); 3]), (Completed, Some(100.0), Some(300.0)));
+        assert_eq!(times(&[text, bare.clone()]), (Completed, Some(100.0), Some(100.0)));
+        assert_eq!(times(&[bare]), (Empty, None, None));
+    }
+}

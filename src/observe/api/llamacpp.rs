@@ -11,6 +11,7 @@ pub(super) const FIELDS: Fields = &[
     ("model", Model),
     ("index", Index),
     ("content", Text(Answer)),
+    ("tokens[]", TokenId),
     ("stop", Flag(field::Flag::Last)),
     ("stop_type", FinishReason),
     ("tokens_predicted", Tokens(Count::Output)),
@@ -40,6 +41,7 @@ pub(super) fn interpret(event: &mut Event) {
     let is_cut_short = !event.streamed && event.has(field::Flag::NotLast);
     event.done = if is_cut_short { Done::Unfinished } else { Done::EachChoice };
     event.choice().finished = event.has(field::Flag::Last);
+    event.ids_may_be_output = true;
     event.usage.covers = Covers::Choice;
     usage_from_timings(event);
 }

@@ -63,7 +63,8 @@ pub(super) fn interpret(event: &mut Event) {
     event.usage.include_surplus();
     // A server that does not detokenize sends only ids, which may be reasoning or answer. The id that stops a
     // reply never has text.
-    let stop_token = u64::from(event.finish_reason == b"stop");
+    let stop_token = u64::from(matches!(&event.finish_reason[..], b"stop" | b"tool_calls" | b"function_call"));
+    event.usage.token_ids = event.choices().iter().map(|choice| choice.token_ids).sum();
     for choice in event.choices_mut() {
         let without_text = if choice.finished { stop_token } else { 0 };
         choice.opaque |= choice.token_ids > without_text && !choice.has_output();

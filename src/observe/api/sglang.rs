@@ -42,6 +42,7 @@ fn interpret(event: &mut Event) {
     let token_ids = event.choice().token_ids;
     let only_new_ids = token_ids > 0 && Some(token_ids) != event.usage.output;
     event.cumulative = if only_new_ids { Cumulative::Possibly } else { Cumulative::Probably };
+    event.ids_may_be_output = true;
     // A server started without a tokenizer sends only ids.
     if token_ids > 0 && !event.has(field::Flag::HasText) {
         event.choice().mark_opaque();

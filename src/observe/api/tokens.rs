@@ -6,7 +6,6 @@ use super::openai;
 use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, OutputKind::Answer};
-use crate::observe::usage::Covers;
 
 const PATH: &str = "/inference/v1/generate";
 
@@ -25,18 +24,12 @@ pub(super) static SPEC: Spec = Spec {
 };
 
 fn interpret(event: &mut Event) {
-    let mut token_ids = 0;
     for choice in event.choices_mut() {
-        token_ids += choice.token_ids;
         if choice.token_ids > 0 && !choice.has_output() {
             choice.mark_opaque();
         }
     }
     openai::interpret(event);
-    if event.usage.output.is_none() && token_ids > 0 {
-        event.usage.output = Some(token_ids);
-        event.usage.covers = Covers::Event;
-    }
 }
 
 fn sample(prompt: &Prompt<'_>) -> SampleRequest {
