@@ -235,10 +235,14 @@ impl Event {
 
     /// Takes in what the scanner found.
     pub fn set(&mut self, field: Field, value: Value<'_>) {
-        self.recognised |= !matches!(
-            field,
-            Field::Id | Field::Model | Field::Kind | Field::Status | Field::Index | Field::ItemIndex | Field::Error
-        );
+        self.recognised |= match field {
+            Field::Id | Field::Model | Field::Kind | Field::Status | Field::Index | Field::ItemIndex | Field::Error => {
+                false
+            }
+            // A server spells these alike in all its APIs. Only in a stream are they an event by themselves.
+            Field::Tokens(_) | Field::Timing(_) => self.streamed,
+            _ => true,
+        };
         match (field, value) {
             (Field::Id, _) => short_text::collect(&mut self.id, value),
             (Field::Model, _) => short_text::collect(&mut self.model, value),

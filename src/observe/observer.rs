@@ -11,6 +11,7 @@ use super::reply::{Failure, Reply};
 use super::request::Description;
 use super::server_timings;
 use super::signal::{Loss, Signal};
+use super::tally::Tally;
 use crate::record::Cause;
 
 /// The status of a request that the server has taken on, but not carried out.
@@ -199,6 +200,8 @@ impl Observer {
         if self.reply.failure.is_none() && self.reply.is_foreign() {
             // `[DONE]` or a whole document proves nothing about a reply of which we understood no field.
             self.reply.timeline.done = None;
+            // Nor do we know what its counts are of.
+            self.reply.tally = Tally::default();
             self.reply.give_up(Cause::UnknownFormat);
         }
         // This has no effect if there was a done signal or an earlier failure.

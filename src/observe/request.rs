@@ -158,14 +158,14 @@ impl Findings {
         }
     }
 
-    /// The first key that tells an API decides.
+    /// The first key that tells an API decides, unless a later one overrules it.
     fn choose_api(&mut self, found: &str, value: Value<'_>) {
-        let alternative = self.endpoint.alternatives.iter().find(|(key, _)| *key == found);
-        if let Some(&(_, api)) = alternative
+        let alternative = self.endpoint.alternatives.iter().find(|alternative| alternative.key == found);
+        if let Some(&chosen) = alternative
             && value != Value::Null
         {
-            self.description.api = api;
-            self.endpoint.alternatives.clear();
+            self.description.api = chosen.api;
+            self.endpoint.alternatives.retain(|other| other.overrules && !chosen.overrules);
             self.endpoint.needs_body = false;
         }
     }

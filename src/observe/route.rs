@@ -13,9 +13,16 @@ pub struct Endpoint {
     /// `None` where the body decides.
     pub stream: Option<bool>,
     /// Other APIs that share the path, each with the key in the body that would show it to be theirs.
-    pub(super) alternatives: Vec<(&'static str, Api)>,
+    pub(super) alternatives: Vec<Alternative>,
     /// The path is too common to say anything by itself. Unless the body has one of those keys, it is not inference.
     pub(super) needs_body: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Alternative {
+    pub key: &'static str,
+    pub api: Api,
+    pub overrules: bool,
 }
 
 /// Why a request is not taken for inference.
@@ -48,7 +55,9 @@ impl Endpoint {
         let sharing_the_path = matching.filter(|(_, rule)| rule.specificity() == best);
 
         let (api, rule) = sharing_the_path.clone().min_by_key(|(_, rule)| rule.body_key.is_some())?;
-        let alternatives = sharing_the_path.filter_map(|(api, rule)| Some((rule.body_key?, api))).collect();
+        let alternatives = sharing_the_path
+            .filter_map(|(api, rule)| Some(Alternative { key: rule.body_key?, api, overrules: rule.overrules }))
+            .collect();
         Some(Self { alternatives, needs_body: rule.body_key.is_some(), ..Self::new(api, path) })
     }
 

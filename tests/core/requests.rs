@@ -117,7 +117,11 @@ fn on_a_path_that_apis_share_the_body_decides() {
         ("/invocations", r#"{"input":["a"]}"#, Embeddings),
         ("/invocations", r#"{"documents":["a"],"query":"b"}"#, Rerank),
         ("/v1/publishers/mistralai/models/m:rawPredict", r#"{"messages":[]}"#, Chat),
-        ("/", r#"{"inputs":"a"}"#, Tgi),
+        ("/", r#"{"inputs":"a","parameters":{}}"#, Tgi),
+        ("/", r#"{"query":"a","texts":["b"]}"#, Rerank),
+        ("/invocations", r#"{"messages":[],"encoding_format":"float"}"#, Embeddings),
+        ("/invocations", r#"{"input":[{"role":"user"}]}"#, Responses),
+        ("/invocations", r#"{"max_output_tokens":5,"input":"a"}"#, Responses),
     ] {
         assert_eq!(asked(path, body).api, api, "{path} {body}");
     }

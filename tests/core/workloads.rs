@@ -19,6 +19,11 @@ fn each_servers_pooling_reply_has_e2el_and_input_and_nothing_of_generation() {
             json!({"embeddings": {"float": [[1]]}, "meta": {"billed_units": {"input_tokens": 9}}}),
         ),
         ("/encode", "embeddings", json!(vec![json!({"embedding": [1], "meta_info": {"prompt_tokens": 3}}); 3])),
+        (
+            "/models/m:embedContent",
+            "embeddings",
+            json!({"embedding": {"values": [1]}, "usageMetadata": {"promptTokenCount": 9}}),
+        ),
         ("/v1/rerank", "rerank", json!({"results": [{"index": 0}], "usage": {"total_tokens": 9}})),
         ("/v1/score", "classify", json!({"scores": [[0.5]], "usage": {"prompt_tokens": 9, "completion_tokens": 0}})),
     ] {
@@ -70,4 +75,22 @@ fn a_wav_header_is_not_the_first_audio() {
     let record = header().at(100, [0; 8]).at(300, [0; 8]).end();
     assert_eq!((record.ttft_ms, record.e2el_ms, record.itl_ms), (Some(100.0), Some(300.0), None));
     assert_eq!(header().end().outcome, Empty);
+}
+
+#[test]
+fn inputs_alone_may_be_for_tgi_or_tei_and_so_is_taken_for_neither() {
+    for path in ["/", "/invocations"] {
+        let mut scan = RequestScan::new(Endpoint::recognise(path).unwrap());
+        scan.feed(br#"{"inputs":"a"}"#);
+        assert!(!scan.is_inference(), "{path}");
+    }
+}
+
+#[test]
+fn another_workloads_reply_is_unmeasured_though_its_usage_looks_alike() {
+    let usage = json!({"prompt_tokens": 9, "total_tokens": 9, "completion_tokens": 0});
+    for (path, key) in [(CHAT, "data"), ("/v1/embeddings", "choices"), ("/v1/embeddings", "output")] {
+        let record = Run::new(path, JSON).at(20, json!({key: [{"index": 0}], "usage": usage}).to_string()).end();
+        assert_eq!((record.outcome, record.input_tokens, record.output_tokens), (Unmeasured, None, None), "{key}");
+    }
 }

@@ -17,6 +17,8 @@ pub(super) static SPEC: Spec = Spec {
         PathRule::ends_with(":embedContent"),
         PathRule::ends_with(":batchEmbedContents"),
         INVOCATIONS.if_body_has("input"),
+        // vLLM also embeds `messages`.
+        INVOCATIONS.whenever_body_has("encoding_format"),
     ],
     prompt_keys: &["input", "inputs", "texts", "text", "input_ids", "content", "prompt"],
     sample,

@@ -47,6 +47,7 @@ pub(super) static SPEC: Spec = Spec {
 
 fn interpret(event: &mut Event) {
     event.done = Done::EachChoice;
+    event.recognised |= event.usage.output.or(event.usage.reasoning).is_some();
     if event.model.starts_with(b"models/") {
         event.model.drain(.."models/".len());
     }

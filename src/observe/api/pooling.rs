@@ -25,6 +25,8 @@ const FIELDS: Fields = &[
     // SGLang
     ("meta_info.prompt_tokens", Tokens(Count::Input)),
     ("meta_info.finish_reason.type", Status),
+    // Gemini
+    ("usageMetadata.promptTokenCount", Tokens(Count::Input)),
     // Ollama
     ("prompt_eval_count", Tokens(Count::Input)),
     ("total_duration", Timing(TotalNanoseconds)),

@@ -6,7 +6,12 @@ use super::pooling;
 use super::spec::{INVOCATIONS, PathRule, Prompt, SampleRequest, Spec};
 
 pub(super) static SPEC: Spec = Spec {
-    paths: &[PathRule::ends_with("/rerank"), PathRule::ends_with("/reranking"), INVOCATIONS.if_body_has("query")],
+    paths: &[
+        PathRule::ends_with("/rerank"),
+        PathRule::ends_with("/reranking"),
+        INVOCATIONS.if_body_has("query"),
+        PathRule::ROOT.if_body_has("texts"),
+    ],
     prompt_keys: &["documents", "texts"],
     sample,
     ..pooling::SPEC

@@ -4,7 +4,7 @@ use memchr::memmem;
 use serde_json::json;
 
 use super::llamacpp;
-use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{Fields, INVOCATIONS, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event, Repeats};
 use crate::observe::field::{Field::*, OutputKind, Timing::*};
 use crate::observe::pause::Pause;
@@ -65,7 +65,14 @@ const OUTPUT: Fields = &[
 ];
 
 pub(super) static SPEC: Spec = Spec {
-    paths: &[PathRule::ends_with("/responses")],
+    paths: &[
+        PathRule::ends_with("/responses"),
+        // Embeddings have an `input` too.
+        INVOCATIONS.whenever_body_has("input[].role"),
+        INVOCATIONS.whenever_body_has("instructions"),
+        INVOCATIONS.whenever_body_has("max_output_tokens"),
+        INVOCATIONS.whenever_body_has("previous_response_id"),
+    ],
     streamed: &[EVENT, response_fields!("response."), llamacpp::TIMINGS],
     whole: &[OUTPUT, response_fields!(""), llamacpp::TIMINGS],
     interpret,

@@ -89,8 +89,10 @@ pub struct PathRule {
     pub within: &'static str,
     /// Text that it must not contain.
     pub except: Option<&'static str>,
-    /// Where APIs share a path, the top-level key of the request's body that only this one has.
+    /// Where APIs share a path, the key of the request's body that only this one has.
     pub body_key: Option<&'static str>,
+    /// Whether that key decides even after another API's key, which this API may have too.
+    pub overrules: bool,
 }
 
 /// Where SageMaker and Databricks send every request, whatever its API.
@@ -104,7 +106,7 @@ impl PathRule {
     pub const ROOT: Self = Self::ends_with("");
 
     pub const fn ends_with(suffix: &'static str) -> Self {
-        Self { suffix, within: "", except: None, body_key: None }
+        Self { suffix, within: "", except: None, body_key: None, overrules: false }
     }
 
     pub const fn within(self, text: &'static str) -> Self {
@@ -117,6 +119,10 @@ impl PathRule {
 
     pub const fn if_body_has(self, key: &'static str) -> Self {
         Self { body_key: Some(key), ..self }
+    }
+
+    pub const fn whenever_body_has(self, key: &'static str) -> Self {
+        Self { overrules: true, ..self.if_body_has(key) }
     }
 
     /// `path` has no slash at its end.

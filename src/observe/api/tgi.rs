@@ -26,8 +26,9 @@ pub(super) static SPEC: Spec = Spec {
     paths: &[
         PathRule::ends_with("/generate_stream"),
         PathRule::ends_with("/generate").if_body_has("inputs"),
-        INVOCATIONS.if_body_has("inputs"),
-        PathRule::ROOT.if_body_has("inputs"),
+        // TEI takes `inputs` on these two paths as well, so that key says nothing.
+        INVOCATIONS.if_body_has("parameters"),
+        PathRule::ROOT.if_body_has("parameters"),
     ],
     streamed: &[DETAILS, EVENT],
     whole: &[DETAILS, &[("generated_text", Text(Answer))]],
