@@ -64,6 +64,8 @@ pub enum Flag {
     /// Set where `Last` is `false`.
     NotLast,
     Special,
+    /// The reply is from Vertex AI.
+    Vertex,
     /// Set by any `Text` field, even an empty one.
     HasText,
 }

@@ -4,7 +4,7 @@
 /// Whether a finish reason or a status says that the server gave up, as `abort`, `network_error` and
 /// `insufficient_system_resource` do. A limit or a content filter ends a reply in good order.
 pub fn means_failure(reason: &[u8]) -> bool {
-    const WORDS: [&str; 12] = [
+    const WORDS: [&str; 13] = [
         "abort",
         "aborted",
         "cancel",
@@ -14,11 +14,13 @@ pub fn means_failure(reason: &[u8]) -> bool {
         "failed",
         "insufficient",
         "malformed",
+        "missing",
         "overloaded",
         "timeout",
         "unexpected",
     ];
-    reason.split(|byte| !byte.is_ascii_alphabetic()).any(|word| is_among(word, &WORDS))
+    is_among(reason, &["no_image", "too_many_tool_calls"])
+        || reason.split(|byte| !byte.is_ascii_alphabetic()).any(|word| is_among(word, &WORDS))
 }
 
 /// Whether a finish reason only stands in for null.

@@ -57,3 +57,16 @@ fn a_stream_that_goes_on_needs_another_finish_reason_which_may_be_a_number() {
     }
     assert_eq!(stopped().events(&[json!({"error": {"code": 503}})]).end().outcome, StreamError);
 }
+
+#[test]
+fn geminis_failures_have_names_and_two_sets_of_numbers() {
+    let outcome = |reason: Value, more: Value| {
+        Run::new(GEMINI, SSE).events(&[with(candidate(json!({"text": "a"}), reason), more)]).end().outcome
+    };
+    for reason in [json!("TOO_MANY_TOOL_CALLS"), json!("MISSING_THOUGHT_SIGNATURE"), json!("NO_IMAGE"), json!(10)] {
+        assert_eq!(outcome(reason.clone(), json!({})), StreamError, "{reason}");
+    }
+    assert_eq!(outcome(json!(9), json!({})), Completed);
+    let on_vertex = |number: u8| outcome(json!(number), json!({"createTime": "2025-01-01T00:00:00Z"}));
+    assert_eq!([on_vertex(9), on_vertex(10)], [StreamError, Completed]);
+}

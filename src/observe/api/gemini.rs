@@ -4,12 +4,13 @@ use serde_json::json;
 
 use super::spec::{Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec, model_in_path};
 use crate::observe::event::{Done, Event};
-use crate::observe::field::Field::*;
+use crate::observe::field::{self, Field::*};
 use crate::observe::usage::Count;
 
 const FIELDS: Fields = &[
     ("responseId", Id),
     ("modelVersion", Model),
+    ("createTime", Flag(field::Flag::Vertex)),
     ("candidates", Marker),
     ("candidates[]", Choice),
     ("candidates[].index", Index),
@@ -47,6 +48,7 @@ pub(super) static SPEC: Spec = Spec {
 
 fn interpret(event: &mut Event) {
     event.done = Done::EachChoice;
+    event.error |= is_number_of_failure(event);
     event.recognised |= event.usage.output.or(event.usage.reasoning).is_some();
     if event.model.starts_with(b"models/") {
         event.model.drain(.."models/".len());
@@ -58,6 +60,16 @@ fn interpret(event: &mut Event) {
         && usage.total != Some(without_thoughts)
     {
         usage.output = Some(usage.output.unwrap_or(0) + thoughts);
+    }
+}
+
+/// A finish reason may come as its number, and Vertex AI numbers them differently. These are a malformed call, an
+/// unexpected call, too many calls (which Vertex lacks) and a missing image.
+fn is_number_of_failure(event: &Event) -> bool {
+    if event.has(field::Flag::Vertex) {
+        matches!(&event.finish_reason[..], b"9" | b"15" | b"16")
+    } else {
+        matches!(&event.finish_reason[..], b"10" | b"12" | b"13" | b"16")
     }
 }
 
