@@ -61,7 +61,8 @@ pub(super) struct Reply {
     item_was_streamed: bool,
     /// The numbered items that came in pieces. One may close after the next has opened.
     streamed_items: BTreeSet<usize>,
-    has_text: bool,
+    /// Whether there was output other than token ids with empty text.
+    has_other_output: bool,
     /// When a single token id with no text came, while that is all that has come.
     lone_id: Option<Duration>,
     /// Whether any event had a field of this API, and whether any had none.
@@ -191,8 +192,8 @@ impl Reply {
         if self.is_repeat(event) {
             event.choice().classify(None);
         }
-        self.has_text |= event.choices().iter().any(|choice| choice.length > 0);
-        if event.ids_may_be_output && !self.has_text {
+        self.has_other_output |= event.choices().iter().any(Choice::has_output);
+        if event.ids_may_be_output && !self.has_other_output {
             self.ids_without_text(event, now, signal);
         }
         let mut any_output = event.has_results;
@@ -235,7 +236,7 @@ impl Reply {
     fn ids_without_text(&mut self, event: &mut Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
         let streamed = event.streamed;
         let choice = event.choice();
-        if choice.token_ids == 0 || choice.opaque {
+        if choice.token_ids == 0 {
             return;
         }
         if let Some(earlier) = self.lone_id.take() {

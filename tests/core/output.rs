@@ -80,7 +80,7 @@ fn a_tools_run_and_hidden_reasoning_are_no_part_of_itl() {
     let last = [text(), text(), text(), json!({"type": "response.completed", "response": {"usage": usage}})];
     let reply = |parts: &[Vec<Value>]| Run::new("/v1/responses", SSE).events(&parts.concat()).events(&last).end();
     let record = reply(&[whole("web_search_call"), whole("reasoning")]);
-    assert_eq!((record.ttft_ms, record.itl_ms), (Some(200.0), Some(100.0)));
+    assert_eq!((record.ttft_ms, record.itl_ms), (Some(100.0), Some(100.0)));
     for kind in ["web_search_call", "reasoning"] {
         assert_eq!(reply(&[vec![text()], whole(kind)]).itl_ms, None, "{kind}");
     }

@@ -121,7 +121,7 @@ fn on_a_path_that_apis_share_the_body_decides() {
         ("/", r#"{"query":"a","texts":["b"]}"#, Rerank),
         ("/invocations", r#"{"messages":[],"encoding_format":"float"}"#, Embeddings),
         ("/invocations", r#"{"input":[{"role":"user"}]}"#, Responses),
-        ("/invocations", r#"{"max_output_tokens":5,"input":"a"}"#, Responses),
+        ("/invocations", r#"{"input":"a","instructions":"b"}"#, Responses),
     ] {
         assert_eq!(asked(path, body).api, api, "{path} {body}");
     }

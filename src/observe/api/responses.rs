@@ -70,7 +70,6 @@ pub(super) static SPEC: Spec = Spec {
         // Embeddings have an `input` too.
         INVOCATIONS.whenever_body_has("input[].role"),
         INVOCATIONS.whenever_body_has("instructions"),
-        INVOCATIONS.whenever_body_has("max_output_tokens"),
         INVOCATIONS.whenever_body_has("previous_response_id"),
     ],
     streamed: &[EVENT, response_fields!("response."), llamacpp::TIMINGS],
@@ -104,6 +103,9 @@ fn interpret_streamed(event: &mut Event) {
         b"output_text.delta" => {}
         b"output_item.added" => {
             event.opens_item = true;
+            if event.choice().opaque {
+                event.pause = pause_of_item(&event.part_type);
+            }
             classify_item(event);
         }
         // A tool call that has no deltas, such as a click, is whole only here.
