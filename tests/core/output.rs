@@ -76,8 +76,9 @@ fn output_that_came_in_one_read_has_no_pace() {
 fn a_tools_run_and_hidden_reasoning_are_no_part_of_itl() {
     let text = || json!({"type": "response.output_text.delta", "delta": "a"});
     let whole = |kind| vec![item("added", kind), item("done", kind)];
-    let usage = json!({"output_tokens": 53, "output_tokens_details": {"reasoning_tokens": 50}});
-    let last = [text(), text(), text(), json!({"type": "response.completed", "response": {"usage": usage}})];
+    let usage = json!({"output_tokens": 55, "output_tokens_details": {"reasoning_tokens": 50}});
+    let mut last = vec![text(); 5];
+    last.push(json!({"type": "response.completed", "response": {"usage": usage}}));
     let reply = |parts: &[Vec<Value>]| Run::new("/v1/responses", SSE).events(&parts.concat()).events(&last).end();
     let record = reply(&[whole("web_search_call"), whole("reasoning")]);
     assert_eq!((record.ttft_ms, record.itl_ms), (Some(100.0), Some(100.0)));
