@@ -177,11 +177,12 @@ impl Observation {
         let reply = &self.reply;
         let reasoning = reply.tally.reasoning?;
         let other_tokens = reply.tally.count().map(|tokens| tokens.saturating_sub(reasoning));
+        let events = reply.timeline.output_events - reply.pauses.marking_events;
         Some(match reply.reasoning.shown(reasoning) {
             Shown::Reasoning => 0,
             // An event holds at least one token. So if there were more events than other tokens, the
             // reasoning must have come as ordinary text.
-            Shown::Nothing if other_tokens.is_some_and(|other| other < reply.timeline.output_events) => 0,
+            Shown::Nothing if other_tokens.is_some_and(|other| other < events) => 0,
             Shown::Nothing | Shown::Summary => reasoning,
         })
     }

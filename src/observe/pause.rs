@@ -19,6 +19,8 @@ pub struct Pauses {
     pub has_redacted_reasoning: bool,
     /// The first answer that came at the model's pace, which a built-in call that is sent whole does not.
     pub first_paced_answer: Option<Duration>,
+    /// Output events that only open or close a pause, and so need not hold a token of their own.
+    pub marking_events: u64,
 }
 
 /// When output went on after the latest pause of one kind.
@@ -42,6 +44,7 @@ impl Pauses {
         let is_reasoning = matches!(pause, Some(Pause::Reasoning | Pause::RedactedReasoning));
         self.tool.event(pause == Some(Pause::Tool), has_output, now);
         self.reasoning.event(is_reasoning, has_output, now);
+        self.marking_events += u64::from(has_output && pause.is_some());
         self.has_reasoning |= is_reasoning;
         self.has_redacted_reasoning |= pause == Some(Pause::RedactedReasoning);
         if has_output && has_answer && pause.is_none() {
