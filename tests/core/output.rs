@@ -77,13 +77,12 @@ fn a_tools_run_and_hidden_reasoning_are_no_part_of_itl() {
     let text = || json!({"type": "response.output_text.delta", "delta": "a"});
     let whole = |kind| vec![item("added", kind), item("done", kind)];
     let usage = json!({"output_tokens": 55, "output_tokens_details": {"reasoning_tokens": 50}});
-    let mut last = vec![text(); 5];
-    last.push(json!({"type": "response.completed", "response": {"usage": usage}}));
+    let last = [json!({"type": "response.completed", "response": {"usage": usage}})];
     let reply = |parts: &[Vec<Value>]| Run::new("/v1/responses", SSE).events(&parts.concat()).events(&last).end();
-    let record = reply(&[whole("web_search_call"), whole("reasoning")]);
+    let record = reply(&[whole("web_search_call"), whole("reasoning"), vec![text(); 5]]);
     assert_eq!((record.ttft_ms, record.itl_ms), (Some(100.0), Some(100.0)));
     for kind in ["web_search_call", "reasoning"] {
-        assert_eq!(reply(&[vec![text()], whole(kind)]).itl_ms, None, "{kind}");
+        assert_eq!(reply(&[vec![text()], whole(kind), vec![text(); 4]]).itl_ms, None, "{kind}");
     }
 }
 
