@@ -13,6 +13,7 @@ mod http2_body;
 mod limit;
 mod own_address;
 mod pace;
+mod quiet_writes;
 mod read_time;
 mod refusal;
 mod relay;

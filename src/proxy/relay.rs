@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use hyper::StatusCode;
 use tokio::sync::Notify;
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::context::ThreadContext;
 use super::downstream::{ClientGone, RequestBody, ResponseWriter};
@@ -17,7 +17,7 @@ use super::http::{BodyLength, Part, RequestHead, remove_hop_by_hop};
 use super::pace::Pace;
 use super::read_time::{Moment, ReadTime};
 use super::upload::Upload;
-use super::upstream::{ResponseReader, Tunnel, UpstreamError};
+use super::upstream::{RequestSender, ResponseReader, Tunnel, UpstreamError};
 use crate::exchange::{Ending, Exchange};
 use crate::record::Cause;
 
@@ -25,6 +25,7 @@ use crate::record::Cause;
 const MAX_ATTEMPTS: usize = 4;
 /// Once the response has ended, an upload that makes no progress for this long is given up.
 const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_secs(10);
+const SLOW_CONNECT: Duration = Duration::from_millis(100);
 /// After a piece this large, more is probably waiting, and the thread's other streams go first.
 const LARGE_PIECE: usize = 30 << 10;
 
@@ -50,6 +51,8 @@ impl From<UpstreamError> for RelayError {
 pub(super) enum Answered {
     Nothing,
     Part,
+    /// All the bytes that its length announced. To the client that is all, and it may leave.
+    Body,
     All,
 }
 
@@ -60,6 +63,8 @@ pub(super) struct Relay<'a, 'upload> {
     pub upload: &'a Upload<'upload>,
     pub response_began: Notify,
     pub answered: Cell<Answered>,
+    /// When the latest part of the response was read.
+    pub read_at: Cell<Instant>,
 }
 
 impl Relay<'_, '_> {
@@ -84,7 +89,7 @@ impl Relay<'_, '_> {
         writer: &mut impl ResponseWriter,
     ) -> Result<Option<Tunnel>, RelayError> {
         // Connecting takes far more state than streaming does, which a stream should not have to keep.
-        let (mut sender, mut reader) = Box::pin(self.context.upstream.open(self.head)).await?;
+        let (mut sender, mut reader) = Box::pin(self.connect(body)).await?;
         {
             let mut uploading = Box::pin(async {
                 self.upload.send(body, &mut sender).await?;
@@ -114,6 +119,19 @@ impl Relay<'_, '_> {
         Ok(reader.into_tunnel())
     }
 
+    async fn connect(&self, body: &mut impl RequestBody) -> Result<(RequestSender, ResponseReader), RelayError> {
+        // Most connections are made at once, and a burst of requests should not hold its bodies meanwhile.
+        let read_ahead = async {
+            sleep(SLOW_CONNECT).await;
+            self.upload.read_ahead(body).await
+        };
+        tokio::select! {
+            biased;
+            opened = self.context.upstream.open(self.head) => Ok(opened?),
+            gone = read_ahead => Err(gone.into()),
+        }
+    }
+
     /// A server may answer in full and then still read the request.
     async fn finish_late_upload<F>(&self, mut uploading: Pin<&mut F>) -> Result<(), ClientGone>
     where
@@ -130,7 +148,7 @@ impl Relay<'_, '_> {
     }
 
     async fn download(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
-        Box::pin(self.pass_head(reader, writer)).await?;
+        let mut length_left = Box::pin(self.pass_head(reader, writer)).await?;
         let (mut pace, mut read_time) = (Pace::default(), ReadTime::default());
         loop {
             // What came in one read leaves in one write.
@@ -149,8 +167,12 @@ impl Relay<'_, '_> {
             };
 
             let now = Moment { instant: Instant::now(), wall: SystemTime::now() };
-            let read_at = read_time.of_part(reader.received_at(), now);
-            self.exchange.borrow_mut().response_body(data, read_at);
+            self.read_at.set(read_time.of_part(reader.received_at(), now));
+            self.exchange.borrow_mut().response_body(data, self.read_at.get());
+            length_left = length_left.map(|left| left.saturating_sub(data.len() as u64));
+            if length_left == Some(0) {
+                self.answered.set(Answered::Body);
+            }
             if let Some(received_at) = reader.received_at() {
                 pace.arrived(received_at, data.len());
                 let newest_waited = now.wall.duration_since(received_at).unwrap_or_default();
@@ -160,12 +182,19 @@ impl Relay<'_, '_> {
             let has_more_work = data.len() >= LARGE_PIECE || self.exchange.borrow().has_backlog();
             writer.part(part)?;
             if has_more_work {
-                self.take_turns(writer, read_at).await?;
+                writer.try_flush()?;
+                yield_now().await;
+                self.read_backlog().await;
             }
         }
     }
 
-    async fn pass_head(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
+    /// Returns the body's length, if that is announced.
+    async fn pass_head(
+        &self,
+        reader: &mut ResponseReader,
+        writer: &mut impl ResponseWriter,
+    ) -> Result<Option<u64>, RelayError> {
         let mut head = reader.head().await?;
         let now = Instant::now();
         self.upload.stop_keeping();
@@ -188,7 +217,9 @@ impl Relay<'_, '_> {
         let closing = !self.upload.is_read() || self.context.drain.is_shedding();
         self.answered.set(Answered::Part);
         self.response_began.notify_one();
-        Ok(writer.head(head, closing && !is_switching)?)
+        let length = if let BodyLength::Exact(length) = head.length { Some(length) } else { None };
+        writer.head(head, closing && !is_switching)?;
+        Ok(length)
     }
 
     async fn wait_for_client(&self, writer: &mut impl ResponseWriter) -> Result<(), ClientGone> {
@@ -198,14 +229,11 @@ impl Relay<'_, '_> {
         Ok(())
     }
 
-    /// Lets the thread's other streams run, also between the slices of a piece that decompresses to much.
-    async fn take_turns(&self, writer: &mut impl ResponseWriter, read_at: Instant) -> Result<(), ClientGone> {
-        writer.try_flush()?;
-        yield_now().await;
+    /// Measures the rest of a piece that decompresses to much. The thread's other streams run between its slices.
+    pub async fn read_backlog(&self) {
         while self.exchange.borrow().has_backlog() {
-            self.exchange.borrow_mut().response_body(&[], read_at);
+            self.exchange.borrow_mut().response_body(&[], self.read_at.get());
             yield_now().await;
         }
-        Ok(())
     }
 }

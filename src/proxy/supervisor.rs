@@ -50,7 +50,8 @@ pub(super) async fn supervise(
         send_refusal(&refusal, writer, true).await;
         return None;
     }
-    let exchange = FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, waited)));
+    let cause_if_dropped = if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded };
+    let exchange = FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, waited)), cause_if_dropped);
     prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
     let upload = Upload::new(&exchange.0, context.upstream.resend_budget());
     let relay = Relay {
@@ -60,6 +61,7 @@ pub(super) async fn supervise(
         upload: &upload,
         response_began: Notify::new(),
         answered: Cell::new(Answered::Nothing),
+        read_at: Cell::new(arrived),
     };
 
     let mut interruption = pin!(async {
@@ -88,8 +90,11 @@ pub(super) async fn supervise(
     let ending = stop.ending(guard);
     match relay.answered.get() {
         Answered::Nothing => Box::pin(answer_instead(&relay, stop, ending, &mut body, writer)).await,
-        Answered::Part => {
-            exchange.0.borrow_mut().finish(ending, Instant::now());
+        answered @ (Answered::Part | Answered::Body) => {
+            let has_all_it_wanted = answered == Answered::Body && matches!(stop, Stop::ClientLeft);
+            let (ending, ended_at) = (if has_all_it_wanted { Ending::Clean } else { ending }, Instant::now());
+            relay.read_backlog().await;
+            exchange.0.borrow_mut().finish(ending, ended_at);
             if matches!(stop, Stop::Upstream(_)) {
                 // All that did arrive reaches the client before the break does.
                 tokio::select! {
@@ -200,11 +205,12 @@ async fn send_refusal(refusal: &Refusal, writer: &mut impl ResponseWriter, closi
     }
 }
 
-/// A supervisor is dropped only when its thread stops, after the drain. Its request is recorded even then.
-struct FinishOnDrop(RefCell<Exchange>);
+/// A supervisor is dropped when its thread stops after the drain, or when a connection for which there is no room
+/// runs out of time. Its request is recorded even then.
+struct FinishOnDrop(RefCell<Exchange>, Cause);
 
 impl Drop for FinishOnDrop {
     fn drop(&mut self) {
-        self.0.get_mut().finish(Ending::Failed(Cause::DrainTimeout), Instant::now());
+        self.0.get_mut().finish(Ending::Failed(self.1), Instant::now());
     }
 }

@@ -12,6 +12,8 @@ use crate::exchange::Exchange;
 
 /// What keeping a part takes besides its data.
 const PART_OVERHEAD: usize = 128;
+/// Enough to reach the end of a small body. A part is about as large as all those before it.
+const PARTS_READ_AHEAD: u64 = 3;
 
 /// The upload runs beside the response, and each needs to know how far the other is. So this is shared, and
 /// the client's `RequestBody` is passed to whichever method is to read it.
@@ -19,8 +21,8 @@ pub(super) struct Upload<'a> {
     exchange: &'a RefCell<Exchange>,
     /// The parts that the present attempt has sent, for as long as the request may have to be sent again.
     sent: RefCell<Option<Vec<(Part, SemaphorePermit<'a>)>>>,
-    /// The parts that an earlier attempt had sent, and this one has not yet.
-    to_resend: RefCell<VecDeque<Part>>,
+    /// The parts that were read ahead, or that an earlier attempt had sent, and this one has not sent yet.
+    unsent: RefCell<VecDeque<Part>>,
     /// Bounds the bytes in `sent`, over all requests.
     resend_budget: Option<&'a Semaphore>,
     parts_read: Cell<u64>,
@@ -34,7 +36,7 @@ impl<'a> Upload<'a> {
         Self {
             exchange,
             sent: RefCell::new(resend_budget.map(|_| Vec::new())),
-            to_resend: RefCell::default(),
+            unsent: RefCell::default(),
             resend_budget,
             parts_read: Cell::new(0),
             is_read: Cell::new(false),
@@ -56,11 +58,23 @@ impl<'a> Upload<'a> {
         self.parts_read.get()
     }
 
+    /// Reads the start of the body while there is no connection to send it on, because a client's leaving shows only
+    /// behind its body. Returns only if that breaks off.
+    pub async fn read_ahead(&self, body: &mut impl RequestBody) -> ClientGone {
+        while !self.is_read() && self.parts_read() < PARTS_READ_AHEAD {
+            match self.read(body).await {
+                Ok(part) => self.unsent.borrow_mut().push_back(part),
+                Err(gone) => return gone,
+            }
+        }
+        std::future::pending().await
+    }
+
     /// Returns once all is sent, or the upstream takes no more. A server may answer and close without reading a
     /// request, so the latter is no error: reading the response will find the answer or the failure.
     pub async fn send(&self, body: &mut impl RequestBody, sender: &mut RequestSender) -> Result<(), ClientGone> {
         loop {
-            let earlier = self.to_resend.borrow_mut().pop_front();
+            let earlier = self.unsent.borrow_mut().pop_front();
             let part = match earlier {
                 Some(part) => part,
                 None => self.read(body).await?,
@@ -86,7 +100,7 @@ impl<'a> Upload<'a> {
     pub fn rewind(&self) -> bool {
         let Some(sent) = &mut *self.sent.borrow_mut() else { return false };
         for (part, _) in sent.drain(..).rev() {
-            self.to_resend.borrow_mut().push_front(part);
+            self.unsent.borrow_mut().push_front(part);
         }
         true
     }
@@ -109,9 +123,12 @@ impl<'a> Upload<'a> {
         let mut sent = self.sent.borrow_mut();
         let (Some(parts), Some(budget)) = (&mut *sent, self.resend_budget) else { return };
         let size = PART_OVERHEAD + if let Part::Data(data) = part { data.len() } else { 0 };
-        match budget.try_acquire_many(u32::try_from(size).unwrap_or(u32::MAX)) {
-            Ok(permit) => parts.push((part.clone(), permit)),
-            Err(_) => *sent = None,
-        }
+        let Ok(permit) = budget.try_acquire_many(u32::try_from(size).unwrap_or(u32::MAX)) else {
+            *sent = None;
+            return;
+        };
+        // The data points into a read buffer, all of which a clone would keep.
+        let copy = if let Part::Data(data) = part { Part::Data(data.to_vec().into()) } else { part.clone() };
+        parts.push((copy, permit));
     }
 }

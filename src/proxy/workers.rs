@@ -24,6 +24,8 @@ use crate::support::net;
 
 /// A client beyond `--max-connections` is told so, which takes memory too. Beyond this many, the rest are just closed.
 const MAX_OPEN_REFUSALS: usize = 256;
+/// As many as a listener's queue usually holds. Clients that keep coming must not keep it open.
+const MAX_LAST_ACCEPTS: usize = 4096;
 
 struct Accepted {
     stream: TcpStream,
@@ -76,7 +78,7 @@ impl Workers {
             let _context = first.enter();
             tokio::net::TcpListener::from_std(listener)?
         };
-        first.spawn(Acceptor { listener, inboxes, connections, refusals, recorder, drain }.run());
+        first.spawn(Acceptor { inboxes, connections, refusals, recorder, drain }.run(listener));
         Ok(workers)
     }
 
@@ -140,7 +142,6 @@ async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Ac
 }
 
 struct Acceptor {
-    listener: tokio::net::TcpListener,
     inboxes: Vec<mpsc::UnboundedSender<Accepted>>,
     connections: Arc<Limit>,
     refusals: Arc<Limit>,
@@ -149,27 +150,33 @@ struct Acceptor {
 }
 
 impl Acceptor {
-    async fn run(self) {
-        static REFUSED: Throttle = Throttle::new();
+    async fn run(self, listener: tokio::net::TcpListener) {
         let _listening = self.drain.listener();
-        for inbox in self.inboxes.iter().cycle() {
-            let stream = tokio::select! {
-                biased;
-                () = self.drain.listener_closed.cancelled() => return,
-                stream = net::accept(&self.listener) => stream,
-            };
-            let permit = self.connections.try_acquire();
-            let is_admitted = permit.is_some();
-            if !is_admitted {
-                REFUSED.warn(format_args!("refusing connections, as --max-connections is reached"));
+        let mut inboxes = self.inboxes.iter().cycle();
+        while let Some(stream) = self.drain.listener_closed.run_until_cancelled(net::accept(&listener)).await {
+            if let (Ok(stream), Some(inbox)) = (stream.into_std(), inboxes.next()) {
+                self.admit(stream, inbox);
             }
-            let Some(permit) = permit.or_else(|| self.refusals.try_acquire()) else {
-                self.recorder.refused(None, 503);
-                continue;
-            };
-            if let Ok(stream) = stream.into_std() {
-                let _ = inbox.send(Accepted { stream, is_admitted, permit, guard: self.drain.connection() });
+        }
+        // The clients in the kernel's queue have connected, and closing the listener would reset them.
+        let Ok(listener) = listener.into_std() else { return };
+        for (stream, inbox) in listener.incoming().map_while(Result::ok).zip(inboxes).take(MAX_LAST_ACCEPTS) {
+            if stream.set_nonblocking(true).is_ok() {
+                self.admit(stream, inbox);
             }
+        }
+    }
+
+    fn admit(&self, stream: TcpStream, inbox: &mpsc::UnboundedSender<Accepted>) {
+        static REFUSED: Throttle = Throttle::new();
+        let permit = self.connections.try_acquire();
+        let is_admitted = permit.is_some();
+        if !is_admitted {
+            REFUSED.warn(format_args!("refusing connections, as --max-connections is reached"));
+        }
+        match permit.or_else(|| self.refusals.try_acquire()) {
+            Some(permit) => drop(inbox.send(Accepted { stream, is_admitted, permit, guard: self.drain.connection() })),
+            None => self.recorder.refused(None, 503),
         }
     }
 }

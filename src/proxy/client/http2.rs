@@ -7,16 +7,18 @@ use std::task::Poll;
 use std::time::Duration;
 
 use h2::Reason;
+use tokio::io::{Join, join};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::http2_io::Http2Io;
+use super::http2_input::Http2Input;
 use super::http2_stream::{QueuedData, serve_stream};
 use crate::proxy::context::ThreadContext;
 use crate::proxy::drain::ConnectionGuard;
 use crate::proxy::http::MAX_HEAD;
 use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW};
-use crate::proxy::socket::Socket;
+use crate::proxy::quiet_writes::QuietWrites;
+use crate::proxy::socket::{Socket, SocketIo};
 
 const MAX_STREAMS: u32 = 4096;
 /// While we are paused, users go on arriving and leaving, and a gateway sends all of that on one connection. Only
@@ -27,7 +29,7 @@ const GOAWAY_GRACE: Duration = Duration::from_millis(500);
 /// A client that is still reading sends window updates. One that is silent for this long has all it needs.
 const LINGER: Duration = Duration::from_secs(1);
 
-type ServerConnection<'s> = h2::server::Connection<Http2Io<'s>, QueuedData>;
+type ServerConnection<'s> = h2::server::Connection<Join<Http2Input<'s>, QuietWrites<SocketIo<&'s Socket>>>, QueuedData>;
 
 pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
     let mut builder = h2::server::Builder::new();
@@ -39,9 +41,8 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
         .max_header_list_size(MAX_HEAD as u32);
     let idle_timeout = context.settings.idle_timeout;
     let has_ended = &Cell::new(false);
-    let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(Http2Io { socket, has_ended })).await else {
-        return;
-    };
+    let stream = join(Http2Input { socket, has_ended }, QuietWrites(SocketIo(socket)));
+    let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(stream)).await else { return };
 
     let streams = TaskTracker::new();
     streams.close();

@@ -4,7 +4,7 @@ mod http1;
 mod http1_reader;
 mod http1_writer;
 mod http2;
-mod http2_io;
+mod http2_input;
 mod http2_stream;
 
 use std::future::poll_fn;
@@ -29,13 +29,21 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, stream: TcpStream, is_adm
         biased;
         is_http2 = starts_with_http2_preface(&socket) => is_http2,
         () = tokio::time::sleep(if is_admitted { context.settings.idle_timeout } else { REFUSAL_TIMEOUT }) => return,
-        () = guard.retire.cancelled() => return,
+        () = retired_in_silence(&socket, guard) => return,
     };
     match (is_http2, is_admitted) {
         (false, true) => http1::serve(context, &socket, true, guard).await,
         (true, true) => Box::pin(http2::serve(context, &socket, true, guard)).await,
         (false, false) => drop(Box::pin(timeout(REFUSAL_TIMEOUT, http1::serve(context, &socket, false, guard))).await),
         (true, false) => drop(Box::pin(timeout(REFUSAL_TIMEOUT, http2::serve(context, &socket, false, guard))).await),
+    }
+}
+
+/// Ready if the connection is to close, unless its first request is already on its way in.
+async fn retired_in_silence(socket: &Socket, guard: &ConnectionGuard) {
+    guard.retire.cancelled().await;
+    if !socket.is_silent() {
+        std::future::pending().await
     }
 }
 

@@ -20,6 +20,8 @@ pub(in crate::proxy) enum UpstreamError {
     Io(#[from] io::Error),
     #[error("it closed the connection before its answer was whole")]
     Closed,
+    #[error("it closed a new HTTP/2 connection before it took a request")]
+    ClosedUnused,
     #[error(transparent)]
     Invalid(#[from] InvalidResponse),
     #[error("it switched protocols unasked")]
@@ -39,7 +41,7 @@ impl UpstreamError {
             Self::ConnectTimeout => Cause::ConnectTimeout,
             Self::Loop => Cause::Loop,
             Self::Io(error) => io_cause(error),
-            Self::Closed => Cause::Closed,
+            Self::Closed | Self::ClosedUnused => Cause::Closed,
             Self::Invalid(_) | Self::UnaskedSwitch | Self::TransferCoding | Self::Target(_) => Cause::InvalidHttp,
             Self::Http2(error) => match error.get_io() {
                 // h2 reports a plain close as a broken pipe.
@@ -52,9 +54,9 @@ impl UpstreamError {
         }
     }
 
-    /// Whether the upstream has said that it did not process the request (RFC 9113, section 8.7).
+    /// Whether the request was never sent, or the upstream has said that it did not process it (RFC 9113, section 8.7).
     pub fn is_unprocessed(&self) -> bool {
-        let Self::Http2(error) = self else { return false };
+        let Self::Http2(error) = self else { return matches!(self, Self::ClosedUnused) };
         let is_turned_away = error.is_go_away() && error.reason() == Some(Reason::NO_ERROR);
         let is_refused = error.is_reset() && error.reason() == Some(Reason::REFUSED_STREAM);
         error.is_remote() && (is_turned_away || is_refused)

@@ -14,11 +14,13 @@ use hyper::http::uri::Authority;
 use hyper::{Method, Request, Uri, Version};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::dialer::Dialer;
 use super::error::UpstreamError;
 use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, Part, RequestHead, ResponseHead, remove_hop_by_hop};
 use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW, body_length, next_part};
+use crate::proxy::quiet_writes::QuietWrites;
 use crate::proxy::socket::Socket;
 use crate::support::client::{CONNECT_TIMEOUT, POOL_IDLE_TIMEOUT};
 use crate::support::url::BaseUrl;
@@ -48,9 +50,9 @@ impl Http2Connection {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_header_list_size(MAX_HEAD as u32)
             .enable_push(false);
-        let (requests, mut connection) = builder.handshake(stream).await?;
+        let (requests, mut connection) = builder.handshake(QuietWrites(stream)).await?;
         let has_settings = poll_fn(|cx| match Pin::new(&mut connection).poll(cx)? {
-            Poll::Ready(()) => Poll::Ready(Err(UpstreamError::Closed)),
+            Poll::Ready(()) => Poll::Ready(Err(UpstreamError::ClosedUnused)),
             Poll::Pending if connection.max_concurrent_send_streams() > 0 => Poll::Ready(Ok(())),
             Poll::Pending => Poll::Pending,
         });
@@ -97,11 +99,19 @@ impl Drop for StreamSlot {
     }
 }
 
+/// A connection that is being made. Requests that arrive together wait for it, instead of each opening its own.
+struct PendingDial {
+    /// How many more requests it will probably have room for.
+    room: usize,
+    ended: CancellationToken,
+}
+
 #[derive(Default)]
 pub(super) struct Http2Pool {
     connections: RefCell<Vec<Rc<Http2Connection>>>,
-    /// Requests that arrive together wait for one new connection, instead of each opening its own.
-    dialing: tokio::sync::Mutex<()>,
+    newest_dial: RefCell<Option<PendingDial>>,
+    /// That of the newest connection.
+    stream_limit: Cell<Option<usize>>,
 }
 
 impl Http2Pool {
@@ -133,13 +143,32 @@ impl Http2Pool {
         if !dialer.settings.reuses_connections {
             return Ok(StreamSlot::take(&Rc::new(Http2Connection::dial(dialer).await?)));
         }
-        let _dialing = self.dialing.lock().await;
-        if let Some(slot) = self.free_slot() {
-            return Ok(slot);
+        // The first dial shows the stream limit, and the second is then shared by no more requests than fit.
+        for _ in 0..2 {
+            let Some(ended) = self.join_dial() else { break };
+            let has_ended = timeout(SUSPICIOUS_SILENCE, ended.cancelled()).await.is_ok();
+            match self.free_slot() {
+                Some(slot) => return Ok(slot),
+                None if has_ended => {}
+                None => break,
+            }
         }
+
+        let ended = CancellationToken::new();
+        let _end_on_return = ended.clone().drop_guard();
+        let room = self.stream_limit.get().unwrap_or(usize::MAX).saturating_sub(1);
+        self.newest_dial.replace(Some(PendingDial { room, ended }));
         let connection = Rc::new(Http2Connection::dial(dialer).await?);
+        self.stream_limit.set(Some(connection.requests.current_max_send_streams()));
         self.connections.borrow_mut().push(connection.clone());
         Ok(StreamSlot::take(&connection))
+    }
+
+    fn join_dial(&self) -> Option<CancellationToken> {
+        let mut newest = self.newest_dial.borrow_mut();
+        let dial = newest.as_mut().filter(|dial| dial.room > 0 && !dial.ended.is_cancelled())?;
+        dial.room -= 1;
+        Some(dial.ended.clone())
     }
 }
 
