@@ -36,7 +36,7 @@ pub(super) trait ResponseWriter {
     /// Sends what the client takes at once. Returns whether it can take more.
     fn try_flush(&mut self) -> Result<bool, ClientGone>;
 
-    /// Waits until the client can take more.
+    /// Waits until the client can take more. After cancelling this or `flush`, only `break_off` may follow.
     async fn wait_for_room(&mut self) -> Result<(), ClientGone>;
 
     /// Waits until nothing is queued.

@@ -108,3 +108,23 @@ fn requests_that_the_hook_gave_up_on_are_timeouts_when_the_server_stops() {
     drop((silent, server));
     rig.gauge.expect("requests_total", &["timeout"], 2);
 }
+
+#[test]
+fn requests_that_wait_in_the_kernel_when_the_listener_closes_are_served() {
+    let rig = Rig::new(&["--drain-delay", "0s"]);
+    let pause = rig.gauge.pause();
+    let mut clients = [(); 20].map(|()| rig.gauge.connect());
+    for client in &mut clients {
+        client.send(post("/a", ""));
+    }
+    rig.gauge.signal(Signal::TERM);
+    drop(pause);
+    for _ in &clients {
+        let mut server = rig.upstream.accept();
+        server.message();
+        server.send("HTTP/1.1 204 No Content\r\nconnection: close\r\n\r\n");
+    }
+    for client in &mut clients {
+        assert!(client.head().starts_with("HTTP/1.1 204"));
+    }
+}

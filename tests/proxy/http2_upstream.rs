@@ -235,3 +235,37 @@ fn events_that_cross_our_cancellations_do_not_end_the_connection() {
     server.end_reply(wanted, DONE);
     assert_eq!(staying.reply().1.rest(), (DONE.into(), true));
 }
+
+#[test]
+fn a_goaway_on_a_new_connection_costs_no_request() {
+    let rig = Rig::new(&["--upstream-http2"]);
+    let mut client = send(&rig.gauge, &chat_request("m"));
+    let mut first = Framed::server(rig.upstream.accept());
+    first.go_away(0);
+    let _second = answer_on_a_new_connection(&rig);
+    assert_eq!(client.message().1, DONE.as_bytes());
+}
+
+#[test]
+fn a_goaway_is_read_although_the_close_behind_it_breaks_our_upload() {
+    let (rig, mut first) = with_a_used_connection();
+    let mut client = send(&rig.gauge, "POST /a HTTP/1.1\r\nhost: front\r\ncontent-length: 40000\r\n\r\n");
+    first.until(crate::support::frames::HEADERS);
+    let pause = rig.gauge.pause();
+    client.send("x".repeat(40_000));
+    first.go_away(1);
+    drop(first);
+    drop(pause);
+    let (body, _second) = answer_on_a_new_connection(&rig);
+    assert_eq!((body.len(), client.message().1), (40_000, DONE.into()));
+}
+
+#[test]
+fn a_new_connection_that_never_speaks_holds_up_only_its_own_request() {
+    let rig = Rig::new(&["--upstream-http2", "--threads", "1"]);
+    let _stuck = send(&rig.gauge, &chat_request("m"));
+    let _silent = rig.upstream.accept();
+    let mut client = send(&rig.gauge, &chat_request("m"));
+    let _second = answer_on_a_new_connection(&rig);
+    assert_eq!(client.message().1, DONE.as_bytes());
+}

@@ -24,6 +24,8 @@ const MAX_STREAMS: u32 = 4096;
 /// While we are paused, users go on arriving and leaving, and a gateway sends all of that on one connection. Only
 /// more streams than this, opened and cancelled before we have seen any of them, are taken for a flood.
 const MAX_UNSEEN_CANCELLATIONS: usize = 1024;
+/// The windows count only bytes, but each unread frame takes memory too. This is room for some 30,000 tiny ones.
+const SMALL_FRAME_BUDGET: usize = 8 << 20;
 /// How long a connection that is closing waits for streams that were already on their way.
 const GOAWAY_GRACE: Duration = Duration::from_millis(500);
 /// A client that is still reading sends window updates. One that is silent for this long has all it needs.
@@ -36,6 +38,7 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
     builder
         .max_concurrent_streams(MAX_STREAMS)
         .max_pending_accept_reset_streams(MAX_UNSEEN_CANCELLATIONS)
+        .data_frame_budget(SMALL_FRAME_BUDGET)
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_header_list_size(MAX_HEAD as u32);

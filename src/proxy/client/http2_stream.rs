@@ -41,8 +41,13 @@ pub(super) fn serve_stream(
 
         let stream = RefCell::new(SendHalf::BeforeHead(respond));
         let departure = poll_fn(|cx| stream.borrow_mut().poll_reset(cx));
-        let mut writer =
-            Http2Writer { stream: &stream, is_head_request, has_body: false, has_ended: false, backlog: Rc::default() };
+        let mut writer = Http2Writer {
+            stream: &stream,
+            is_head_request,
+            has_queued_a_part: false,
+            has_ended: false,
+            backlog: Rc::default(),
+        };
         supervise(&context, request, &mut writer, departure, &open).await;
         drop(permit);
     }
@@ -74,7 +79,7 @@ impl SendHalf {
 struct Http2Writer<'a> {
     stream: &'a RefCell<SendHalf>,
     is_head_request: bool,
-    has_body: bool,
+    has_queued_a_part: bool,
     has_ended: bool,
     backlog: Rc<Backlog>,
 }
@@ -105,7 +110,7 @@ impl ResponseWriter for Http2Writer<'_> {
 
     fn part(&mut self, part: Part) -> Result<(), ClientGone> {
         let SendHalf::AfterHead(stream) = &mut *self.stream.borrow_mut() else { return Err(ClientGone) };
-        self.has_body = true;
+        self.has_queued_a_part = true;
         let sent = match part {
             _ if self.has_ended => Ok(()),
             Part::Data(data) => stream.send_data(QueuedData::new(data, &self.backlog), false),
@@ -132,7 +137,7 @@ impl ResponseWriter for Http2Writer<'_> {
 
     async fn flush(&mut self) -> Result<(), ClientGone> {
         // h2 doesn't say when it has sent a head. Data that is queued behind it shows that.
-        if !self.has_ended && !self.has_body {
+        if !self.has_ended && !self.has_queued_a_part {
             self.part(Part::Data(Bytes::new()))?;
         }
         self.backlog.fallen_to(0).await;

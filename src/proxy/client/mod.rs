@@ -20,7 +20,7 @@ use super::socket::Socket;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// How long a connection for which there is no room may take to send a request and hear that.
-const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
+const UNADMITTED_LIFETIME: Duration = Duration::from_secs(5);
 
 /// Unless the connection `is_admitted`, its requests are answered 503.
 pub(super) async fn serve(context: &Rc<ThreadContext>, stream: TcpStream, is_admitted: bool, guard: &ConnectionGuard) {
@@ -28,14 +28,18 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, stream: TcpStream, is_adm
     let is_http2 = tokio::select! {
         biased;
         is_http2 = starts_with_http2_preface(&socket) => is_http2,
-        () = tokio::time::sleep(if is_admitted { context.settings.idle_timeout } else { REFUSAL_TIMEOUT }) => return,
+        () = tokio::time::sleep(if is_admitted { context.settings.idle_timeout } else { UNADMITTED_LIFETIME }) => return,
         () = retired_in_silence(&socket, guard) => return,
     };
     match (is_http2, is_admitted) {
         (false, true) => http1::serve(context, &socket, true, guard).await,
         (true, true) => Box::pin(http2::serve(context, &socket, true, guard)).await,
-        (false, false) => drop(Box::pin(timeout(REFUSAL_TIMEOUT, http1::serve(context, &socket, false, guard))).await),
-        (true, false) => drop(Box::pin(timeout(REFUSAL_TIMEOUT, http2::serve(context, &socket, false, guard))).await),
+        (false, false) => {
+            drop(Box::pin(timeout(UNADMITTED_LIFETIME, http1::serve(context, &socket, false, guard))).await)
+        }
+        (true, false) => {
+            drop(Box::pin(timeout(UNADMITTED_LIFETIME, http2::serve(context, &socket, false, guard))).await)
+        }
     }
 }
 

@@ -32,12 +32,18 @@ struct Http1Connection {
     stream: RefCell<UpstreamStream>,
     socket: Rc<Socket>,
     is_request_sent: Cell<bool>,
+    /// The kernel reports a reset only once. If a write has had that, reading finds what looks like a clean close.
+    was_reset: Cell<bool>,
 }
 
 impl Http1Connection {
     async fn write(&self, mut bytes: impl Buf) -> Result<(), UpstreamError> {
         while bytes.has_remaining() {
-            if poll_fn(|cx| poll_write_buf(Pin::new(&mut *self.stream.borrow_mut()), cx, &mut bytes)).await? == 0 {
+            let written = poll_fn(|cx| poll_write_buf(Pin::new(&mut *self.stream.borrow_mut()), cx, &mut bytes)).await;
+            if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionReset) {
+                self.was_reset.set(true);
+            }
+            if written? == 0 {
                 return Err(UpstreamError::Closed);
             }
         }
@@ -51,6 +57,9 @@ impl Http1Connection {
             match ready!(Pin::new(&mut *self.stream.borrow_mut()).poll_read(cx, &mut buffer)) {
                 // Many TLS servers close without saying so first. That is a close like any other.
                 Err(error) if error.kind() != ErrorKind::UnexpectedEof => Poll::Ready(Err(error.into())),
+                _ if buffer.filled().is_empty() && self.was_reset.get() => {
+                    Poll::Ready(Err(UpstreamError::Io(ErrorKind::ConnectionReset.into())))
+                }
                 _ => Poll::Ready(Ok(take(buffer.filled()))),
             }
         })
@@ -78,7 +87,12 @@ impl Http1Pool {
             Some(connection) => connection,
             None => {
                 let (stream, socket) = Box::pin(dialer.dial(false)).await?;
-                Rc::new(Http1Connection { stream: RefCell::new(stream), socket, is_request_sent: Cell::new(false) })
+                Rc::new(Http1Connection {
+                    stream: RefCell::new(stream),
+                    socket,
+                    is_request_sent: Cell::new(false),
+                    was_reset: Cell::new(false),
+                })
             }
         };
         connection.is_request_sent.set(false);
