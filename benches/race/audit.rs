@@ -46,6 +46,7 @@ struct Record {
     outcome: String,
     ttft_ms: Option<f64>,
     itl_ms: Option<f64>,
+    last_output_ms: Option<f64>,
     e2el_ms: Option<f64>,
     added_delay_ms: Option<f64>,
     output_events: Option<u32>,
@@ -73,9 +74,7 @@ fn metric_faults(page: &str, traffic: &Traffic, truths: &[Truth]) -> Vec<String>
         ("requests_total", r#"outcome="completed""#, requests),
         ("slo_requests_total", "", requests),
         ("ttft_seconds_count", "", requests),
-        ("itl_seconds_count", "", requests),
         ("e2el_seconds_count", "", requests),
-        ("event_gap_seconds_count", "", tokens - requests),
         ("output_tokens_total", "", tokens),
         ("dropped_total", "", 0.0),
     ];
@@ -86,6 +85,16 @@ fn metric_faults(page: &str, traffic: &Traffic, truths: &[Truth]) -> Vec<String>
         if total != expected {
             faults.push(format!("{name}{{{label}}} is {total}, not {expected}"));
         }
+    }
+    // A reply whose output all came at once has neither an ITL nor gaps. With none such, this is exact.
+    let total = |name| samples(page, name).fold(0.0, |total, (_, value)| total + value);
+    let (paced, gaps) = (total("itl_seconds_count"), total("event_gap_seconds_count"));
+    let mut gap_counts: Vec<f64> = truths.iter().map(|truth| f64::from(truth.tokens - 1)).collect();
+    gap_counts.sort_by(f64::total_cmp);
+    let fewest: f64 = gap_counts.iter().take(paced as usize).sum();
+    let most: f64 = gap_counts.iter().rev().take(paced as usize).sum();
+    if paced > requests || !(fewest..=most).contains(&gaps) {
+        faults.push(format!("{paced} of {requests} requests have an ITL, with {gaps} gaps, not {fewest} to {most}"));
     }
     let models: HashSet<&str> = samples(page, "requests_total")
         .filter_map(|(labels, _)| labels.split_once(r#"model=""#)?.1.split('"').next())
@@ -140,15 +149,17 @@ impl Accuracy {
         if record.output_tokens == Some(truth.tokens) && record.token_source.as_deref() == Some(source) {
             self.exact_token_counts += 1;
         }
+        let came_at_once = record.last_output_ms == record.ttft_ms;
         if record.outcome == "completed"
             && record.output_events == Some(truth.tokens)
-            && let (Some(ttft), Some(itl), Some(e2el)) = (record.ttft_ms, record.itl_ms, record.e2el_ms)
+            && (record.itl_ms.is_some() || came_at_once)
+            && let (Some(ttft), Some(e2el)) = (record.ttft_ms, record.e2el_ms)
         {
             let first = truth.first_token.as_secs_f64() * 1e3;
             let last = truth.last_token.as_secs_f64() * 1e3;
             let true_itl = (last - first) / f64::from(truth.tokens - 1);
             self.ttft_errors_ms.push(ttft - first);
-            self.itl_errors_ms.push(itl - true_itl);
+            self.itl_errors_ms.extend(record.itl_ms.map(|itl| itl - true_itl));
             self.e2el_errors_ms.push(e2el - last);
             if let Some(added_delay_ms) = record.added_delay_ms {
                 let error_ms = (ttft - first).abs().max((e2el - last).abs());

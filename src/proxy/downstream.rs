@@ -23,7 +23,7 @@ pub(super) trait RequestBody {
     async fn next(&mut self) -> Result<Part, ClientGone>;
 }
 
-/// Takes a head, and then the body's parts. They are only queued, so each must be followed by a flush.
+/// Takes a head, and then the body's parts. They may only be queued, so each must be followed by a flush.
 pub(super) trait ResponseWriter {
     /// Only HTTP/1.1 has a way to say that a body is in another transfer coding than `chunked`.
     fn takes_transfer_codings(&self) -> bool;

@@ -9,11 +9,11 @@ use std::time::{Duration, SystemTime};
 /// The arrivals of one response. Pieces with the same stamp came in the same read, and are one arrival.
 #[derive(Default)]
 pub(super) struct Pace {
-    latest: Option<Arrival>,
+    latest: Option<LatestArrival>,
     earlier: Option<EarlierArrivals>,
 }
 
-struct Arrival {
+struct LatestArrival {
     at: SystemTime,
     bytes: u64,
 }
@@ -27,14 +27,14 @@ struct EarlierArrivals {
 
 impl Pace {
     pub fn arrived(&mut self, at: SystemTime, bytes: usize) {
-        let latest = self.latest.get_or_insert(Arrival { at, bytes: 0 });
+        let latest = self.latest.get_or_insert(LatestArrival { at, bytes: 0 });
         if latest.at != at {
             let none_yet = EarlierArrivals { first: latest.at, last: latest.at, count: 0, bytes: 0 };
             let earlier = self.earlier.get_or_insert(none_yet);
             earlier.last = latest.at;
             earlier.count = earlier.count.saturating_add(1);
             earlier.bytes += latest.bytes;
-            *latest = Arrival { at, bytes: 0 };
+            *latest = LatestArrival { at, bytes: 0 };
         }
         latest.bytes += bytes as u64;
     }

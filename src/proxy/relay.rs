@@ -27,7 +27,7 @@ const MAX_ATTEMPTS: usize = 4;
 const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_secs(10);
 const SLOW_CONNECT: Duration = Duration::from_millis(100);
 /// After a piece this large, more is probably waiting, and the thread's other streams go first.
-const LARGE_PIECE: usize = 30 << 10;
+const LARGE_PIECE: usize = 60 << 10;
 
 pub(super) enum RelayError {
     Client,

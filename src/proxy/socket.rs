@@ -101,10 +101,11 @@ impl Socket {
 
     /// Writes what the kernel takes at once, which may be nothing.
     pub fn try_send(&self, bytes: &[u8]) -> io::Result<usize> {
-        match self.stream.get_ref().write(bytes) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
-            result => result,
-        }
+        none_if_blocked(self.stream.get_ref().write(bytes))
+    }
+
+    pub fn try_send_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        none_if_blocked(self.stream.get_ref().write_vectored(slices))
     }
 
     pub fn close_for_writing(&self) {
@@ -136,6 +137,13 @@ impl Socket {
                 return Poll::Ready(result);
             }
         }
+    }
+}
+
+fn none_if_blocked(written: io::Result<usize>) -> io::Result<usize> {
+    match written {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+        written => written,
     }
 }
 

@@ -28,7 +28,7 @@ enum CountMode {
     Dropped,
 }
 
-pub(super) struct Count {
+pub(super) struct RunningCount {
     queue: TokenizerQueue,
     background: Handle,
     search: watch::Receiver<SearchState>,
@@ -38,7 +38,7 @@ pub(super) struct Count {
     pending_bytes: usize,
 }
 
-impl Count {
+impl RunningCount {
     pub fn new(search: watch::Receiver<SearchState>, queue: TokenizerQueue, background: Handle) -> Option<Self> {
         let mode = match &*search.borrow() {
             SearchState::Unavailable => return None,
@@ -56,7 +56,7 @@ impl Count {
     }
 }
 
-impl TextCount for Count {
+impl TextCount for RunningCount {
     fn push(&mut self, choice: usize, text: &[u8]) {
         if self.pending.len() <= choice {
             self.pending.resize_with(choice + 1, Vec::new);

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::auto::AutoDiscovery;
-use super::count::Count;
+use super::count::RunningCount;
 use super::engine::EngineClient;
 use super::error::TokenizerError;
 use super::hub::{self, Hub};
@@ -98,7 +98,7 @@ impl TokenCounter for Tokens {
             TokenizerSource::Named(search) => search.clone(),
             TokenizerSource::Auto(discovery) => discovery.search_for(model)?,
         };
-        Some(Box::new(Count::new(search, self.queue.clone(), self.background.clone())?))
+        Some(Box::new(RunningCount::new(search, self.queue.clone(), self.background.clone())?))
     }
 }
 

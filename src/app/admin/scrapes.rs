@@ -14,13 +14,13 @@ use crate::support::sync::lock;
 /// One more breaks the oldest off.
 const MAX_OPEN: usize = 8;
 
-type Pieces = Box<dyn Iterator<Item = Result<Vec<u8>, fmt::Error>> + Send>;
+type ScrapePieces = Box<dyn Iterator<Item = Result<Vec<u8>, fmt::Error>> + Send>;
 
 #[derive(Default)]
-pub struct Scrapes(Mutex<VecDeque<Weak<Mutex<Pieces>>>>);
+pub struct Scrapes(Mutex<VecDeque<Weak<Mutex<ScrapePieces>>>>);
 
 impl Scrapes {
-    pub(super) fn send(&self, scrape: Pieces) -> ScrapeBody {
+    pub(super) fn send(&self, scrape: ScrapePieces) -> ScrapeBody {
         let (mut open, scrape) = (lock(&self.0), Arc::new(Mutex::new(scrape)));
         open.retain(|scrape| scrape.strong_count() > 0);
         open.push_back(Arc::downgrade(&scrape));
@@ -33,7 +33,7 @@ impl Scrapes {
     }
 }
 
-pub(super) struct ScrapeBody(Arc<Mutex<Pieces>>);
+pub(super) struct ScrapeBody(Arc<Mutex<ScrapePieces>>);
 
 impl Body for ScrapeBody {
     type Data = Bytes;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::spec::{
-    DoneSignal, Fields, INVOCATIONS, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec,
+    DoneSignal, FieldTable, INVOCATIONS, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec,
 };
 use super::{llamacpp, openai};
 use crate::observe::field::Field::*;
@@ -42,8 +42,8 @@ macro_rules! message_fields {
     };
 }
 
-pub(super) const DELTA: Fields = message_fields!("choices[].delta");
-pub(super) const MESSAGE: Fields = message_fields!("choices[].message");
+pub(super) const DELTA: FieldTable = message_fields!("choices[].delta");
+pub(super) const MESSAGE: FieldTable = message_fields!("choices[].message");
 
 pub(super) static SPEC: Spec = Spec {
     paths: &[

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::Field::*;
 use crate::observe::field::OutputKind::{Answer, Reasoning};
 use crate::observe::usage::Count;
 
 // `usage.billed_units` is left out: it counts what is charged for, not what the model read and wrote.
-const EVENT: Fields = &[
+const EVENT: FieldTable = &[
     ("id", Id),
     ("type", Kind),
     ("delta.message", Marker),
@@ -24,7 +24,7 @@ const EVENT: Fields = &[
     ("delta.usage.tokens.output_tokens", Tokens(Count::Output)),
 ];
 
-const WHOLE: Fields = &[
+const WHOLE: FieldTable = &[
     ("id", Id),
     ("message.content[].text", Text(Answer)),
     ("message.content[].thinking", Text(Reasoning)),

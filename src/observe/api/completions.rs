@@ -3,14 +3,14 @@
 use serde_json::json;
 
 use super::spec::{
-    DoneSignal, Fields, INVOCATIONS, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec,
+    DoneSignal, FieldTable, INVOCATIONS, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec,
 };
 use super::{chat, llamacpp, openai};
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, Flag, OutputKind::Answer};
 
 /// Mistral answers here in the format of chat, and Together in both formats at once.
-const TEXT: Fields = &[
+const TEXT: FieldTable = &[
     ("choices[].text", Spelling(Answer, 0)),
     ("choices[].delta.content", Spelling(Answer, 1)),
     ("choices[].message.content", Spelling(Answer, 1)),

@@ -1,9 +1,9 @@
 //! A minimal teaching protocol: `{"delta":"text"}` events, then `[DONE]`.
 
-use super::spec::{DoneSignal, Fields, PathFacts, SampleRequest, Spec};
+use super::spec::{DoneSignal, FieldTable, PathFacts, SampleRequest, Spec};
 use crate::observe::field::{Field::*, OutputKind::Answer};
 
-const FIELDS: Fields = &[("role", Marker), ("delta", Text(Answer))];
+const FIELDS: FieldTable = &[("role", Marker), ("delta", Text(Answer))];
 
 pub(super) static SPEC: Spec = Spec {
     streamed: &[FIELDS],

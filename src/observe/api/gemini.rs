@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec, model_in_path};
+use super::spec::{FieldTable, PathFacts, PathRule, Prompt, SampleRequest, Spec, model_in_path};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*};
 use crate::observe::usage::Count;
 
-const FIELDS: Fields = &[
+const FIELDS: FieldTable = &[
     ("responseId", Id),
     ("modelVersion", Model),
     ("createTime", Flag(field::Flag::Vertex)),

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*, OutputKind::Answer, Timing::*};
 use crate::observe::usage::{Count, Covers};
 
-pub(super) const FIELDS: Fields = &[
+pub(super) const FIELDS: FieldTable = &[
     ("model", Model),
     ("index", Index),
     ("content", Text(Answer)),
@@ -18,7 +18,7 @@ pub(super) const FIELDS: Fields = &[
     ("tokens_evaluated", Tokens(Count::Input)),
 ];
 
-pub(super) const TIMINGS: Fields = &[
+pub(super) const TIMINGS: FieldTable = &[
     ("timings.prompt_ms", Timing(PrefillMs)),
     ("timings.predicted_ms", Timing(DecodeMs)),
     ("timings.predicted_n", Timing(DecodedTokens)),

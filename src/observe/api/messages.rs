@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec};
+use super::spec::{FieldTable, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{Field::*, OutputKind};
 use crate::observe::pause::Pause;
@@ -10,7 +10,7 @@ use crate::observe::usage::Count;
 
 const ON_VERTEX: &str = "/publishers/anthropic/";
 
-const USAGE: Fields = &[
+const USAGE: FieldTable = &[
     ("type", Kind),
     ("usage.output_tokens", Tokens(Count::Output)),
     ("usage.output_tokens_details.thinking_tokens", Tokens(Count::Reasoning)),
@@ -20,7 +20,7 @@ const USAGE: Fields = &[
 ];
 
 // `message.usage.output_tokens` is left out: it is a placeholder, not a count.
-const EVENT: Fields = &[
+const EVENT: FieldTable = &[
     ("message", Marker),
     ("message.id", Id),
     ("message.model", Model),
@@ -44,7 +44,7 @@ const EVENT: Fields = &[
     ("delta.stop_reason", FinishReason),
 ];
 
-const MESSAGE: Fields = &[
+const MESSAGE: FieldTable = &[
     ("id", Id),
     ("model", Model),
     ("stop_reason", FinishReason),

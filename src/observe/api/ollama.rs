@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*, OutputKind, Timing::*};
 use crate::observe::usage::Count;
 
-const FIELDS: Fields = &[
+const FIELDS: FieldTable = &[
     ("model", Model),
     ("message.content", Text(OutputKind::Answer)),
     ("message.thinking", Text(OutputKind::Reasoning)),

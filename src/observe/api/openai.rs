@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::llamacpp;
-use super::spec::{Fields, Prompt};
+use super::spec::{FieldTable, Prompt};
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, Timing::*};
 use crate::observe::usage::{Count, Covers};
@@ -26,9 +26,9 @@ macro_rules! usage_fields {
 }
 
 /// Groq has it under a key of its own, and Moonshot inside the choice.
-pub(super) const USAGE: Fields = usage_fields!("usage", "x_groq.usage", "choices[].usage");
+pub(super) const USAGE: FieldTable = usage_fields!("usage", "x_groq.usage", "choices[].usage");
 
-pub(super) const FIELDS: Fields = &[
+pub(super) const FIELDS: FieldTable = &[
     ("id", Id),
     ("model", Model),
     ("object", Kind),

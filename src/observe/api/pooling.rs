@@ -3,13 +3,13 @@
 
 use serde::Deserialize;
 
-use super::spec::{Fields, HeaderLookup, PathFacts, Spec, count_in, model_in_path};
+use super::spec::{FieldTable, HeaderLookup, PathFacts, Spec, count_in, model_in_path};
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, Timing::TotalNanoseconds};
 use crate::observe::framing::Framing;
 use crate::observe::usage::{Count, Covers, Usage};
 
-const FIELDS: Fields = &[
+const FIELDS: FieldTable = &[
     ("id", Id),
     ("model", Model),
     ("data", Results),

@@ -4,7 +4,7 @@ use memchr::memmem;
 use serde_json::json;
 
 use super::llamacpp;
-use super::spec::{Fields, INVOCATIONS, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{FieldTable, INVOCATIONS, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event, Repeats};
 use crate::observe::field::{Field::*, OutputKind, Timing::*};
 use crate::observe::pause::Pause;
@@ -38,7 +38,7 @@ macro_rules! response_fields {
     };
 }
 
-const EVENT: Fields = &[
+const EVENT: FieldTable = &[
     ("type", Kind),
     ("delta", Text(OutputKind::Answer)),
     ("output_index", ItemIndex),
@@ -52,7 +52,7 @@ const EVENT: Fields = &[
     ("response.output[].content[].refusal", Opaque),
 ];
 
-const OUTPUT: Fields = &[
+const OUTPUT: FieldTable = &[
     ("output[].content[].text", PartText),
     ("output[].content[].refusal", PartText),
     ("output[].summary[].text", Text(OutputKind::Summary)),

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{DoneSignal, FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Cumulative, Event};
 use crate::observe::field::{self, Field::*, OutputKind::Answer, Timing::*};
 use crate::observe::usage::{Count, Covers};
 
-const FIELDS: Fields = &[
+const FIELDS: FieldTable = &[
     ("index", Index),
     ("text", Text(Answer)),
     ("output_ids[]", TokenId),

@@ -11,7 +11,7 @@ use crate::observe::usage::Usage;
 pub type HeaderLookup<'f, 'h> = &'f dyn Fn(&str) -> Option<&'h str>;
 
 /// JSON paths, such as `choices[].delta.content`, and what the value at each one means.
-pub type Fields = &'static [(&'static str, Field)];
+pub type FieldTable = &'static [(&'static str, Field)];
 
 pub struct Spec {
     /// The paths that are of this API.
@@ -28,9 +28,9 @@ pub struct Spec {
     pub prompt_keys: &'static [&'static str],
 
     /// The fields of one event of a stream.
-    pub streamed: &'static [Fields],
+    pub streamed: &'static [FieldTable],
     /// The fields of a reply that comes whole.
-    pub whole: &'static [Fields],
+    pub whole: &'static [FieldTable],
     /// Applies the rules that a table can't state, once all of an event's fields are known.
     pub interpret: fn(&mut Event),
     pub done_signal: DoneSignal,

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, PathRule, Prompt, SampleRequest, Spec, count_in};
+use super::spec::{FieldTable, PathRule, Prompt, SampleRequest, Spec, count_in};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::Field::*;
 use crate::observe::framing::Framing;
 use crate::observe::usage::{Count, Usage};
 
-const FIELDS: Fields = &[
+const FIELDS: FieldTable = &[
     ("type", Kind),
     ("audio", Opaque),
     ("usage.input_tokens", Tokens(Count::Input)),

@@ -2,18 +2,18 @@
 
 use serde_json::json;
 
-use super::spec::{Fields, INVOCATIONS, PathFacts, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{FieldTable, INVOCATIONS, PathFacts, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*, OutputKind::Answer};
 use crate::observe::usage::Count;
 
-const DETAILS: Fields = &[
+const DETAILS: FieldTable = &[
     ("details.finish_reason", FinishReason),
     ("details.generated_tokens", Tokens(Count::Output)),
     ("details.input_length", Tokens(Count::Input)),
 ];
 
-const EVENT: Fields = &[
+const EVENT: FieldTable = &[
     // A count of the tokens so far, not the number of a choice.
     ("index", Tokens(Count::Output)),
     ("token.text", Text(Answer)),

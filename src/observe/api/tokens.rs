@@ -3,15 +3,15 @@
 use serde_json::json;
 
 use super::openai;
-use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{DoneSignal, FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, OutputKind::Answer};
 
 const PATH: &str = "/inference/v1/generate";
 
 // There is text only with `"output_mode":"text"`.
-const FIELDS: Fields = &[("request_id", Id), ("choices[].text", Text(Answer))];
-const TABLES: &[Fields] = &[openai::FIELDS, openai::USAGE, FIELDS];
+const FIELDS: FieldTable = &[("request_id", Id), ("choices[].text", Text(Answer))];
+const TABLES: &[FieldTable] = &[openai::FIELDS, openai::USAGE, FIELDS];
 
 pub(super) static SPEC: Spec = Spec {
     paths: &[PathRule::ends_with(PATH)],

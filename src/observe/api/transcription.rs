@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::spec::{DoneSignal, Fields, PathRule, Prompt, SampleRequest, Spec};
+use super::spec::{DoneSignal, FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use super::{chat, openai};
 use crate::observe::event::{Done, Event, Repeats};
 use crate::observe::field::{Field::*, OutputKind::Answer};
 use crate::observe::framing::Framing;
 use crate::observe::usage::Count;
 
-const FIELDS: Fields = &[
+const FIELDS: FieldTable = &[
     ("type", Kind),
     ("delta", Text(Answer)),
     ("text", Text(Answer)),

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::spec::{DoneSignal, Fields, PathFacts, PathRule, Prompt, SampleRequest, Spec, segment_after};
+use super::spec::{DoneSignal, FieldTable, PathFacts, PathRule, Prompt, SampleRequest, Spec, segment_after};
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, OutputKind::Answer};
 use crate::observe::usage::{Count, Covers};
 
 const MODELS: &str = "/v2/models/";
 
-const FIELDS: Fields = &[
+const FIELDS: FieldTable = &[
     ("model_name", Model),
     ("text_output", Text(Answer)),
     ("text_output[]", TextOfNextChoice),

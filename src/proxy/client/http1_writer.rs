@@ -1,5 +1,8 @@
 //! Writes one response to an HTTP/1 client.
 
+use std::io::IoSlice;
+
+use bytes::{Buf, BufMut};
 use hyper::Version;
 use tokio::io::AsyncWriteExt;
 
@@ -9,6 +12,7 @@ use crate::proxy::socket::{Socket, SocketIo};
 
 /// The most that framing adds to a piece of data.
 const CHUNK_OVERHEAD: usize = 20;
+const TOO_LARGE_TO_COPY: usize = 8 << 10;
 
 pub(super) struct Http1Writer<'s> {
     socket: &'s Socket,
@@ -52,6 +56,18 @@ impl<'s> Http1Writer<'s> {
         let _ = self.try_flush();
     }
 
+    /// Queues only what the client does not take at once.
+    fn send_large_chunk(&mut self, data: &[u8]) -> Result<(), ClientGone> {
+        let mut before = std::mem::take(&mut self.queued);
+        http::chunk_size_line(&mut before, data.len());
+        let pieces = [&before[..], data, b"\r\n"];
+        let sent = self.socket.try_send_vectored(&pieces.map(IoSlice::new)).map_err(|_| ClientGone)?;
+        let mut rest = pieces[0].chain(pieces[1]).chain(pieces[2]);
+        rest.advance(sent);
+        self.queued.put(rest);
+        Ok(())
+    }
+
     pub fn afterwards(&self) -> Afterwards {
         match (self.is_broken_off, self.has_ended) {
             (true, _) if self.framing == ResponseFraming::UntilClose => Afterwards::Abort,
@@ -88,6 +104,9 @@ impl ResponseWriter for Http1Writer<'_> {
 
     fn part(&mut self, part: Part) -> Result<(), ClientGone> {
         match (part, self.framing) {
+            (Part::Data(data), ResponseFraming::Chunked) if data.len() >= TOO_LARGE_TO_COPY => {
+                self.send_large_chunk(&data)?;
+            }
             (Part::Data(data), ResponseFraming::Chunked) => {
                 self.queued.reserve(data.len() + CHUNK_OVERHEAD);
                 http::chunk_size_line(&mut self.queued, data.len());

@@ -24,7 +24,7 @@ use crate::support::client::POOL_IDLE_TIMEOUT;
 
 thread_local! {
     /// All of a thread's streams read into this, so that a stream has no buffer while it waits.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 32 << 10].into());
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
 }
 
 /// A request's sender and its reader share this. Both are in one task, so they never use the stream at once.
