@@ -395,6 +395,20 @@ fn prefill_legs_and_long_audio_are_no_bypass() {
 }
 
 #[test]
+fn itls_have_a_difference_although_the_scrapes_were_a_moment_apart() {
+    let proxy = [
+        "requests_total api=chat stream=true outcome=completed 200",
+        "token_counts_total source=usage 200",
+        "itl_seconds_sum 4",
+        "itl_seconds_count 200",
+    ];
+    for (finished, has_difference) in [(202, true), (203, false)] {
+        let metrics = compared(&proxy, &engine("vllm", finished, finished, [10, 12]), &[]);
+        assert_eq!(rows(&metrics)["itl_ms"][2].is_number(), has_difference, "{metrics}");
+    }
+}
+
+#[test]
 fn itls_of_different_replies_have_no_difference() {
     let one_token_reply =
         ["requests_total api=chat stream=true outcome=completed 1", "token_counts_total api=chat source=usage 1"];

@@ -4,15 +4,19 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame};
+use tokio::task::yield_now;
 
 use crate::support::sync::lock;
 
 /// One more breaks the oldest off.
 const MAX_OPEN: usize = 8;
+/// On a core that is always busy, giving way costs a time slice for each piece. A scrape must still end in time.
+const GIVES_WAY_FOR: Duration = Duration::from_millis(250);
 
 type ScrapePieces = Box<dyn Iterator<Item = Result<Vec<u8>, fmt::Error>> + Send>;
 
@@ -29,21 +33,30 @@ impl Scrapes {
         {
             *lock(&oldest) = Box::new(std::iter::once(Err(fmt::Error)));
         }
-        ScrapeBody(scrape)
+        ScrapeBody { pieces: scrape, began: Instant::now(), pause: Box::pin(yield_now()) }
     }
 }
 
-pub(super) struct ScrapeBody(Arc<Mutex<ScrapePieces>>);
+pub(super) struct ScrapeBody {
+    pieces: Arc<Mutex<ScrapePieces>>,
+    began: Instant,
+    /// Lets the admin thread answer probes between two pieces.
+    pause: Pin<Box<dyn Future<Output = ()> + Send>>,
+}
 
 impl Body for ScrapeBody {
     type Data = Bytes;
     type Error = fmt::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, fmt::Error>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, fmt::Error>>> {
+        ready!(self.pause.as_mut().poll(cx));
+        self.pause = Box::pin(yield_now());
         // A large scrape is tens of milliseconds of work. A forwarding thread that shares our core gets its turn
         // after each piece, and not only when the kernel ends our time slice.
-        std::thread::yield_now();
-        Poll::Ready(lock(&self.0).next().map(|piece| Ok(Frame::data(piece?.into()))))
+        if self.began.elapsed() < GIVES_WAY_FOR {
+            std::thread::yield_now();
+        }
+        Poll::Ready(lock(&self.pieces).next().map(|piece| Ok(Frame::data(piece?.into()))))
     }
 }
 
