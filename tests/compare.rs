@@ -395,15 +395,17 @@ fn prefill_legs_and_long_audio_are_no_bypass() {
 }
 
 #[test]
-fn itls_have_a_difference_although_the_scrapes_were_a_moment_apart() {
-    let proxy = [
-        "requests_total api=chat stream=true outcome=completed 200",
-        "token_counts_total source=usage 200",
-        "itl_seconds_sum 4",
-        "itl_seconds_count 200",
-    ];
-    for (finished, has_difference) in [(202, true), (203, false)] {
-        let metrics = compared(&proxy, &engine("vllm", finished, finished, [10, 12]), &[]);
+fn itls_have_a_difference_if_their_sample_counts_are_within_a_percent() {
+    for (samples, has_difference) in [(199, true), (197, false)] {
+        let proxy = [
+            "requests_total api=chat stream=true outcome=completed 200",
+            "token_counts_total source=usage 200",
+            "input_tokens_total 10",
+            "output_tokens_total 12",
+            "itl_seconds_sum 4",
+            &format!("itl_seconds_count {samples}"),
+        ];
+        let metrics = compared(&proxy, &engine("vllm", 200, 200, [10, 12]), &[]);
         assert_eq!(rows(&metrics)["itl_ms"][2].is_number(), has_difference, "{metrics}");
     }
 }
