@@ -213,13 +213,17 @@ impl Relay<'_, '_> {
             exchange.stop_reading(Cause::TransferEncoding);
         }
         remove_hop_by_hop(&mut head.fields, is_switching);
-        // We can't promise to read the rest of an upload, and so can't promise to read a request behind it.
-        let closing = !self.upload.is_read() || self.context.drain.is_shedding();
         self.answered.set(Answered::Part);
         self.response_began.notify_one();
         let length = if let BodyLength::Exact(length) = head.length { Some(length) } else { None };
-        writer.head(head, closing && !is_switching)?;
+        writer.head(head, self.should_close() && !is_switching)?;
         Ok(length)
+    }
+
+    /// Whether a response that begins now should tell the client to send no more on its connection.
+    pub fn should_close(&self) -> bool {
+        // We can't promise to read the rest of an upload, and so can't promise to read a request behind it.
+        !self.upload.is_read() || self.context.drain.is_shedding()
     }
 
     async fn wait_for_client(&self, writer: &mut impl ResponseWriter) -> Result<(), ClientGone> {

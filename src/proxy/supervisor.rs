@@ -195,7 +195,7 @@ async fn answer_instead(
     };
     relay.exchange.borrow_mut().answered_with(refusal.status.as_u16());
     relay.exchange.borrow_mut().finish(ending, Instant::now());
-    let closing = !relay.upload.is_read() || relay.context.drain.is_shedding() || matches!(stop, Stop::Overloaded);
+    let closing = relay.should_close() || matches!(stop, Stop::Overloaded);
     send_refusal(&refusal, writer, closing).await;
 }
 

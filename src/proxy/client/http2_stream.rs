@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 
 use crate::proxy::context::ThreadContext;
 use crate::proxy::downstream::{ClientGone, ClientRequest, RequestBody, ResponseWriter};
-use crate::proxy::http::{BodyLength, Fields, Part, RequestHead, ResponseHead, remove_hop_by_hop};
-use crate::proxy::http2_body::{body_length, next_part};
+use crate::proxy::http::{BodyLength, Fields, Part, RequestHead, ResponseHead};
+use crate::proxy::http2_body::{body_length, next_part, trailers_to_send};
 use crate::proxy::supervisor::supervise;
 
 /// With more than this waiting for the client's window or its socket, the client counts as blocked.
@@ -117,11 +117,7 @@ impl ResponseWriter for Http2Writer<'_> {
             Part::End(trailers) if trailers.is_empty() => {
                 stream.send_data(QueuedData::new(Bytes::new(), &self.backlog), true)
             }
-            Part::End(mut trailers) => {
-                remove_hop_by_hop(&mut trailers, false);
-                trailers.remove("transfer-encoding");
-                stream.send_trailers(trailers.to_map())
-            }
+            Part::End(trailers) => stream.send_trailers(trailers_to_send(trailers)),
         };
         sent.map_err(|_| ClientGone)
     }
