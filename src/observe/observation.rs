@@ -6,7 +6,8 @@ use super::reasoning::Shown;
 use super::reply::{Failure, Reply};
 use super::request::Description;
 use crate::record::{
-    Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, round_ms, to_ms, tokens_per_second,
+    Cause, Labels, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, round_ms, to_ms,
+    tokens_per_second,
 };
 
 /// What is known when a request's head arrives.
@@ -80,6 +81,10 @@ impl Observation {
             duration_ms: to_ms(self.duration),
             itl_ms: tokens.and_then(|tokens| self.itl(tokens)).map(to_ms),
             longest_gap_ms: timeline.longest_gap.map(to_ms),
+            longest_gap_at_ms: timeline.longest_gap.map(|_| to_ms(timeline.longest_gap_at)),
+            interrupted_ms: None,
+            interrupted_by: None,
+            interrupted_others_ms: None,
             client_wait_ms: to_ms(timeline.client_wait),
             added_delay_ms: timeline.added_delay.map(to_ms),
             tokens_per_second: tokens.and_then(|tokens| self.tokens_per_second(tokens)).map(round_ms),
@@ -92,6 +97,9 @@ impl Observation {
             tokenizer_tokens,
             server: self.server_timings(),
             prefill_only: self.request.prefill_only,
+            labels: Labels::new(),
+            request_bytes: None,
+            cached_tokens: None,
             prompts: self.request.prompts,
             sequences: self.request.sequences,
             concurrency: self.arrival.concurrency,

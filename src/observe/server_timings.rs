@@ -55,6 +55,6 @@ fn from_server_timing(value: &str) -> Option<ServerTimings> {
 fn timings(ttft: Option<f64>, queue: Option<f64>, itl: Option<f64>, e2el: Option<f64>) -> Option<ServerTimings> {
     let [ttft_ms, queue_ms, itl_ms, e2el_ms] =
         [ttft, queue, itl, e2el].map(|ms| ms.map(round_ms).filter(|ms| ms.is_finite() && *ms >= 0.0));
-    let timings = ServerTimings { ttft_ms, queue_ms, itl_ms, e2el_ms };
+    let timings = ServerTimings { ttft_ms, queue_ms, itl_ms, e2el_ms, load_ms: None };
     (timings != ServerTimings::default()).then_some(timings)
 }

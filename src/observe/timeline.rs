@@ -20,6 +20,8 @@ pub struct Timeline {
     pub last_output: Option<Duration>,
     pub done: Option<Duration>,
     pub longest_gap: Option<Duration>,
+    /// When that gap began.
+    pub longest_gap_at: Duration,
     pub output_events: u64,
     pub client_wait: Duration,
     /// The longest that any of the bytes were seen to wait in the proxy.
@@ -66,11 +68,12 @@ impl Timeline {
         };
         let previous = std::mem::replace(&mut span.last, now);
         if previous >= self.backlog_until {
-            self.gap(now.saturating_sub(previous), signal);
+            self.gap(previous, now, signal);
         }
     }
 
-    fn gap(&mut self, gap: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+    fn gap(&mut self, from: Duration, to: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+        let gap = to.saturating_sub(from);
         if self.longest_gap.is_none() {
             if gap.is_zero() {
                 self.waiting_zero_gaps += 1;
@@ -80,7 +83,10 @@ impl Timeline {
                 signal(Signal::Gap(Duration::ZERO));
             }
         }
-        self.longest_gap = self.longest_gap.max(Some(gap));
+        if Some(gap) > self.longest_gap {
+            self.longest_gap = Some(gap);
+            self.longest_gap_at = from;
+        }
         signal(Signal::Gap(gap));
     }
 

@@ -49,6 +49,14 @@ pub fn or_unknown<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: 
     Ok(Option::deserialize(Value::deserialize(deserializer)?).unwrap_or(None))
 }
 
+pub fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(or_unknown(deserializer)?.unwrap_or_default())
+}
+
+pub fn number_or_unknown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    Ok(number(Value::deserialize(deserializer)?).unwrap_or(None))
+}
+
 pub fn count_or_unknown<'de, D: Deserializer<'de>, T: TryFrom<u64>>(deserializer: D) -> Result<Option<T>, D::Error> {
     let count = count(Value::deserialize(deserializer)?).unwrap_or(None);
     Ok(count.and_then(|count| count.try_into().ok()))

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
 use super::controls::escape_controls;
+use super::labels::Labels;
 use super::outcome::Outcome;
 use super::workload::Workload;
 use super::{lenient, rfc3339, version};
@@ -29,6 +30,9 @@ pub struct ServerTimings {
     pub itl_ms: Option<f64>,
     #[serde(default, deserialize_with = "lenient::number")]
     pub e2el_ms: Option<f64>,
+    /// The time that it spent loading the model.
+    #[serde(default, deserialize_with = "lenient::number_or_unknown")]
+    pub load_ms: Option<f64>,
 }
 
 /// `None` is unknown, never zero. `docs/definitions.md` describes each key.
@@ -111,6 +115,26 @@ pub struct Record {
     /// How many sequences it asks the engine for: its prompts times its choices.
     #[serde(default, deserialize_with = "lenient::count_or_unknown")]
     pub sequences: Option<u64>,
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub labels: Labels,
+    /// The size of the request's body.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
+    pub request_bytes: Option<u64>,
+    /// The input tokens that the server read from its cache. A server that does not say is not a miss.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
+    pub cached_tokens: Option<u64>,
+    /// When the longest gap began.
+    #[serde(default, deserialize_with = "lenient::number_or_unknown")]
+    pub longest_gap_at_ms: Option<f64>,
+    /// What this stream lost to other requests' prefill.
+    #[serde(default, deserialize_with = "lenient::number_or_unknown")]
+    pub interrupted_ms: Option<f64>,
+    /// The `id` of the request that cost it most.
+    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    pub interrupted_by: Option<String>,
+    /// What this request's prefill cost all other streams together.
+    #[serde(default, deserialize_with = "lenient::number_or_unknown")]
+    pub interrupted_others_ms: Option<f64>,
 }
 
 impl Record {

@@ -26,7 +26,8 @@ fn a_whole_record_has_every_key_in_order() {
         r#""longest_gap_ms":250.0,"client_wait_ms":0.0,"tokens_per_second":20.0,"output_events":3,"input_tokens":7,"#,
         r#""output_tokens":8,"hidden_tokens":null,"token_source":"usage","usage_tokens":8,"tokenizer_tokens":7,"#,
         r#""concurrency":1,"trace_id":null,"response_id":"r1","server":null,"id":"0000000000000001","instance":null,"cause":null,"added_delay_ms":null,"#,
-        r#""prefill_only":false,"prompts":1,"sequences":1}"#,
+        r#""prefill_only":false,"prompts":1,"sequences":1,"labels":{},"request_bytes":null,"cached_tokens":null,"#,
+        r#""longest_gap_at_ms":150.0,"interrupted_ms":null,"interrupted_by":null,"interrupted_others_ms":null}"#,
         "\n"
     );
     assert_eq!(String::from_utf8(record.to_line()).unwrap(), line);
