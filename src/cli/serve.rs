@@ -49,6 +49,9 @@ pub(super) struct Args {
     /// Count tokens with a tokenizer.json, a folder with one, a Hugging Face model id, or auto (ask the server); repeatable
     #[arg(long, env = "STREAMGAUGE_TOKENIZER", value_name = "[MODEL=]SOURCE", help_heading = "Measuring")]
     tokenizer: Vec<String>,
+    /// Wait for a tokenizer file that is missing or bad, instead of refusing to start
+    #[arg(long, env = "STREAMGAUGE_TOKENIZER_OPTIONAL", value_parser = BoolishValueParser::new(), help_heading = "Measuring")]
+    tokenizer_optional: bool,
     /// The API key for the requests that --tokenizer auto makes to the upstream
     #[arg(
         long,
@@ -154,6 +157,7 @@ impl Args {
             },
             tokens: tokens::Settings {
                 tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
+                is_optional: self.tokenizer_optional,
                 upstream: upstream.clone(),
                 key: self.tokenizer_key.map(|key| Secret(key.trim().into())),
             },

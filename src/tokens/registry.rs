@@ -116,6 +116,20 @@ async fn open(
     if !path.exists() && hub::is_model_id(source) {
         return download(source, hub.clone(), background).await.map(TokenizerSource::Named);
     }
+    if settings.is_optional {
+        let (state, search) = watch::channel(SearchState::Searching);
+        let path = path.to_owned();
+        background.spawn(async move {
+            let attempt = || async {
+                let file = path.clone();
+                let loaded = tokio::task::spawn_blocking(move || Vocabulary::load(&file)).await?;
+                let vocabulary = loaded.map_err(|error| super::SearchError::NotYetFound(error.into()))?;
+                Ok(Found { method: CountMethod::Local(Arc::new(vocabulary)), description: format!("{path:?}") })
+            };
+            retry_until_found(&state, "a tokenizer", attempt).await
+        });
+        return Ok(TokenizerSource::Named(search));
+    }
     let vocabulary = Vocabulary::load(path).map_err(TokenizerError::File)?;
     let (_, search) = watch::channel(SearchState::Ready(CountMethod::Local(Arc::new(vocabulary))));
     Ok(TokenizerSource::Named(search))

@@ -8,6 +8,8 @@ use crate::support::secret::Secret;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub tokenizers: Vec<TokenizerSetting>,
+    /// Whether a local file that is missing or bad is waited for. Otherwise it stops the start.
+    pub is_optional: bool,
     /// The engine that `auto` asks.
     pub upstream: Origin,
     /// The API key for those requests.
