@@ -291,3 +291,25 @@ fn concurrency_counts_only_the_requests_own_workload() {
     let _stream = rig.stream();
     assert_eq!(rig.chat("m", DONE)["concurrency"], 2);
 }
+
+#[test]
+fn prompt_sizes_and_finish_reasons_fall_into_few_classes() {
+    let rig = Rig::new(&[]);
+    for (input, reason) in [(255, "stop"), (256, "MAX_TOKENS"), (20_000, "length"), (20_000, "invented")] {
+        let usage = json!({"prompt_tokens": input, "completion_tokens": 1});
+        let end = json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage});
+        rig.chat("m", &format!("{}data: {end}\n\n{DONE}", content("a")));
+    }
+    rig.chat("m", &format!("{}{DONE}", content("no usage")));
+    rig.gauge.expect("requests_total", &[], 5);
+    rig.gauge.expect("request_input_tokens_sum", &[], 40_511);
+    for (input, requests) in [("\"0-255", 1), ("\"256-1023", 1), ("\"16384+", 2), ("", 4)] {
+        rig.gauge.expect("ttft_by_input_seconds_count", &[&format!("input={input}")], requests);
+    }
+    for (reason, requests) in [("stop", 1), ("length", 2), ("tool_calls", 0), ("other", 1)] {
+        rig.gauge.expect("finish_reasons_total", &[&format!("reason=\"{reason}\"")], requests);
+    }
+    for name in ["cached_input_tokens_total", "cache_reported_input_tokens_total", "model_load_seconds_total"] {
+        assert_eq!(rig.gauge.metric(name, &[]), None, "{name}");
+    }
+}

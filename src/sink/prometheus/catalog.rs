@@ -3,12 +3,13 @@
 //! To add one, add an entry to the table of its kind. Each name gets the prefix `streamgauge_`, and
 //! a counter's the suffix `_total`. Each metric has the labels of `SeriesKey` before its own.
 
-use strum::VariantArray;
+use strum::{EnumCount, IntoEnumIterator, VariantArray};
 
 use super::exposition::LabelValue;
+use super::finish_reason::FinishClass;
 use super::scope::Scope;
 use crate::exchange::OpenSample;
-use crate::record::{Outcome, Record, RequestClass, SloResult, TokenSource};
+use crate::record::{Outcome, PromptSize, Record, RequestClass, SloResult, TokenSource};
 
 /// A duration that is known while a request is still open, and is counted at once.
 #[derive(Clone, Copy)]
@@ -25,13 +26,42 @@ pub(super) enum HistogramFeed {
     Record(fn(&Record) -> Option<f64>),
 }
 
+/// A histogram's own label. It has one part for each of that label's values.
+#[derive(Clone, Copy)]
+pub(super) enum Split {
+    None,
+    Stream,
+    Input,
+}
+
+impl Split {
+    pub const MAX_PARTS: usize = PromptSize::COUNT;
+
+    /// `None` if the record lacks the label's value.
+    pub fn part(self, record: &Record) -> Option<usize> {
+        match self {
+            Self::None => Some(0),
+            Self::Stream => Some(usize::from(record.stream)),
+            Self::Input => Some(PromptSize::of(record.input_tokens?) as usize),
+        }
+    }
+
+    pub fn label(self, part: usize) -> Option<(&'static str, LabelValue)> {
+        match self {
+            Self::None => None,
+            Self::Stream => Some(("stream", stream_value(part == 1))),
+            Self::Input => Some(("input", <&str>::from(PromptSize::iter().nth(part)?).into())),
+        }
+    }
+}
+
 pub(super) struct HistogramSpec {
     pub name: &'static str,
     pub help: &'static str,
     pub scope: Scope,
     /// The classic buckets' edges, unless `--buckets` gives others.
     pub edges: &'static [f64],
-    pub has_stream_label: bool,
+    pub split: Split,
     pub has_exemplars: bool,
     pub feed: HistogramFeed,
 }
@@ -42,7 +72,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time from a request's arrival to its first output",
         scope: Scope::GENERATION,
         edges: WAIT_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Live(LiveDuration::FirstOutput),
     },
@@ -51,7 +81,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the first output that is not reasoning",
         scope: Scope::GENERATION,
         edges: WAIT_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Live(LiveDuration::FirstAnswer),
     },
@@ -60,7 +90,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Mean time between the output tokens of one completed stream",
         scope: Scope::GENERATION,
         edges: PACE_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.itl_ms)),
     },
@@ -69,7 +99,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time between two output events of one choice",
         scope: Scope::GENERATION,
         edges: PACE_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Live(LiveDuration::Gap),
     },
@@ -78,7 +108,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the last output of a completed request",
         scope: Scope::GENERATION,
         edges: WHOLE_EDGES,
-        has_stream_label: true,
+        split: Split::Stream,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
     },
@@ -87,7 +117,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the done signal",
         scope: Scope::GENERATION,
         edges: WHOLE_EDGES,
-        has_stream_label: true,
+        split: Split::Stream,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| seconds(record.completion_ms)),
     },
@@ -96,7 +126,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the head of the response",
         scope: Scope::GENERATION,
         edges: WAIT_EDGES,
-        has_stream_label: true,
+        split: Split::Stream,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| seconds(record.headers_ms)),
     },
@@ -105,7 +135,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "One completed request's output tokens over its E2EL",
         scope: Scope::GENERATION,
         edges: RATE_EDGES,
-        has_stream_label: true,
+        split: Split::Stream,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| record.tokens_per_second),
     },
@@ -114,16 +144,34 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Output tokens of one request",
         scope: Scope::GENERATION,
         edges: TOKEN_EDGES,
-        has_stream_label: true,
+        split: Split::Stream,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| record.output_tokens.map(|tokens| tokens as f64)),
+    },
+    HistogramSpec {
+        name: "request_input_tokens",
+        help: "Input tokens of one request",
+        scope: Scope::GENERATION,
+        edges: TOKEN_EDGES,
+        split: Split::None,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| record.input_tokens.map(|tokens| tokens as f64)),
+    },
+    HistogramSpec {
+        name: "ttft_by_input_seconds",
+        help: "TTFT by the prompt's size in tokens",
+        scope: Scope::GENERATION,
+        edges: FEW_WAIT_EDGES,
+        split: Split::Input,
+        has_exemplars: false,
+        feed: HistogramFeed::Record(|record| seconds(record.ttft_ms)),
     },
     HistogramSpec {
         name: "server_ttft_seconds",
         help: "TTFT as the server reports it in the reply",
         scope: Scope::GENERATION,
         edges: WAIT_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| seconds(record.server?.ttft_ms)),
     },
@@ -132,7 +180,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "ITL as the server reports it in the reply",
         scope: Scope::GENERATION,
         edges: PACE_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| seconds(record.server?.itl_ms)),
     },
@@ -141,7 +189,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Observed minus reported TTFT of one request, at least 0",
         scope: Scope::GENERATION,
         edges: WAIT_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| seconds(record.ttft_residual_ms())),
     },
@@ -150,7 +198,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time from the kernel's receipt of a piece until the proxy passed it on",
         scope: Scope::All,
         edges: DELAY_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Live(LiveDuration::AddedDelay),
     },
@@ -159,7 +207,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the whole reply of a completed embeddings, rerank or classify request",
         scope: Scope::Only(RequestClass::Pooling),
         edges: POOLING_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
     },
@@ -168,7 +216,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Input tokens of one embeddings, rerank or classify request",
         scope: Scope::Only(RequestClass::Pooling),
         edges: TOKEN_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| record.input_tokens.map(|tokens| tokens as f64)),
     },
@@ -177,7 +225,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to a streamed transcription's first text",
         scope: Scope::Only(RequestClass::Transcription),
         edges: WAIT_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.ttft_ms)),
     },
@@ -186,7 +234,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the last text of a completed transcription",
         scope: Scope::Only(RequestClass::Transcription),
         edges: WHOLE_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
     },
@@ -195,7 +243,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the first audio",
         scope: Scope::Only(RequestClass::Speech),
         edges: WAIT_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.ttft_ms)),
     },
@@ -204,7 +252,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the last audio of a completed request",
         scope: Scope::Only(RequestClass::Speech),
         edges: WHOLE_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
     },
@@ -213,7 +261,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         help: "Time to the done signal of a prefill leg",
         scope: Scope::Only(RequestClass::PrefillLeg),
         edges: WAIT_EDGES,
-        has_stream_label: false,
+        split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.completion_ms)),
     },
@@ -248,6 +296,10 @@ pub(super) struct TotalSpec {
     pub help: &'static str,
     pub scope: Scope,
     pub amount: fn(&EndedRequest<'_>) -> Option<u64>,
+    /// How much of the amount is 1 in a scrape.
+    pub per_unit: f64,
+    /// Not every server reports the amount, and unknown is not 0. So there is no series until one does.
+    pub is_optional: bool,
 }
 
 /// The index in `TOTALS` of the one total that also grows while a request is open.
@@ -259,12 +311,56 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         help: "Output tokens, whose rate is the system's throughput",
         scope: Scope::GENERATION,
         amount: |ended| Some(ended.record.output_tokens?.saturating_sub(ended.credited_tokens)),
+        per_unit: 1.0,
+        is_optional: false,
     },
     TotalSpec {
         name: "input_tokens",
         help: "Input tokens, as the server reports them",
         scope: Scope::CALLERS,
         amount: |ended| ended.record.input_tokens,
+        per_unit: 1.0,
+        is_optional: false,
+    },
+    TotalSpec {
+        name: "cached_input_tokens",
+        help: "Input tokens that the server read from its cache",
+        scope: Scope::CALLERS,
+        amount: |ended| Some(ended.record.cached_tokens?.min(ended.record.input_tokens?)),
+        per_unit: 1.0,
+        is_optional: true,
+    },
+    TotalSpec {
+        name: "cache_reported_input_tokens",
+        help: "Input tokens of the replies that say how many were cached",
+        scope: Scope::CALLERS,
+        amount: |ended| ended.record.cached_tokens.and(ended.record.input_tokens),
+        per_unit: 1.0,
+        is_optional: true,
+    },
+    TotalSpec {
+        name: "interrupted_seconds",
+        help: "Time that streams lost to other requests' prefill",
+        scope: Scope::All,
+        amount: |ended| micros(ended.record.interrupted_ms),
+        per_unit: 1e6,
+        is_optional: false,
+    },
+    TotalSpec {
+        name: "interrupting_seconds",
+        help: "Time that these requests' prefill cost other streams",
+        scope: Scope::All,
+        amount: |ended| micros(ended.record.interrupted_others_ms),
+        per_unit: 1e6,
+        is_optional: false,
+    },
+    TotalSpec {
+        name: "model_load_seconds",
+        help: "Time that the server says it spent loading the model",
+        scope: Scope::All,
+        amount: |ended| micros(ended.record.server?.load_ms),
+        per_unit: 1e6,
+        is_optional: true,
     },
 ];
 
@@ -320,6 +416,16 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         amount: |_| Some(1),
         initial_values: || SloResult::VARIANTS.iter().map(|result| vec![result.name().into()]).collect(),
         needs_slo: true,
+    },
+    CounterSpec {
+        name: "finish_reasons",
+        help: "Requests, by why the server ended their output",
+        scope: Scope::GENERATION,
+        labels: &["reason"],
+        values: |ended| Some(reason_values(FinishClass::of(ended.record.finish_reason.as_deref()?))),
+        amount: |_| Some(1),
+        initial_values: || FinishClass::iter().map(reason_values).collect(),
+        needs_slo: false,
     },
     CounterSpec {
         name: "prefill_legs",
@@ -410,7 +516,15 @@ fn seconds(ms: Option<f64>) -> Option<f64> {
     Some(ms? / 1e3)
 }
 
-pub(super) fn stream_value(stream: bool) -> LabelValue {
+fn micros(ms: Option<f64>) -> Option<u64> {
+    Some((ms? * 1e3).round() as u64)
+}
+
+fn reason_values(class: FinishClass) -> Vec<LabelValue> {
+    vec![<&str>::from(class).into()]
+}
+
+fn stream_value(stream: bool) -> LabelValue {
     if stream { "true".into() } else { "false".into() }
 }
 
@@ -442,6 +556,7 @@ fn likely_request_values() -> Vec<Vec<LabelValue>> {
         (Outcome::Completed, 200),
         (Outcome::Incomplete, 200),
         (Outcome::StreamError, 200),
+        (Outcome::HttpError, 424),
         (Outcome::HttpError, 429),
         (Outcome::HttpError, 500),
         (Outcome::HttpError, 503),
@@ -474,6 +589,7 @@ const WHOLE_EDGES: &[f64] = &[
     20.0, 30.0, 40.0, 50.0, 60.0, 90.0, 120.0, 180.0, 240.0, 360.0, 480.0, 720.0, 960.0, 1440.0, 1920.0, 3840.0,
     7680.0,
 ];
+const FEW_WAIT_EDGES: &[f64] = &[0.02, 0.04, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 160.0];
 const POOLING_EDGES: &[f64] = &[
     0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.8,
     1.0, 1.5, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0,

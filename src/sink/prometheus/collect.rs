@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use strum::{EnumCount, IntoEnumIterator};
 
-use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, TOTALS, code_value, stream_value};
+use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, Split, TOTALS, code_value};
 use super::exposition::{Family, LabelSet, MetricKind, ScrapeStep, ScrapeSteps, SeriesValue, deferred};
 use super::key::SeriesKey;
 use super::process;
@@ -86,19 +86,18 @@ fn counter(
 fn total(sets: &AllSets, index: usize) -> ScrapeSteps {
     let spec = &TOTALS[index];
     across_sets(family(spec.name, spec.help, MetricKind::Counter), spec.scope, sets, move |key, set| {
-        once(count(key.labels(), set.totals[index].load(Relaxed)))
+        let value = set.totals[index].get().map(|total| total.load(Relaxed) as f64 / spec.per_unit);
+        value.map(|value| ScrapeStep::Series(key.labels(), SeriesValue::Number(value))).into_iter()
     })
 }
 
 fn histogram(sets: &AllSets, index: usize) -> ScrapeSteps {
     let spec = &HISTOGRAMS[index];
     across_sets(family(spec.name, spec.help, MetricKind::Histogram), spec.scope, sets, move |key, set| {
-        [false, true].into_iter().filter_map(move |stream| {
-            let snapshot = set.histogram(index, stream)?.snapshot();
+        (0..Split::MAX_PARTS).filter_map(move |part| {
+            let snapshot = set.histogram(index, part)?.snapshot();
             let mut labels = key.labels();
-            if spec.has_stream_label {
-                labels.push(("stream", stream_value(stream)));
-            }
+            labels.extend(spec.split.label(part));
             Some(ScrapeStep::Series(labels, SeriesValue::Histogram(snapshot)))
         })
     })

@@ -48,7 +48,7 @@ impl RequestMeter {
 
     fn observe(&mut self, histogram: usize, seconds: f64, trace_id: Option<&str>) {
         let Filing { set, class } = self.filing(None);
-        set.observe(histogram, *class, true, seconds, trace_id);
+        set.observe(histogram, *class, 0, seconds, trace_id);
     }
 
     fn credit_tokens(&mut self, tokens: u64) {
@@ -59,7 +59,7 @@ impl RequestMeter {
         self.credited_tokens = tokens;
         let Filing { set, class } = self.filing(None);
         if TOTALS[OUTPUT_TOKENS].scope.has(*class) {
-            set.totals[OUTPUT_TOKENS].fetch_add(new_tokens, Relaxed);
+            set.totals[OUTPUT_TOKENS].get_or_init(Default::default).fetch_add(new_tokens, Relaxed);
         }
     }
 

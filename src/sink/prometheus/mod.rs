@@ -7,6 +7,7 @@
 mod catalog;
 mod collect;
 mod exposition;
+mod finish_reason;
 mod format;
 mod histogram;
 mod key;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, TOTALS};
+use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, Split, TOTALS};
 use super::exposition::LabelValue;
 use super::histogram::{AtomicHistogram, BucketLayout};
 use crate::record::RequestClass;
@@ -17,9 +17,9 @@ pub(super) type BucketLayouts = [Arc<BucketLayout>; HISTOGRAMS.len()];
 #[derive(Debug)]
 pub(super) struct SeriesSet {
     layouts: BucketLayouts,
-    /// The inner index is `stream`. A histogram takes about 5 KiB, so it is made with its first sample.
-    histograms: [[OnceLock<AtomicHistogram>; 2]; HISTOGRAMS.len()],
-    pub totals: [AtomicU64; TOTALS.len()],
+    /// The inner index is the `Split`'s part. A histogram takes about 5 KiB, so it is made with its first sample.
+    histograms: [[OnceLock<AtomicHistogram>; Split::MAX_PARTS]; HISTOGRAMS.len()],
+    pub totals: [OnceLock<AtomicU64>; TOTALS.len()],
     pub counters: [LabelledCounter; COUNTERS.len()],
     pub requests: LabelledCounter,
 }
@@ -29,26 +29,26 @@ impl SeriesSet {
         Self {
             layouts,
             histograms: std::array::from_fn(|_| Default::default()),
-            totals: std::array::from_fn(|_| AtomicU64::new(0)),
+            totals: std::array::from_fn(|index| {
+                if TOTALS[index].is_optional { OnceLock::new() } else { AtomicU64::new(0).into() }
+            }),
             counters: std::array::from_fn(|index| LabelledCounter::new(&COUNTERS[index])),
             requests: LabelledCounter::new(&REQUESTS),
         }
     }
 
-    /// A histogram without the label `stream` is found under `false`.
-    pub fn histogram(&self, index: usize, stream: bool) -> Option<&AtomicHistogram> {
-        self.histograms[index][usize::from(stream)].get()
+    pub fn histogram(&self, index: usize, part: usize) -> Option<&AtomicHistogram> {
+        self.histograms[index][part].get()
     }
 
     /// Adds a sample to the histogram at `index` in `HISTOGRAMS`, if that is about this class.
     #[inline]
-    pub fn observe(&self, index: usize, class: RequestClass, stream: bool, value: f64, trace_id: Option<&str>) {
+    pub fn observe(&self, index: usize, class: RequestClass, part: usize, value: f64, trace_id: Option<&str>) {
         let spec = &HISTOGRAMS[index];
         if !spec.scope.has(class) {
             return;
         }
-        let histogram = self.histograms[index][usize::from(stream && spec.has_stream_label)]
-            .get_or_init(|| AtomicHistogram::new(self.layouts[index].clone()));
+        let histogram = self.histograms[index][part].get_or_init(|| AtomicHistogram::new(self.layouts[index].clone()));
         histogram.observe(value, if spec.has_exemplars { trace_id } else { None });
     }
 
@@ -59,15 +59,16 @@ impl SeriesSet {
         for (index, spec) in HISTOGRAMS.iter().enumerate() {
             if let HistogramFeed::Record(value_of) = spec.feed
                 && let Some(value) = value_of(record)
+                && let Some(part) = spec.split.part(record)
             {
-                self.observe(index, class, record.stream, value, record.trace_id.as_deref());
+                self.observe(index, class, part, value, record.trace_id.as_deref());
             }
         }
         for (spec, total) in TOTALS.iter().zip(&self.totals) {
             if spec.scope.has(class)
                 && let Some(amount) = (spec.amount)(ended)
             {
-                total.fetch_add(amount, Relaxed);
+                total.get_or_init(AtomicU64::default).fetch_add(amount, Relaxed);
             }
         }
         for (spec, counter) in COUNTERS.iter().zip(&self.counters) {
