@@ -2,18 +2,27 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::error::CommandError;
 use super::values::{parse_duration, parse_percent, parse_positive_duration};
-use crate::record::Slo;
-use crate::tools::report::{self, Analysis, ReportOptions, ReportOutput};
+use crate::record::{Slo, rfc3339};
+use crate::tools::report::{self, Analysis, GroupKey, ReportOptions, ReportOutput, TimeRange};
 
 #[derive(clap::Args)]
 pub(super) struct ReportArgs {
     /// Request logs, plain or compressed, in any order. With none, or with -, stdin is read
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
+    /// Compare requests by model, api, instance, input (the prompt's size) or the name of a label
+    #[arg(long, value_name = "KEY", default_value = "model")]
+    by: GroupKey,
+    /// Keep requests that arrived from this time on: 2026-01-31T12:00:00Z, or an age such as 1h
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<SystemTime>,
+    /// Keep requests that arrived before this time, which is written likewise
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<SystemTime>,
     /// The length of the sliding window [default: a tenth of the logs' time]
     #[arg(long, value_name = "D", value_parser = parse_positive_duration)]
     window: Option<Duration>,
@@ -54,10 +63,21 @@ impl SharedReportArgs {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("write a time such as 2026-01-31T12:00:00Z, or an age such as 90m, 1h or 2d")]
+struct InvalidTime;
+
+fn parse_time(text: &str) -> Result<SystemTime, InvalidTime> {
+    match humantime::parse_duration(text) {
+        Ok(age) => SystemTime::now().checked_sub(age).ok_or(InvalidTime),
+        Err(_) => rfc3339::parse(text).ok_or(InvalidTime),
+    }
+}
+
 pub(super) fn run(args: ReportArgs) -> Result<ExitCode, CommandError> {
-    let ReportArgs { logs, window, warm_up, cool_down, shared } = args;
+    let ReportArgs { logs, by, since, until, window, warm_up, cool_down, shared } = args;
     let analysis = Analysis { window, warm_up, cool_down, ..shared.analysis() };
-    let options = ReportOptions { logs, analysis, output: shared.output() };
+    let options = ReportOptions { logs, range: TimeRange { since, until }, by, analysis, output: shared.output() };
     report::run(options).map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(ExitCode::SUCCESS)
 }

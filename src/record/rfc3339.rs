@@ -17,8 +17,13 @@ pub fn format(time: SystemTime) -> String {
     format!("{utc:.6}Z")
 }
 
+/// The moment this many microseconds after the epoch.
+pub fn format_micros(micros: u64) -> String {
+    format(UNIX_EPOCH + Duration::from_micros(micros))
+}
+
 /// A time with no offset is in UTC.
-fn parse(text: &str) -> Option<SystemTime> {
+pub fn parse(text: &str) -> Option<SystemTime> {
     let pieces = Pieces::parse(text).ok()?;
     let local = pieces.date().to_datetime(pieces.time()?);
     let offset_seconds = pieces.to_numeric_offset().map_or(0, |offset| offset.seconds());

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
 use super::distribution::{Distribution, Precision};
 use super::outcome::Outcome;
 use super::rate::system_tokens_per_second;
+use super::rfc3339;
 use super::schema::Record;
 
 /// From the first request to the last response, in microseconds since the epoch.
@@ -24,7 +27,12 @@ impl Default for Period {
 
 impl Period {
     pub fn of(record: &Record) -> Self {
-        Self { start: record.epoch_micros(0.0), end: record.epoch_micros(record.duration_ms) }
+        Self::between(record, 0.0, record.duration_ms)
+    }
+
+    /// A part of one request, by the milliseconds since its arrival.
+    pub fn between(record: &Record, from_ms: f64, to_ms: f64) -> Self {
+        Self { start: record.epoch_micros(from_ms), end: record.epoch_micros(to_ms.max(from_ms)) }
     }
 
     pub fn include(&mut self, other: Self) {
@@ -33,7 +41,24 @@ impl Period {
     }
 
     pub fn length(self) -> Duration {
-        Duration::from_micros(self.end.saturating_sub(self.start))
+        Duration::from_micros(self.micros())
+    }
+
+    pub fn micros(self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+}
+
+impl Serialize for Period {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut period = serializer.serialize_struct("Period", 2)?;
+        period.serialize_field("from", &rfc3339::format_micros(self.start))?;
+        period.serialize_field("to", &rfc3339::format_micros(self.end))?;
+        period.end()
     }
 }
 

@@ -14,7 +14,7 @@ const HEADROOM: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Finding {
+pub enum CapacityVerdict {
     Saturated,
     NotSaturated,
     TooFewLevels,
@@ -23,7 +23,7 @@ pub enum Finding {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Capacity {
-    pub finding: Finding,
+    pub finding: CapacityVerdict,
     pub saturation: Option<Saturation>,
     /// 50 to 70% of the least that the saturation point can be.
     pub recommended: Option<Recommended>,
@@ -68,12 +68,12 @@ impl Capacity {
             .collect();
         let saturation = saturation(&reliable);
         let finding = match saturation {
-            Some(_) => Finding::Saturated,
-            None if reliable.len() >= 2 => Finding::NotSaturated,
+            Some(_) => CapacityVerdict::Saturated,
+            None if reliable.len() >= 2 => CapacityVerdict::NotSaturated,
             None if !levels.is_empty() && levels.iter().all(|level| level.system_tokens_per_second.is_none()) => {
-                Finding::NoTokenCounts
+                CapacityVerdict::NoTokenCounts
             }
-            None => Finding::TooFewLevels,
+            None => CapacityVerdict::TooFewLevels,
         };
         Self {
             finding,

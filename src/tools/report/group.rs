@@ -1,20 +1,25 @@
-//! Everything that is added up for one model, or for all of them.
+//! Everything that is added up for one group of requests, or for all of them.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
 use super::capacity::Capacity;
+use super::coverage::Coverage;
 use super::goodput::Goodput;
 use super::levels::{Basis, Level, Levels};
 use super::options::Analysis;
 use super::outcomes::OutcomeCounts;
+use super::prefill::{CacheUse, Interruptions, PrefillSums};
 use super::throughput::Throughput;
 use super::token_curve::TokenCurve;
 use super::workload::{WorkloadReport, WorkloadSums};
-use crate::record::{Period, RequestClass, SloResult, Stats, Summary, rfc3339};
+use crate::record::{Distribution, Period, Precision, RequestClass, SloResult, Stats, Summary, rfc3339};
 use crate::tools::input::LogEntry;
+
+/// A shorter time with no request open is part of the traffic's own rhythm.
+const SHORTEST_BREAK_MICROS: u64 = 60_000_000;
+const MAX_BREAKS: u64 = 64;
 
 /// `requests` and `outcomes` are of all callers, and the other figures of generation.
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +32,10 @@ pub struct GroupReport {
     pub itl_ms: Stats,
     pub e2el_ms: Stats,
     pub user_tokens_per_second: Stats,
+    /// Each stream's longest gap between outputs.
+    pub longest_gap_ms: Stats,
+    pub cache: Option<CacheUse>,
+    pub interruptions: Option<Interruptions>,
     pub system: Throughput,
     pub slo: Option<Goodput>,
     pub by_concurrency_basis: Basis,
@@ -36,10 +45,10 @@ pub struct GroupReport {
     pub workloads: BTreeMap<RequestClass, WorkloadReport>,
     /// From `first_request` to `last_response`.
     #[serde(skip)]
-    pub length: Duration,
+    pub period: Period,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Group {
     period: Period,
     outcomes: OutcomeCounts,
@@ -49,6 +58,27 @@ pub struct Group {
     tokens: TokenCurve,
     goodput: Goodput,
     levels: Levels,
+    longest_gap_ms: Distribution,
+    prefill: PrefillSums,
+    /// When a request was open.
+    busy: Coverage,
+}
+
+impl Default for Group {
+    fn default() -> Self {
+        Self {
+            period: Period::default(),
+            outcomes: OutcomeCounts::default(),
+            workloads: BTreeMap::new(),
+            summary: Summary::default(),
+            tokens: TokenCurve::default(),
+            goodput: Goodput::default(),
+            levels: Levels::default(),
+            longest_gap_ms: Distribution::new(Precision::Coarse),
+            prefill: PrefillSums::default(),
+            busy: Coverage::new(SHORTEST_BREAK_MICROS, MAX_BREAKS),
+        }
+    }
 }
 
 impl Group {
@@ -67,13 +97,16 @@ impl Group {
         self.tokens.add(record);
         self.goodput.add(slo_result);
         self.levels.add(record, slo_result);
+        self.longest_gap_ms.add(record.longest_gap_ms);
+        self.prefill.add(record);
+        self.busy.add(Period::of(record));
     }
 
     pub fn report(&self, analysis: &Analysis) -> GroupReport {
         let summary = &self.summary;
         let (by_concurrency_basis, by_concurrency) = self.levels.report(analysis);
         let has_requests = self.outcomes.total() > 0 || !self.workloads.is_empty();
-        let time = |micros| has_requests.then(|| rfc3339::format(UNIX_EPOCH + Duration::from_micros(micros)));
+        let time = |micros| has_requests.then(|| rfc3339::format_micros(micros));
         GroupReport {
             requests: self.outcomes.total(),
             outcomes: self.outcomes.clone(),
@@ -83,13 +116,16 @@ impl Group {
             itl_ms: summary.itl_ms.stats(),
             e2el_ms: summary.e2el_ms.stats(),
             user_tokens_per_second: summary.tokens_per_second.stats(),
-            system: Throughput::new(summary, &self.tokens, analysis),
+            longest_gap_ms: self.longest_gap_ms.stats(),
+            cache: self.prefill.cache(),
+            interruptions: self.prefill.interruptions(),
+            system: Throughput::new(summary, &self.tokens, self.busy.periods().collect(), analysis),
             slo: analysis.slo.map(|_| self.goodput),
             capacity: Capacity::judge(&by_concurrency, analysis),
             by_concurrency_basis,
             by_concurrency,
             workloads: self.workloads.iter().map(|(&class, sums)| (class, sums.report(analysis))).collect(),
-            length: self.period.length(),
+            period: self.period,
         }
     }
 }

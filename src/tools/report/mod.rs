@@ -7,13 +7,18 @@
 
 mod builder;
 mod capacity;
+mod coverage;
+mod findings;
 mod goodput;
 mod group;
 mod levels;
+mod names;
 mod options;
 mod outcomes;
 mod plot;
+mod prefill;
 mod run;
+mod selection;
 mod throughput;
 mod token_curve;
 pub mod view;
@@ -22,3 +27,4 @@ mod workload;
 pub use builder::{Report, ReportBuilder};
 pub use options::{Analysis, ReportOptions, ReportOutput};
 pub use run::{ReportError, check_output, run, write};
+pub use selection::{GroupKey, TimeRange};

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::selection::{GroupKey, TimeRange};
 use crate::record::Slo;
 
 #[derive(Debug)]
 pub struct ReportOptions {
     /// With none, stdin is read.
     pub logs: Vec<PathBuf>,
+    pub range: TimeRange,
+    pub by: GroupKey,
     pub analysis: Analysis,
     pub output: ReportOutput,
 }

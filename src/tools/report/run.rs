@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::builder::{Report, ReportBuilder};
 use super::options::{ReportOptions, ReportOutput};
+use super::selection::NoMatch;
 use super::view;
 use crate::tools::input::{InputError, InputStats, read_logs};
 use crate::tools::show::{self, PrintError};
@@ -20,6 +21,10 @@ pub enum ReportError {
     HtmlIsLog(PathBuf),
     #[error("can't write {0:?}: {1}")]
     WriteHtml(PathBuf, io::Error),
+    #[error("--since must be earlier than --until")]
+    EmptyRange,
+    #[error(transparent)]
+    NoMatch(#[from] NoMatch),
     #[error(transparent)]
     Input(#[from] InputError),
     #[error(transparent)]
@@ -29,12 +34,12 @@ pub enum ReportError {
 impl ReportError {
     /// Whether the command line is at fault.
     pub fn is_usage(&self) -> bool {
-        matches!(self, Self::NoLog | Self::HtmlHasNoFolder(_) | Self::HtmlIsLog(_))
+        matches!(self, Self::NoLog | Self::EmptyRange | Self::HtmlHasNoFolder(_) | Self::HtmlIsLog(_))
     }
 }
 
 pub fn run(options: ReportOptions) -> Result<(), ReportError> {
-    let ReportOptions { mut logs, analysis, output } = options;
+    let ReportOptions { mut logs, range, by, analysis, output } = options;
     if logs.is_empty() {
         if io::stdin().is_terminal() {
             return Err(ReportError::NoLog);
@@ -42,8 +47,12 @@ pub fn run(options: ReportOptions) -> Result<(), ReportError> {
         logs.push("-".into());
     }
     check_output(&output, &logs)?;
-    let mut builder = ReportBuilder::new(analysis);
+    if range.is_empty() {
+        return Err(ReportError::EmptyRange);
+    }
+    let mut builder = ReportBuilder::selecting(analysis, range, by);
     let input = read_logs(&logs, &mut |entry| builder.add(entry))?;
+    builder.check()?;
     write(&builder.finish(input), &output)
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::options::Analysis;
 use super::token_curve::TokenCurve;
-use crate::record::{Distribution, Period, Summary, round_ms, share};
+use crate::record::{Distribution, Period, Summary, round_ms, share, system_tokens_per_second};
 
 const MAX_WINDOWS: u64 = 2000;
 const PLOTTED_POINTS: u64 = 200;
@@ -20,6 +20,21 @@ pub struct Throughput {
     pub requests_without_token_count: u64,
     pub tokens_per_second: Option<f64>,
     pub steady: Option<Steady>,
+    /// `None` unless the records have a break in them.
+    pub without_breaks: Option<WithoutBreaks>,
+    /// The times that have records, in order.
+    #[serde(skip)]
+    pub busy: Vec<Period>,
+}
+
+/// The rates over the time that has records. In a break the log may be missing, so its traffic is unknown.
+#[derive(Clone, Debug, Serialize)]
+pub struct WithoutBreaks {
+    pub breaks: Vec<Period>,
+    pub seconds: f64,
+    pub requests_per_second: Option<f64>,
+    pub tokens_per_second: Option<f64>,
+    pub steady: Option<Steady>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -31,30 +46,47 @@ pub struct Steady {
     pub window_min: f64,
     pub window_p50: f64,
     pub window_max: f64,
-    /// For the plot: seconds from the first request, and tokens a second in the window around that time.
+    /// For the plot, a line for each busy period: the busy seconds so far, and tokens a second in the window there.
     #[serde(skip)]
-    pub series: Vec<(f64, f64)>,
+    pub series: Vec<Vec<(f64, f64)>>,
 }
 
 impl Throughput {
-    pub fn new(summary: &Summary, curve: &TokenCurve, analysis: &Analysis) -> Self {
+    pub fn new(summary: &Summary, curve: &TokenCurve, busy: Vec<Period>, analysis: &Analysis) -> Self {
         let length = summary.period.length();
         let tokens_per_second = summary.system_tokens_per_second().map(round_ms);
         Self {
-            seconds: micros_to_seconds(length.as_micros() as u64),
+            seconds: micros_to_seconds(summary.period.micros()),
             requests_per_second: share(summary.requests() as f64, length.as_secs_f64()),
             output_tokens: summary.output_tokens,
             requests_without_token_count: summary.uncounted,
             tokens_per_second,
-            steady: if tokens_per_second.is_some() { Steady::new(summary.period, curve, analysis) } else { None },
+            steady: tokens_per_second.and_then(|_| Steady::new(&[summary.period], curve, analysis)),
+            without_breaks: (busy.len() > 1).then(|| WithoutBreaks::new(summary, curve, &busy, analysis)),
+            busy,
+        }
+    }
+}
+
+impl WithoutBreaks {
+    fn new(summary: &Summary, curve: &TokenCurve, busy: &[Period], analysis: &Analysis) -> Self {
+        let length: Duration = busy.iter().map(|period| period.length()).sum();
+        let tokens_per_second = summary.output_tokens.and_then(|tokens| system_tokens_per_second(tokens, length));
+        Self {
+            breaks: busy.windows(2).map(|pair| Period { start: pair[0].end, end: pair[1].start }).collect(),
+            seconds: length.as_secs_f64(),
+            requests_per_second: share(summary.requests() as f64, length.as_secs_f64()),
+            tokens_per_second: tokens_per_second.map(round_ms),
+            steady: tokens_per_second.and_then(|_| Steady::new(busy, curve, analysis)),
         }
     }
 }
 
 impl Steady {
-    /// `None` if warm-up and cool-down leave nothing. All times in here are microseconds.
-    fn new(Period { start, end }: Period, curve: &TokenCurve, analysis: &Analysis) -> Option<Self> {
-        let whole = end - start;
+    /// `None` if warm-up and cool-down leave nothing. All times in here are microseconds of the busy periods,
+    /// laid end to end.
+    fn new(busy: &[Period], curve: &TokenCurve, analysis: &Analysis) -> Option<Self> {
+        let whole: u64 = busy.iter().map(|period| period.micros()).sum();
         let or_a_tenth = |given: Option<Duration>| given.map_or(whole / 10, |given| given.as_micros() as u64);
         let warm_up = or_a_tenth(analysis.warm_up);
         let cool_down = or_a_tenth(analysis.cool_down);
@@ -66,7 +98,7 @@ impl Steady {
 
         let tokens_before = curve.cumulative();
         let rate = |from: u64, length: u64| {
-            let tokens = tokens_before(from + length) - tokens_before(from);
+            let tokens = tokens_before(moment(busy, from + length)) - tokens_before(moment(busy, from));
             // Rounding errors must not make an idle window negative.
             if tokens > 0.0 { round_ms(tokens / micros_to_seconds(length)) } else { 0.0 }
         };
@@ -75,23 +107,42 @@ impl Steady {
         let mut rates = Distribution::default();
         let mut window_min = f64::INFINITY;
         for offset in spread(length - window, steps) {
-            let rate = rate(start + warm_up + offset, window);
+            let rate = rate(warm_up + offset, window);
             rates.add(Some(rate));
             window_min = window_min.min(rate);
         }
         let rates = rates.stats();
-        let point = |offset| (micros_to_seconds(offset + window / 2), rate(start + offset, window));
+        let mut series = Vec::new();
+        let mut start = 0;
+        for period in busy {
+            let window = window.min(period.micros()).max(1);
+            let point = |offset| (micros_to_seconds(start + offset + window / 2), rate(start + offset, window));
+            let points = PLOTTED_POINTS / busy.len() as u64;
+            series.push(spread(period.micros().saturating_sub(window), points).map(point).collect());
+            start += period.micros();
+        }
         Some(Self {
             warm_up_seconds: micros_to_seconds(warm_up),
             cool_down_seconds: micros_to_seconds(cool_down),
             window_seconds: micros_to_seconds(window),
-            tokens_per_second: rate(start + warm_up, length),
+            tokens_per_second: rate(warm_up, length),
             window_min,
             window_p50: rates.p50?,
             window_max: rates.max?,
-            series: spread(whole - window, PLOTTED_POINTS).map(point).collect(),
+            series,
         })
     }
+}
+
+/// The moment by which the busy periods have lasted for `offset`.
+fn moment(busy: &[Period], mut offset: u64) -> u64 {
+    for period in busy {
+        if offset <= period.micros() {
+            return period.start + offset;
+        }
+        offset -= period.micros();
+    }
+    busy.last().map_or(0, |period| period.end)
 }
 
 /// From 0 to `range` in equal steps, both ends included.

@@ -1,7 +1,7 @@
 //! The report for people, as text or as one self-contained HTML page.
 
 use super::builder::Report;
-use super::capacity::{Capacity, Finding, SloLimit};
+use super::capacity::{Capacity, CapacityVerdict, SloLimit};
 use super::goodput::Goodput;
 use super::group::GroupReport;
 use super::levels::{Basis, Level};
@@ -30,6 +30,7 @@ pub fn html(report: &Report) -> String {
 fn page(report: &Report) -> Page {
     let mut page = Page::default();
     page.paragraph(report.input.describe());
+    page.list(report.findings.iter().map(|finding| finding.text.clone()));
     if report.models.len() > 1 {
         page.paragraph(
             "Concurrency counts all requests on a replica. If these models share their replicas, take capacity \
@@ -48,7 +49,7 @@ fn page(report: &Report) -> Page {
 fn section(page: &mut Page, group: &GroupReport) {
     let start = group.first_request.as_deref().unwrap_or_default();
     let requests = counted(group.requests, "request");
-    let length = seconds(group.length.as_secs_f64());
+    let length = seconds(group.period.length().as_secs_f64());
     page.paragraph(format!("{requests} in {length}, from {start:.19}Z."));
 
     let others = group.workloads.iter().filter(|(class, _)| class.is_from_a_caller());
@@ -212,7 +213,7 @@ fn system(page: &mut Page, system: &Throughput) {
             let plot = Plot {
                 title: "System TPS over time",
                 x_label: "seconds from the first request",
-                lines: vec![PlotLine { name: "sliding window", points: steady.series.clone() }],
+                lines: vec![PlotLine { name: "sliding window", points: steady.series.concat() }],
                 shaded: vec![0.0..steady.warm_up_seconds, system.seconds - steady.cool_down_seconds..system.seconds],
                 shade_label: "warm-up and cool-down",
             };
@@ -265,10 +266,12 @@ fn capacity(capacity: &Capacity) -> String {
                 range(advice.concurrency_min, advice.concurrency_max),
             )
         }
-        (None, Finding::NotSaturated) => "Capacity: no figure, as the data shows no saturation. Throughput was \
+        (None, CapacityVerdict::NotSaturated) => {
+            "Capacity: no figure, as the data shows no saturation. Throughput was \
                                           still rising near the highest load; try a higher one."
-            .into(),
-        (None, Finding::NoTokenCounts) => "Capacity: no figure, as no request has a token count.".into(),
+                .into()
+        }
+        (None, CapacityVerdict::NoTokenCounts) => "Capacity: no figure, as no request has a token count.".into(),
         (None, _) => "Capacity: no figure, as saturation can't show without enough requests at two or more loads. \
                       Run `streamgauge probe URL --concurrency 1,2,4,8,16`."
             .into(),

@@ -33,6 +33,15 @@ pub fn with_unit(value: impl Into<Option<f64>>, unit: &str) -> String {
     value.into().map_or(UNKNOWN.into(), |value| format!("{} {unit}", number(value)))
 }
 
+/// Milliseconds for a sentence: `85 ms`, `17.8 s`.
+pub fn latency(ms: impl Into<Option<f64>>) -> String {
+    match ms.into() {
+        None => UNKNOWN.into(),
+        Some(ms) if ms < 999.5 => format!("{ms:.0} ms"),
+        Some(ms) => seconds(ms / 1e3),
+    }
+}
+
 pub fn percent(share: impl Into<Option<f64>>) -> String {
     share.into().map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
 }

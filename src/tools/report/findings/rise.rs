@@ -1,0 +1,104 @@
+//! The stretches in which one model's TTFT stood above its earlier level by more than noise.
+
+use serde::Serialize;
+
+use super::causes::{BEYOND_SWING, Contrast, NOTABLE, RiseCause};
+use super::conditions::Conditions;
+use super::sample::StreamSample;
+use super::segments::segments;
+use super::statistics::percentile;
+use crate::record::Period;
+
+/// Nobody notices less, however large a factor it is.
+const MIN_ADDED_MS: f64 = 20.0;
+/// Under steady load, chance makes queues that last fewer requests than this.
+const LASTING_QUEUE: f64 = 500.0;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rise {
+    pub model: String,
+    #[serde(flatten)]
+    pub period: Period,
+    pub before: Conditions,
+    pub after: Conditions,
+    #[serde(skip)]
+    pub causes: Vec<RiseCause>,
+    /// What it added to all its requests' TTFT together.
+    #[serde(skip)]
+    pub added_ms: f64,
+    /// The share of their streaming time that they lost to other requests' prefill.
+    #[serde(skip)]
+    pub interrupted_share: f64,
+}
+
+/// `samples` are in order of arrival, and each stands for `weight` streams.
+pub fn rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> {
+    let levels: Vec<f64> = samples.iter().map(|sample| sample.ttft_ms.max(1.0).ln()).collect();
+    let mut segments = segments(&levels).into_iter().peekable();
+    let mut baseline: Vec<StreamSample> = Vec::new();
+    let mut rises = Vec::new();
+    while let Some(mut range) = segments.next() {
+        let causes_in = |stretch| Contrast::of_rise(&baseline, stretch).map(|contrast| contrast.causes());
+        if let Some(causes) = causes_in(&samples[range.clone()]) {
+            while let Some(next) = segments.next_if(|next| causes_in(&samples[next.clone()]).as_ref() == Some(&causes))
+            {
+                range.end = next.end;
+            }
+        }
+        let stretch = &samples[range];
+        if let Some(rise) = judge(model, &baseline, stretch, samples.len(), weight) {
+            rises.push(rise);
+            continue;
+        }
+        // A log may begin with a warm-up or an incident, which is no level to compare with.
+        if stretch.len() >= baseline.len() && Contrast::of_rise(stretch, &baseline).is_some() {
+            baseline.clear();
+        }
+        baseline.extend(stretch);
+    }
+    rises
+}
+
+fn judge(model: &str, baseline: &[StreamSample], stretch: &[StreamSample], all: usize, weight: f64) -> Option<Rise> {
+    let contrast = Contrast::of_rise(baseline, stretch)?;
+    let Contrast { before, after, ttft, .. } = contrast;
+    let added_ms = after.ttft_mean_ms? - before.ttft_mean_ms?;
+    // The longer the log, the more stretches have a chance to look slow.
+    let errors = 3.4 + 0.35 * (all as f64).ln();
+    if ttft.at_least(errors) <= 1.0 || added_ms < MIN_ADDED_MS {
+        return None;
+    }
+
+    let causes = contrast.causes();
+    let requests = stretch.len() as f64 * weight;
+    let stands_out = match causes[..] {
+        [] => ttft.at_least(3.0) >= BEYOND_SWING,
+        [RiseCause::Queueing] => {
+            requests >= LASTING_QUEUE
+                || contrast.has_surge()
+                || (stretch.len() * 10 >= all && is_a_new_load(baseline, stretch))
+        }
+        _ => true,
+    };
+    if !stands_out {
+        return None;
+    }
+    let sum = |value: fn(&StreamSample) -> f64| stretch.iter().map(value).sum::<f64>();
+    Some(Rise {
+        model: model.into(),
+        period: Period { start: stretch.first()?.wait.start, end: stretch.last()?.wait.end },
+        before,
+        after,
+        causes,
+        added_ms: added_ms * requests,
+        interrupted_share: sum(|sample| sample.interrupted_ms) / sum(|sample| sample.streaming_ms).max(1.0),
+    })
+}
+
+/// Whether notably more requests were open than had been before.
+fn is_a_new_load(baseline: &[StreamSample], stretch: &[StreamSample]) -> bool {
+    let open = |samples: &[StreamSample], percent| {
+        percentile(samples.iter().map(|sample| sample.concurrency), percent).unwrap_or(0.0)
+    };
+    open(stretch, 80) >= NOTABLE * open(baseline, 90)
+}

@@ -1,0 +1,80 @@
+//! Which records a report is of, and what it groups them by.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use serde::Serialize;
+use strum::{Display, EnumString};
+
+use crate::record::{Period, PromptSize, Record, rfc3339};
+use crate::tools::show::plain;
+
+/// From `since` up to `until`, which is left out, so that ranges side by side share no request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TimeRange {
+    pub since: Option<SystemTime>,
+    pub until: Option<SystemTime>,
+}
+
+impl TimeRange {
+    pub fn contains(self, time: SystemTime) -> bool {
+        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.since.zip(self.until).is_some_and(|(since, until)| since >= until)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Display, EnumString, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum GroupKey {
+    Model,
+    Api,
+    Instance,
+    /// The prompt's size.
+    Input,
+    #[strum(default)]
+    #[serde(untagged)]
+    Label(String),
+}
+
+impl GroupKey {
+    pub fn value<'a>(&self, record: &'a Record) -> Option<&'a str> {
+        match self {
+            Self::Model => record.model.as_deref(),
+            Self::Api => Some(&record.api),
+            Self::Instance => record.instance.as_deref(),
+            Self::Input => record.input_tokens.map(|tokens| PromptSize::of(tokens).into()),
+            Self::Label(name) => record.labels.get(name).map(String::as_str),
+        }
+    }
+}
+
+/// The logs have records, but none of the kind that was asked for.
+#[derive(Debug, thiserror::Error)]
+pub enum NoMatch {
+    #[error(
+        "no request arrived within --since and --until; the logs run from {:.19}Z to {:.19}Z",
+        rfc3339::format_micros(.logs.start),
+        rfc3339::format_micros(.logs.end)
+    )]
+    Range { logs: Period },
+    #[error("--by {}: no record has {}", plain(&.key.to_string()), what_is_missing(.key, .labels))]
+    Key { key: GroupKey, labels: BTreeSet<String> },
+}
+
+fn what_is_missing(key: &GroupKey, labels: &BTreeSet<String>) -> String {
+    match key {
+        GroupKey::Input => "input_tokens, which come from the server's usage".into(),
+        GroupKey::Label(_) if labels.is_empty() => {
+            "that label, or any other; use model, api, instance or input, or start the proxy with --label".into()
+        }
+        GroupKey::Label(_) => {
+            let labels: Vec<String> = labels.iter().map(|name| plain(name)).collect();
+            format!("that label; use model, api, instance, input or one of the logs' labels: {}", labels.join(", "))
+        }
+        _ => "that key".into(),
+    }
+}
