@@ -49,6 +49,23 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+fn long_window_zstd(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(28).unwrap();
+    encoder.write_all(bytes).unwrap();
+    // Until the first flush, the encoder could still fit the window to the length.
+    encoder.flush().unwrap();
+    encoder.finish().unwrap()
+}
+
+fn skippable_frame(length: u32) -> Vec<u8> {
+    [&0x184d_2a50_u32.to_le_bytes()[..], &length.to_le_bytes(), &vec![0; length as usize]].concat()
+}
+
+fn docker(line: &str) -> String {
+    json!({"log": format!("{line}\n"), "stream": "stdout"}).to_string()
+}
+
 /// A completed request that waits a tenth of its time for the first token.
 fn request(start_ms: u64, duration_ms: u64, tokens: u64, concurrency: u64) -> Value {
     let started_at = UNIX_EPOCH + Duration::from_millis(1_800_000_000_000 + start_ms);
@@ -257,7 +274,20 @@ fn logs_as_people_have_them_give_the_same_result() {
         ("two gzip members", [gzip(head), gzip(tail)].concat(), 0),
         ("zstd", zstd::encode_all(LOG.as_bytes(), 1).unwrap(), 0),
         ("UTF-16 LE", utf16("\u{feff}", u16::to_le_bytes), 0),
-        ("UTF-16 BE without a BOM", utf16("", u16::to_be_bytes), 0),
+        ("UTF-16 BE", utf16("\u{feff}", u16::to_be_bytes), 0),
+        ("two zstd frames", [head, tail].map(|part| zstd::encode_all(part, 1).unwrap()).concat(), 0),
+        ("zstd with a long window", long_window_zstd(LOG.as_bytes()), 0),
+        ("a skippable frame", [&skippable_frame(1000)[..], &zstd::encode_all(LOG.as_bytes(), 1).unwrap()].concat(), 0),
+        ("Docker", each(&|line| format!("{}\n{}\n", docker(line), docker("INFO listening"))), 6),
+        ("CRI", each(&|line| format!("2026-01-31T12:00:00.123456789Z stdout F {line}\n")), 0),
+        ("journald", each(&|line| format!("{}\n", json!({"__CURSOR": "s=1", "MESSAGE": line}))), 0),
+        ("logcli", each(&|line| format!("2026-01-31T12:00:00Z {{pod=\"a\"}} {line}\n")), 0),
+        ("Docker's lines in Loki", each(&|line| format!("{}\n", json!({"labels": {}, "line": docker(line)}))), 0),
+        (
+            "Loki's API",
+            json!({"values": LOG.lines().map(|line| ["1", line]).collect::<Vec<_>>()}).to_string().into(),
+            0,
+        ),
         ("kubectl", each(&|line| format!("[pod/vllm-0/streamgauge] 2026-01-31T12:00:00.123456789Z {line}\n")), 0),
         ("stderr", each(&|line| format!("2026-01-31T12:00:00Z  WARN span{{a=1}}: slow\n{{\"a\":1}}\n{line}\n")), 12),
         ("a cut last line", format!("{LOG}{}", &LOG[..200]).into(), 1),
@@ -290,6 +320,7 @@ fn damage_is_named() {
     assert!(warnings(LOG.replacen("\"v\":1", "\"v\":2", 1).as_bytes()).contains("needs a later streamgauge"));
     assert!(warnings(LOG.replacen(":100.0", ":-1", 1).as_bytes()).contains("-1.0 can't be a time"));
     assert!(warnings(LOG.replacen(":100.0", ":1e300", 1).as_bytes()).contains("1e300 can't be a time"));
+    assert!(warnings(format!("{LOG}{}", &docker(LOG)[..200]).as_bytes()).contains("line 7: the record is cut short"));
     let compressed = gzip(LOG.as_bytes());
     assert!(warnings(&compressed[..compressed.len() - 4]).contains("cut short after line 6"));
 }
@@ -332,6 +363,10 @@ fn a_file_with_no_records_is_an_error() {
     assert!(error(&[], "", 1).contains("stdin has no records: it is empty"));
     assert!(error(&[], "one\ntwo\n", 1).contains("has no records: it has 2 lines of other text"));
     assert!(error(&[], format!("{:#}", request(0, 1, 1, 1)), 1).contains("spread over several lines"));
+    assert!(error(&[], b"BZh91AY&SY", 1).contains("it is in bz2 format"));
+    assert!(error(&[], b"PK\x03\x04\x14\x00", 1).contains("it is in zip format"));
+    let unmarked: Vec<u8> = LOG.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(error(&[], unmarked, 1).contains("byte order mark"));
     assert!(error(&["no-such.jsonl"], "", 1).contains("no-such.jsonl can't be read"));
     assert!(error(&["--slo", "ttft=fast"], LOG, 64).contains("--slo"));
 }
@@ -344,6 +379,11 @@ fn several_files_are_one_log_and_none_is_overwritten() {
     std::fs::write(&paths[0], first).unwrap();
     std::fs::write(&paths[1], gzip(rest.as_bytes())).unwrap();
     assert_eq!(report(&[&paths[1], &paths[0], &paths[1]], "")["all"], report(&[], LOG)["all"]);
+    let with_empty = report(&["-", &paths[0], &paths[1]], "");
+    assert_eq!(
+        (&with_empty["all"]["requests"], &with_empty["input"]["warnings"]),
+        (&json!(6), &json!(["stdin is empty"]))
+    );
     assert!(error(&["--html", &paths[0], &paths[1]], "", 64).contains("would replace a request log"));
 }
 

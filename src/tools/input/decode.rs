@@ -4,31 +4,37 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use infer::MatcherType;
 
 type AnyReader<'a> = Box<dyn Read + 'a>;
 
-/// Undoes gzip or zstd, then UTF-16, which is what `>` writes in Windows PowerShell.
+/// Enough to tell a file's format by.
+const START_BYTES: u64 = 64;
+/// The largest window that zstd writes, as with `--long=31`. Its decoder refuses more than 27 unless told.
+const ZSTD_WINDOW_LOG: u32 = if usize::BITS >= 64 { 31 } else { 30 };
+
+/// Undoes gzip or zstd, then UTF-16 with a byte order mark, which is what `>` writes in Windows PowerShell.
 pub fn text<'a>(source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
-    let (start, source) = peek(Box::new(source))?;
-    let (start, source) = match start[..] {
-        [0x1f, 0x8b, ..] => peek(Box::new(MultiGzDecoder::new(source)))?,
-        [0x28, 0xb5, 0x2f, 0xfd] => peek(Box::new(zstd::stream::read::Decoder::new(source)?))?,
-        _ => (start, source),
-    };
-    // The decoder knows UTF-16 by its byte order mark. Without one, ASCII text still shows by its zero bytes.
-    let missing_mark: &[u8] = match start[..] {
-        [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => return Err(io::Error::other("it is UTF-32; save it as UTF-8")),
-        [b'P', b'K', 3, 4] => return Err(io::Error::other("it is a zip archive; unpack it first")),
-        [1..=0x7f, 0, 1..=0x7f, 0] => &[0xff, 0xfe],
-        [0, 1..=0x7f, 0, 1..=0x7f] => &[0xfe, 0xff],
-        _ => &[],
-    };
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(missing_mark.chain(source))))
+    let bytes = decompress(source)?;
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
 }
 
-/// The first four bytes, and a source that still starts with them.
-fn peek(mut source: AnyReader<'_>) -> io::Result<(Vec<u8>, AnyReader<'_>)> {
+fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
     let mut start = Vec::new();
-    source.by_ref().take(4).read_to_end(&mut start)?;
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(source))))
+    source.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+    let source = Cursor::new(start.clone()).chain(source);
+    // This reads the header of any frame, also of the skippable one that pzstd puts first.
+    if zstd::zstd_safe::get_frame_content_size(&start).is_ok() {
+        let mut decoder = zstd::stream::read::Decoder::new(source)?;
+        decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+        return Ok(Box::new(decoder));
+    }
+    match infer::get(&start) {
+        Some(format) if format.extension() == "gz" => Ok(Box::new(MultiGzDecoder::new(source))),
+        Some(format) if format.matcher_type() == MatcherType::Archive => {
+            let message = format!("it is in {} format; give it as text, gzip or zstd", format.extension());
+            Err(io::Error::other(message))
+        }
+        _ => Ok(Box::new(source)),
+    }
 }

@@ -17,6 +17,7 @@ pub fn read_logs(paths: &[PathBuf], each: &mut dyn FnMut(&LogEntry)) -> Result<I
     let mut progress = Progress::default();
     let mut seen = BTreeSet::new();
     let mut records = 0_u64;
+    let mut first_empty = None;
     for (index, path) in paths.iter().enumerate() {
         let (name, source) = open(path)?;
         // Shell patterns that overlap name a log twice, and reading it twice would double the throughput.
@@ -24,15 +25,26 @@ pub fn read_logs(paths: &[PathBuf], each: &mut dyn FnMut(&LogEntry)) -> Result<I
             input.warnings.push(format!("{name} is named twice, and was read once"));
             continue;
         }
-        input.read(&name, source, &mut |entry| {
+        let result = input.read(&name, source, &mut |entry| {
             each(entry);
             records += 1;
             if records.is_multiple_of(RECORDS_BETWEEN_UPDATES) {
                 progress.update(|| format!("{records} records, log {} of {}: {name}", index + 1, paths.len()));
             }
-        })?;
+        });
+        match result {
+            // An idle replica's log is empty, and so is one that was just rotated.
+            Err(error @ InputError::Empty { .. }) => {
+                input.warnings.push(format!("{name} is empty"));
+                first_empty.get_or_insert(error);
+            }
+            other => other?,
+        }
     }
-    Ok(input)
+    match first_empty {
+        Some(error) if records == 0 => Err(error),
+        _ => Ok(input),
+    }
 }
 
 /// What to call the file in a message, and its bytes.

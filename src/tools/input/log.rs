@@ -6,12 +6,11 @@ use serde::Serialize;
 
 use super::decode;
 use super::entry::{Damage, LogEntry};
+use super::line::find_records;
 use crate::tools::show::counted;
 
 /// A record is under 2 KiB, so this much without a line break is something else.
 const MAX_LINE: usize = 1 << 20;
-/// Bounds the work on a line that is full of braces.
-const MAX_FALSE_STARTS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
@@ -19,7 +18,11 @@ pub enum InputError {
     Unreadable { name: String, error: io::Error },
     #[error("{name} has no records: it is empty")]
     Empty { name: String },
-    #[error("{name} has no records: it has {} of other text; give a --request-log", counted(*.lines, "line"))]
+    #[error(
+        "{name} has no records: it has {} of other text; give a --request-log, in UTF-8 or in UTF-16 with a byte \
+         order mark",
+        counted(*.lines, "line")
+    )]
     OtherText { name: String, lines: u64 },
     #[error(
         "{name} has no records: line {line}: {damage}; a log has one JSON object a line, as `jq -c .` writes them, \
@@ -116,11 +119,11 @@ impl LogReader<'_> {
     }
 
     fn read_line(&mut self, line: &str) {
-        let records_before = self.records;
-        let damage = self.find_records(line);
-        if damage.is_some() {
-            self.skip_line(damage);
-        } else if self.records > records_before {
+        let content = find_records(line, self.each);
+        self.records += content.records;
+        if content.first_damage.is_some() {
+            self.skip_line(content.first_damage);
+        } else if content.records > 0 {
             // Text around a record is no reason to count the line as skipped.
         } else if line.trim_start_matches('\u{feff}').trim().is_empty() {
             self.input.blank_lines += 1;
@@ -129,35 +132,6 @@ impl LogReader<'_> {
         } else {
             self.skip_line(None);
         }
-    }
-
-    /// Tries each brace as the start of a record, and returns the first damage. A record may follow a
-    /// prefix, such as the one that `kubectl logs` adds, or the half line that a killed writer left.
-    fn find_records(&mut self, line: &str) -> Option<Damage> {
-        let mut rest = line;
-        let mut false_starts = 0;
-        let mut first_damage = None;
-        while false_starts < MAX_FALSE_STARTS
-            && let Some(brace) = rest.find('{')
-        {
-            rest = &rest[brace..];
-            match LogEntry::parse(rest) {
-                Ok((entry, length)) => {
-                    self.records += 1;
-                    (self.each)(&entry);
-                    rest = &rest[length..];
-                }
-                Err(damage) => {
-                    let looks_like_record = rest.starts_with("{\"v\"") || rest.contains("started_at");
-                    if looks_like_record {
-                        first_damage.get_or_insert(damage);
-                    }
-                    false_starts += 1;
-                    rest = &rest[1..];
-                }
-            }
-        }
-        first_damage
     }
 
     fn skip_line(&mut self, damage: Option<Damage>) {

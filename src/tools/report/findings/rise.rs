@@ -100,5 +100,10 @@ fn is_a_new_load(baseline: &[StreamSample], stretch: &[StreamSample]) -> bool {
     let open = |samples: &[StreamSample], percent| {
         percentile(samples.iter().map(|sample| sample.concurrency), percent).unwrap_or(0.0)
     };
-    open(stretch, 80) >= NOTABLE * open(baseline, 90)
+    // The first requests of a new load find free slots, and so fall in the baseline.
+    let earlier = &baseline[..baseline.len().saturating_sub(3)];
+    let most = open(earlier, 100);
+    // A load that varied before will vary more by chance, and one that was held will not.
+    let factor = if open(earlier, 50) == most { NOTABLE } else { 2.5 };
+    open(stretch, 80) >= (factor * most).max(most + 2.0)
 }

@@ -1,0 +1,299 @@
+//! The findings of `report`, on logs from a made-up server whose every delay has a known cause.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use streamgauge::record::{Record, ServerTimings};
+use streamgauge::tools::input::{InputStats, LogEntry};
+use streamgauge::tools::report::{Analysis, ReportBuilder};
+
+const START: Duration = Duration::from_secs(1_800_000_000);
+
+#[derive(Clone, Copy)]
+enum Load {
+    /// Each asks again as soon as it has an answer.
+    Users(usize),
+    /// Random arrivals, this many milliseconds apart on average.
+    Every(f64),
+}
+
+#[derive(Clone, Copy)]
+struct Phase {
+    requests: usize,
+    load: Load,
+    model: &'static str,
+    prompt: u64,
+    cached_share: f64,
+    /// The standard deviation of the logarithm of a prompt's size.
+    spread: f64,
+    slowness: f64,
+}
+
+const USUAL: Phase =
+    Phase { requests: 14, load: Load::Users(1), model: "m", prompt: 40, cached_share: 0.0, spread: 0.1, slowness: 1.0 };
+const CACHED: Phase = Phase { prompt: 600, cached_share: 0.97, spread: 0.01, ..USUAL };
+
+/// A CPU with two slots, which like llama.cpp leaves the queue out of its own TTFT.
+fn serve(seed: u64, phases: &[Phase]) -> Vec<Record> {
+    let mut random = Rng::with_seed(seed);
+    let mut noise = Rng::with_seed(!seed);
+    let mut log_normal = |sigma: f64| (sigma * ((0..12).map(|_| noise.f64()).sum::<f64>() - 6.0)).exp();
+    let blank = json!({"started_at": "2027-01-15T08:00:00Z", "outcome": "completed", "duration_ms": 0, "stream": true});
+    let blank: Record = serde_json::from_value(blank).unwrap();
+    let mut records = Vec::new();
+    let mut now = 0.0_f64;
+    let mut slots = [0.0_f64; 2];
+    let mut ends: Vec<f64> = Vec::new();
+    for phase in phases {
+        for _ in 0..phase.requests {
+            ends.sort_by(|a, b| b.total_cmp(a));
+            now = match phase.load {
+                Load::Users(users) => ends.get(users - 1).map_or(now, |end| end.max(now)) + 1.0,
+                Load::Every(ms) => now - ms * (1.0 - random.f64()).ln(),
+            };
+            ends.retain(|&end| end > now);
+            let prompt = (phase.prompt as f64 * log_normal(phase.spread)).ceil();
+            let cached = (prompt * phase.cached_share).floor();
+            let prefill = (20.0 + 10.0 * (prompt - cached)) * phase.slowness * log_normal(0.2);
+            let itl = 50.0 * phase.slowness * log_normal(0.2);
+            let slot = slots.iter_mut().min_by(|a, b| a.total_cmp(b)).unwrap();
+            let ttft = (*slot - now).max(0.0) + prefill + 3.0;
+            let duration = ttft + 23.0 * itl;
+            *slot = now + duration;
+            ends.push(*slot);
+            records.push(Record {
+                started_at: UNIX_EPOCH + START + Duration::from_secs_f64(now / 1e3),
+                id: Some(format!("{:016x}", records.len())),
+                model: Some(phase.model.into()),
+                ttft_ms: Some(ttft),
+                itl_ms: Some(itl),
+                last_output_ms: Some(duration),
+                duration_ms: duration,
+                input_tokens: Some(prompt as u64),
+                request_bytes: Some(100 + 4 * prompt as u64),
+                cached_tokens: Some(cached as u64),
+                output_tokens: Some(24),
+                concurrency: ends.len() as u64,
+                server: Some(ServerTimings { ttft_ms: Some(prefill), ..ServerTimings::default() }),
+                ..blank.clone()
+            });
+        }
+    }
+    records
+}
+
+fn findings(records: &[Record]) -> Vec<Value> {
+    let analysis = Analysis { slo: None, slo_target: 0.95, window: None, warm_up: None, cool_down: None };
+    let mut builder = ReportBuilder::new(analysis);
+    for record in records {
+        builder.add(&LogEntry::from(record.clone()));
+    }
+    builder.finish(InputStats::default()).findings.iter().map(|finding| json!(finding)).collect()
+}
+
+fn kinds(records: &[Record]) -> String {
+    findings(records).iter().map(|finding| finding["kind"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn assert_kinds(phases: &[Phase], change: impl Fn(&mut Record), expected: &str) {
+    for seed in 0..40 {
+        let mut records = serve(seed, phases);
+        records.iter_mut().for_each(&change);
+        assert_eq!(kinds(&records), expected, "seed {seed}: {:#}", json!(findings(&records)));
+    }
+}
+
+fn as_served(_: &mut Record) {}
+
+#[test]
+fn longer_prompts_are_named_though_the_cached_share_falls_with_them() {
+    let phases = [Phase { cached_share: 0.6, ..USUAL }, Phase { prompt: 900, cached_share: 0.03, ..USUAL }];
+    assert_kinds(&phases, as_served, "longer_prompts");
+    assert_kinds(&phases, |record| record.cached_tokens = None, "longer_prompts");
+    assert_kinds(&phases, |record| record.input_tokens = None, "longer_prompts");
+}
+
+#[test]
+fn a_colder_cache_is_named_only_if_the_server_reports_its_cache() {
+    let cold = Phase { cached_share: 0.0, ..CACHED };
+    let phases = [Phase { requests: 1, ..cold }, CACHED, cold];
+    assert_kinds(&phases, as_served, "colder_cache");
+    assert_kinds(&phases, |record| record.cached_tokens = None, "ttft_rise");
+}
+
+#[test]
+fn a_queue_is_named_with_any_kind_of_server_timings_or_none() {
+    let report_queue = |record: &mut Record| {
+        let queue_ms = record.ttft_residual_ms();
+        record.server = Some(ServerTimings { ttft_ms: record.ttft_ms, queue_ms, ..ServerTimings::default() });
+    };
+    for (before, after) in [(1, 4), (2, 6), (1, 12)] {
+        let phases = [before, after].map(|users| Phase { load: Load::Users(users), ..USUAL });
+        assert_kinds(&phases, as_served, "queueing");
+        assert_kinds(&phases, report_queue, "queueing");
+        assert_kinds(&phases, |record| record.server = None, "queueing");
+    }
+}
+
+#[test]
+fn a_queue_that_follows_from_long_prompts_is_put_down_to_them() {
+    let steady = Phase { requests: 20, load: Load::Every(3000.0), ..USUAL };
+    assert_kinds(&[steady, Phase { prompt: 900, ..steady }], as_served, "longer_prompts");
+}
+
+#[test]
+fn a_much_slower_engine_is_given_no_cause() {
+    assert_kinds(&[USUAL, Phase { slowness: 5.0, ..USUAL }], as_served, "ttft_rise");
+}
+
+#[test]
+fn warm_up_a_twofold_swing_and_another_mix_of_models_are_no_findings() {
+    assert_kinds(&[Phase { requests: 2, slowness: 8.0, ..USUAL }, USUAL, USUAL], as_served, "");
+    for users in [1, 2, 4] {
+        let usual = Phase { load: Load::Users(users), ..USUAL };
+        assert_kinds(&[usual, Phase { slowness: 2.0, ..usual }], as_served, "");
+    }
+    assert_kinds(&[USUAL, Phase { model: "large", prompt: 900, slowness: 3.0, ..USUAL }, USUAL], as_served, "");
+}
+
+#[test]
+fn steady_traffic_seldom_has_a_finding_however_noisy() {
+    let mut logs = 0;
+    let mut false_findings = Vec::new();
+    for (requests, seeds) in [(30, 200), (150, 30), (1000, 3)] {
+        for load in [Load::Users(1), Load::Users(6), Load::Every(4000.0), Load::Every(1500.0)] {
+            for (spread, seed) in [0.1, 1.0].into_iter().flat_map(|spread| (0..seeds).map(move |seed| (spread, seed))) {
+                logs += 1;
+                let found = kinds(&serve(seed, &[Phase { requests, load, spread, ..USUAL }]));
+                if !found.is_empty() {
+                    false_findings.push(format!("{requests} requests, spread {spread}, seed {seed}: {found}"));
+                }
+            }
+        }
+    }
+    // Random arrivals do now and then make a real queue that fills half of a short log.
+    assert!(false_findings.iter().all(|found| found.ends_with(": queueing")), "{false_findings:#?}");
+    println!("{} of {logs} steady logs have a finding {false_findings:?}", false_findings.len());
+    assert!(false_findings.len() * 100 <= logs, "{false_findings:#?}");
+}
+
+#[test]
+fn each_incident_of_a_day_is_found_in_any_order() {
+    let calm =
+        Phase { requests: 5000, load: Load::Every(4000.0), prompt: 100, cached_share: 0.8, spread: 0.5, ..USUAL };
+    let cold = Phase { requests: 200, cached_share: 0.0, ..calm };
+    let rush = Phase { requests: 300, load: Load::Every(600.0), ..calm };
+    let mut records = serve(1, &[calm, cold, calm, rush, calm]);
+    let found = findings(&records);
+    assert_eq!(found.iter().map(|finding| &finding["kind"]).collect::<Vec<_>>(), ["queueing", "colder_cache"]);
+    let from = humantime::parse_rfc3339(found[1]["from"].as_str().unwrap()).unwrap();
+    assert!((records[4980].started_at..records[5020].started_at).contains(&from), "{}", found[1]);
+    Rng::with_seed(1).shuffle(&mut records);
+    assert_eq!(findings(&records), found);
+}
+
+/// Two users' streams, which lose a little to each other's prefill.
+fn chat() -> Vec<Record> {
+    let mut records = serve(1, &[Phase { requests: 30, load: Load::Users(2), ..USUAL }]);
+    for record in &mut records {
+        record.labels.insert("team".into(), "chat".into());
+        record.interrupted_ms = Some(300.0);
+        record.interrupted_others_ms = Some(300.0);
+    }
+    records
+}
+
+/// Puts a pause into every request that is open 10 s into the log, and delays all later ones.
+fn pause(records: &mut [Record], ms: f64) {
+    for record in records {
+        let at_ms = 10_000.0 - (record.started_at.duration_since(UNIX_EPOCH).unwrap() - START).as_secs_f64() * 1e3;
+        if at_ms < 0.0 {
+            record.started_at += Duration::from_secs_f64(ms / 1e3);
+        } else if at_ms < record.duration_ms {
+            record.duration_ms += ms;
+            record.last_output_ms = Some(record.duration_ms);
+            if Some(at_ms) < record.ttft_ms {
+                record.ttft_ms = record.ttft_ms.map(|ttft_ms| ttft_ms + ms);
+            } else {
+                record.longest_gap_at_ms = Some(at_ms);
+                record.longest_gap_ms = Some(ms);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_noisy_neighbour_is_named_and_its_freeze_is_no_stall() {
+    let mut records = chat();
+    assert_eq!(kinds(&records), "");
+    pause(&mut records, 18_000.0);
+    records.iter_mut().for_each(|record| record.interrupted_ms = record.longest_gap_ms.or(record.interrupted_ms));
+    records.push(Record {
+        started_at: UNIX_EPOCH + START + Duration::from_secs(10),
+        id: Some("9f3c".into()),
+        labels: [("team".into(), "batch".into())].into(),
+        input_tokens: Some(1559),
+        ttft_ms: Some(18_000.0),
+        last_output_ms: Some(18_500.0),
+        duration_ms: 18_500.0,
+        server: None,
+        concurrency: 3,
+        interrupted_ms: Some(0.0),
+        interrupted_others_ms: Some(36_000.0),
+        ..records[0].clone()
+    });
+    assert_eq!(kinds(&records), "interference");
+    assert_eq!(
+        findings(&records)[0]["text"],
+        "Interference: 1 prompt from team batch cost other streams 36.0 s. The worst was request 9f3c, at 08:00:10 \
+         UTC, with 1559 input tokens, which cost them 36.0 s."
+    );
+    records.iter_mut().for_each(|record| record.labels.clear());
+    assert_eq!(findings(&records)[0]["worst"]["id"], "9f3c");
+}
+
+#[test]
+fn a_stopped_engine_is_a_stall_whatever_other_replicas_do() {
+    let mut records = chat();
+    pause(&mut records, 20_000.0);
+    records.iter_mut().for_each(|record| record.instance = Some("a".into()));
+    records.extend(serve(2, &[Phase { requests: 40, ..USUAL }]));
+    assert_eq!(kinds(&records), "stall");
+    let stall = &findings(&records)[0];
+    assert_eq!((&stall["instance"], &stall["recovered"]), (&json!("a"), &json!(true)));
+    assert!((19.0..=20.5).contains(&stall["seconds"].as_f64().unwrap()), "{stall}");
+
+    records.iter_mut().for_each(|record| record.client_wait_ms = record.longest_gap_ms.unwrap_or(0.0));
+    records.retain(|record| record.ttft_ms < Some(20_000.0));
+    assert_eq!(kinds(&records), "", "a client that does not read is no stall");
+}
+
+#[test]
+fn clients_that_give_up_and_retry_show_a_stall_and_refusals_do_not() {
+    let log = |outcome: &str, duration_ms: u64| {
+        let attempts = (0..10).map(|attempt| {
+            let started_at = format!("2027-01-15T08:01:{:02}Z", 3 * attempt);
+            json!({"started_at": started_at, "stream": true, "outcome": outcome, "duration_ms": duration_ms})
+        });
+        [serve(1, &[USUAL]), attempts.map(|record| serde_json::from_value(record).unwrap()).collect()].concat()
+    };
+    let stall = &findings(&log("cancelled", 2900))[0];
+    assert_eq!(
+        [&stall["kind"], &stall["seconds"], &stall["recovered"]],
+        [&json!("stall"), &json!(29.9), &json!(false)]
+    );
+    assert_eq!(kinds(&log("upstream_error", 2)), "");
+}
+
+#[test]
+fn a_cold_load_is_named_and_the_load_time_of_a_warm_model_is_not() {
+    let mut records = serve(1, &[USUAL]);
+    records.iter_mut().for_each(|record| record.server.as_mut().unwrap().load_ms = Some(150.0));
+    assert_eq!(kinds(&records), "");
+    records[0].server.as_mut().unwrap().load_ms = Some(7000.0);
+    records[0].ttft_ms = Some(7400.0);
+    assert_eq!(kinds(&records[..1]), "model_load");
+    assert_eq!(findings(&records)[0]["text"], "A model load: at 08:00:00 UTC, a request waited 7.00 s for m to load.");
+}
