@@ -16,6 +16,7 @@ use super::error::CommandError;
 use super::values::{parse_address, parse_duration, parse_positive_duration};
 use crate::app::{Config, SERVER_QUIRKS, Serving, StartError};
 use crate::exchange::ExchangeSettings;
+use crate::observe::LabelRules;
 use crate::proxy::ProxySettings;
 use crate::record::Slo;
 use crate::sink::prometheus::MetricsSettings;
@@ -76,6 +77,18 @@ pub(super) struct Args {
     /// Further model names are labelled other
     #[arg(long, env = "STREAMGAUGE_MAX_MODELS", value_name = "N", default_value_t = 100, help_heading = "Measuring")]
     max_models: usize,
+    /// Label each request from header:NAME, baggage:KEY, body:DOTTED.PATH or api-key (a fingerprint), such as team=header:X-Team; repeatable
+    #[arg(long, env = "STREAMGAUGE_LABEL", value_name = "NAME=SOURCE", help_heading = "Measuring")]
+    pub label: Vec<String>,
+    /// Further values of each label are other in metrics
+    #[arg(
+        long,
+        env = "STREAMGAUGE_MAX_LABEL_VALUES",
+        value_name = "N",
+        default_value_t = 50,
+        help_heading = "Measuring"
+    )]
+    max_label_values: usize,
     /// Replace one histogram's classic edges, such as ttft_seconds=0.1,0.5,1; repeatable
     #[arg(long, env = "STREAMGAUGE_BUCKETS", value_name = "METRIC=S,S,...", help_heading = "Measuring")]
     buckets: Vec<String>,
@@ -139,6 +152,8 @@ impl Args {
         let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
         let keep_host = self.host_header.map_or(upstream.is_loopback(), |whose| whose == HostHeader::Keep);
         let upstream = Origin { url: upstream, ca_file: self.upstream_ca, http2: self.upstream_http2 };
+        let labels = LabelRules::new(parse_each("--label", &self.label)?)
+            .map_err(|error| CommandError::Usage(format!("--label: {error}")))?;
         Ok(Config {
             admin_listen: self.admin_listen,
             log_level: self.log_level,
@@ -146,12 +161,15 @@ impl Args {
             stall_after: self.stall_after.unwrap_or(DEFAULT_STALL_AFTER),
             exchange: ExchangeSettings {
                 routes: parse_each("--route", &self.route)?,
+                labels,
                 path_prefix: upstream.url.prefix.clone(),
                 accept_missing_done: self.accept_missing_done,
                 instance: host_name(),
             },
             metrics: MetricsSettings {
                 max_models: self.max_models,
+                labels: labels.names(),
+                max_label_values: self.max_label_values,
                 slo: self.slo,
                 buckets: parse_each("--buckets", &self.buckets)?,
             },

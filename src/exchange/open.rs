@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use crate::observe::{Api, Description};
-use crate::record::RequestClass;
+use crate::record::{Labels, RequestClass};
 use crate::support::sync::lock;
 
 /// Stands in `silent_since` while the server owes no output.
@@ -35,11 +35,17 @@ pub enum Phase {
 /// An open request at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OpenSample {
+    pub id: u64,
     pub model: Option<String>,
     pub api: Api,
+    pub labels: Labels,
+    /// Whether a stream was asked for.
+    pub stream: bool,
     pub class: RequestClass,
     pub sequences: Option<u64>,
     pub phase: Phase,
+    /// The time since it arrived.
+    pub age: Duration,
     pub silence: Duration,
     pub stalled: bool,
 }
@@ -54,6 +60,11 @@ impl OpenRequest {
     /// named before its first output.
     pub fn description(&self) -> Description {
         lock(&self.description).clone()
+    }
+
+    /// It has every `--label`, but one from the body is unknown until the upload has passed its field.
+    pub fn labels(&self) -> Labels {
+        lock(&self.description).labels.clone()
     }
 
     pub(super) fn describe(&self, description: &Description) {
@@ -82,11 +93,23 @@ impl OpenRequest {
     }
 
     pub(super) fn sample(&self, now: Instant, stall_after: Duration) -> OpenSample {
-        let Description { model, api, prefill_only, sequences, .. } = self.description();
+        let Description { model, api, labels, stream, prefill_only, sequences, .. } = self.description();
         let class = RequestClass::new(api.workload(), prefill_only);
         let age = now.saturating_duration_since(self.arrived);
         let silence = age.saturating_sub(Duration::from_nanos(self.silent_since.load(Relaxed)));
         let phase = if self.is_generating.load(Relaxed) { Phase::Generating } else { Phase::Waiting };
-        OpenSample { model, api, class, sequences, phase, silence, stalled: silence >= stall_after }
+        OpenSample {
+            id: self.id,
+            model,
+            api,
+            labels,
+            stream,
+            class,
+            sequences,
+            phase,
+            age,
+            silence,
+            stalled: silence >= stall_after,
+        }
     }
 }

@@ -6,12 +6,13 @@ use super::ledger::Ledger;
 use super::open::OpenRequest;
 use super::sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watcher};
 use super::token_counter::TokenCounter;
-use crate::observe::{Observation, Route};
+use crate::observe::{LabelRules, Observation, Route};
 use crate::record::Record;
 
 #[derive(Clone, Debug, Default)]
 pub struct ExchangeSettings {
     pub routes: Vec<Route>,
+    pub labels: LabelRules,
     /// What the driver puts before each path on its way to the upstream.
     pub path_prefix: String,
     pub accept_missing_done: bool,

@@ -14,6 +14,8 @@ pub struct RequestStart<'a> {
     pub method: &'a str,
     /// Without the query.
     pub path: &'a str,
+    /// It may hold a key, so only `--label NAME=api-key` reads it.
+    pub query: Option<&'a str>,
     pub header: HeaderLookup<'a, 'a>,
     pub at: Instant,
     pub wall_clock: SystemTime,
@@ -59,7 +61,7 @@ impl Exchange {
         let first_stage = || {
             let settings = &recorder.settings;
             let scan = match Endpoint::find(&settings.routes, start.method, &settings.path_prefix, start.path) {
-                Ok(endpoint) => RequestScan::new(endpoint),
+                Ok(endpoint) => RequestScan::with_labels(endpoint, settings.labels, start.header, start.query),
                 Err(why) => return ExchangeStage::passing(why),
             };
             let trace_id = (start.header)("traceparent").and_then(trace_id).map(String::from);

@@ -11,6 +11,7 @@ mod field;
 mod form;
 pub mod framing;
 pub mod json;
+mod label;
 mod message;
 mod observation;
 mod observer;
@@ -30,8 +31,9 @@ mod usage;
 mod words;
 
 pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
+pub use label::{LabelError, LabelRule};
 pub use observation::{Arrival, Observation};
 pub use observer::{Ending, Observer};
-pub use request::{Description, RequestScan, trace_id};
+pub use request::{Description, LabelRules, RequestScan, trace_id};
 pub use route::{Endpoint, NotInference, Route, RouteError};
 pub use signal::{Loss, Signal};

@@ -6,8 +6,7 @@ use super::reasoning::Shown;
 use super::reply::{Failure, Reply};
 use super::request::Description;
 use crate::record::{
-    Cause, Labels, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, round_ms, to_ms,
-    tokens_per_second,
+    Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, round_ms, to_ms, tokens_per_second,
 };
 
 /// What is known when a request's head arrives.
@@ -97,7 +96,7 @@ impl Observation {
             tokenizer_tokens,
             server: self.server_timings(),
             prefill_only: self.request.prefill_only,
-            labels: Labels::new(),
+            labels: self.request.labels,
             request_bytes: None,
             cached_tokens: None,
             prompts: self.request.prompts,

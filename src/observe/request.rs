@@ -1,14 +1,19 @@
 //! What a request asks for, found anywhere in a body of any size as it passes.
 
+use std::fmt;
 use std::sync::LazyLock;
 
-use super::api::Api;
+use super::api::{Api, HeaderLookup};
 use super::batch::{self, Batch};
 use super::form::Form;
 use super::json::{Paths, Scanner, Value, Verdict};
+use super::label::{LabelError, LabelRule, LabelSource, label_value, value_in_head};
 use super::route::Endpoint;
 use super::short_text;
-use crate::record::Workload;
+use crate::record::{Labels, Workload};
+
+/// Numbers are read as floats, which above this no longer hold every digit of an id.
+const LARGEST_EXACT: f64 = ((1u64 << f64::MANTISSA_DIGITS) - 1) as f64;
 
 /// A request as far as measuring needs to know it. It holds no content.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,12 +28,23 @@ pub struct Description {
     pub prompts: Option<u64>,
     /// The prompts times the choices that are asked for each.
     pub sequences: Option<u64>,
+    /// It has every `--label`. One from the body is unknown until its field has passed.
+    pub labels: Labels,
 }
 
 impl Description {
     /// A request of which nothing more is known.
     pub fn new(api: Api, stream: bool) -> Self {
-        Self { api, model: None, stream, echo: false, prefill_only: false, prompts: None, sequences: None }
+        Self {
+            api,
+            model: None,
+            stream,
+            echo: false,
+            prefill_only: false,
+            prompts: None,
+            sequences: None,
+            labels: Labels::new(),
+        }
     }
 
     /// Whether the reply's text will be a language model's output, and nothing but that.
@@ -49,9 +65,13 @@ enum Key {
     /// The key at this position in `batch::KEYS`. It may be a distinguishing one too.
     Prompts(usize),
     PromptsElement(usize),
+    /// The source of the label with this name.
+    Label(&'static str),
 }
 
-static KEYS: LazyLock<Paths<Key>> = LazyLock::new(|| {
+static KEYS: LazyLock<Paths<Key>> = LazyLock::new(|| paths(measured_keys()));
+
+fn measured_keys() -> Vec<(&'static str, Key)> {
     let mut keys = vec![
         ("model", Key::Model),
         ("stream", Key::Stream),
@@ -70,9 +90,58 @@ static KEYS: LazyLock<Paths<Key>> = LazyLock::new(|| {
     for (position, (key, elements)) in batch::KEYS.into_iter().enumerate() {
         keys.extend([(key, Key::Prompts(position)), (elements, Key::PromptsElement(position))]);
     }
+    keys
+}
+
+fn paths(keys: Vec<(&'static str, Key)>) -> Paths<Key> {
     Paths::new(keys)
         .with_outlines(|key| matches!(key, Key::Distinguishing(_) | Key::Prompts(_) | Key::PromptsElement(_)))
-});
+}
+
+/// Every `--label`. Those from the body are found by the same scan as the keys that are measured.
+#[derive(Clone, Copy)]
+pub struct LabelRules {
+    rules: &'static [LabelRule],
+    keys: &'static Paths<Key>,
+}
+
+impl LabelRules {
+    /// Call it once. Flags last as long as the process, so the rules are never freed, and requests share them
+    /// without counting references.
+    pub fn new(rules: Vec<LabelRule>) -> Result<Self, LabelError> {
+        let rules: &'static [LabelRule] = rules.leak();
+        let mut keys = measured_keys();
+        for (position, rule) in rules.iter().enumerate() {
+            if rules[..position].iter().any(|earlier| earlier.name == rule.name || earlier.source == rule.source) {
+                return Err(LabelError::Repeated(rule.name.clone()));
+            }
+            if let LabelSource::Body(path) = &rule.source {
+                if keys.iter().any(|(measured, _)| measured == path) {
+                    return Err(LabelError::Measured(path.clone()));
+                }
+                keys.push((path, Key::Label(&rule.name)));
+            }
+        }
+        Ok(Self { rules, keys: Box::leak(Box::new(paths(keys))) })
+    }
+
+    /// In the order of the flags.
+    pub fn names(&self) -> Vec<String> {
+        self.rules.iter().map(|rule| rule.name.clone()).collect()
+    }
+}
+
+impl Default for LabelRules {
+    fn default() -> Self {
+        Self { rules: &[], keys: &KEYS }
+    }
+}
+
+impl fmt::Debug for LabelRules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.rules.fmt(f)
+    }
+}
 
 pub struct RequestScan {
     scanner: Scanner<Key>,
@@ -82,7 +151,9 @@ pub struct RequestScan {
 
 struct Findings {
     endpoint: Endpoint,
-    model: Vec<u8>,
+    label_rules: &'static [LabelRule],
+    /// The start of the string that is being read: the model or a label.
+    text: Vec<u8>,
     batch: Batch,
     choices: u64,
     description: Description,
@@ -90,13 +161,33 @@ struct Findings {
 
 impl RequestScan {
     pub fn new(endpoint: Endpoint) -> Self {
+        Self::with_labels(endpoint, LabelRules::default(), &|_| None, None)
+    }
+
+    pub fn with_labels<'a>(
+        endpoint: Endpoint,
+        rules: LabelRules,
+        header: HeaderLookup<'_, 'a>,
+        query: Option<&'a str>,
+    ) -> Self {
+        let LabelRules { rules: label_rules, keys } = rules;
+        let labels =
+            label_rules.iter().map(|rule| (rule.name.clone(), value_in_head(&rule.source, header, query))).collect();
         let spec = endpoint.api.spec();
         let stream = endpoint.stream.unwrap_or(spec.streams_by_default);
-        let description = Description { model: endpoint.model.clone(), ..Description::new(endpoint.api, stream) };
+        let description =
+            Description { model: endpoint.model.clone(), labels, ..Description::new(endpoint.api, stream) };
         Self {
-            scanner: Scanner::skimming(&KEYS),
+            scanner: Scanner::skimming(keys),
             form: spec.takes_form.then(Box::default),
-            found: Findings { endpoint, model: Vec::new(), batch: Batch::default(), choices: 1, description },
+            found: Findings {
+                endpoint,
+                label_rules,
+                text: Vec::new(),
+                batch: Batch::default(),
+                choices: 1,
+                description,
+            },
         }
     }
 
@@ -133,9 +224,14 @@ impl Findings {
         let description = &mut self.description;
         match (key, value) {
             (Key::Model, Value::StringEnd) => {
-                description.model = short_text::to_string(&self.model).or_else(|| self.endpoint.model.clone());
+                description.model = short_text::to_string(&self.text).or_else(|| self.endpoint.model.clone());
             }
-            (Key::Model, _) => short_text::collect(&mut self.model, value),
+            (Key::Label(name), Value::StringEnd) => self.set_label(name, label_value(&self.text)),
+            (Key::Label(name), Value::Bool(value)) => self.set_label(name, value.to_string()),
+            (Key::Label(name), Value::Number(number)) if number.abs() <= LARGEST_EXACT => {
+                self.set_label(name, label_value(number.to_string().as_bytes()));
+            }
+            (Key::Model | Key::Label(_), _) => short_text::collect(&mut self.text, value),
             (Key::Stream, Value::Bool(stream)) => description.stream = self.endpoint.stream.unwrap_or(stream),
             (Key::Echo, Value::Bool(echo)) => description.echo = echo,
             (Key::PrefillOnly, Value::Bool(only)) => description.prefill_only = only,
@@ -156,6 +252,15 @@ impl Findings {
             b"stream" => self.description.stream = value.eq_ignore_ascii_case(b"true") || value == b"1",
             _ => {}
         }
+        for rule in self.label_rules {
+            if matches!(&rule.source, LabelSource::Body(path) if path.as_bytes() == name) {
+                self.set_label(&rule.name, label_value(value));
+            }
+        }
+    }
+
+    fn set_label(&mut self, name: &str, value: String) {
+        self.description.labels.insert(name.into(), value);
     }
 
     /// The first key that tells an API decides, unless a later one overrules it.

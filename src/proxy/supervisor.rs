@@ -124,6 +124,7 @@ fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant,
     let start = RequestStart {
         method: head.method.as_str(),
         path: head.uri.path(),
+        query: head.uri.query(),
         header: &|name| head.fields.text(name),
         at: arrived,
         wall_clock: SystemTime::now(),

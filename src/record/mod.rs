@@ -20,7 +20,7 @@ pub use cause::Cause;
 pub use class::RequestClass;
 pub use controls::{escape_controls, is_control};
 pub use distribution::{Distribution, Precision, Stats};
-pub use labels::Labels;
+pub use labels::{Labels, UNKNOWN_LABEL};
 pub use outcome::Outcome;
 pub use prompt_size::PromptSize;
 pub use rate::{share, system_tokens_per_second, tokens_per_second};

@@ -98,7 +98,8 @@ impl Driver {
     }
 
     fn begin(&self, ms: u64, method: &str, path: &str) -> Exchange {
-        let start = RequestStart { method, path, header: &|_| None, at: self.at(ms), wall_clock: UNIX_EPOCH };
+        let start =
+            RequestStart { method, path, query: None, header: &|_| None, at: self.at(ms), wall_clock: UNIX_EPOCH };
         Exchange::begin(&self.recorder, &start)
     }
 

@@ -9,6 +9,7 @@ mod failures;
 mod fixtures;
 mod framing;
 mod json;
+mod labels;
 mod limits;
 mod outcomes;
 mod output;

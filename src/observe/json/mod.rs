@@ -10,4 +10,4 @@ mod scanner;
 
 pub use document::Document;
 pub use paths::Paths;
-pub use scanner::{Scanner, Value, Verdict, plain_length};
+pub use scanner::{LONGEST_KEY, Scanner, Value, Verdict, plain_length};

@@ -7,8 +7,10 @@ use super::paths::{NodeId, Paths, ROOT};
 
 /// Nesting deeper than this is not followed.
 const MAX_DEPTH: u8 = 128;
-/// Room for a key or a number that is cut by the end of a read. No wanted key is longer.
-const SCRATCH: usize = 40;
+/// No wanted key may be longer.
+pub const LONGEST_KEY: usize = 40;
+/// Room for a key or a number that is cut by the end of a read.
+const SCRATCH: usize = LONGEST_KEY;
 
 /// What was found at a wanted path.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -68,7 +68,8 @@ mod tests {
     const MODELS: usize = 40;
 
     fn metrics(buckets: Vec<Buckets>) -> Metrics {
-        let settings = MetricsSettings { max_models: MODELS, slo: None, buckets };
+        let settings =
+            MetricsSettings { max_models: MODELS, labels: Vec::new(), max_label_values: 0, slo: None, buckets };
         Metrics::new(&settings, Ledger::new(Duration::from_secs(30))).unwrap()
     }
 

@@ -7,6 +7,9 @@ use crate::record::Slo;
 #[derive(Clone, Debug)]
 pub struct MetricsSettings {
     pub max_models: usize,
+    /// The names of `--label`, in the order of the flags.
+    pub labels: Vec<String>,
+    pub max_label_values: usize,
     pub slo: Option<Slo>,
     pub buckets: Vec<Buckets>,
 }

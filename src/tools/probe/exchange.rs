@@ -123,15 +123,16 @@ impl Probe {
     fn begin(&self, request: &Request<Bytes>, sink: Arc<ResultSink>) -> Exchange {
         let settings = ExchangeSettings {
             routes: vec![Route::for_every_path(self.target.api)],
-            path_prefix: String::new(),
             accept_missing_done: self.accept_missing_done,
             instance: host_name(),
+            ..ExchangeSettings::default()
         };
         let recorder =
             Recorder { settings, ledger: Ledger::new(Duration::MAX), token_counter: None, sinks: vec![sink] };
         let start = RequestStart {
             method: request.method().as_str(),
             path: request.uri().path(),
+            query: None,
             header: &|name| request.headers().get(name)?.to_str().ok(),
             at: Instant::now(),
             wall_clock: SystemTime::now(),
