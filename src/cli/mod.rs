@@ -1,6 +1,7 @@
 //! The command line: one module for each command, which turns its flags into options and hands them on.
 
 mod compare;
+mod completions;
 mod demo;
 mod error;
 mod probe;
@@ -11,7 +12,7 @@ mod values;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use error::{BAD_USAGE, CommandError};
 
@@ -40,6 +41,8 @@ enum Command {
     Report(report::ReportArgs),
     /// Set the observed figures beside the server's own
     Compare(compare::CompareArgs),
+    /// Print a shell's completion script, as in `source <(streamgauge completions bash)`
+    Completions(completions::CompletionsArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
         Some(Command::Probe(args)) => probe::run(*args),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Compare(args)) => compare::run(args),
+        Some(Command::Completions(args)) => completions::run(args, Cli::command()),
     };
     crate::support::logging::flush_log();
     result.unwrap_or_else(CommandError::report)

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
+use rustls::pki_types::ServerName;
 use tracing::Level;
 
 use super::error::CommandError;
-use super::values::{parse_address, parse_duration, parse_positive_duration};
+use super::values::{parse_address, parse_duration, parse_positive_duration, parse_server_name};
 use crate::app::{Config, SERVER_QUIRKS, Serving, StartError};
 use crate::exchange::ExchangeSettings;
 use crate::observe::LabelRules;
@@ -37,7 +38,7 @@ pub(super) struct Args {
     /// The inference server, http or https, with a path prefix if it needs one
     #[arg(long, env = "STREAMGAUGE_UPSTREAM", value_name = "URL", hide_env_values = true)]
     pub upstream: Option<String>,
-    /// Where clients connect; every path here is the upstream's
+    /// Where clients connect, with :PORT for every IPv4 and IPv6 address; every path here is the upstream's
     #[arg(long, env = "STREAMGAUGE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8800", value_parser = parse_address)]
     listen: SocketAddr,
     /// Where /metrics, /healthz, /readyz, /drain and the live page are served
@@ -102,6 +103,9 @@ pub(super) struct Args {
     /// Trust only the CA certificates in this PEM file for an https upstream
     #[arg(long, env = "STREAMGAUGE_UPSTREAM_CA", value_name = "FILE", help_heading = "Forwarding")]
     upstream_ca: Option<PathBuf>,
+    /// The name that an https upstream's certificate must have [default: the host of --upstream]
+    #[arg(long, env = "STREAMGAUGE_UPSTREAM_SERVER_NAME", value_name = "NAME", value_parser = parse_server_name, help_heading = "Forwarding")]
+    upstream_server_name: Option<ServerName<'static>>,
     /// Speak HTTP/2 to the upstream, as gRPC needs
     #[arg(long, env = "STREAMGAUGE_UPSTREAM_HTTP2", value_parser = BoolishValueParser::new(), help_heading = "Forwarding")]
     upstream_http2: bool,
@@ -143,15 +147,25 @@ impl Args {
         let upstream = self.upstream.ok_or_else(|| CommandError::Usage(MISSING.into()))?;
         let upstream: BaseUrl =
             upstream.parse().map_err(|error| CommandError::Usage(format!("--upstream: {error}")))?;
-        if self.upstream_ca.is_some() && !upstream.is_https() {
-            return Err(CommandError::Usage(
-                "--upstream-ca needs an https:// --upstream; change the one or remove the other".into(),
-            ));
+        let tls_flags = [
+            ("--upstream-ca", self.upstream_ca.is_some()),
+            ("--upstream-server-name", self.upstream_server_name.is_some()),
+        ];
+        for (flag, is_given) in tls_flags {
+            if is_given && !upstream.is_https() {
+                let message = format!("{flag} needs an https:// --upstream; change the one or remove the other");
+                return Err(CommandError::Usage(message));
+            }
         }
         // The standard library reads the cgroup's CPU quota and the affinity mask.
         let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
         let keep_host = self.host_header.map_or(upstream.is_loopback(), |whose| whose == HostHeader::Keep);
-        let upstream = Origin { url: upstream, ca_file: self.upstream_ca, http2: self.upstream_http2 };
+        let upstream = Origin {
+            url: upstream,
+            ca_file: self.upstream_ca,
+            server_name: self.upstream_server_name,
+            http2: self.upstream_http2,
+        };
         let labels = LabelRules::new(parse_each("--label", &self.label)?)
             .map_err(|error| CommandError::Usage(format!("--label: {error}")))?;
         Ok(Config {

@@ -3,9 +3,11 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use rustls::pki_types::ServerName;
 use serde_json::{Map, Value};
 
 use crate::record::share;
+use crate::support::net::any_address;
 
 /// Durations are added to instants, and a bound keeps that from overflowing.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -19,8 +21,10 @@ pub enum ValueError {
     ZeroDuration,
     #[error("it must be an hour or less, such as 20ms")]
     TokenTime,
-    #[error("write HOST:PORT, such as 127.0.0.1:8800, 0.0.0.0:8800 or [::]:8800")]
+    #[error("write HOST:PORT, such as 127.0.0.1:8800 or [::1]:8800, or :PORT for every address, such as :8800")]
     Address,
+    #[error("write a host name alone, such as vllm.default.svc")]
+    ServerName,
     #[error("write a percentage, such as 99")]
     Percent,
     #[error("write a whole number above zero, such as 8")]
@@ -50,8 +54,15 @@ pub fn parse_token_time(text: &str) -> Result<Duration, ValueError> {
 
 /// A name that has both kinds of address gives its IPv4 one.
 pub fn parse_address(text: &str) -> Result<SocketAddr, ValueError> {
+    if let Some(port) = text.strip_prefix(':') {
+        return Ok(SocketAddr::new(any_address(), port.parse().map_err(|_| ValueError::Address)?));
+    }
     let addresses = text.to_socket_addrs().map_err(|_| ValueError::Address)?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or(ValueError::Address)
+}
+
+pub fn parse_server_name(text: &str) -> Result<ServerName<'static>, ValueError> {
+    text.to_owned().try_into().map_err(|_| ValueError::ServerName)
 }
 
 /// Returns a share. Whoever writes 0.99 almost surely means 99%, so 1 and below are refused.

@@ -7,11 +7,12 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::{Request, Response};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::{GaiAddrs, GaiResolver, Name};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::pki_types::ServerName;
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
@@ -37,6 +38,8 @@ pub type TcpConnector = HttpConnector<BoxCloneSyncService<Name, GaiAddrs, DnsErr
 pub struct Origin {
     pub url: BaseUrl,
     pub ca_file: Option<PathBuf>,
+    /// What its certificate must name, if that is not the URL's host.
+    pub server_name: Option<ServerName<'static>>,
     pub http2: bool,
 }
 
@@ -83,16 +86,19 @@ pub struct Client(legacy::Client<HttpsConnector<TcpConnector>, Full<Bytes>>);
 impl Client {
     /// A client that speaks HTTP/1.1.
     pub fn new(trust: Trust<'_>) -> Result<Self, TrustError> {
-        Self::build(trust, false)
+        Self::build(trust, None, false)
     }
 
     /// A client that speaks to `origin` as forwarded traffic does.
     pub fn for_origin(origin: &Origin) -> Result<Self, TrustError> {
-        Self::build(origin.trust(), origin.http2)
+        Self::build(origin.trust(), origin.server_name.clone(), origin.http2)
     }
 
-    fn build(trust: Trust<'_>, http2: bool) -> Result<Self, TrustError> {
-        let tls = HttpsConnectorBuilder::new().with_tls_config(trust.client_config()?).https_or_http();
+    fn build(trust: Trust<'_>, server_name: Option<ServerName<'static>>, http2: bool) -> Result<Self, TrustError> {
+        let mut tls = HttpsConnectorBuilder::new().with_tls_config(trust.client_config()?).https_or_http();
+        if let Some(name) = server_name {
+            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
         let connector = if http2 {
             tls.enable_http2().wrap_connector(tcp_connector())
         } else {

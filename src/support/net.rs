@@ -1,7 +1,7 @@
-//! Listening sockets.
+//! Listening sockets, and this machine's addresses.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -15,6 +15,10 @@ const BACKLOG: i32 = 65_535;
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        // Whether `::` takes IPv4 too would otherwise depend on the system's settings.
+        socket.set_only_v6(false)?;
+    }
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
@@ -35,6 +39,15 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
         io::ErrorKind::AddrInUse => BindError::InUse(address),
         _ => BindError::Other(address, error),
     })
+}
+
+/// The address that takes connections of every kind that this kernel has.
+pub fn any_address() -> IpAddr {
+    if can_bind(Ipv6Addr::UNSPECIFIED.into()) { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() }
+}
+
+pub fn can_bind(address: IpAddr) -> bool {
+    UdpSocket::bind((address, 0)).is_ok()
 }
 
 /// In Kubernetes, this is the pod's name.

@@ -1,6 +1,7 @@
 //! The real binary on port 0, between a client and an upstream that each test plays by hand.
 
 mod added_delay;
+mod addresses;
 mod departures;
 mod draining;
 mod early_answers;

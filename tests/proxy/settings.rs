@@ -91,3 +91,12 @@ fn a_variable_may_hold_several_values() {
     let record = Rig { gauge, upstream }.exchange(&post("/b?x=1", "{}"), &answer);
     assert_eq!([&record["api"], &record["outcome"]], ["completions", "completed"]);
 }
+
+#[test]
+fn completions_know_the_flags_and_the_commands() {
+    for shell in ["bash", "zsh", "fish"] {
+        let output = command().args(["completions", shell]).output().unwrap();
+        let script = String::from_utf8(output.stdout).unwrap();
+        assert!(output.status.success() && script.contains("admin-listen") && script.contains("report"), "{shell}");
+    }
+}

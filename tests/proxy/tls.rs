@@ -39,6 +39,16 @@ fn a_bad_certificate_is_a_502_that_names_the_cause() {
 }
 
 #[test]
+fn a_server_name_replaces_the_urls_host_in_verification() {
+    let (url, certificate) = https_upstream("vllm.default.svc");
+    let start = |name| {
+        Gauge::start(&url, &["--upstream-ca", certificate.path().to_str().unwrap(), "--upstream-server-name", name])
+    };
+    assert!(ask(&start("vllm.default.svc")).ends_with(DONE));
+    assert!(ask(&start("other.default.svc")).contains("not valid for name"));
+}
+
+#[test]
 fn http2_is_agreed_in_the_handshake_and_a_server_without_it_is_a_502() {
     let upstream = Http2Upstream::new();
     let start =

@@ -53,7 +53,12 @@ impl Dialer {
         if !url.is_https() {
             return Ok((Either::Left(SocketIo(socket.clone())), socket));
         }
-        let name = ServerName::try_from(url.host().to_owned()).map_err(|error| UpstreamError::Connect(error.into()))?;
+        let name = match &self.settings.upstream.server_name {
+            Some(name) => name.clone(),
+            None => {
+                ServerName::try_from(url.host().to_owned()).map_err(|error| UpstreamError::Connect(error.into()))?
+            }
+        };
         let tls = if http2 { &self.tls_for_http2 } else { &self.tls_for_http1 };
         let stream = tls.connect(name, SocketIo(socket.clone())).await?;
         Ok((Either::Right(Box::new(stream)), socket))
