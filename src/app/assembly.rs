@@ -22,7 +22,7 @@ use crate::support::memory::return_free_memory;
 use crate::support::net::{self, BindError};
 use crate::support::threads::{Share, spawn_background};
 use crate::support::tls::TrustError;
-use crate::tokens::{Hub, TokenizerError, Tokens};
+use crate::tokens::{TokenizerError, Tokens};
 
 /// How long an exit waits for the last token counts, and then for each sink.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -70,7 +70,7 @@ pub struct App {
 
 impl App {
     /// Checks every setting before it binds a port.
-    pub async fn start(config: Config, hub: Hub) -> Result<Self, StartError> {
+    pub async fn start(config: Config) -> Result<Self, StartError> {
         if is_own_upstream(&config.proxy).await {
             return Err(StartError::Loop);
         }
@@ -87,7 +87,7 @@ impl App {
 
         // The tokenizers may talk to the upstream too, so a bad CA file is named for what it is first.
         config.proxy.upstream.trust().client_config()?;
-        let tokens = Tokens::load(&config.tokens, hub, background.clone()).await?;
+        let tokens = Tokens::start(&config.tokens, &ledger, background.clone()).await?;
         let tokens = tokens.map(Arc::new);
         let token_counter = tokens.clone().map(|tokens| tokens as _);
         let recorder = Arc::new(Recorder { settings: config.exchange, ledger: ledger.clone(), token_counter, sinks });

@@ -20,12 +20,18 @@ pub struct Ledger {
     /// can be set against another.
     open: Mutex<BTreeMap<Workload, HashMap<u64, Arc<OpenRequest>>>>,
     losses: [AtomicU64; Loss::COUNT],
+    tokenizer_load_failures: AtomicU64,
 }
 
 impl Ledger {
     /// A request counts as stalled once it has been silent for `stall_after`.
     pub fn new(stall_after: Duration) -> Arc<Self> {
-        Arc::new(Self { stall_after, open: Mutex::default(), losses: Default::default() })
+        Arc::new(Self {
+            stall_after,
+            open: Mutex::default(),
+            losses: Default::default(),
+            tokenizer_load_failures: AtomicU64::new(0),
+        })
     }
 
     pub fn open_requests(&self, now: Instant) -> Vec<OpenSample> {
@@ -45,6 +51,14 @@ impl Ledger {
 
     pub fn losses(&self, loss: Loss) -> u64 {
         self.losses[loss as usize].load(Relaxed)
+    }
+
+    pub fn count_tokenizer_load_failure(&self) {
+        self.tokenizer_load_failures.fetch_add(1, Relaxed);
+    }
+
+    pub fn tokenizer_load_failures(&self) -> u64 {
+        self.tokenizer_load_failures.load(Relaxed)
     }
 
     /// Returns how many requests of its workload are now open. Capacity is judged by that figure, and a burst of

@@ -1,7 +1,7 @@
 //! `--tokenizer auto`: asks the engine which tokenizer each model has.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,10 +13,12 @@ use tokio::task::spawn_blocking;
 use super::engine::EngineClient;
 use super::error::SearchError;
 use super::gguf;
-use super::hub::{self, Hub};
+use super::hub::{Hub, HubId};
+use super::loader::{LoadPermit, Loader, bytes_to_parse};
 use super::remote::{self, RemoteTokenizer};
-use super::search::{CountMethod, Found, SearchState, retry_until_found};
-use super::vocabulary::{self, Vocabulary};
+use super::search::{CountMethod, Found, Search, SearchState};
+use super::vocabulary::Vocabulary;
+use crate::exchange::Ledger;
 use crate::support::sync::lock;
 
 /// Clients choose model names and each name starts a search, so their number is bounded.
@@ -31,6 +33,8 @@ type Vocabularies = HashMap<String, Arc<Vocabulary>>;
 pub(super) struct AutoDiscovery {
     engine: EngineClient,
     hub: Hub,
+    loader: Loader,
+    ledger: Arc<Ledger>,
     background: Handle,
     /// By model. `None` is for requests that name no model.
     searches: Mutex<HashMap<Option<String>, watch::Receiver<SearchState>>>,
@@ -41,10 +45,12 @@ pub(super) struct AutoDiscovery {
 }
 
 impl AutoDiscovery {
-    pub fn start(engine: EngineClient, hub: Hub, background: Handle) -> Arc<Self> {
+    pub fn start(engine: EngineClient, hub: Hub, loader: Loader, ledger: Arc<Ledger>, background: Handle) -> Arc<Self> {
         let discovery = Arc::new(Self {
             engine,
             hub,
+            loader,
+            ledger,
             background,
             searches: Mutex::default(),
             vocabularies: Default::default(),
@@ -88,12 +94,14 @@ impl AutoDiscovery {
         let attempt = || async {
             match self.find(model.as_deref()).await {
                 Ok(found) => Ok(Found { description: format!("{} for {model_name}", found.description), ..found }),
-                Err(error) if error.is_permanent() => Err(SearchError::NotYetFound(error.into())),
-                Err(error) => Err(error),
+                Err(error @ (SearchError::EngineUnreachable(_) | SearchError::EngineBusy { .. })) => Err(error),
+                Err(error) => Err(SearchError::NotDiscovered(error.into())),
             }
         };
-        // No attempt fails permanently, so this returns no error.
-        let _ = retry_until_found(&state, &format!("a tokenizer for {model_name}"), attempt).await;
+        // The engine has its files by the time that it names them, so there are none to wait for.
+        let files = Arc::new(Vec::new);
+        let wanted = format!("a tokenizer for {model_name}");
+        Search { wanted, files, state, ledger: self.ledger.clone() }.run(attempt).await;
     }
 
     /// Takes the first that works of: the tokenizer that the engine names, its `/tokenize` route, and
@@ -113,6 +121,11 @@ impl AutoDiscovery {
 
         let model = model.or(entry["id"].as_str());
         if let Some(remote) = RemoteTokenizer::find(&self.engine, model, &self.tokenize_permits).await? {
+            // A server that names no tokenizer within our reach is nothing unusual.
+            if !matches!(failure, SearchError::NothingOffered | SearchError::UnknownModel(_)) {
+                self.ledger.count_tokenizer_load_failure();
+                tracing::warn!("can't get the tokenizer that the server names, so the server will count: {failure}");
+            }
             let method = CountMethod::Remote(Arc::new(remote));
             return Ok(Found { method, description: "the server's /tokenize".into() });
         }
@@ -120,7 +133,12 @@ impl AutoDiscovery {
         let model = model.unwrap_or_default().trim_end_matches(":latest");
         let question = json!({"model": model, "verbose": true});
         if let Some(answer) = self.engine.fetch("/api/show", Some(question)).await? {
-            let build = async { spawn_blocking(move || gguf::from_ollama(&answer)).await? };
+            let build = move |permit: &LoadPermit| {
+                // The vocabulary is rewritten as a `tokenizer.json` first, which takes about as much again.
+                permit.check(2 * bytes_to_parse(&answer))?;
+                gguf::from_ollama(&answer)
+            };
+            let build = async { self.loader.acquire().await.run(build).await };
             let method = load_once(&mut vocabularies, model, build).await?;
             return Ok(Found { method, description: "Ollama's vocabulary".into() });
         }
@@ -152,11 +170,11 @@ impl AutoDiscovery {
     /// `name` comes from the engine, which must not be able to make us read any file that it likes.
     /// So a path counts only if it is a folder with a `tokenizer.json`.
     async fn load(&self, name: &str) -> Result<Vocabulary, SearchError> {
-        let folder = PathBuf::from(name);
-        if folder.is_dir() && vocabulary::file_at(&folder).is_file() {
-            spawn_blocking(move || Vocabulary::load(&folder)).await?
-        } else if hub::is_model_id(name) {
-            self.hub.load(name).await
+        let file = Path::new(name).join("tokenizer.json");
+        if let Some(file) = spawn_blocking(move || file.is_file().then_some(file)).await? {
+            self.loader.load(file).await
+        } else if let Some(id) = HubId::parse(name) {
+            self.hub.load(&id).await
         } else {
             Err(SearchError::UnknownModel(name.into()))
         }

@@ -1,7 +1,6 @@
 //! One request's output on its way to being counted. This runs on forwarding threads, so nothing here waits.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -16,8 +15,6 @@ use crate::observe::Loss;
 const PIECE_BYTES: usize = 2 << 10;
 /// Without a local tokenizer the whole text is kept until the end. Beyond this size, the count is dropped.
 const MAX_WHOLE_TEXT_BYTES: usize = 1 << 20;
-/// How long a record waits for a tokenizer that is still being looked for.
-const SEARCH_TIMEOUT: Duration = Duration::from_secs(5);
 
 enum CountMode {
     /// A local tokenizer was ready at the start, and is sent the text in pieces.
@@ -98,8 +95,7 @@ impl TextCount for RunningCount {
             return queue.finish(permit, job, pending, callback);
         }
         background.spawn(async move {
-            let first_attempt = search.wait_for(|state| !matches!(state, SearchState::Searching));
-            let _ = tokio::time::timeout(SEARCH_TIMEOUT, first_attempt).await;
+            let _ = search.wait_for(|state| !matches!(state, SearchState::Searching)).await;
             let state = search.borrow().clone();
             match state {
                 SearchState::Ready(CountMethod::Local(vocabulary)) => {

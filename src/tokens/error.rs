@@ -10,6 +10,7 @@ use crate::support::tls::TrustError;
 use crate::support::url::{BaseUrl, UrlError};
 
 const SOURCES: &str = "give a tokenizer.json, a folder with one, a Hugging Face model id, or auto";
+const WAYS_AROUND: &str = "check HF_ENDPOINT and HTTPS_PROXY, or share the server's cache through HF_HOME";
 
 /// Why `--tokenizer` stops the start. All but `Thread` are the fault of a setting.
 #[derive(Debug, thiserror::Error)]
@@ -18,10 +19,8 @@ pub enum TokenizerError {
     DuplicateDefault,
     #[error("it is given twice for the model {0:?}; write MODEL=SOURCE once for each model")]
     DuplicateModel(String),
-    #[error("{0}; {SOURCES}")]
+    #[error(transparent)]
     File(SearchError),
-    #[error("there is no file or folder {id:?}, and {error}; {SOURCES}")]
-    Download { id: String, error: Box<SearchError> },
     #[error(transparent)]
     Trust(#[from] TrustError),
     #[error("can't start its thread: {0}")]
@@ -39,6 +38,8 @@ pub enum FileFormatError {
     Gguf,
     #[error("a Git LFS pointer, not the file itself")]
     LfsPointer,
+    #[error("a web page, not a Hugging Face tokenizer.json")]
+    WebPage,
     #[error("not a Hugging Face tokenizer.json ({0})")]
     Invalid(tokenizers::Error),
     #[error("not a Hugging Face tokenizer.json (its parts don't fit)")]
@@ -48,31 +49,44 @@ pub enum FileFormatError {
 /// Why one attempt to get a tokenizer failed.
 #[derive(Debug, thiserror::Error)]
 pub enum SearchError {
-    #[error("can't read {file:?}: {error}")]
+    #[error("can't read {file:?}: {error}; {SOURCES}")]
     ReadFile { file: PathBuf, error: io::Error },
-    #[error("{file:?} is {error}")]
+    #[error("{file:?} is {error}; {SOURCES}")]
     InvalidFile { file: PathBuf, error: FileFormatError },
+    #[error(
+        "it needs at least {} MiB more, and {} MiB of the container's {} MiB can be spared; raise the memory limit",
+        .needed.div_ceil(1 << 20), .free >> 20, .limit >> 20
+    )]
+    NoMemory { needed: u64, free: u64, limit: u64 },
     #[error("loading it was interrupted: {0}")]
     Interrupted(#[from] tokio::task::JoinError),
     #[error("{0} can't be used in a request")]
     UnusableInRequest(&'static str),
 
-    #[error("{0} is not in the Hugging Face cache, while HF_HUB_OFFLINE is set")]
-    HubOffline(String),
+    #[error("it is not in the Hugging Face cache, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set; check HF_HOME")]
+    HubOffline,
     #[error("HF_ENDPOINT is wrong: {0}")]
     HubEndpoint(UrlError),
     #[error(transparent)]
     HubTrust(TrustError),
-    #[error("{endpoint} can't be reached: {error}")]
+    #[error("{endpoint} can't be reached: {error}; {WAYS_AROUND}")]
     HubUnreachable { endpoint: Box<BaseUrl>, error: RequestError },
-    #[error("{endpoint} answered {status} for the tokenizer.json of {id} (a private or gated model needs HF_TOKEN)")]
-    HubDenied { endpoint: Box<BaseUrl>, status: StatusCode, id: String },
-    #[error("{endpoint} answered {status} for the tokenizer.json of {id}")]
-    HubStatus { endpoint: Box<BaseUrl>, status: StatusCode, id: String },
-    #[error("{0} redirects too often")]
+    #[error("{endpoint} can't be reached through {proxy}: {error}; check HTTPS_PROXY and NO_PROXY")]
+    HubProxy { endpoint: Box<BaseUrl>, proxy: String, error: RequestError },
+    #[error("a SOCKS proxy can't be used; give an HTTP proxy in HTTPS_PROXY")]
+    SocksProxy,
+    #[error("{endpoint} answered {status}; check the id, and for a private or gated model set a valid HF_TOKEN")]
+    HubDenied { endpoint: Box<BaseUrl>, status: StatusCode },
+    #[error("{0} answered 404; check the id and revision, and for a model with no tokenizer.json use --tokenizer auto")]
+    HubNotFound(Box<BaseUrl>),
+    #[error("{endpoint} answered {status}; {WAYS_AROUND}")]
+    HubStatus { endpoint: Box<BaseUrl>, status: StatusCode },
+    #[error("{0} redirects too often; {WAYS_AROUND}")]
     HubRedirects(Box<BaseUrl>),
-    #[error("the Hub's file is {0}")]
+    #[error("the Hub's file is {0}; {WAYS_AROUND}")]
     HubFile(FileFormatError),
+    #[error("the Hub's file is over {} MiB; give it as a local file", .0 >> 20)]
+    HubFileTooLarge(u64),
 
     #[error(transparent)]
     EngineUnreachable(RequestError),
@@ -84,10 +98,9 @@ pub enum SearchError {
     UnknownModel(String),
     #[error("auto loads at most {0} tokenizers")]
     TooManyVocabularies(usize),
-    /// A server that is still starting, or a router in front of it, may answer anything. So `auto`
-    /// wraps an error that would be permanent in this one, which is not.
-    #[error("{0}; name one with --tokenizer MODEL=SOURCE")]
-    NotYetFound(Box<SearchError>),
+    /// Why `auto` found no way to count, with the fix that always works.
+    #[error("{0}; or name one with --tokenizer MODEL=SOURCE")]
+    NotDiscovered(Box<SearchError>),
 
     #[error("Ollama's /api/show has no vocabulary")]
     GgufMissing,
@@ -97,19 +110,4 @@ pub enum SearchError {
     GgufPreTokenizer(String),
     #[error("Ollama's vocabulary is {0}")]
     GgufInvalid(FileFormatError),
-}
-
-impl SearchError {
-    /// Whether the same attempt would fail again, however long we waited.
-    pub(super) fn is_permanent(&self) -> bool {
-        match self {
-            Self::HubStatus { status, .. } => *status == StatusCode::NOT_FOUND,
-            Self::HubUnreachable { .. }
-            | Self::HubRedirects(_)
-            | Self::EngineUnreachable(_)
-            | Self::EngineBusy { .. }
-            | Self::NotYetFound(_) => false,
-            _ => true,
-        }
-    }
 }

@@ -1,7 +1,6 @@
 //! Which tokenizer each model has, as `--tokenizer` says.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,16 +11,16 @@ use super::auto::AutoDiscovery;
 use super::count::RunningCount;
 use super::engine::EngineClient;
 use super::error::TokenizerError;
-use super::hub::{self, Hub};
+use super::hub::{Hub, HubEnvironment};
+use super::loader::Loader;
+use super::named::NamedTokenizer;
 use super::queue::TokenizerQueue;
-use super::search::{CountMethod, Found, SearchState, retry_until_found};
-use super::settings::Settings;
-use super::vocabulary::Vocabulary;
-use crate::exchange::{TextCount, TokenCounter};
+use super::search::SearchState;
+use super::settings::{Settings, TokenizerSetting};
+use crate::exchange::{Ledger, TextCount, TokenCounter};
+use crate::support::memory::container_limit;
 
-/// A Hub that is slow or down must not keep traffic from flowing, so the start waits only this long
-/// for a download, which then goes on in the background.
-const STARTUP_DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(15);
+const AUTO: &str = "auto";
 const FLUSH_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
@@ -40,19 +39,41 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// Loads each `--tokenizer`. `None` if there is none. Searches and downloads run on `background`.
-    pub async fn load(settings: &Settings, hub: Hub, background: Handle) -> Result<Option<Self>, TokenizerError> {
+    /// Starts to get each `--tokenizer` on `background`, and waits only for local files that are not optional.
+    /// `None` if there is no tokenizer.
+    pub async fn start(
+        settings: &Settings,
+        ledger: &Arc<Ledger>,
+        background: Handle,
+    ) -> Result<Option<Self>, TokenizerError> {
         if settings.tokenizers.is_empty() {
             return Ok(None);
         }
+        let loader = Loader::new(container_limit());
+        let hub = Hub::new(HubEnvironment::of_process(), loader.clone());
+        let named = |source: &str| NamedTokenizer::new(source, hub.clone(), loader.clone());
+
         // A vocabulary is large, so models that name the same source share one.
         let mut opened = HashMap::<&str, TokenizerSource>::new();
+        // Loads take turns, so those that the start waits for go before any download.
+        for TokenizerSetting { source, .. } in &settings.tokenizers {
+            let is_required = !settings.is_optional && source != AUTO && !opened.contains_key(source.as_str());
+            if is_required && let Some(loaded) = named(source).load_required().await? {
+                opened.insert(source, TokenizerSource::Named(loaded));
+            }
+        }
+
         let mut by_model = HashMap::new();
         let mut default = None;
         for setting in &settings.tokenizers {
             let source = match opened.get(setting.source.as_str()) {
                 Some(source) => source.clone(),
-                None => open(&setting.source, settings, &hub, &background).await?,
+                None if setting.source == AUTO => {
+                    let engine = EngineClient::new(settings)?;
+                    let (hub, loader, ledger) = (hub.clone(), loader.clone(), ledger.clone());
+                    TokenizerSource::Auto(AutoDiscovery::start(engine, hub, loader, ledger, background.clone()))
+                }
+                None => TokenizerSource::Named(named(&setting.source).start_search(ledger.clone(), &background)),
             };
             opened.insert(&setting.source, source.clone());
             match &setting.model {
@@ -100,60 +121,4 @@ impl TokenCounter for Tokens {
         };
         Some(Box::new(RunningCount::new(search, self.queue.clone(), self.background.clone())?))
     }
-}
-
-async fn open(
-    source: &str,
-    settings: &Settings,
-    hub: &Hub,
-    background: &Handle,
-) -> Result<TokenizerSource, TokenizerError> {
-    if source == "auto" {
-        let engine = EngineClient::new(settings)?;
-        return Ok(TokenizerSource::Auto(AutoDiscovery::start(engine, hub.clone(), background.clone())));
-    }
-    let path = Path::new(source);
-    if !path.exists() && hub::is_model_id(source) {
-        return download(source, hub.clone(), background).await.map(TokenizerSource::Named);
-    }
-    if settings.is_optional {
-        let (state, search) = watch::channel(SearchState::Searching);
-        let path = path.to_owned();
-        background.spawn(async move {
-            let attempt = || async {
-                let file = path.clone();
-                let loaded = tokio::task::spawn_blocking(move || Vocabulary::load(&file)).await?;
-                let vocabulary = loaded.map_err(|error| super::SearchError::NotYetFound(error.into()))?;
-                Ok(Found { method: CountMethod::Local(Arc::new(vocabulary)), description: format!("{path:?}") })
-            };
-            retry_until_found(&state, "a tokenizer", attempt).await
-        });
-        return Ok(TokenizerSource::Named(search));
-    }
-    let vocabulary = Vocabulary::load(path).map_err(TokenizerError::File)?;
-    let (_, search) = watch::channel(SearchState::Ready(CountMethod::Local(Arc::new(vocabulary))));
-    Ok(TokenizerSource::Named(search))
-}
-
-/// Fails only if the Hub says in time that `id` is wrong.
-async fn download(id: &str, hub: Hub, background: &Handle) -> Result<watch::Receiver<SearchState>, TokenizerError> {
-    let (state, mut search) = watch::channel(SearchState::Searching);
-    let task = background.spawn({
-        let id = id.to_owned();
-        async move {
-            let attempt = || async {
-                let vocabulary = hub.load(&id).await?;
-                Ok(Found { method: CountMethod::Local(Arc::new(vocabulary)), description: id.clone() })
-            };
-            retry_until_found(&state, &format!("the tokenizer of {id}"), attempt).await
-        }
-    });
-    // After a permanent error the task ends without changing the state, which closes the channel.
-    let first_change = tokio::time::timeout(STARTUP_DOWNLOAD_TIMEOUT, search.changed()).await;
-    if let Ok(Err(_closed)) = first_change
-        && let Ok(Err(error)) = task.await
-    {
-        return Err(TokenizerError::Download { id: id.into(), error: error.into() });
-    }
-    Ok(search)
 }

@@ -1,16 +1,26 @@
 //! A search for a way to count: how far it has come, and how it is retried.
 
+use std::fs;
+use std::mem::discriminant;
+use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
 
 use super::error::SearchError;
 use super::remote::RemoteTokenizer;
 use super::vocabulary::Vocabulary;
+use crate::exchange::Ledger;
 
+/// How long after a search's start records still wait for it.
+const FIRST_ATTEMPT_WAIT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
+const FILE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(super) enum CountMethod {
@@ -20,10 +30,10 @@ pub(super) enum CountMethod {
 
 #[derive(Clone)]
 pub(super) enum SearchState {
-    /// The first attempt has not ended, so a record may wait for it.
+    /// The first attempt has just begun, so records wait for it.
     Searching,
     Ready(CountMethod),
-    /// An attempt has failed. The search goes on, but no record waits for it.
+    /// An attempt has failed or is slow. The search goes on, but no record waits for it.
     Unavailable,
 }
 
@@ -33,36 +43,89 @@ pub(super) struct Found {
     pub description: String,
 }
 
-/// Calls `attempt` with exponential backoff until it succeeds, and publishes the progress in `state`.
-///
-/// If the first attempt fails permanently, the setting is wrong: the error is returned and `state` is
-/// left as it was. By a later attempt the proxy is serving traffic, so then no error ends the search.
-pub(super) async fn retry_until_found<F>(
-    state: &watch::Sender<SearchState>,
-    wanted: &str,
-    attempt: impl Fn() -> F,
-) -> Result<(), SearchError>
-where
-    F: Future<Output = Result<Found, SearchError>>,
-{
-    let mut backoff = FIRST_BACKOFF;
-    let mut is_first_attempt = true;
-    loop {
-        match attempt().await {
-            Ok(found) => {
-                state.send_replace(SearchState::Ready(found.method));
-                tracing::info!("counting tokens with {}", found.description);
-                return Ok(());
+/// Lists the files that an attempt would read. It may block.
+pub(super) type ListFiles = Arc<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
+
+pub(super) struct Search {
+    /// Completes "can't get" in the log.
+    pub wanted: String,
+    pub files: ListFiles,
+    pub state: watch::Sender<SearchState>,
+    pub ledger: Arc<Ledger>,
+}
+
+impl Search {
+    /// Calls `attempt` until it succeeds, and publishes the progress in `state`. No error ends a search, because a
+    /// token can be replaced, a volume filled, and memory freed.
+    pub async fn run<F>(self, attempt: impl Fn() -> F)
+    where
+        F: Future<Output = Result<Found, SearchError>>,
+    {
+        let mut attempts = pin!(self.retry(attempt));
+        let found = match timeout(FIRST_ATTEMPT_WAIT, &mut attempts).await {
+            Ok(found) => found,
+            Err(_) => {
+                if matches!(self.state.send_replace(SearchState::Unavailable), SearchState::Searching) {
+                    tracing::info!("still getting {}; until then only the server's counts are used", self.wanted);
+                }
+                attempts.await
             }
-            Err(error) if is_first_attempt && error.is_permanent() => return Err(error),
-            Err(error) if is_first_attempt => {
-                state.send_replace(SearchState::Unavailable);
-                tracing::warn!("can't get {wanted} yet, and will keep trying: {error}");
+        };
+        self.state.send_replace(SearchState::Ready(found.method));
+        tracing::info!("counting tokens with {}", found.description);
+    }
+
+    async fn retry<F>(&self, attempt: impl Fn() -> F) -> Found
+    where
+        F: Future<Output = Result<Found, SearchError>>,
+    {
+        let mut backoff = FIRST_BACKOFF;
+        let mut last_kind = None;
+        loop {
+            let stamps = self.file_stamps().await;
+            let error = match attempt().await {
+                Ok(found) => return found,
+                Err(error) => error,
+            };
+            self.state.send_replace(SearchState::Unavailable);
+            self.ledger.count_tokenizer_load_failure();
+            if last_kind != Some(discriminant(&error)) {
+                last_kind = Some(discriminant(&error));
+                tracing::warn!(
+                    "can't get {} yet: {error}. We keep trying, and until then use only the server's counts",
+                    self.wanted
+                );
             }
-            Err(_) => {}
+            // A model may take many minutes to arrive on its volume, and the backoff is long by then.
+            let _ = timeout(backoff, self.files_differ_from(stamps)).await;
+            backoff = MAX_BACKOFF.min(backoff * 2);
         }
-        is_first_attempt = false;
-        tokio::time::sleep(backoff).await;
-        backoff = MAX_BACKOFF.min(backoff * 2);
+    }
+
+    async fn files_differ_from(&self, stamps: Vec<FileStamp>) {
+        loop {
+            sleep(FILE_POLL_INTERVAL).await;
+            if self.file_stamps().await != stamps {
+                return;
+            }
+        }
+    }
+
+    async fn file_stamps(&self) -> Vec<FileStamp> {
+        let files = self.files.clone();
+        spawn_blocking(move || files().into_iter().filter_map(FileStamp::of).collect()).await.unwrap_or_default()
+    }
+}
+
+#[derive(PartialEq)]
+struct FileStamp {
+    bytes: u64,
+    modified: SystemTime,
+}
+
+impl FileStamp {
+    fn of(file: PathBuf) -> Option<Self> {
+        let metadata = fs::metadata(file).ok()?;
+        Some(Self { bytes: metadata.len(), modified: metadata.modified().ok()? })
     }
 }

@@ -1,5 +1,6 @@
 //! What the flags say about tokenizers.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use crate::support::client::Origin;
@@ -16,7 +17,8 @@ pub struct Settings {
     pub key: Option<Secret>,
 }
 
-/// `[MODEL=]SOURCE`.
+/// `[MODEL=]SOURCE`. A path may hold `=`, and a model's name may be a path. So text is taken whole if it is a path
+/// that exists, and `=SOURCE` says the same of one that does not exist yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenizerSetting {
     pub model: Option<String>,
@@ -32,10 +34,11 @@ impl FromStr for TokenizerSetting {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (model, source) = match text.split_once('=') {
-            Some((model, source)) => (Some(model), source),
-            None => (None, text),
+            Some(("", source)) => (None, source),
+            Some((model, source)) if !Path::new(text).exists() => (Some(model), source),
+            _ => (None, text),
         };
-        if source.is_empty() || model == Some("") {
+        if source.is_empty() {
             return Err(TokenizerSettingError);
         }
         Ok(Self { model: model.map(Into::into), source: source.into() })

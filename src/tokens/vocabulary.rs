@@ -1,12 +1,11 @@
 //! A loaded tokenizer. This is the only file that calls the `tokenizers` crate.
 
 use std::panic::catch_unwind;
-use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use tokenizers::{AddedToken, Model, Tokenizer};
 
-use super::error::{FileFormatError, SearchError};
+use super::error::FileFormatError;
 use super::word_cache::{self, WordCache};
 use crate::support::sync::lock;
 
@@ -17,15 +16,6 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// `path` is a `tokenizer.json`, or a folder with one.
-    pub fn load(path: &Path) -> Result<Self, SearchError> {
-        let file = file_at(path);
-        match std::fs::read(&file) {
-            Ok(json) => Self::parse(&json).map_err(|error| SearchError::InvalidFile { file, error }),
-            Err(error) => Err(SearchError::ReadFile { file, error }),
-        }
-    }
-
     pub fn parse(json: &[u8]) -> Result<Self, FileFormatError> {
         // JSON's own error would not tell a user which common mistake they made.
         let json = match json {
@@ -34,6 +24,7 @@ impl Vocabulary {
             [0x1f, 0x8b, ..] => return Err(FileFormatError::Gzip),
             _ if json.starts_with(b"GGUF") => return Err(FileFormatError::Gguf),
             _ if json.starts_with(b"version https://git-lfs") => return Err(FileFormatError::LfsPointer),
+            [b'<', ..] => return Err(FileFormatError::WebPage),
             _ => json,
         };
         // The crate panics on some files whose parts contradict each other.
@@ -90,8 +81,4 @@ fn keeps_words_apart(tokenizer: &Tokenizer) -> bool {
     let model = tokenizer.get_model();
     let mut tokens = (0..model.get_vocab_size() as u32).map(|id| model.id_to_token(id));
     tokens.all(|token| token.is_some_and(|token| !word_cache::spans_words(&token)))
-}
-
-pub(super) fn file_at(path: &Path) -> PathBuf {
-    if path.is_dir() { path.join("tokenizer.json") } else { path.into() }
 }

@@ -38,7 +38,6 @@ fn a_bad_setting_exits_64_and_names_the_flag_and_the_fix() {
         (&["--tokenizer", "/no/such/tokenizer.json"], "a folder with one"),
         (&["--tokenizer", empty], "a folder with one"),
         (&["--tokenizer", config], "not a Hugging Face tokenizer.json"),
-        (&["--tokenizer", "org/model"], "HF_HUB_OFFLINE"),
         (&["--request-log", "/no/such/folder/log"], "writable folder"),
         (&["--upstream-ca", config, "--upstream", "https://127.0.0.1:1"], "PEM"),
         (&["--upstraem", "x"], "--upstream"),

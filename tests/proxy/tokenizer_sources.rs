@@ -1,10 +1,15 @@
 //! Tokenizers from a stand-in for the Hugging Face Hub, and from asking stand-ins for each server.
 
 use std::fs;
+use std::io;
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::vocabularies::*;
@@ -71,32 +76,173 @@ fn a_download_follows_redirects_keeps_its_token_at_home_and_is_kept() {
     );
 }
 
-#[test]
-fn the_local_cache_comes_first() {
-    let (upstream, hub, home) = (server(|_, _| None), hub(), tempfile::tempdir().unwrap());
-    let repository = home.path().join("hub/models--org--model");
-    for (file, text) in [("refs/main", "abc".into()), ("snapshots/abc/tokenizer.json", byte_level().to_string())] {
-        fs::create_dir_all(repository.join(file).parent().unwrap()).unwrap();
-        fs::write(repository.join(file), text).unwrap();
-    }
-    assert_eq!(counted(&Gauge::spawn(with_hub(&upstream, &hub, "org/model").env("HF_HOME", home.path()))), 3);
-    assert_eq!(hub.requests_with("GET"), 0);
+fn write(file: &Path, text: &str) {
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    fs::write(file, text).unwrap();
+}
+
+fn failures(gauge: &Gauge) -> u64 {
+    let scrape = gauge.scrape();
+    let value = scrape.lines().find_map(|line| line.strip_prefix("streamgauge_tokenizer_load_failures_total "));
+    value.unwrap().parse().unwrap()
 }
 
 #[test]
-fn a_wrong_id_stops_the_start_but_a_hub_that_is_down_does_not() {
-    let upstream = server(|_, _| None);
-    let output = with_hub(&upstream, &hub(), "org/typo").output().unwrap();
-    assert!(output.status.code() == Some(64) && String::from_utf8(output.stderr).unwrap().contains("404"));
+fn the_local_cache_comes_first_and_gives_only_the_revision_that_is_meant() {
+    let good = byte_level().to_string();
+    // This one takes any text for one token.
+    let other = json!({"model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}}).to_string();
+    for (source, reference, snapshots, downloads) in [
+        ("org/model", Some("main"), vec![("abc", &good), ("def", &other)], 0),
+        ("org/model@refs/pr/1", Some("refs/pr/1"), vec![("abc", &good), ("def", &other)], 0),
+        ("org/model@def", Some("main"), vec![("abc", &other), ("def", &good)], 0),
+        ("org/model", None, vec![("def", &good)], 0),
+        ("org/model", None, vec![("abc", &other), ("def", &other)], 1),
+        ("org/model@v2", Some("main"), vec![("abc", &other)], 1),
+    ] {
+        let (upstream, hub, home) =
+            (server(|_, _| None), Mock::new(|_, _| ok(byte_level())), tempfile::tempdir().unwrap());
+        let repository = home.path().join("hub/models--org--model");
+        if let Some(reference) = reference {
+            write(&repository.join("refs").join(reference), "abc");
+        }
+        for (commit, tokenizer) in snapshots {
+            write(&repository.join("snapshots").join(commit).join("tokenizer.json"), tokenizer);
+        }
+        assert_eq!(
+            counted(&Gauge::spawn(with_hub(&upstream, &hub, source).env("HF_HOME", home.path()))),
+            3,
+            "{source}"
+        );
+        assert_eq!(hub.requests_with("GET"), downloads, "{source}");
+    }
+}
 
-    let up = Arc::new(AtomicBool::new(false));
-    let is_up = up.clone();
-    let hub = Mock::new(move |_, _| if is_up.load(Relaxed) { ok(byte_level()) } else { status("503 Busy") });
-    let gauge = Gauge::spawn(&mut with_hub(&upstream, &hub, "org/model"));
+#[test]
+fn each_revision_is_downloaded_and_kept_apart() {
+    let (upstream, hub, home) = (server(|_, _| None), Mock::new(|_, _| ok(byte_level())), tempfile::tempdir().unwrap());
+    for source in ["org/model", "org/model@refs/pr/1", "org/model@refs/pr/1"] {
+        assert_eq!(counted(&Gauge::spawn(with_hub(&upstream, &hub, source).env("HF_HOME", home.path()))), 3);
+    }
+    assert_eq!([hub.requests_with("GET"), hub.requests_with("/resolve/refs%2Fpr%2F1/tokenizer.json")], [2, 1]);
+}
+
+#[test]
+fn a_hub_that_refuses_is_warned_of_counted_and_asked_again() {
+    for (refusal, fix) in [
+        (status("401 Unauthorized"), "HF_TOKEN"),
+        (status("403 Forbidden"), "HF_TOKEN"),
+        (status("404 Not Found"), "--tokenizer auto"),
+        (status("503 Busy"), "HF_ENDPOINT"),
+        (reply("200 OK", "text/html", "<html>Sign in</html>"), "a web page"),
+    ] {
+        let up = Arc::new(AtomicBool::new(false));
+        let is_up = up.clone();
+        let hub = Mock::new(move |_, _| if is_up.load(Relaxed) { ok(byte_level()) } else { refusal.clone() });
+        let gauge = Gauge::spawn(&mut with_hub(&server(|_, _| None), &hub, "org/model"));
+        gauge.logged(fix);
+        assert!(failures(&gauge) > 0);
+        gauge.connect().send(post(CHAT, r#"{"model":"m","stream_options":{"include_usage":true}}"#)).message();
+        let record = gauge.record();
+        assert_eq!([&record["output_tokens"], &record["tokenizer_tokens"]], [&json!(4), &Value::Null]);
+        up.store(true, Relaxed);
+        gauge.logged("counting tokens");
+        assert_eq!(counted(&gauge), 3);
+    }
+}
+
+#[test]
+fn a_hub_that_hangs_holds_up_no_port_record_or_other_tokenizer() {
+    let (upstream, silent_hub, local) = (server(|_, _| None), Upstream::new(), folder(&byte_level()));
+    let mut command = command();
+    command.args(["--upstream", &upstream.url, "--tokenizer-optional", "--tokenizer", "org/model", "--tokenizer"]);
+    command.arg(format!("local={}", local.path().display()));
+    let gauge = Gauge::spawn(command.env_remove("HF_HUB_OFFLINE").env("HF_ENDPOINT", silent_hub.url()));
+    gauge.connect().send(chat_request("local")).message();
+    assert_eq!(gauge.record()["tokenizer_tokens"], 3);
     assert_eq!(counted(&gauge), Value::Null);
-    up.store(true, Relaxed);
+    gauge.logged("still getting the tokenizer \"org/model\"");
+}
+
+#[test]
+fn an_optional_file_and_a_shared_cache_may_be_filled_later() {
+    let (upstream, volume) = (server(|_, _| None), tempfile::tempdir().unwrap());
+    let json = byte_level().to_string();
+    let late = format!("={}/run=1", volume.path().display());
+    for (source, file, cause) in [
+        (late.as_str(), "run=1/tokenizer.json", "can't read"),
+        ("org/model", "hub/models--org--model/snapshots/abc/tokenizer.json", "not in the Hugging Face cache"),
+    ] {
+        let flags = ["--upstream", &upstream.url, "--tokenizer-optional", "--tokenizer", source];
+        let gauge = Gauge::spawn(command().args(flags).env("HF_HOME", volume.path()));
+        gauge.logged(cause);
+        write(&volume.path().join(file), &json[..json.len() / 2]);
+        gauge.logged("not a Hugging Face tokenizer.json");
+        assert_eq!(counted(&gauge), Value::Null);
+        write(&volume.path().join(file), &json);
+        gauge.logged("counting tokens");
+        assert_eq!(counted(&gauge), 3);
+    }
+}
+
+#[test]
+fn a_path_may_hold_an_equals_sign() {
+    let (upstream, volume) = (server(|_, _| None), tempfile::tempdir().unwrap());
+    let file = volume.path().join("lr=0.1/tokenizer.json");
+    write(&file, &byte_level().to_string());
+    for source in [file.display().to_string(), format!("m={}", file.display())] {
+        assert_eq!(counted(&Gauge::start(&upstream.url, &["--tokenizer", &source])), 3);
+    }
+}
+
+#[test]
+fn a_signal_ends_a_start_that_waits_for_a_file() {
+    let mut command = command();
+    command.args(["--upstream", "http://127.0.0.1:1", "--tokenizer", "/dev/stdin"]);
+    let mut child = command.stdin(std::process::Stdio::piped()).spawn().unwrap();
+    // This is more than a pipe holds, so the write returns only once the file is being read.
+    io::Write::write_all(child.stdin.as_mut().unwrap(), &vec![b' '; 1 << 20]).unwrap();
+    let _still_open = child.stdin.take();
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn only_the_hub_is_reached_through_a_proxy() {
+    let (upstream, hub) = (server(|route, _| (route == "/info").then(|| ok(json!({"model_id": "org/model"})))), hub());
+    let proxy = Mock::new(|_, _| ok(byte_level()));
+    let mut command = with_hub(&upstream, &hub, "auto");
+    command.env("ALL_PROXY", proxy.url.replace("//", "//a:b@"));
+    assert_eq!(counted(&Gauge::spawn(&mut command)), 3);
+    assert_eq!(
+        [proxy.requests_with(&format!("GET {}/org/model/", hub.url)), proxy.requests_with("Basic YTpi")],
+        [1, 1]
+    );
+    assert_eq!(counted(&Gauge::spawn(command.env("NO_PROXY", "127.0.0.0/8"))), 3);
+    assert_eq!([proxy.requests_with("HTTP/1.1"), hub.requests_with("GET /org/model/")], [1, 1]);
+}
+
+#[test]
+fn an_https_hub_is_reached_through_a_tunnel() {
+    let (upstream, hub) = (server(|_, _| None), hub());
+    let front = Terminator::new(&hub.url, "hub.invalid", "http/1.1");
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = with_hub(&upstream, &hub, "org/model");
+    command.env("HF_ENDPOINT", "https://hub.invalid").env("SSL_CERT_FILE", front.certificate_path());
+    command.env("https_proxy", format!("http://a:b@{}", proxy.local_addr().unwrap())).env("HF_TOKEN", "hf_SECRET");
+    let gauge = Gauge::spawn(&mut command);
+
+    let client = proxy.accept().unwrap().0;
+    let mut peer = Peer::new(client.try_clone().unwrap());
+    let head = peer.message().0;
+    assert!(head.starts_with("CONNECT hub.invalid:443 ") && head.contains("Basic YTpi") && !head.contains("SECRET"));
+    peer.send("HTTP/1.1 200 OK\r\n\r\n");
+    let server = TcpStream::connect(front.url.trim_start_matches("https://")).unwrap();
+    for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+        thread::spawn(move || io::copy(&mut from, &mut to));
+    }
     gauge.logged("counting tokens");
-    assert_eq!(counted(&gauge), 3);
+    assert_eq!([hub.requests_with("Bearer hf_SECRET"), hub.requests_with("Basic")], [1, 0]);
 }
 
 fn models(owner: &str, more: Value) -> Option<String> {
@@ -146,6 +292,18 @@ fn auto_falls_back_on_the_tokenize_route_and_asks_only_when_usage_is_missing() {
         assert_eq!(upstream.requests_with("the river"), 1);
         assert_eq!(upstream.requests_with("Bearer k"), upstream.requests_with("HTTP/1.1") - 2);
     }
+}
+
+#[test]
+fn auto_says_why_the_server_has_to_count_when_the_hub_refuses() {
+    let upstream = server(|route, _| match route {
+        "/v1/models" => models("vllm", json!("org/no-such-file")),
+        _ => Some(ok(json!({"tokens": [1, 2, 3]}))),
+    });
+    let gauge = Gauge::spawn(&mut with_hub(&upstream, &hub(), "auto"));
+    assert_eq!(counted(&gauge), 3);
+    gauge.logged("answered 404");
+    assert_eq!(failures(&gauge), 1);
 }
 
 #[test]

@@ -193,6 +193,9 @@ fn proxy_wide(store: &MetricStore, ledger: &Ledger) -> Vec<ScrapeStep> {
         steps.push(count(vec![("reason", loss.name().into())], ledger.losses(loss)));
     }
 
+    steps.push(family("tokenizer_load_failures", "Attempts to get a tokenizer that failed", MetricKind::Counter));
+    steps.push(count(Vec::new(), ledger.tokenizer_load_failures()));
+
     steps.push(family("build_info", "Always 1, labelled with the version", MetricKind::Gauge));
     steps.push(count(vec![("version", env!("CARGO_PKG_VERSION").into())], 1));
     steps

@@ -1,0 +1,72 @@
+//! Gets one `tokenizer.json` from the local Hugging Face cache, or else from the Hub.
+
+mod cache;
+mod download;
+mod environment;
+mod id;
+mod transport;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use super::error::SearchError;
+use super::loader::{LoadPermit, Loader, bytes_to_parse};
+use super::vocabulary::Vocabulary;
+use download::Download;
+pub(super) use environment::HubEnvironment;
+pub(super) use id::HubId;
+
+#[derive(Clone)]
+pub(super) struct Hub {
+    environment: Arc<HubEnvironment>,
+    loader: Loader,
+}
+
+impl Hub {
+    pub fn new(environment: HubEnvironment, loader: Loader) -> Self {
+        Self { environment: Arc::new(environment), loader }
+    }
+
+    /// This looks at the disk, so it may block.
+    pub fn cached_files(&self, id: &HubId) -> Vec<PathBuf> {
+        cache::files(&self.environment, id)
+    }
+
+    pub async fn load(&self, id: &HubId) -> Result<Vocabulary, SearchError> {
+        let files = spawn_blocking({
+            let (hub, id) = (self.clone(), id.clone());
+            move || hub.cached_files(&id)
+        });
+        let mut offline_error = SearchError::HubOffline;
+        for file in files.await? {
+            match self.loader.load(file).await {
+                Ok(vocabulary) => return Ok(vocabulary),
+                // Another copy would be as large.
+                Err(error @ SearchError::NoMemory { .. }) => return Err(error),
+                Err(error) => offline_error = error,
+            }
+        }
+        if self.environment.is_offline { Err(offline_error) } else { self.download(id.clone()).await }
+    }
+
+    async fn download(&self, id: HubId) -> Result<Vocabulary, SearchError> {
+        let environment = self.environment.clone();
+        let download = spawn_blocking(move || Download::new(&environment)).await??;
+        // A Hub that does not answer must not keep other tokenizers from loading. So the permit comes second.
+        let body = download.start(&id, &self.environment).await?;
+        let permit = self.loader.acquire().await;
+        let json = download.read(body, &permit).await?;
+
+        let environment = self.environment.clone();
+        let parse = move |permit: &LoadPermit| {
+            permit.check(bytes_to_parse(&json))?;
+            let vocabulary = Vocabulary::parse(&json).map_err(SearchError::HubFile)?;
+            // If it can't be saved, the only cost is that the next start downloads it again.
+            let _ = cache::save(&environment, &id, &json);
+            Ok(vocabulary)
+        };
+        permit.run(parse).await
+    }
+}
