@@ -12,7 +12,7 @@ use crate::Result;
 use crate::load::Load;
 use crate::options::Options;
 use crate::proxy::{Entrant, Kind};
-use crate::report::{Report, number};
+use crate::report::{Report, TWO_THREADS, number};
 use crate::trial::Trial;
 
 pub fn main() -> ExitCode {
@@ -93,7 +93,7 @@ fn field(load: Load, entrants: &[Entrant], options: &Options) -> Vec<Entrant> {
         field.push(entrant.clone());
         if load == Load::SecondCore {
             field.push(Entrant {
-                name: format!("{}{}", entrant.name, report::TWO_THREADS),
+                name: format!("{}{}", entrant.name, TWO_THREADS),
                 cpus: vec![options.proxy_cpu, options.second_cpu()],
                 ..entrant.clone()
             });

@@ -110,6 +110,7 @@ fn requests_that_the_hook_gave_up_on_are_timeouts_when_the_server_stops() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn requests_that_wait_in_the_kernel_when_the_listener_closes_are_served() {
     let rig = Rig::new(&["--drain-delay", "0s"]);
     let pause = rig.gauge.pause();

@@ -247,6 +247,7 @@ fn a_goaway_on_a_new_connection_costs_no_request() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_goaway_is_read_although_the_close_behind_it_breaks_our_upload() {
     let (rig, mut first) = with_a_used_connection();
     let mut client = send(&rig.gauge, "POST /a HTTP/1.1\r\nhost: front\r\ncontent-length: 40000\r\n\r\n");

@@ -1,5 +1,7 @@
 //! The real binary on port 0, between a client and an upstream that each test plays by hand.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "some helpers serve only Linux tests"))]
+
 mod added_delay;
 mod addresses;
 mod departures;
