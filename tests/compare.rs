@@ -207,6 +207,13 @@ fn counts_reveal_other_traffic_unless_open_requests_explain_them() {
 }
 
 #[test]
+fn labels_and_an_expired_series_change_nothing() {
+    let [before, after] = PROXY.map(|scrape| scrape.replace("api=\"chat\"", "api=\"chat\",team=\"a\""));
+    let before = format!("streamgauge_output_tokens_total{{model=\"m\",api=\"chat\",team=\"idle\"}} 9\n{before}");
+    assert_eq!(metrics(&[&before, &after], &VLLM), metrics(&PROXY, &VLLM));
+}
+
+#[test]
 fn a_reset_withholds_every_difference() {
     let restarted = PROXY[1].replace("1800000000", "1800000500");
     for metrics in [metrics(&PROXY, &[VLLM[1], VLLM[0]]), metrics(&[PROXY[0], &restarted], &VLLM)] {

@@ -20,7 +20,7 @@ use crate::exchange::ExchangeSettings;
 use crate::observe::LabelRules;
 use crate::proxy::ProxySettings;
 use crate::record::Slo;
-use crate::sink::prometheus::MetricsSettings;
+use crate::sink::prometheus::{MetricsDetail, MetricsSettings};
 use crate::support::client::Origin;
 use crate::support::memory::container_limit;
 use crate::support::net::host_name;
@@ -90,6 +90,9 @@ pub(super) struct Args {
         help_heading = "Measuring"
     )]
     max_label_values: usize,
+    /// With compact, a model has at most 150 series: fewer histograms, with fewer edges
+    #[arg(long, env = "STREAMGAUGE_METRICS", value_name = "SET", default_value = "full", help_heading = "Measuring")]
+    metrics: MetricsDetail,
     /// Replace one histogram's classic edges, such as ttft_seconds=0.1,0.5,1; repeatable
     #[arg(long, env = "STREAMGAUGE_BUCKETS", value_name = "METRIC=S,S,...", help_heading = "Measuring")]
     buckets: Vec<String>,
@@ -184,6 +187,7 @@ impl Args {
                 max_models: self.max_models,
                 labels: labels.names(),
                 max_label_values: self.max_label_values,
+                detail: self.metrics,
                 slo: self.slo,
                 buckets: parse_each("--buckets", &self.buckets)?,
             },

@@ -82,6 +82,10 @@ impl RequestLine {
     pub fn new(method: &str, path: &str) -> Self {
         Self(method.chars().chain([' ']).chain(path.chars()).take(Self::MAX_CHARS).collect())
     }
+
+    pub fn path(&self) -> &str {
+        self.0.split_once(' ').map_or("", |(_, path)| path)
+    }
 }
 
 /// A client chose this text, so it is quoted and escaped.

@@ -11,6 +11,7 @@ mod framing;
 mod json;
 mod labels;
 mod limits;
+mod metrics;
 mod outcomes;
 mod output;
 mod progress;

@@ -1,3 +1,5 @@
+use std::time::SystemTime;
+
 use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model::MetricFamily;
 use prost::Message;
 use serde_json::json;
@@ -312,4 +314,47 @@ fn prompt_sizes_and_finish_reasons_fall_into_few_classes() {
     for name in ["cached_input_tokens_total", "cache_reported_input_tokens_total", "model_load_seconds_total"] {
         assert_eq!(rig.gauge.metric(name, &[]), None, "{name}");
     }
+}
+
+#[test]
+fn a_series_has_its_own_created_timestamp_in_protobuf_alone() {
+    let rig = Rig::new(&[]);
+    traced(&rig);
+    let between = SystemTime::now();
+    rig.pass(&chat_request("m"), &reply("418 Teapot", "application/json", "{}"));
+    rig.gauge.expect("requests_total", &[], 2);
+    for metric in protobuf_family(&rig.gauge, "streamgauge_requests_total").metric {
+        let created = SystemTime::try_from(metric.counter.unwrap().start_timestamp.unwrap()).unwrap();
+        assert_eq!(created > between, metric.label.iter().any(|label| label.value == "418"));
+    }
+    let histogram = protobuf_family(&rig.gauge, "streamgauge_ttft_seconds").metric.remove(0).histogram.unwrap();
+    assert!(SystemTime::try_from(histogram.start_timestamp.unwrap()).unwrap() < between);
+    let (_, text) = rig.gauge.admin_get("/metrics", "application/openmetrics-text");
+    assert!(!String::from_utf8(text).unwrap().contains("_created"));
+    rig.gauge.expect("requests_total", &["code=\"424\""], 0);
+}
+
+#[test]
+fn a_scrape_is_gzipped_on_request_and_a_label_stays_text() {
+    let rig = Rig::new(&["--label", "team=header:X-Team", "--metrics", "compact", "--buckets", "headers=1"]);
+    let request = chat_request("m").replace("Host:", "X-Team: a\"} 1 \\\r\nHost:");
+    rig.pass(&request, &reply("200 OK", "text/event-stream", &timed(0.0)));
+    rig.gauge.expect("requests_total", &[r#"team="a\"} 1 \\""#], 1);
+
+    let request = "GET /metrics HTTP/1.1\r\nHost: a\r\nAccept-Encoding: gzip\r\n\r\n";
+    let (head, body) = Peer::connect(&rig.gauge.admin).send(request).message();
+    assert!(has_header(&head, "content-encoding: gzip"));
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(&body[..])).unwrap();
+    assert_eq!(text.split("process_").next(), rig.gauge.scrape().split("process_").next());
+    assert!(text.contains("headers_seconds_count") && !text.contains("completion_seconds"));
+}
+
+#[test]
+fn scrapes_and_health_checks_are_also_counted_by_themselves() {
+    let rig = Rig::new(&[]);
+    for path in ["/metrics?model=m", "/health", "/v1/models"] {
+        rig.pass(&format!("GET {path} HTTP/1.1\r\nHost: a\r\n\r\n"), &reply("200 OK", "text/plain", ""));
+    }
+    rig.gauge.expect("passthrough_requests_total", &[], 3);
+    rig.gauge.expect("passthrough_monitoring_requests_total", &["code=\"200\""], 2);
 }

@@ -2,6 +2,7 @@
 //!
 //! It runs on a background thread, so that a scrape never holds up a stream.
 
+mod gzip;
 mod page;
 mod respond;
 mod scrapes;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use http_body_util::Either;
 use hyper::body::Incoming;
-use hyper::header::ACCEPT;
+use hyper::header::{ACCEPT, CONTENT_ENCODING, HeaderValue, VARY};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
@@ -20,6 +21,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
+use self::gzip::{Gzipped, wants_gzip};
 use self::respond::{AdminResponse, respond, text};
 use self::scrapes::Scrapes;
 use crate::exchange::Ledger;
@@ -96,8 +98,16 @@ impl Admin {
     fn scrape(&self, request: &Request<Incoming>) -> AdminResponse {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
         let format = ScrapeFormat::negotiate(accept.unwrap_or_default());
-        let body = self.scrapes.send(Box::new(self.metrics.scrape(format, Instant::now()).map(Ok)));
-        respond(StatusCode::OK, format.content_type(), "").map(|_| Either::Right(body))
+        let pieces = self.metrics.scrape(format, Instant::now());
+        let mut response = respond(StatusCode::OK, format.content_type(), "");
+        response.headers_mut().insert(VARY, HeaderValue::from_static("Accept, Accept-Encoding"));
+        let body = if wants_gzip(request.headers()) {
+            response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            self.scrapes.send(Box::new(Gzipped::new(pieces)))
+        } else {
+            self.scrapes.send(Box::new(pieces.map(Ok)))
+        };
+        response.map(|_| Either::Right(body))
     }
 
     /// The upstream plays no part: while it is down, clients are better off with a counted 502.

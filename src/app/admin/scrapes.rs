@@ -1,7 +1,7 @@
 //! Scrapes on their way out. Each holds a snapshot, so those that nobody reads must not pile up.
 
 use std::collections::VecDeque;
-use std::fmt;
+use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, ready};
@@ -18,7 +18,7 @@ const MAX_OPEN: usize = 8;
 /// On a core that is always busy, giving way costs a time slice for each piece. A scrape must still end in time.
 const GIVES_WAY_FOR: Duration = Duration::from_millis(250);
 
-type ScrapePieces = Box<dyn Iterator<Item = Result<Vec<u8>, fmt::Error>> + Send>;
+type ScrapePieces = Box<dyn Iterator<Item = io::Result<Vec<u8>>> + Send>;
 
 #[derive(Default)]
 pub struct Scrapes(Mutex<VecDeque<Weak<Mutex<ScrapePieces>>>>);
@@ -31,7 +31,7 @@ impl Scrapes {
         if open.len() > MAX_OPEN
             && let Some(oldest) = open.pop_front().and_then(|oldest| oldest.upgrade())
         {
-            *lock(&oldest) = Box::new(std::iter::once(Err(fmt::Error)));
+            *lock(&oldest) = Box::new(std::iter::once(Err(io::ErrorKind::ConnectionAborted.into())));
         }
         ScrapeBody { pieces: scrape, began: Instant::now(), pause: Box::pin(yield_now()) }
     }
@@ -46,9 +46,9 @@ pub(super) struct ScrapeBody {
 
 impl Body for ScrapeBody {
     type Data = Bytes;
-    type Error = fmt::Error;
+    type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, fmt::Error>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         ready!(self.pause.as_mut().poll(cx));
         self.pause = Box::pin(yield_now());
         // A large scrape is tens of milliseconds of work. A forwarding thread that shares our core gets its turn

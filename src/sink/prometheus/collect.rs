@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::iter::once;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use strum::{EnumCount, IntoEnumIterator};
 
-use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, Split, TOTALS, code_value};
+use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, Split, TOTALS};
+use super::counter::LabelledCounter;
 use super::exposition::{Family, LabelSet, MetricKind, ScrapeStep, ScrapeSteps, SeriesValue, deferred};
-use super::key::SeriesKey;
+use super::key::{RequestValues, SeriesKey};
 use super::process;
+use super::registry::{ACCEPTED_AFTER, Acceptance};
 use super::scope::Scope;
-use super::series::{LabelledCounter, SeriesSet};
+use super::series::SeriesSet;
 use super::store::MetricStore;
 use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Loss;
@@ -26,7 +27,7 @@ type AllSets = Arc<[(SeriesKey, Arc<SeriesSet>)]>;
 pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, now: Instant) -> ScrapeSteps {
     deferred(move || {
         // All families use this one list, so none can lack a set that `REQUESTS` has.
-        let sets = store.all_sets();
+        let sets = lock(&store.registry).all_sets();
         // `REQUESTS` must come first, and says why.
         let mut families = vec![counter(&sets, &REQUESTS, |set| &set.requests)];
         families.push(gauges(store.clone(), sets.clone(), ledger.clone(), now));
@@ -37,9 +38,18 @@ pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, now: Instant) 
                 families.push(counter(&sets, spec, move |set| &set.counters[index]));
             }
         }
+        families.push(expiry(store.clone(), now));
         families.push(deferred(move || proxy_wide(&store, &ledger)));
         families.push(process::steps());
         once(ScrapeStep::Pause).chain(families.into_iter().flatten())
+    })
+}
+
+/// This must come after every family that reads the sets.
+fn expiry(store: Arc<MetricStore>, now: Instant) -> ScrapeSteps {
+    deferred(move || {
+        lock(&store.registry).expire(now);
+        once(ScrapeStep::Pause)
     })
 }
 
@@ -75,10 +85,10 @@ fn counter(
     counter_of: impl Fn(&SeriesSet) -> &LabelledCounter + Send + 'static,
 ) -> ScrapeSteps {
     across_sets(family(spec.name, spec.help, MetricKind::Counter), spec.scope, sets, move |key, set| {
-        counter_of(&set).snapshot().into_iter().map(move |(values, requests)| {
+        counter_of(&set).snapshot().into_iter().map(move |(values, value)| {
             let mut labels = key.labels();
             labels.extend(spec.labels.iter().copied().zip(values.iter().cloned()));
-            count(labels, requests)
+            ScrapeStep::Series(labels, value)
         })
     })
 }
@@ -86,8 +96,7 @@ fn counter(
 fn total(sets: &AllSets, index: usize) -> ScrapeSteps {
     let spec = &TOTALS[index];
     across_sets(family(spec.name, spec.help, MetricKind::Counter), spec.scope, sets, move |key, set| {
-        let value = set.totals[index].get().map(|total| total.load(Relaxed) as f64 / spec.per_unit);
-        value.map(|value| ScrapeStep::Series(key.labels(), SeriesValue::Number(value))).into_iter()
+        set.totals[index].get().map(|total| ScrapeStep::Series(key.labels(), total.value(spec.per_unit))).into_iter()
     })
 }
 
@@ -105,7 +114,8 @@ fn histogram(sets: &AllSets, index: usize) -> ScrapeSteps {
 
 fn gauges(store: Arc<MetricStore>, sets: AllSets, ledger: Arc<Ledger>, now: Instant) -> ScrapeSteps {
     deferred(move || {
-        let values = sets.iter().map(|(key, _)| (key.clone(), GaugeValues::default())).collect();
+        let keys = sets.iter().map(|(key, _)| key).filter(|key| !key.is_labelled());
+        let values = keys.map(|key| (key.clone(), GaugeValues::default())).collect();
         let open_requests = Box::new(ledger.open_requests_lazily(now));
         once(ScrapeStep::Pause).chain(GaugeSteps { store, open_requests, values, series: None })
     })
@@ -125,13 +135,11 @@ struct GaugeSteps {
 
 impl GaugeSteps {
     fn fold(&mut self, request: &OpenSample) {
-        let key = self.store.key(request.model.as_deref(), request.api);
-        let values = self.values.entry(key).or_insert_with_key(|key| {
-            // Later scrapes list only the keys that have a set. With one, this key's gauges will fall
-            // to 0 when its requests end, instead of vanishing.
-            self.store.set(key.clone());
-            GaugeValues::default()
-        });
+        let has_waited = request.phase == Phase::Waiting && request.silence >= ACCEPTED_AFTER;
+        let acceptance = if has_waited { Acceptance::Accepted } else { Acceptance::Unconfirmed };
+        let own = RequestValues { model: request.model.as_deref(), api: request.api, labels: &request.labels };
+        let key = lock(&self.store.registry).keep_open(own, acceptance);
+        let values = self.values.entry(key).or_default();
         for (spec, value) in GAUGES.iter().zip(&mut values[request.phase as usize]) {
             if spec.scope.has(request.class) {
                 *value = (spec.fold)(*value, request);
@@ -176,21 +184,23 @@ fn gauge(values: Arc<[(SeriesKey, GaugeValues)]>, index: usize) -> impl Iterator
 fn proxy_wide(store: &MetricStore, ledger: &Ledger) -> Vec<ScrapeStep> {
     let help = "Requests that are not inference, and all that the proxy refused itself";
     let mut steps = vec![family("passthrough_requests", help, MetricKind::Counter)];
-    let passthrough = lock(&store.passthrough).clone();
-    for (status, requests) in passthrough {
-        steps.push(count(vec![("code", code_value(status))], requests));
-    }
+    steps.extend(by_code(&store.passthrough));
+
+    let help = "Those of the passthrough requests that are scrapes or health checks";
+    steps.push(family("passthrough_monitoring_requests", help, MetricKind::Counter));
+    steps.extend(by_code(&store.monitoring));
 
     steps.push(family(
         "overload_refusals",
         "Requests refused because --max-connections was reached",
         MetricKind::Counter,
     ));
-    steps.push(count(Vec::new(), store.overload_refusals.load(Relaxed)));
+    steps.push(ScrapeStep::Series(Vec::new(), store.overload_refusals.value(1.0)));
 
     steps.push(family("dropped", "Measurements given up so that traffic could go on", MetricKind::Counter));
     for loss in Loss::iter() {
-        steps.push(count(vec![("reason", loss.name().into())], ledger.losses(loss)));
+        let losses = SeriesValue::Counter { value: ledger.losses(loss) as f64, created: store.created };
+        steps.push(ScrapeStep::Series(vec![("reason", loss.name().into())], losses));
     }
 
     steps.push(family("tokenizer_load_failures", "Attempts to get a tokenizer that failed", MetricKind::Counter));
@@ -199,4 +209,9 @@ fn proxy_wide(store: &MetricStore, ledger: &Ledger) -> Vec<ScrapeStep> {
     steps.push(family("build_info", "Always 1, labelled with the version", MetricKind::Gauge));
     steps.push(count(vec![("version", env!("CARGO_PKG_VERSION").into())], 1));
     steps
+}
+
+fn by_code(counter: &LabelledCounter) -> impl Iterator<Item = ScrapeStep> {
+    let series = counter.snapshot().into_iter();
+    series.map(|(code, value)| ScrapeStep::Series(once("code").zip(code.iter().cloned()).collect(), value))
 }

@@ -1,6 +1,7 @@
 //! What a scrape holds, in no particular format.
 
 use std::borrow::Cow;
+use std::time::SystemTime;
 
 use strum::IntoStaticStr;
 
@@ -38,7 +39,12 @@ impl Family {
 
 #[derive(Debug)]
 pub(super) enum SeriesValue {
+    /// A gauge, or a counter of unknown age.
     Number(f64),
+    Counter {
+        value: f64,
+        created: SystemTime,
+    },
     Histogram(HistogramSnapshot),
 }
 

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use crate::support::sync::lock;
@@ -19,6 +19,10 @@ const PER_OCTAVE: i32 = 1 << NATIVE_SCHEMA;
 const LOWEST: i32 = -17 * PER_OCTAVE;
 const HIGHEST: i32 = 22 * PER_OCTAVE;
 pub const ZERO_THRESHOLD: f64 = 1.0 / (1 << 17) as f64;
+
+/// A series' samples fall in a small part of the range, so its cells are made a page at a time, as they are needed.
+const PAGE_CELLS: usize = 32;
+type CellPage = Box<[AtomicU64; PAGE_CELLS]>;
 
 /// The cells of one metric, shared by all its series.
 #[derive(Debug)]
@@ -79,7 +83,8 @@ pub struct Exemplar {
 #[derive(Debug)]
 pub struct AtomicHistogram {
     layout: Arc<BucketLayout>,
-    cells: Box<[AtomicU64]>,
+    created: SystemTime,
+    pages: Box<[OnceLock<CellPage>]>,
     /// The bits of an `f64`.
     sum: AtomicU64,
     /// Fast requests are far more common than the slow ones that are worth a look, so the latest
@@ -96,6 +101,7 @@ pub struct ClassicBucket {
 
 #[derive(Debug)]
 pub struct HistogramSnapshot {
+    pub created: SystemTime,
     pub sum: f64,
     pub count: u64,
     pub classic: Vec<ClassicBucket>,
@@ -106,13 +112,13 @@ pub struct HistogramSnapshot {
 
 impl AtomicHistogram {
     pub fn new(layout: Arc<BucketLayout>) -> Self {
-        let cells = layout.bounds.iter().map(|_| AtomicU64::new(0)).collect();
-        Self { layout, cells, sum: AtomicU64::new(0), exemplars: Mutex::default() }
+        let pages = layout.bounds.chunks(PAGE_CELLS).map(|_| OnceLock::new()).collect();
+        Self { layout, created: SystemTime::now(), pages, sum: AtomicU64::new(0), exemplars: Mutex::default() }
     }
 
     pub fn observe(&self, value: f64, trace_id: Option<&str>) {
         let cell = self.layout.cell_of(value);
-        self.cells[cell].fetch_add(1, Relaxed);
+        self.pages[cell / PAGE_CELLS].get_or_init(CellPage::default)[cell % PAGE_CELLS].fetch_add(1, Relaxed);
         let _ = self.sum.fetch_update(Relaxed, Relaxed, |sum| Some((f64::from_bits(sum) + value).to_bits()));
         if let Some(trace_id) = trace_id {
             let exemplar = Exemplar { trace_id: trace_id.into(), value, at: SystemTime::now() };
@@ -127,7 +133,9 @@ impl AtomicHistogram {
         let mut classic_counts = vec![0; self.layout.classic.len()];
         let mut zero_count = 0;
         let mut native: Vec<(i32, u64)> = Vec::new();
-        for (cell, &(bucket, index)) in self.cells.iter().zip(&self.layout.owners) {
+        let pages = self.pages.iter().zip(self.layout.owners.chunks(PAGE_CELLS));
+        let cells = pages.filter_map(|(page, owners)| Some(page.get()?.iter().zip(owners))).flatten();
+        for (cell, &(bucket, index)) in cells {
             let count = cell.load(Relaxed);
             if count == 0 {
                 continue;
@@ -146,7 +154,7 @@ impl AtomicHistogram {
             count += classic_counts[bucket];
             classic.push(ClassicBucket { upper_bound, cumulative_count: count, exemplar: exemplars.remove(&bucket) });
         }
-        HistogramSnapshot { sum, count, classic, zero_count, native }
+        HistogramSnapshot { created: self.created, sum, count, classic, zero_count, native }
     }
 }
 

@@ -1,14 +1,15 @@
 //! One request's handle on the metrics. It looks its series up once, so that an event takes no lock.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::catalog::{EndedRequest, LiveDuration, OUTPUT_TOKENS, TOTALS, histogram_fed_by};
-use super::series::SeriesSet;
+use super::catalog::{EndedRequest, HISTOGRAMS, LiveDuration, OUTPUT_TOKENS, histogram_fed_by};
+use super::key::RequestValues;
+use super::registry::{ACCEPTED_AFTER, Acceptance, SetLease};
 use super::store::MetricStore;
 use crate::exchange::{OpenRequest, Update, Watcher};
 use crate::record::{Record, RequestClass, to_ms};
+use crate::support::sync::lock;
 
 const FIRST_OUTPUT: usize = histogram_fed_by(LiveDuration::FirstOutput);
 const FIRST_ANSWER: usize = histogram_fed_by(LiveDuration::FirstAnswer);
@@ -25,8 +26,16 @@ pub(super) struct RequestMeter {
 
 /// Where a request's samples go.
 struct Filing {
-    set: Arc<SeriesSet>,
+    unlabelled: SetLease,
+    labelled: SetLease,
     class: RequestClass,
+}
+
+impl Filing {
+    fn observe(&self, histogram: usize, seconds: f64, trace_id: Option<&str>) {
+        let lease = if HISTOGRAMS[histogram].is_labelled { &self.labelled } else { &self.unlabelled };
+        lease.set.observe(histogram, self.class, 0, seconds, trace_id);
+    }
 }
 
 impl RequestMeter {
@@ -36,19 +45,19 @@ impl RequestMeter {
 
     /// All of a request's samples must have the same labels, so the first call settles them.
     /// `reply_model` is used if the request named no model.
-    fn filing(&mut self, reply_model: Option<&str>) -> &Filing {
+    fn filing(&mut self, reply_model: Option<&str>, acceptance: Acceptance) -> &Filing {
         self.filing.get_or_insert_with(|| {
             let request = self.request.description();
-            Filing {
-                set: self.store.set(self.store.key(request.model.as_deref().or(reply_model), request.api)),
-                class: RequestClass::new(request.api.workload(), request.prefill_only),
-            }
+            let model = request.model.as_deref().or(reply_model);
+            let values = RequestValues { model, api: request.api, labels: &request.labels };
+            let [unlabelled, labelled] = lock(&self.store.registry).lease(values, acceptance);
+            Filing { unlabelled, labelled, class: RequestClass::new(request.api.workload(), request.prefill_only) }
         })
     }
 
-    fn observe(&mut self, histogram: usize, seconds: f64, trace_id: Option<&str>) {
-        let Filing { set, class } = self.filing(None);
-        set.observe(histogram, *class, 0, seconds, trace_id);
+    /// Only a request that was accepted has output.
+    fn filing_for_output(&mut self) -> &Filing {
+        self.filing(None, Acceptance::Accepted)
     }
 
     fn credit_tokens(&mut self, tokens: u64) {
@@ -57,16 +66,14 @@ impl RequestMeter {
             return;
         }
         self.credited_tokens = tokens;
-        let Filing { set, class } = self.filing(None);
-        if TOTALS[OUTPUT_TOKENS].scope.has(*class) {
-            set.totals[OUTPUT_TOKENS].get_or_init(Default::default).fetch_add(new_tokens, Relaxed);
-        }
+        let filing = self.filing_for_output();
+        filing.labelled.set.add_to_total(OUTPUT_TOKENS, filing.class, new_tokens);
     }
 
     /// For a duration that the record will have too. It is rounded as there, so that the two agree.
     fn observe_rounded(&mut self, histogram: usize, duration: Duration) {
         let request = self.request.clone();
-        self.observe(histogram, to_ms(duration) / 1e3, request.trace_id.as_deref());
+        self.filing_for_output().observe(histogram, to_ms(duration) / 1e3, request.trace_id.as_deref());
     }
 }
 
@@ -74,15 +81,14 @@ impl Watcher for RequestMeter {
     fn update(&mut self, update: Update<'_>) {
         match update {
             Update::ModelAccepted(model) => {
-                if self.filing.is_none() {
-                    self.store.admit(model);
-                    self.filing(Some(model));
-                }
+                self.filing(Some(model), Acceptance::Accepted);
             }
             Update::FirstOutput(wait) => self.observe_rounded(FIRST_OUTPUT, wait),
             Update::FirstAnswer(wait) => self.observe_rounded(FIRST_ANSWER, wait),
-            Update::Gap(gap) => self.observe(GAP, gap.as_secs_f64(), None),
-            Update::AddedDelay(delay) => self.observe(ADDED_DELAY, delay.as_secs_f64(), None),
+            Update::Gap(gap) => self.filing_for_output().observe(GAP, gap.as_secs_f64(), None),
+            Update::AddedDelay(delay) => {
+                self.filing(None, Acceptance::Unconfirmed).observe(ADDED_DELAY, delay.as_secs_f64(), None);
+            }
             Update::RunningTokens(tokens) => self.credit_tokens(tokens),
         }
     }
@@ -90,6 +96,25 @@ impl Watcher for RequestMeter {
     fn finish(mut self: Box<Self>, record: &Record) {
         let slo_result = self.store.slo.and_then(|slo| slo.judge(record));
         let ended = EndedRequest { record, slo_result, credited_tokens: self.credited_tokens };
-        self.filing(record.model.as_deref()).set.add(&ended);
+        let filing = self.filing(record.model.as_deref(), acceptance(record));
+        filing.unlabelled.set.add(&ended);
+        // This has `REQUESTS`, which must come last.
+        filing.labelled.set.add(&ended);
+
+        if record.outcome.is_success() {
+            let request = self.request.description();
+            let values = RequestValues { model: request.model.as_deref(), api: request.api, labels: &request.labels };
+            lock(&self.store.registry).count_success(values);
+        }
+    }
+}
+
+fn acceptance(record: &Record) -> Acceptance {
+    let has_waited = record.duration_ms >= to_ms(ACCEPTED_AFTER);
+    match record.status {
+        Some(200..300) => Acceptance::Accepted,
+        // The client or a deadline gave up on the wait.
+        None | Some(504) if has_waited => Acceptance::Accepted,
+        _ => Acceptance::Unconfirmed,
     }
 }

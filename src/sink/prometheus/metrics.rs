@@ -1,18 +1,22 @@
 //! The sink itself.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::catalog::code_value;
 use super::collect;
 use super::format::ScrapeFormat;
+use super::layouts::UnknownHistogram;
 use super::meter::RequestMeter;
 use super::scrape::Scrape;
 use super::settings::MetricsSettings;
-use super::store::{MetricStore, UnknownHistogram};
+use super::store::MetricStore;
 use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Unmeasured, Watcher};
 use crate::record::Cause;
-use crate::support::sync::lock;
+
+/// Where inference servers answer scrapes and health checks. A router may ask many times a second.
+const MONITORING_PATHS: [&str; 8] =
+    ["/metrics", "/health", "/healthz", "/health_generate", "/ready", "/readyz", "/v2/health/live", "/v2/health/ready"];
 
 #[derive(Debug)]
 pub struct Metrics {
@@ -39,15 +43,19 @@ impl Sink for Metrics {
     /// `passthrough_requests_total` has every request that we refuse ourselves, even one that has a record too.
     fn finished(&self, finished: &Finished<'_>) {
         if finished.record.cause == Some(Cause::Overloaded) {
-            *lock(&self.store.passthrough).entry(finished.record.status).or_default() += 1;
-            self.store.overload_refusals.fetch_add(1, Relaxed);
+            self.store.passthrough.add(&[code_value(finished.record.status)], 1);
+            self.store.overload_refusals.add(1);
         }
     }
 
     fn passthrough(&self, passthrough: &Passthrough<'_>) {
-        *lock(&self.store.passthrough).entry(passthrough.status).or_default() += 1;
+        let code = [code_value(passthrough.status)];
+        self.store.passthrough.add(&code, 1);
+        if passthrough.line.is_some_and(|line| MONITORING_PATHS.contains(&line.path())) {
+            self.store.monitoring.add(&code, 1);
+        }
         if passthrough.why == Unmeasured::Refused && passthrough.status == Some(503) {
-            self.store.overload_refusals.fetch_add(1, Relaxed);
+            self.store.overload_refusals.add(1);
         }
     }
 }
@@ -60,16 +68,25 @@ mod tests {
     use prost::Message;
 
     use super::super::catalog::EndedRequest;
-    use super::super::settings::Buckets;
+    use super::super::key::RequestValues;
+    use super::super::registry::Acceptance;
+    use super::super::settings::{Buckets, MetricsDetail};
     use super::*;
     use crate::observe::Api;
     use crate::record::Record;
+    use crate::support::sync::lock;
 
     const MODELS: usize = 40;
 
     fn metrics(buckets: Vec<Buckets>) -> Metrics {
-        let settings =
-            MetricsSettings { max_models: MODELS, labels: Vec::new(), max_label_values: 0, slo: None, buckets };
+        let settings = MetricsSettings {
+            max_models: MODELS,
+            labels: Vec::new(),
+            max_label_values: 0,
+            detail: MetricsDetail::Full,
+            slo: None,
+            buckets,
+        };
         Metrics::new(&settings, Ledger::new(Duration::from_secs(30))).unwrap()
     }
 
@@ -80,9 +97,10 @@ mod tests {
         let record: Record = serde_json::from_str(line).unwrap();
         for number in 0..MODELS {
             let model = format!("model-{number}");
-            metrics.store.admit(&model);
-            let set = metrics.store.set(metrics.store.key(Some(&model), Api::Chat));
-            set.add(&EndedRequest { record: &record, slo_result: None, credited_tokens: 0 });
+            let values = RequestValues { model: Some(&model), api: Api::Chat, labels: &record.labels };
+            for lease in lock(&metrics.store.registry).lease(values, Acceptance::Accepted) {
+                lease.set.add(&EndedRequest { record: &record, slo_result: None, credited_tokens: 0 });
+            }
         }
     }
 

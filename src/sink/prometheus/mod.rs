@@ -1,20 +1,25 @@
 //! The Prometheus sink: what is counted, under which labels, and how a scrape is written.
 //!
 //! `catalog` defines the metrics, `scope` the requests that each is about, and `key` the labels that
-//! they share. Each request has a `meter`, which adds to one set of `series` in the `store`. For a
-//! `scrape`, `collect` reads the store one series at a time, and `text` or `protobuf` writes each.
+//! they share. Each request has a `meter`, which adds to sets of `series` in the `store`. The
+//! `registry` and a `quota` for each label keep those few. `collect` reads the store one series at a
+//! time, in no particular format, and for a `scrape`, `text` or `protobuf` writes each.
 
 mod catalog;
 mod collect;
+mod counter;
 mod exposition;
 mod finish_reason;
 mod format;
 mod histogram;
 mod key;
+mod layouts;
 mod meter;
 mod metrics;
 mod process;
 mod protobuf;
+mod quota;
+mod registry;
 mod scope;
 mod scrape;
 mod series;
@@ -23,7 +28,7 @@ mod store;
 mod text;
 
 pub use format::ScrapeFormat;
+pub use layouts::UnknownHistogram;
 pub use metrics::Metrics;
 pub use scrape::Scrape;
-pub use settings::{Buckets, BucketsError, MetricsSettings};
-pub use store::UnknownHistogram;
+pub use settings::{Buckets, BucketsError, MetricsDetail, MetricsSettings};

@@ -1,4 +1,4 @@
-//! Writes a family as protobuf, the only format that has native histograms.
+//! Writes a family as protobuf, the only format that has native histograms, and created timestamps at no cost.
 //!
 //! A family is one message with its length in front, and the format allows each family only once. So
 //! its bytes are held back until its last series is written. They can still be made a series at a
@@ -28,6 +28,9 @@ impl ProtobufWriter {
         match value {
             SeriesValue::Number(value) if self.family.kind == MetricKind::Counter => {
                 metric.counter = Some(proto::Counter { value, ..Default::default() });
+            }
+            SeriesValue::Counter { value, created } => {
+                metric.counter = Some(proto::Counter { value, start_timestamp: Some(created.into()), exemplar: None });
             }
             SeriesValue::Number(value) => metric.gauge = Some(proto::Gauge { value }),
             SeriesValue::Histogram(snapshot) => metric.histogram = Some(histogram(snapshot)),
@@ -84,6 +87,7 @@ fn histogram(snapshot: HistogramSnapshot) -> proto::Histogram {
     proto::Histogram {
         sample_count: snapshot.count,
         sample_sum: snapshot.sum,
+        start_timestamp: Some(snapshot.created.into()),
         bucket: buckets.collect(),
         schema: NATIVE_SCHEMA,
         zero_threshold: ZERO_THRESHOLD,

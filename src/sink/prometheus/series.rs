@@ -1,55 +1,71 @@
 //! The values of the catalog's metrics for one `SeriesKey`.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, Split, TOTALS};
-use super::exposition::LabelValue;
-use super::histogram::{AtomicHistogram, BucketLayout};
+use super::counter::{AtomicCounter, LabelledCounter};
+use super::histogram::AtomicHistogram;
+use super::layouts::BucketLayouts;
 use crate::record::RequestClass;
-use crate::support::sync::lock;
 
-/// One for each entry of `HISTOGRAMS`.
-pub(super) type BucketLayouts = [Arc<BucketLayout>; HISTOGRAMS.len()];
-
-/// Each array has one element for each entry of the catalog's table of that name.
+/// Each array has one element for each entry of the catalog's table of that name. A set takes only the
+/// entries whose `is_labelled` is the same as its own, and the others stay empty.
 #[derive(Debug)]
 pub(super) struct SeriesSet {
-    layouts: BucketLayouts,
-    /// The inner index is the `Split`'s part. A histogram takes about 5 KiB, so it is made with its first sample.
-    histograms: [[OnceLock<AtomicHistogram>; Split::MAX_PARTS]; HISTOGRAMS.len()],
-    pub totals: [OnceLock<AtomicU64>; TOTALS.len()],
+    is_labelled: bool,
+    layouts: Arc<BucketLayouts>,
+    /// The inner index is the `Split`'s part. Each is made with its first sample.
+    histograms: [[OnceLock<Box<AtomicHistogram>>; Split::MAX_PARTS]; HISTOGRAMS.len()],
+    pub totals: [OnceLock<AtomicCounter>; TOTALS.len()],
     pub counters: [LabelledCounter; COUNTERS.len()],
     pub requests: LabelledCounter,
 }
 
 impl SeriesSet {
-    pub fn new(layouts: BucketLayouts) -> Self {
+    pub fn new(layouts: Arc<BucketLayouts>, is_labelled: bool) -> Self {
+        let total = |index: usize| {
+            let spec = &TOTALS[index];
+            if spec.is_labelled == is_labelled && !spec.is_optional {
+                AtomicCounter::new().into()
+            } else {
+                OnceLock::new()
+            }
+        };
+        let counter = |spec: &CounterSpec| {
+            LabelledCounter::new(if spec.is_labelled == is_labelled { (spec.initial_values)() } else { Vec::new() })
+        };
         Self {
+            is_labelled,
             layouts,
             histograms: std::array::from_fn(|_| Default::default()),
-            totals: std::array::from_fn(|index| {
-                if TOTALS[index].is_optional { OnceLock::new() } else { AtomicU64::new(0).into() }
-            }),
-            counters: std::array::from_fn(|index| LabelledCounter::new(&COUNTERS[index])),
-            requests: LabelledCounter::new(&REQUESTS),
+            totals: std::array::from_fn(total),
+            counters: std::array::from_fn(|index| counter(&COUNTERS[index])),
+            requests: counter(&REQUESTS),
         }
     }
 
     pub fn histogram(&self, index: usize, part: usize) -> Option<&AtomicHistogram> {
-        self.histograms[index][part].get()
+        self.histograms[index][part].get().map(Box::as_ref)
     }
 
-    /// Adds a sample to the histogram at `index` in `HISTOGRAMS`, if that is about this class.
+    /// Adds a sample to the histogram at `index` in `HISTOGRAMS`, if that is kept here and is about this class.
     #[inline]
     pub fn observe(&self, index: usize, class: RequestClass, part: usize, value: f64, trace_id: Option<&str>) {
         let spec = &HISTOGRAMS[index];
-        if !spec.scope.has(class) {
+        if spec.is_labelled != self.is_labelled || !spec.scope.has(class) {
             return;
         }
-        let histogram = self.histograms[index][part].get_or_init(|| AtomicHistogram::new(self.layouts[index].clone()));
+        let Some(layout) = &self.layouts[index] else { return };
+        let histogram = self.histograms[index][part].get_or_init(|| Box::new(AtomicHistogram::new(layout.clone())));
         histogram.observe(value, if spec.has_exemplars { trace_id } else { None });
+    }
+
+    /// Likewise for the total at `index` in `TOTALS`.
+    pub fn add_to_total(&self, index: usize, class: RequestClass, amount: u64) {
+        let spec = &TOTALS[index];
+        if spec.is_labelled == self.is_labelled && spec.scope.has(class) {
+            self.totals[index].get_or_init(AtomicCounter::new).add(amount);
+        }
     }
 
     /// Adds everything that was not added while the request was open.
@@ -64,46 +80,25 @@ impl SeriesSet {
                 self.observe(index, class, part, value, record.trace_id.as_deref());
             }
         }
-        for (spec, total) in TOTALS.iter().zip(&self.totals) {
-            if spec.scope.has(class)
-                && let Some(amount) = (spec.amount)(ended)
-            {
-                total.get_or_init(AtomicU64::default).fetch_add(amount, Relaxed);
+        for (index, spec) in TOTALS.iter().enumerate() {
+            if let Some(amount) = (spec.amount)(ended) {
+                self.add_to_total(index, class, amount);
             }
         }
         for (spec, counter) in COUNTERS.iter().zip(&self.counters) {
-            counter.count(spec, class, ended);
+            self.count(spec, counter, class, ended);
         }
         // This must come last; `REQUESTS` says why.
-        self.requests.count(&REQUESTS, class, ended);
-    }
-}
-
-/// Counts by the values of a `CounterSpec`'s labels.
-#[derive(Debug)]
-pub(super) struct LabelledCounter(Mutex<BTreeMap<Arc<[LabelValue]>, u64>>);
-
-impl LabelledCounter {
-    fn new(spec: &CounterSpec) -> Self {
-        Self(Mutex::new((spec.initial_values)().into_iter().map(|values| (values.into(), 0)).collect()))
+        self.count(&REQUESTS, &self.requests, class, ended);
     }
 
-    fn count(&self, spec: &CounterSpec, class: RequestClass, ended: &EndedRequest<'_>) {
+    fn count(&self, spec: &CounterSpec, counter: &LabelledCounter, class: RequestClass, ended: &EndedRequest<'_>) {
         let amount = (spec.amount)(ended.record).unwrap_or(0);
-        if amount == 0 || !spec.scope.has(class) {
+        if amount == 0 || spec.is_labelled != self.is_labelled || !spec.scope.has(class) {
             return;
         }
-        let Some(values) = (spec.values)(ended) else { return };
-        let mut counts = lock(&self.0);
-        match counts.get_mut(&*values) {
-            Some(count) => *count = count.saturating_add(amount),
-            None => {
-                counts.insert(values.into(), amount);
-            }
+        if let Some(values) = (spec.values)(ended) {
+            counter.add(&values, amount);
         }
-    }
-
-    pub fn snapshot(&self) -> Vec<(Arc<[LabelValue]>, u64)> {
-        lock(&self.0).iter().map(|(values, count)| (values.clone(), *count)).collect()
     }
 }

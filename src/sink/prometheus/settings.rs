@@ -10,8 +10,15 @@ pub struct MetricsSettings {
     /// The names of `--label`, in the order of the flags.
     pub labels: Vec<String>,
     pub max_label_values: usize,
+    pub detail: MetricsDetail,
     pub slo: Option<Slo>,
     pub buckets: Vec<Buckets>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum MetricsDetail {
+    Full,
+    Compact,
 }
 
 /// `METRIC=S,S,...`.

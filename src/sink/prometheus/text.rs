@@ -2,6 +2,8 @@
 //!
 //! prometheus-client's encoder is not used, because it can't be given exemplars or be paused, and it
 //! formats a series' labels and each edge anew for every bucket.
+//!
+//! OpenMetrics' `_created` lines are left out, as an ordinary Prometheus would store each as a series.
 
 use std::fmt::{self, Write};
 use std::time::UNIX_EPOCH;
@@ -54,9 +56,17 @@ impl TextWriter {
         }
         let labels = join_labels(labels);
         match value {
-            SeriesValue::Number(value) if labels.is_empty() => writeln!(self.text, "{} {value}", self.full_name),
-            SeriesValue::Number(value) => writeln!(self.text, "{}{{{labels}}} {value}", self.full_name),
+            SeriesValue::Number(value) | SeriesValue::Counter { value, .. } => self.write_number(&labels, *value),
             SeriesValue::Histogram(histogram) => self.write_histogram(&labels, histogram),
+        }
+    }
+
+    fn write_number(&mut self, labels: &str, value: f64) -> fmt::Result {
+        let name = &self.full_name;
+        if labels.is_empty() {
+            writeln!(self.text, "{name} {value}")
+        } else {
+            writeln!(self.text, "{name}{{{labels}}} {value}")
         }
     }
 

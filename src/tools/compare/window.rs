@@ -1,6 +1,6 @@
 //! What one process's counters grew by between two scrapes.
 
-use super::names::is_cumulative;
+use super::names::{PROXY_PREFIX, is_cumulative};
 use super::scrape::{ParsedScrape, SeriesLabels};
 
 #[derive(Debug)]
@@ -13,7 +13,10 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(before: Option<ParsedScrape>, after: ParsedScrape) -> Self {
+    pub fn new(mut before: Option<ParsedScrape>, after: ParsedScrape) -> Self {
+        if let Some(before) = &mut before {
+            forget_expired(before, &after);
+        }
         Self { reset: before.as_ref().and_then(|before| find_reset(before, &after)), before, after }
     }
 
@@ -22,7 +25,24 @@ impl Window {
     }
 }
 
+fn start_time(scrape: &ParsedScrape) -> Option<f64> {
+    scrape.metrics.get("process_start_time_seconds")?.values().next().copied()
+}
+
+/// The proxy lets idle series expire. So where its start time would show a restart, a series that is gone shows none.
+fn forget_expired(before: &mut ParsedScrape, after: &ParsedScrape) {
+    if start_time(before).is_none() || start_time(after).is_none() {
+        return;
+    }
+    for (name, series) in before.metrics.iter_mut().filter(|(name, _)| name.starts_with(PROXY_PREFIX)) {
+        series.retain(|labels, _| after.metrics.get(name).is_some_and(|now| now.contains_key(labels)));
+    }
+}
+
 fn find_reset(before: &ParsedScrape, after: &ParsedScrape) -> Option<String> {
+    // The start time is derived from the boot time, which wavers by a second.
+    let restarted =
+        start_time(before).zip(start_time(after)).is_some_and(|(earlier, later)| (later - earlier).abs() > 2.0);
     let mut cumulative = before.metrics.iter().filter(|(name, _)| is_cumulative(name));
     let fallen = cumulative.find_map(|(name, series)| {
         series.iter().find_map(|(labels, &earlier)| match after.metrics.get(name).and_then(|now| now.get(labels)) {
@@ -31,9 +51,6 @@ fn find_reset(before: &ParsedScrape, after: &ParsedScrape) -> Option<String> {
             _ => None,
         })
     });
-    let started = |scrape: &ParsedScrape| scrape.metrics.get("process_start_time_seconds")?.values().next().copied();
-    // The start time is derived from the boot time, which wavers by a second.
-    let restarted = started(before).zip(started(after)).is_some_and(|(earlier, later)| (later - earlier).abs() > 2.0);
     fallen.or_else(|| restarted.then(|| "its process has another start time".into()))
 }
 

@@ -1,0 +1,303 @@
+//! Which series the metrics keep, as requests come and go on a made-up clock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+use streamgauge::exchange::*;
+use streamgauge::observe::{Ending, LabelRules};
+use streamgauge::record::{Cause, Record, ServerTimings};
+use streamgauge::sink::prometheus::{Metrics, MetricsDetail, MetricsSettings, ScrapeFormat};
+
+use crate::support::{CHAT, DONE, JSON, SSE, content, finish, sse, usage};
+
+const MINUTE: u64 = 60;
+const HOUR: u64 = 3600;
+
+/// A proxy with `--label team=header:team`. Its clock moves only in `scrape_after`.
+struct Meters {
+    metrics: Arc<Metrics>,
+    recorder: Arc<Recorder>,
+    now: Instant,
+}
+
+fn settings(limit: usize) -> MetricsSettings {
+    MetricsSettings {
+        max_models: limit,
+        labels: vec!["team".into()],
+        max_label_values: limit,
+        detail: MetricsDetail::Full,
+        slo: Some("ttft=1s".parse().unwrap()),
+        buckets: Vec::new(),
+    }
+}
+
+/// Gives each record the figures that only some servers report, on its way to the metrics.
+struct FullRecords(Arc<Metrics>);
+struct FullRecord(Box<dyn Watcher>);
+
+impl Sink for FullRecords {
+    fn watch(&self, request: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
+        Some(Box::new(FullRecord(self.0.watch(request)?)))
+    }
+}
+
+impl Watcher for FullRecord {
+    fn update(&mut self, update: Update<'_>) {
+        self.0.update(update);
+    }
+
+    fn finish(self: Box<Self>, record: &Record) {
+        let server = ServerTimings { ttft_ms: Some(1.0), load_ms: Some(1500.0), ..Default::default() };
+        self.0.finish(&Record {
+            cached_tokens: record.stream.then_some(4),
+            interrupted_ms: Some(250.0),
+            interrupted_others_ms: Some(500.0),
+            server: Some(server),
+            ..record.clone()
+        });
+    }
+}
+
+impl Meters {
+    fn new(settings: &MetricsSettings) -> Self {
+        let ledger = Ledger::new(Duration::from_secs(30));
+        let metrics = Arc::new(Metrics::new(settings, ledger.clone()).unwrap());
+        let labels = LabelRules::new(vec!["team=header:team".parse().unwrap()]).unwrap();
+        let recorder = Recorder {
+            settings: ExchangeSettings { labels, ..Default::default() },
+            ledger,
+            token_counter: None,
+            sinks: vec![Arc::new(FullRecords(metrics.clone()))],
+        };
+        Self { metrics, recorder: Arc::new(recorder), now: Instant::now() }
+    }
+
+    fn send(&self, team: &str, body: &Value) -> Exchange {
+        let header = |name: &str| (name == "team").then_some(team);
+        let start = RequestStart {
+            method: "POST",
+            path: CHAT,
+            query: None,
+            header: &header,
+            at: self.now,
+            wall_clock: UNIX_EPOCH,
+        };
+        let mut exchange = Exchange::begin(&self.recorder, &start);
+        exchange.request_body(body.to_string().as_bytes());
+        exchange
+    }
+
+    fn begin(&self, model: &str, team: &str) -> Exchange {
+        self.send(team, &json!({"model": model, "stream": true}))
+    }
+
+    fn answer(&self, mut exchange: Exchange, status: u16, content_type: &str, pieces: &[&str], ending: Ending) {
+        let mut now = self.now;
+        exchange.response_head(status, &|name| (name == "content-type").then_some(content_type), now);
+        for piece in pieces {
+            now += Duration::from_millis(10);
+            exchange.response_body(piece.as_bytes(), now);
+            exchange.delayed(Duration::from_micros(50));
+        }
+        exchange.finish(ending, now);
+    }
+
+    fn complete(&self, exchange: Exchange) {
+        let [a, b, stop, usage] = [content("a"), content("b"), finish("stop"), usage(2)].map(|event| sse(&event));
+        self.answer(exchange, 200, SSE, &[&a, &b, &stop, &usage, DONE], Ending::Clean);
+    }
+
+    fn succeed(&self, model: &str, team: &str) {
+        self.complete(self.begin(model, team));
+    }
+
+    fn fail(&self, model: &str, team: &str, status: u16) {
+        self.answer(self.begin(model, team), status, SSE, &[&sse(&content("cut"))], Ending::Clean);
+    }
+
+    fn scrape_after(&mut self, seconds: u64) -> String {
+        self.now += Duration::from_secs(seconds);
+        String::from_utf8(self.metrics.scrape(ScrapeFormat::Text, self.now).flatten().collect()).unwrap()
+    }
+
+    /// Lets `seconds` pass between two scrapes. The second still has what it finds expired.
+    fn idle(&mut self, seconds: u64) -> String {
+        self.scrape_after(0);
+        self.scrape_after(seconds)
+    }
+
+    /// The ended requests by one label, as `a=2 other=1`.
+    fn requests_by(&mut self, label: &str) -> String {
+        sums(&self.scrape_after(0), "requests_total", label)
+    }
+}
+
+fn sums(scrape: &str, name: &str, label: &str) -> String {
+    let mut sums = BTreeMap::new();
+    for line in scrape.lines().filter(|line| line.starts_with(&format!("streamgauge_{name}{{"))) {
+        let value = line.split(&format!("{label}=\"")).nth(1).unwrap().split('"').next().unwrap();
+        *sums.entry(value).or_insert(0.0) += line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+    }
+    sums.iter().map(|(value, sum)| format!("{value}={sum}")).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn labels_go_on_the_promised_metrics_alone() {
+    let mut meters = Meters::new(&settings(5));
+    meters.succeed("m", "a");
+    let scrape = meters.scrape_after(0);
+    let labelled = scrape.lines().filter(|line| line.contains("team="));
+    let names: BTreeSet<_> = labelled.map(|line| &line["streamgauge_".len()..line.find('{').unwrap()]).collect();
+    let names: Vec<_> =
+        names.into_iter().filter(|name| !name.ends_with("_bucket") && !name.ends_with("_sum")).collect();
+    assert_eq!(
+        names.join(" "),
+        "cache_reported_input_tokens_total cached_input_tokens_total e2el_seconds_count input_tokens_total \
+         interrupted_seconds_total interrupting_seconds_total itl_seconds_count output_tokens_total requests_total \
+         slo_requests_total ttft_seconds_count"
+    );
+}
+
+#[test]
+fn the_cache_counts_only_replies_that_report_it_and_times_add_up_in_seconds() {
+    let mut meters = Meters::new(&settings(5));
+    meters.succeed("m", "a");
+    let reply = json!({"choices": [{"message": {"content": "a"}}], "usage": {"prompt_tokens": 100}}).to_string();
+    for team in ["a", "b"] {
+        meters.answer(meters.send(team, &json!({"model": "m"})), 200, JSON, &[&reply], Ending::Clean);
+    }
+    let scrape = meters.scrape_after(0);
+    for (name, expected) in [
+        ("input_tokens_total", "a=107 b=100"),
+        ("cached_input_tokens_total", "a=4"),
+        ("cache_reported_input_tokens_total", "a=7"),
+        ("interrupted_seconds_total", "a=0.5 b=0.25"),
+        ("interrupting_seconds_total", "a=1 b=0.5"),
+    ] {
+        assert_eq!(sums(&scrape, name, "team"), expected, "{name}");
+    }
+    assert_eq!(sums(&scrape, "model_load_seconds_total", "model"), "m=4.5");
+}
+
+#[test]
+fn refused_and_missing_values_take_no_room_and_further_ones_are_other() {
+    let mut meters = Meters::new(&settings(2));
+    meters.fail("m", "junk", 401);
+    for team in ["", "other", "a", "b", "c"] {
+        meters.succeed("m", team);
+    }
+    meters.fail("m", "a", 429);
+    assert_eq!(meters.requests_by("team"), "a=2 b=1 other=3 unknown=1");
+}
+
+#[test]
+fn one_off_and_failing_values_make_way_though_they_keep_coming() {
+    let mut meters = Meters::new(&settings(4));
+    meters.succeed("m", "quiet");
+    meters.succeed("m", "quiet");
+    for minute in 0..6 {
+        meters.fail("m", "failing", 200);
+        (0..50).for_each(|number| meters.succeed("m", &format!("junk-{minute}-{number}")));
+        meters.succeed("m", "a");
+        meters.succeed("m", "b");
+        meters.scrape_after(MINUTE);
+    }
+    assert_eq!(meters.requests_by("team"), "a=3 b=3 other=308 quiet=2");
+}
+
+#[test]
+fn an_idle_value_expires_after_its_last_counts_were_scraped_and_frees_its_room() {
+    let mut meters = Meters::new(&settings(1));
+    meters.succeed("m", "a");
+    meters.scrape_after(10 * HOUR);
+    meters.scrape_after(HOUR - 1);
+    assert_eq!(sums(&meters.scrape_after(1), "requests_total", "team"), "a=1");
+    assert_eq!(meters.requests_by("team"), "");
+    meters.succeed("m", "b");
+    assert_eq!(meters.requests_by("team"), "b=1");
+}
+
+#[test]
+fn idle_models_expire_but_for_the_latest() {
+    let mut meters = Meters::new(&MetricsSettings { labels: Vec::new(), ..settings(2) });
+    meters.succeed("old", "");
+    meters.succeed("latest", "");
+    meters.idle(HOUR);
+    assert!(!meters.scrape_after(0).contains("\"old\""));
+    meters.succeed("new", "");
+    assert_eq!(meters.requests_by("model"), "latest=1 new=1");
+}
+
+#[test]
+fn nothing_expires_while_a_request_of_its_own_is_open() {
+    let mut meters = Meters::new(&settings(5));
+    for name in ["waiting", "streaming", "idle"] {
+        meters.succeed(name, name);
+    }
+    let mut streaming = meters.begin("streaming", "streaming");
+    streaming.response_head(200, &|name| (name == "content-type").then_some(SSE), meters.now);
+    streaming.response_body(sse(&content("a")).as_bytes(), meters.now);
+    meters.idle(HOUR - 1);
+    let waiting = meters.begin("waiting", "waiting");
+    meters.scrape_after(1);
+    meters.idle(2 * HOUR);
+    meters.complete(waiting);
+    streaming.finish(Ending::Clean, meters.now);
+    assert_eq!(meters.requests_by("team"), "streaming=2 waiting=2");
+}
+
+#[test]
+fn a_cold_load_shows_under_its_own_name_even_if_the_client_gives_up() {
+    let mut meters = Meters::new(&settings(5));
+    let loading = meters.begin("cold", "a");
+    assert_eq!(sums(&meters.scrape_after(1), "requests_in_flight", "model"), "other=1");
+    assert_eq!(sums(&meters.scrape_after(1), "requests_in_flight", "model"), "cold=1 other=0");
+    meters.complete(loading);
+    meters.begin("given-up", "a").finish(Ending::ClientLeft, meters.now + Duration::from_secs(20));
+    meters.begin("at-once", "a").finish(Ending::ClientLeft, meters.now);
+    assert_eq!(meters.requests_by("model"), "cold=1 given-up=1 other=1");
+}
+
+#[test]
+fn combinations_are_bounded_and_lose_no_request() {
+    let mut meters = Meters::new(&MetricsSettings { detail: MetricsDetail::Compact, ..settings(40) });
+    for number in 0..1200 {
+        meters.succeed(&format!("m{}", number / 40), &format!("t{}", number % 40));
+    }
+    let scrape = meters.scrape_after(0);
+    assert_eq!(scrape.matches("\nstreamgauge_input_tokens_total").count(), 1000 + 5);
+    assert!(sums(&scrape, "requests_total", "team").starts_with("other=200 t0=25 "));
+}
+
+#[test]
+fn the_compact_set_has_at_most_150_series_for_a_model() {
+    let mut meters =
+        Meters::new(&MetricsSettings { labels: Vec::new(), detail: MetricsDetail::Compact, ..settings(5) });
+    meters.succeed("m", "");
+    let whole = json!({"choices": [{"message": {"content": "a"}}], "usage": {"completion_tokens": 1}}).to_string();
+    for stream in [false, true] {
+        let send = || meters.send("", &json!({"model": "m", "stream": stream}));
+        meters.answer(send(), 200, JSON, &[&whole], Ending::Clean);
+        meters.answer(send(), 200, "text/html", &["?"], Ending::Clean);
+        for body in [DONE, "", "data: {\"error\": {\"message\": \"no\"}}\n\n", "data: {]\n\n"] {
+            meters.answer(send(), 200, SSE, &[body], Ending::Clean);
+        }
+        for status in [400, 401, 404, 408, 413, 422, 424, 429, 500, 502, 503, 504] {
+            meters.answer(send(), status, JSON, &["{}"], Ending::Clean);
+        }
+        for ending in [Ending::ClientLeft, Ending::Failed(Cause::Reset), Ending::Failed(Cause::RequestTimeout)] {
+            meters.answer(send(), 200, SSE, &[], ending);
+        }
+        send().finish(Ending::ClientLeft, meters.now);
+    }
+    let scrape = meters.scrape_after(0);
+    let outcomes = sums(&scrape, "requests_total", "outcome");
+    assert!(outcomes.split(' ').count() == 10 && !outcomes.contains("=0"), "{outcomes}");
+    let series = scrape.matches("model=\"m\"").count();
+    assert!(series <= 150, "{series}");
+    for name in ["ttft", "itl", "e2el", "event_gap", "added_delay"] {
+        assert!(scrape.contains(&format!("streamgauge_{name}_seconds_bucket")), "{name}");
+    }
+}
