@@ -77,7 +77,7 @@ pub enum SearchError {
     SocksProxy,
     #[error("{endpoint} answered {status}; check the id, and for a private or gated model set a valid HF_TOKEN")]
     HubDenied { endpoint: Box<BaseUrl>, status: StatusCode },
-    #[error("{0} answered 404; check the id and revision, and for a model with no tokenizer.json use --tokenizer auto")]
+    #[error("{0} answered 404; check the id and revision. With no tokenizer.json, only --tokenizer auto can count")]
     HubNotFound(Box<BaseUrl>),
     #[error("{endpoint} answered {status}; {WAYS_AROUND}")]
     HubStatus { endpoint: Box<BaseUrl>, status: StatusCode },

@@ -30,6 +30,7 @@ impl NamedTokenizer {
     /// Loads a local file now, so that a mistake in it stops the start. `None` if a search has to take over.
     pub async fn load_required(&self) -> Result<Option<watch::Receiver<SearchState>>, TokenizerError> {
         if self.as_id().await.is_some() {
+            tracing::info!("there is no file or folder {:?}, so it is taken for a Hugging Face id", self.path);
             return Ok(None);
         }
         match self.attempt().await {
