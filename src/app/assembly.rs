@@ -14,6 +14,7 @@ use super::config::Config;
 use crate::exchange::{Ledger, Recorder, Sink};
 use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
 use crate::sink::diagnostics::Diagnostics;
+use crate::sink::hints::Hints;
 use crate::sink::live::Recent;
 use crate::sink::prometheus::{Metrics, UnknownHistogram};
 use crate::sink::request_log::RequestLog;
@@ -80,6 +81,8 @@ impl App {
         let recent = Arc::new(Recent::default());
 
         let mut sinks: Vec<Arc<dyn Sink>> = vec![Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
+        let upstream = config.proxy.upstream.url.clone();
+        sinks.push(Arc::new(Hints::new(upstream, config.proxy.keep_host, config.admin_listen.port())));
         if let Some(path) = config.request_log {
             let file = LogFile::open(&path).map_err(|error| StartError::RequestLog(path, error))?;
             sinks.push(Arc::new(RequestLog::start(file, ledger.clone())?));

@@ -118,6 +118,9 @@ pub(super) struct Args {
     /// A deadline for the whole request, body included [default: none]
     #[arg(long, env = "STREAMGAUGE_REQUEST_TIMEOUT", value_name = "D", value_parser = parse_positive_duration, help_heading = "Forwarding")]
     request_timeout: Option<Duration>,
+    /// End a stream that has waited this long for its first or next output [default: none]
+    #[arg(long, env = "STREAMGAUGE_SILENCE_TIMEOUT", value_name = "D", value_parser = parse_positive_duration, help_heading = "Forwarding")]
+    silence_timeout: Option<Duration>,
     /// How long a client may stay idle, or take to send a request's head
     // Above the 600 s of the most patient cloud load balancers: they must be the ones to close.
     #[arg(long, env = "STREAMGAUGE_IDLE_TIMEOUT", value_name = "D", default_value = "620s", value_parser = parse_positive_duration, help_heading = "Forwarding")]
@@ -206,6 +209,7 @@ impl Args {
                 threads: self.threads.map_or(cpus.min(MOST_DEFAULT_THREADS), usize::from),
                 max_connections: self.max_connections.map_or_else(default_max_connections, |most| most as usize),
                 request_timeout: self.request_timeout,
+                silence_timeout: self.silence_timeout,
                 idle_timeout: self.idle_timeout,
                 drain_delay: self.drain_delay,
                 drain_timeout: self.drain_timeout,

@@ -186,6 +186,14 @@ impl Measurement {
         self.listen(now);
     }
 
+    pub fn silence(&self, now: Instant) -> Duration {
+        let is_stream = self.scan.description().stream || self.observer.is_reading_a_stream();
+        if !is_stream || self.blocked_since.is_some() || self.observer.is_done() {
+            return Duration::ZERO;
+        }
+        self.observer.since_arrival(now).saturating_sub(self.silent_since)
+    }
+
     /// From `now` on, any silence is the server's.
     fn listen(&mut self, now: Instant) {
         self.listening_since = now;

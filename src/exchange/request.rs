@@ -27,6 +27,9 @@ pub struct Exchange {
     recorder: Arc<Recorder>,
     line: RequestLine,
     stage: ExchangeStage,
+    bytes_uploaded: u64,
+    /// The announced size of the request's body, until all of it has been counted.
+    request_bytes: Option<u64>,
 }
 
 enum ExchangeStage {
@@ -68,10 +71,13 @@ impl Exchange {
             ExchangeStage::of(recorder, Opening { scan, at: start.at, wall_clock: start.wall_clock, trace_id })
         };
         let stage = recorder.ledger.shield(first_stage).unwrap_or(ExchangeStage::BROKEN);
-        Self { recorder: recorder.clone(), line: RequestLine::new(start.method, start.path), stage }
+        let request_bytes = (start.header)("content-length").and_then(|length| length.trim().parse().ok());
+        let line = RequestLine::new(start.method, start.path);
+        Self { recorder: recorder.clone(), line, stage, bytes_uploaded: 0, request_bytes }
     }
 
     pub fn request_body(&mut self, bytes: &[u8]) {
+        self.bytes_uploaded += bytes.len() as u64;
         self.measure(|measurement, recorder| measurement.request_body(recorder, bytes));
         self.stage = match std::mem::replace(&mut self.stage, ExchangeStage::Finished) {
             ExchangeStage::Undecided(mut opening) => {
@@ -83,6 +89,11 @@ impl Exchange {
             }
             decided => decided,
         };
+    }
+
+    /// The client has sent the whole body.
+    pub fn request_body_ended(&mut self) {
+        self.request_bytes = Some(self.bytes_uploaded);
     }
 
     pub fn response_head(&mut self, status: u16, header: HeaderLookup<'_, '_>, now: Instant) {
@@ -139,6 +150,14 @@ impl Exchange {
         }
     }
 
+    /// How long the server has owed a stream its next output. It is zero for any other request.
+    pub fn silence(&self, now: Instant) -> Duration {
+        match &self.stage {
+            ExchangeStage::Measuring(measurement) => measurement.silence(now),
+            _ => Duration::ZERO,
+        }
+    }
+
     pub fn has_seen_done_signal(&self) -> bool {
         matches!(&self.stage, ExchangeStage::Measuring(measurement) if measurement.observer.is_done())
     }
@@ -148,7 +167,8 @@ impl Exchange {
         self.pass_if_undecided();
         let recorder = &self.recorder;
         match std::mem::replace(&mut self.stage, ExchangeStage::Finished) {
-            ExchangeStage::Measuring(measurement) => {
+            ExchangeStage::Measuring(mut measurement) => {
+                measurement.observer.request_size(self.request_bytes);
                 recorder.ledger.shield(|| measurement.finish(recorder, self.line.clone(), ending, now));
             }
             ExchangeStage::Passing { why, status } => {

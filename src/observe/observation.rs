@@ -25,6 +25,7 @@ pub struct Arrival {
 pub struct Observation {
     pub(super) arrival: Arrival,
     pub(super) request: Description,
+    pub(super) request_bytes: Option<u64>,
     pub(super) status: Option<u16>,
     /// `None` if there was no readable reply.
     pub(super) streamed: Option<bool>,
@@ -97,8 +98,8 @@ impl Observation {
             server: self.server_timings(),
             prefill_only: self.request.prefill_only,
             labels: self.request.labels,
-            request_bytes: None,
-            cached_tokens: None,
+            request_bytes: self.request_bytes,
+            cached_tokens: self.reply.tally.cached(self.request.prompts > Some(1)),
             prompts: self.request.prompts,
             sequences: self.request.sequences,
             concurrency: self.arrival.concurrency,

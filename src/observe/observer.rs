@@ -32,6 +32,7 @@ pub struct Observer {
     arrival: Arrival,
     /// Whether a finish reason for every choice, and then a clean end, count as a done signal.
     accept_missing_done: bool,
+    request_bytes: Option<u64>,
     status: Option<u16>,
     /// Whether the reply is a stream, once it is known to be readable.
     streamed: Option<bool>,
@@ -48,6 +49,7 @@ impl Observer {
         Self {
             arrival,
             accept_missing_done,
+            request_bytes: None,
             status: None,
             streamed: None,
             awaits_first_byte: None,
@@ -55,6 +57,11 @@ impl Observer {
             reader: None,
             reply,
         }
+    }
+
+    /// The size of the request's body, if that is known.
+    pub fn request_size(&mut self, bytes: Option<u64>) {
+        self.request_bytes = bytes;
     }
 
     /// The response's head arrived.
@@ -206,8 +213,8 @@ impl Observer {
         }
         // This has no effect if there was a done signal or an earlier failure.
         self.reply.fail(Failure::Because(Cause::NoDoneSignal));
-        let Self { arrival, status, streamed, reply, .. } = self;
-        Observation { arrival, request, status, streamed, duration, reply }
+        let Self { arrival, request_bytes, status, streamed, reply, .. } = self;
+        Observation { arrival, request, request_bytes, status, streamed, duration, reply }
     }
 
     fn clean_end(&mut self, api: Api, now: Duration) {

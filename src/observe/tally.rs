@@ -1,6 +1,6 @@
 //! The server's token counts, gathered from however its events report them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::event::MAX_CHOICES;
 use super::usage::{Covers, Usage};
@@ -20,9 +20,12 @@ pub struct Tally {
     lacks_token_ids: bool,
     /// Whether output has come since the latest count.
     stale: bool,
-    /// Choices of one prompt each repeat its length; choices of a batch have their own.
-    prompt_lengths: BTreeSet<u64>,
+    /// Choices of one prompt each repeat its length; choices of a batch have their own. Each length maps
+    /// to its cached tokens.
+    prompt_lengths: BTreeMap<u64, Option<u64>>,
     input: Option<u64>,
+    /// Read from the cache, by a count for the whole request.
+    cached: Option<u64>,
     /// Input that the counts above leave out.
     cache_read: u64,
     cache_write: u64,
@@ -52,8 +55,11 @@ impl Tally {
             self.cache_read = usage.cache_read.unwrap_or(self.cache_read);
             self.cache_write = usage.cache_write.unwrap_or(self.cache_write);
             self.tool_results = usage.tool_results.unwrap_or(self.tool_results);
+            if matches!(usage.covers, Covers::Request | Covers::Event) {
+                self.cached = usage.cache_read.or(usage.cached_input).or(self.cached);
+            }
             if let Some(input) = usage.input {
-                self.report_input(input, usage.covers, choices);
+                self.report_input(input, &usage, choices);
             }
         }
         if let Some(output) = usage.output {
@@ -61,14 +67,19 @@ impl Tally {
         }
     }
 
-    fn report_input(&mut self, input: u64, covers: Covers, choices: usize) {
-        match covers {
+    fn report_input(&mut self, input: u64, usage: &Usage, choices: usize) {
+        match usage.covers {
             Covers::Choice | Covers::FinishedChoice if input > 0 && self.prompt_lengths.len() < MAX_CHOICES => {
                 // One choice has one prompt, so a different length corrects the earlier one.
                 if choices <= 1 {
-                    self.prompt_lengths.retain(|&length| length == input);
+                    self.prompt_lengths.retain(|&length, _| length == input);
                 }
-                self.prompt_lengths.insert(input);
+                let cached = self.prompt_lengths.entry(input).or_default();
+                *cached = match (*cached, usage.cached_input) {
+                    // A prompt's later choices find it in the cache only because its first one computed it.
+                    (Some(earlier), Some(later)) if choices > 1 => Some(earlier.min(later)),
+                    (earlier, later) => later.or(earlier),
+                };
             }
             Covers::Request | Covers::Event => self.input = Some(input),
             Covers::Input => self.input = Some(self.input.unwrap_or(0).saturating_add(input)),
@@ -118,8 +129,21 @@ impl Tally {
     }
 
     pub fn input(&self) -> Option<u64> {
-        let prompts = self.input.unwrap_or_else(|| self.prompt_lengths.iter().sum());
+        let prompts = self.input.unwrap_or_else(|| self.prompt_lengths.keys().sum());
         let total = prompts.saturating_add(self.cache_read + self.cache_write + self.tool_results);
         (total > 0).then_some(total)
+    }
+
+    /// The part of `input` that the server read from its cache.
+    pub fn cached(&self, is_batch: bool) -> Option<u64> {
+        let input = self.input()?;
+        let cached = match self.cached {
+            // vLLM adds up a batch's input, but gives the cached tokens of only one of its prompts.
+            Some(_) if is_batch => return None,
+            Some(cached) => cached,
+            None if self.prompt_lengths.keys().sum::<u64>() != input => return None,
+            None => self.prompt_lengths.values().copied().sum::<Option<u64>>()?,
+        };
+        Some(cached.min(input))
     }
 }

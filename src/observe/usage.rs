@@ -44,7 +44,8 @@ pub struct Usage {
     pub tool_results: Option<u64>,
     /// How many token ids the event lists as new.
     pub token_ids: u64,
-    cached_input: u64,
+    /// The part of `input` that was read from the cache.
+    pub cached_input: Option<u64>,
     written_input: u64,
     audio_input: Option<u64>,
 }
@@ -64,7 +65,7 @@ impl Usage {
             Count::CacheWrite => self.cache_write = tokens,
             Count::ToolResults => self.tool_results = tokens,
             // These have several spellings, of which a server may leave one at 0.
-            Count::CachedInput => self.cached_input = self.cached_input.max(tokens.unwrap_or(0)),
+            Count::CachedInput => self.cached_input = self.cached_input.max(tokens),
             Count::WrittenInput => self.written_input = self.written_input.max(tokens.unwrap_or(0)),
             Count::AudioInput => self.audio_input = tokens,
         }
@@ -90,7 +91,8 @@ impl Usage {
         if surplus == reasoning {
             return;
         }
-        for cache in [self.cached_input + self.written_input, self.written_input, self.cached_input] {
+        let read = self.cached_input.unwrap_or(0);
+        for cache in [read + self.written_input, self.written_input, read] {
             let explains_surplus = cache == surplus || cache + reasoning == surplus;
             let cannot_be_in_input = input < cache && cache <= surplus;
             if explains_surplus || cannot_be_in_input {

@@ -6,6 +6,7 @@
 
 mod client;
 mod context;
+mod deadline;
 mod downstream;
 mod drain;
 pub mod http;

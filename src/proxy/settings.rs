@@ -16,6 +16,7 @@ pub struct ProxySettings {
     pub threads: usize,
     pub max_connections: usize,
     pub request_timeout: Option<Duration>,
+    pub silence_timeout: Option<Duration>,
     pub idle_timeout: Duration,
     pub drain_delay: Duration,
     pub drain_timeout: Duration,

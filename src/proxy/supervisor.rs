@@ -6,9 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use hyper::{Method, StatusCode};
 use tokio::sync::Notify;
-use tokio::time::{sleep_until, timeout};
+use tokio::time::timeout;
 
 use super::context::ThreadContext;
+use super::deadline::deadline;
 use super::downstream::{ClientRequest, RequestBody, ResponseWriter};
 use super::drain::RequestGuard;
 use super::http::{RequestHead, prepare_request};
@@ -67,7 +68,7 @@ pub(super) async fn supervise(
     let mut interruption = pin!(async {
         tokio::select! {
             biased;
-            cause = WhenWoken::new(deadline(context, arrived)) => Stop::Deadline(cause),
+            cause = WhenWoken::new(deadline(context, arrived, &exchange.0, &upload)) => Stop::Deadline(cause),
             () = departure => Stop::ClientLeft,
         }
     });
@@ -136,20 +137,6 @@ fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant,
     exchange
 }
 
-/// Ready when the request's own deadline passes, or the drain's.
-async fn deadline(context: &ThreadContext, arrived: Instant) -> Cause {
-    let own = async {
-        match context.settings.request_timeout {
-            Some(timeout) => sleep_until((arrived + timeout).into()).await,
-            None => std::future::pending().await,
-        }
-    };
-    tokio::select! {
-        () = own => Cause::RequestTimeout,
-        () = context.drain.expired.cancelled() => Cause::DrainTimeout,
-    }
-}
-
 impl Stop {
     fn ending(&self, guard: &RequestGuard) -> Ending {
         match self {
@@ -190,7 +177,8 @@ async fn answer_instead(
         }
         (Stop::Upstream(error), _) => {
             let why = describe(error);
-            FAILED.warn(format_args!("no answer from the upstream {}: {why}", relay.context.settings.upstream.url));
+            let url = &relay.context.settings.upstream.url;
+            FAILED.warn(format_args!("no answer from the upstream {url}: {why}{}", advice(error.cause())));
             Refusal::new(StatusCode::BAD_GATEWAY, format!("no answer from the upstream: {why}"))
         }
     };
@@ -198,6 +186,16 @@ async fn answer_instead(
     relay.exchange.borrow_mut().finish(ending, Instant::now());
     let closing = relay.should_close() || matches!(stop, Stop::Overloaded);
     send_refusal(&refusal, writer, closing).await;
+}
+
+/// For the log alone, as a client can't change our flags.
+fn advice(cause: Cause) -> &'static str {
+    match cause {
+        Cause::ConnectionRefused => "; unless the server is still starting, check the port in --upstream",
+        Cause::InvalidHttp => "; check the port in --upstream, and whether it needs https:// or --upstream-http2",
+        Cause::Tls => "; check the scheme of --upstream, --upstream-ca and --upstream-server-name",
+        _ => "",
+    }
 }
 
 async fn send_refusal(refusal: &Refusal, writer: &mut impl ResponseWriter, closing: bool) {

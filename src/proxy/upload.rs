@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -26,6 +27,8 @@ pub(super) struct Upload<'a> {
     /// Bounds the bytes in `sent`, over all requests.
     resend_budget: Option<&'a Semaphore>,
     parts_read: Cell<u64>,
+    /// When the latest wait for the client ended. `None` during one.
+    waited_until: Cell<Option<Instant>>,
     is_read: Cell<bool>,
     is_broken: Cell<bool>,
 }
@@ -39,6 +42,7 @@ impl<'a> Upload<'a> {
             unsent: RefCell::default(),
             resend_budget,
             parts_read: Cell::new(0),
+            waited_until: Cell::new(Some(Instant::now())),
             is_read: Cell::new(false),
             is_broken: Cell::new(false),
         }
@@ -56,6 +60,11 @@ impl<'a> Upload<'a> {
 
     pub fn parts_read(&self) -> u64 {
         self.parts_read.get()
+    }
+
+    /// A server can't answer before it has the request, so its silence is no longer than this.
+    pub fn since_waiting_for_client(&self, now: Instant) -> Duration {
+        self.waited_until.get().map_or(Duration::ZERO, |until| now.saturating_duration_since(until))
     }
 
     /// Reads the start of the body while there is no connection to send it on, because a client's leaving shows only
@@ -110,11 +119,16 @@ impl<'a> Upload<'a> {
     }
 
     async fn read(&self, body: &mut impl RequestBody) -> Result<Part, ClientGone> {
+        self.waited_until.set(None);
         let part = body.next().await.inspect_err(|_| self.is_broken.set(true))?;
+        self.waited_until.set(Some(Instant::now()));
         self.parts_read.set(self.parts_read.get() + 1);
         match &part {
             Part::Data(data) => self.exchange.borrow_mut().request_body(data),
-            Part::End(_) => self.is_read.set(true),
+            Part::End(_) => {
+                self.is_read.set(true);
+                self.exchange.borrow_mut().request_body_ended();
+            }
         }
         Ok(part)
     }

@@ -31,6 +31,8 @@ pub enum Cause {
 
     /// --request-timeout passed
     RequestTimeout,
+    /// --silence-timeout passed
+    SilenceTimeout,
     /// --drain-timeout passed
     DrainTimeout,
 
@@ -76,7 +78,7 @@ impl Cause {
             Dns | ConnectionRefused | ConnectTimeout | Unreachable | Tls | Reset | Closed | InvalidHttp | Loop => {
                 Outcome::UpstreamError
             }
-            RequestTimeout | DrainTimeout => Outcome::Timeout,
+            RequestTimeout | SilenceTimeout | DrainTimeout => Outcome::Timeout,
             HttpStatus | Overloaded => Outcome::HttpError,
             ErrorInReply => Outcome::StreamError,
             NoDoneSignal => Outcome::Incomplete,

@@ -1,7 +1,9 @@
 //! The one HTTP client for the requests that streamgauge makes itself. Forwarded traffic does not use it.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::vec;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
@@ -10,13 +12,14 @@ use hyper::{Request, Response};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::dns::{GaiAddrs, GaiResolver, Name};
+use hyper_util::client::legacy::connect::dns::{GaiResolver, Name};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::ServerName;
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
 use super::cause::{DnsError, classify, describe};
+use super::net::localhost;
 use super::tls::{Trust, TrustError};
 use super::url::BaseUrl;
 use crate::record::Cause;
@@ -31,7 +34,7 @@ pub const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 pub const KEEPALIVE_PROBES: u32 = 3;
 
-pub type TcpConnector = HttpConnector<BoxCloneSyncService<Name, GaiAddrs, DnsError>>;
+pub type TcpConnector = HttpConnector<BoxCloneSyncService<Name, vec::IntoIter<SocketAddr>, DnsError>>;
 
 /// A server, and how to speak to it.
 #[derive(Clone, Debug)]
@@ -66,9 +69,19 @@ impl RequestError {
     }
 }
 
+async fn resolve(name: Name) -> Result<vec::IntoIter<SocketAddr>, DnsError> {
+    let addresses: Vec<_> = if name.as_str().eq_ignore_ascii_case("localhost") {
+        // The connector fills in the port.
+        localhost().iter().map(|&address| SocketAddr::new(address, 0)).collect()
+    } else {
+        GaiResolver::new().oneshot(name).await.map_err(DnsError)?.collect()
+    };
+    Ok(addresses.into_iter())
+}
+
 /// Looks a name up, and tries its addresses in turn.
 pub fn tcp_connector() -> TcpConnector {
-    let resolver = BoxCloneSyncService::new(GaiResolver::new().map_err(DnsError));
+    let resolver = BoxCloneSyncService::new(tower::service_fn(resolve));
     let mut tcp = HttpConnector::new_with_resolver(resolver);
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

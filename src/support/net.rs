@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -44,6 +45,13 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
 /// The address that takes connections of every kind that this kernel has.
 pub fn any_address() -> IpAddr {
     if can_bind(Ipv6Addr::UNSPECIFIED.into()) { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() }
+}
+
+/// What `localhost` means (RFC 6761). A hosts file may list only one of the two, and the server listen on the other.
+pub fn localhost() -> &'static [IpAddr] {
+    static BOTH: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+    static HAS_IPV6: LazyLock<bool> = LazyLock::new(|| can_bind(Ipv6Addr::LOCALHOST.into()));
+    if *HAS_IPV6 { &BOTH } else { &BOTH[..1] }
 }
 
 pub fn can_bind(address: IpAddr) -> bool {

@@ -275,3 +275,55 @@ fn a_path_that_leaves_it_to_the_body_is_measured_from_its_arrival_or_passed() {
     assert_eq!((records.len(), records[0].model.as_deref(), records[0].ttft_ms), (1, Some("m"), Some(100.0)));
     assert!(sink.calls().last().unwrap().contains("Some(200): its body is not that of a known API"));
 }
+
+#[test]
+fn silence_runs_from_the_last_output_and_only_while_a_stream_is_owed_more() {
+    let driver = Driver::new(&[], None);
+    let silence = |exchange: &Exchange, ms| exchange.silence(driver.at(ms)).as_millis();
+    let mut exchange = driver.stream();
+    exchange.response_body(b": ping\n\n", driver.at(900));
+    assert_eq!(silence(&exchange, 1000), 850);
+    exchange.client_blocked(driver.at(1000));
+    assert_eq!(silence(&exchange, 5000), 0);
+    exchange.client_resumed(driver.at(5000));
+    assert_eq!(silence(&exchange, 5020), 20);
+    exchange.response_body(DONE.as_bytes(), driver.at(5020));
+    assert_eq!(silence(&exchange, 9000), 0);
+
+    for (path, body, expected) in
+        [(CHAT, r#"{"stream":true}"#, 700), (CHAT, "{}", 0), ("/other", r#"{"stream":true}"#, 0)]
+    {
+        let mut waiting = driver.begin(0, "POST", path);
+        waiting.request_body(body.as_bytes());
+        assert_eq!(silence(&waiting, 700), expected, "{path} {body}");
+    }
+}
+
+#[test]
+fn a_bodys_size_is_known_once_it_has_ended() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    for has_ended in [true, false] {
+        // This path is known to be inference only from the second piece on.
+        let mut exchange = driver.begin(0, "POST", "/invocations");
+        exchange.request_body(b"{");
+        exchange.request_body(br#""messages":[]}"#);
+        if has_ended {
+            exchange.request_body_ended();
+        }
+        exchange.finish(Ending::ClientLeft, driver.at(1));
+    }
+    assert_eq!(Vec::from_iter(sink.records().iter().map(|record| record.request_bytes)), [Some(15), None]);
+}
+
+#[test]
+fn a_request_that_waits_for_its_model_to_load_already_has_its_name() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    let mut exchange = driver.begin(0, "POST", "/api/chat");
+    exchange.request_body(br#"{"model":"cold:8b"}"#);
+    let [open] = &driver.recorder.ledger.open_requests(driver.at(7000))[..] else { panic!("one request") };
+    assert_eq!((open.model.as_deref(), open.stream, open.age.as_secs()), (Some("cold:8b"), true, 7));
+    exchange.finish(Ending::ClientLeft, driver.at(8000));
+    assert_eq!(sink.records()[0].model.as_deref(), Some("cold:8b"));
+}

@@ -1,6 +1,7 @@
 //! The pure core, on a made-up clock.
 
 mod apis;
+mod cache;
 mod compression;
 mod counts;
 mod definitions;

@@ -24,3 +24,28 @@ fn a_port_alone_listens_on_every_kind_of_address() {
         }
     }
 }
+
+#[test]
+fn localhost_reaches_an_engine_on_either_loopback_address() {
+    for host in loopbacks() {
+        for listen in ["127.0.0.1:0", "0.0.0.0:0"] {
+            let upstream = Upstream::on(TcpListener::bind(format!("{host}:0")).unwrap());
+            let url = format!("http://localhost:{}", port_of(&upstream.url()));
+            let rig = Rig { gauge: Gauge::start(&url, &["--listen", listen]), upstream };
+            assert_eq!(rig.chat("m", DONE)["outcome"], "empty", "{host} from {listen}");
+            if (host, listen) == ("[::1]", "0.0.0.0:0") {
+                rig.gauge.logged("sees every client as ::1");
+            }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_engine_sees_the_trusted_address_only_if_every_client_is_local() {
+    for (listen, source) in [("127.0.0.1:0", "127.0.0.1"), ("0.0.0.0:0", "127.0.0.6")] {
+        let rig = Rig::new(&["--listen", listen]);
+        let (_client, server) = rig.send(&chat_request("m"));
+        assert_eq!(server.0.get_ref().peer_addr().unwrap().ip().to_string(), source);
+    }
+}

@@ -138,3 +138,27 @@ fn a_model_name_stays_text_everywhere() {
     let page = std::fs::read_to_string(page).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script>"));
 }
+
+#[test]
+fn labels_reveal_only_the_values_that_were_named() {
+    let labels = "key=api-key;team=header:X-Team;app=baggage:app;user=body:metadata.user;whole=body:metadata";
+    let rig = Rig::new(&["--label", labels, "--log-level", "debug"]);
+    let body = json!({"messages": [{"user": MARK}], "metadata": {"note": MARK, "user": "ann"}}).to_string();
+    let headers = format!("X-Team: search\r\nBaggage: session={MARK},app=web;p={MARK}\r\n");
+    let mut shown = String::new();
+    for (query, key) in [("", format!("Authorization: Bearer {MARK}\r\n")), (&format!("?key={MARK}"), String::new())] {
+        let request = post(&format!("{CHAT}{query}"), &body).replacen("Host:", &format!("{headers}{key}Host:"), 1);
+        let record = rig.exchange(&request, &reply("200 OK", "text/event-stream", DONE));
+        let expected =
+            json!({"key": "4e738ca5563c", "team": "search", "app": "web", "user": "ann", "whole": "unknown"});
+        assert_eq!(record["labels"], expected);
+        shown += &record.to_string();
+    }
+    shown += &(published(&rig.gauge) + &rig.gauge.stop().1);
+    assert_eq!(shown.lines().find(|line| line.contains(MARK)), None);
+
+    let refused =
+        command().args(["--upstream", &rig.upstream.url(), "--label", "who=header:Authorization"]).output().unwrap();
+    assert_eq!(refused.status.code(), Some(64));
+    assert!(String::from_utf8(refused.stderr).unwrap().contains("use the source api-key"));
+}

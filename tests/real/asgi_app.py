@@ -77,6 +77,9 @@ async def app(scope: Message, receive: Receive, send: Send) -> None:
             await start(send, 200)
             await write(send, b"sha256:", more=True)
             await write(send, hashlib.sha256(await read_body(receive)).hexdigest().encode())
+        case "/caller":
+            await start(send, 200, b"application/json")
+            await write(send, json.dumps([scope["client"][0], scope["scheme"]]).encode())
         case "/too-large":
             await start(send, 413)
             await write(send, b"too large")

@@ -56,12 +56,16 @@ class Proxy:
 
 @contextmanager
 def proxy(
-    upstream: str, parent: Path, *flags: str | Path, env: Mapping[str, str] | None = None
+    upstream: str,
+    parent: Path,
+    *flags: str | Path,
+    env: Mapping[str, str] | None = None,
+    listen: str = "127.0.0.1:0",
 ) -> Iterator[Proxy]:
     folder = Path(tempfile.mkdtemp(prefix="proxy-", dir=parent))
     request_log = folder / "requests.jsonl"
     command = [binary(), "--upstream", upstream, "--request-log", request_log, *flags]
-    command += ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
+    command += ["--listen", listen, "--admin-listen", "127.0.0.1:0"]
     with running(command, folder, env) as process:
         url = logged(process, r"listening on (http://[\d.]+:\d+)\D")[1]
         admin_address = logged(process, r"metrics on http://([\d.]+:\d+)/metrics")[1]

@@ -139,3 +139,13 @@ def test_the_server_learns_of_each_client_that_leaves(upstream: str, proxy: gaug
     http.get(f"{upstream}/release")
     assert [reply.read() for reply in replies[:5]] == [rest_of(50)] * 5
     assert {record["outcome"] for record in proxy.records(5)} == {"completed"}
+
+
+def test_uvicorn_does_not_believe_a_forwarded_address(upstream: str, tmp_path: Path) -> None:
+    def caller(url: str) -> list[str]:
+        claims = {"X-Forwarded-For": "203.0.113.9", "X-Forwarded-Proto": "https"}
+        return list(http.get(f"{url}/caller", headers=claims).json())
+
+    assert caller(upstream) == ["203.0.113.9", "https"]
+    with gauge.proxy(upstream, tmp_path, listen="0.0.0.0:0") as proxy:
+        assert caller(proxy.url.replace("0.0.0.0", "127.0.0.1")) == ["127.0.0.6", "http"]

@@ -21,6 +21,7 @@ const EVENT: FieldTable = &[
     ("delta.finish_reason", FinishReason),
     ("delta.error", Error),
     ("delta.usage.tokens.input_tokens", Tokens(Count::Input)),
+    ("delta.usage.cached_tokens", Tokens(Count::CachedInput)),
     ("delta.usage.tokens.output_tokens", Tokens(Count::Output)),
 ];
 
@@ -33,6 +34,7 @@ const WHOLE: FieldTable = &[
     ("message.tool_calls[].function.arguments", Text(Answer)),
     ("finish_reason", FinishReason),
     ("usage.tokens.input_tokens", Tokens(Count::Input)),
+    ("usage.cached_tokens", Tokens(Count::CachedInput)),
     ("usage.tokens.output_tokens", Tokens(Count::Output)),
 ];
 

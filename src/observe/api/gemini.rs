@@ -29,6 +29,7 @@ const FIELDS: FieldTable = &[
     ("usageMetadata.candidatesTokenCount", Tokens(Count::Output)),
     ("usageMetadata.thoughtsTokenCount", Tokens(Count::Reasoning)),
     ("usageMetadata.promptTokenCount", Tokens(Count::Input)),
+    ("usageMetadata.cachedContentTokenCount", Tokens(Count::CachedInput)),
     ("usageMetadata.toolUsePromptTokenCount", Tokens(Count::ToolResults)),
     ("usageMetadata.totalTokenCount", Tokens(Count::Total)),
 ];

@@ -51,6 +51,8 @@ pub(super) fn usage_from_timings(event: &mut Event) {
     let count = |timing| event.timing(timing).map(|count| count as u64);
     let output = count(DecodedTokens);
     let input = count(PromptTokens).map(|fresh| fresh + count(CachedPromptTokens).unwrap_or(0));
+    // `tokens_cached` is no count of hits: it is what the slot holds after the reply.
+    event.usage.cached_input = event.usage.cached_input.or(count(CachedPromptTokens));
     event.usage.output = event.usage.output.or(output);
     event.usage.input = event.usage.input.or(input);
 }

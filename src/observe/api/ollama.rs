@@ -20,6 +20,7 @@ const FIELDS: FieldTable = &[
     ("done_reason", FinishReason),
     ("eval_count", Tokens(Count::Output)),
     ("prompt_eval_count", Tokens(Count::Input)),
+    ("prompt_eval_cached_count", Tokens(Count::CachedInput)),
     ("total_duration", Timing(TotalNanoseconds)),
     ("load_duration", Timing(LoadNanoseconds)),
     ("prompt_eval_duration", Timing(PrefillNanoseconds)),

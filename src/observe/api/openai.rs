@@ -17,6 +17,8 @@ macro_rules! usage_fields {
             (concat!($at, ".reasoning_tokens"), Tokens(Count::Reasoning)),
             (concat!($at, ".completion_tokens_details.reasoning_tokens"), Tokens(Count::Reasoning)),
             (concat!($at, ".prompt_tokens_details.cached_tokens"), Tokens(Count::CachedInput)),
+            (concat!($at, ".cached_tokens"), Tokens(Count::CachedInput)),
+            (concat!($at, ".prompt_cache_hit_tokens"), Tokens(Count::CachedInput)),
             (concat!($at, ".cache_read_input_tokens"), Tokens(Count::CachedInput)),
             (concat!($at, ".cache_creation_input_tokens"), Tokens(Count::WrittenInput)),
             (concat!($at, ".prompt_tokens_details.cache_write_tokens"), Tokens(Count::WrittenInput)),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::spec::{FieldTable, HeaderLookup, PathFacts, Spec, count_in, model_in_path};
 use crate::observe::event::Event;
-use crate::observe::field::{Field::*, Timing::TotalNanoseconds};
+use crate::observe::field::{Field::*, Timing::*};
 use crate::observe::framing::Framing;
 use crate::observe::usage::{Count, Covers, Usage};
 
@@ -29,6 +29,7 @@ const FIELDS: FieldTable = &[
     ("usageMetadata.promptTokenCount", Tokens(Count::Input)),
     // Ollama
     ("prompt_eval_count", Tokens(Count::Input)),
+    ("load_duration", Timing(LoadNanoseconds)),
     ("total_duration", Timing(TotalNanoseconds)),
 ];
 

@@ -82,6 +82,10 @@ pub(super) static SPEC: Spec = Spec {
 
 fn interpret(event: &mut Event) {
     event.usage.include_surplus();
+    // Up to 0.33, Ollama says 0 whatever its cache held, and no reply tells its version.
+    if event.usage.cached_input == Some(0) && is_ollamas_id(&event.id) {
+        event.usage.cached_input = None;
+    }
     // Some servers end every stream with `response.completed`, so only the status tells how it went.
     event.error |= words::means_failure(&event.status);
     if event.streamed {
@@ -93,6 +97,11 @@ fn interpret(event: &mut Event) {
         b"incomplete" => finish(event, b"incomplete"),
         _ => {}
     }
+}
+
+/// Ollama numbers its responses below a million. Other servers' ids are far longer.
+fn is_ollamas_id(id: &[u8]) -> bool {
+    id.strip_prefix(b"resp_").is_some_and(|number| number.len() <= 6 && number.iter().all(u8::is_ascii_digit))
 }
 
 fn interpret_streamed(event: &mut Event) {

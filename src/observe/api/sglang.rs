@@ -15,6 +15,7 @@ const FIELDS: FieldTable = &[
     ("meta_info.finish_reason.type", FinishReason),
     ("meta_info.completion_tokens", Tokens(Count::Output)),
     ("meta_info.prompt_tokens", Tokens(Count::Input)),
+    ("meta_info.cached_tokens", Tokens(Count::CachedInput)),
     ("meta_info.queue_time", Timing(QueueSeconds)),
     ("meta_info.first_token_latency", Timing(TtftSeconds)),
     ("meta_info.e2e_latency", Timing(TotalSeconds)),

@@ -4,6 +4,7 @@ mod dialer;
 mod error;
 mod http1;
 mod http2;
+mod loopback;
 mod reuse;
 
 use std::time::SystemTime;

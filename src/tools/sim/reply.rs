@@ -6,10 +6,18 @@ use std::time::{Duration, SystemTime};
 pub(super) struct GenerationRequest {
     pub model: String,
     pub prompt_tokens: u64,
+    /// How many of them came from the cache. With `None`, replies don't say.
+    pub cached_tokens: Option<u64>,
     /// How many results a pooling request is to get.
     pub inputs: usize,
     pub max_tokens: Option<u64>,
     pub wants_usage: bool,
+}
+
+impl GenerationRequest {
+    pub fn uncached_tokens(&self) -> u64 {
+        self.prompt_tokens - self.cached_tokens.unwrap_or(0)
+    }
 }
 
 pub(super) struct Generation {

@@ -73,12 +73,14 @@ impl SimRequest {
             return Err(BadRequest::NotJson);
         }
         let limit = MAX_TOKENS.iter().find_map(|pointer| body.pointer(pointer)?.as_u64());
+        let prompt_tokens = PROMPT.iter().map(|key| estimate_tokens(&body[key])).sum::<u64>().max(1);
         Ok(Self {
             api: route.api,
             stream: route.stream,
             demand: GenerationRequest {
                 model: route.model.unwrap_or(MODEL).chars().take(MAX_MODEL_CHARS).collect(),
-                prompt_tokens: PROMPT.iter().map(|key| estimate_tokens(&body[key])).sum::<u64>().max(1),
+                prompt_tokens,
+                cached_tokens: body["sim_cached_tokens"].as_u64().map(|cached| cached.min(prompt_tokens)),
                 inputs: count_inputs(body.get("documents").unwrap_or(&body["input"])),
                 max_tokens: if route.api.is_one_pass() { Some(1) } else { limit },
                 wants_usage: WANTS_USAGE.iter().any(|pointer| body.pointer(pointer) == Some(&Value::Bool(true))),

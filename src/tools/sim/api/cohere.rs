@@ -24,7 +24,11 @@ fn content(name: &'static str, content: Value) -> WireEvent {
 
 fn ending(reply: &Generation) -> Value {
     let tokens = json!({"input_tokens": reply.request.prompt_tokens, "output_tokens": reply.tokens});
-    json!({"finish_reason": reply.reason("COMPLETE", "MAX_TOKENS"), "usage": {"tokens": tokens}})
+    let mut usage = json!({"tokens": tokens});
+    if let Some(cached) = reply.request.cached_tokens {
+        usage["cached_tokens"] = cached.into();
+    }
+    json!({"finish_reason": reply.reason("COMPLETE", "MAX_TOKENS"), "usage": usage})
 }
 
 impl SimApi for Cohere {

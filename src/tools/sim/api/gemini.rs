@@ -48,6 +48,9 @@ fn last_chunk(reply: &Generation, text: &str) -> Value {
     chunk["candidates"][0]["finishReason"] = reply.reason("STOP", "MAX_TOKENS").into();
     chunk["usageMetadata"] =
         json!({"promptTokenCount": input, "candidatesTokenCount": output, "totalTokenCount": input + output});
+    if let Some(cached) = reply.request.cached_tokens {
+        chunk["usageMetadata"]["cachedContentTokenCount"] = cached.into();
+    }
     chunk
 }
 

@@ -32,8 +32,8 @@ fn last_chunk(reply: &Generation, content: &str) -> Value {
     // llama.cpp's clock starts when the request gets a slot, so the queue shows nowhere.
     if let Some(timings) = reply.timings {
         chunk["timings"] = json!({
-            "cache_n": 0,
-            "prompt_n": reply.request.prompt_tokens,
+            "cache_n": reply.request.cached_tokens.unwrap_or(0),
+            "prompt_n": reply.request.uncached_tokens(),
             "prompt_ms": ms(timings.prefill),
             "predicted_n": reply.tokens,
             "predicted_ms": ms(timings.decode),

@@ -19,6 +19,10 @@ pub(super) const TWIN: Twin = Twin {
 struct Messages;
 
 fn message(reply: &Generation, content: Value, stop_reason: Option<&str>, output_tokens: u64) -> Value {
+    let mut usage = json!({"input_tokens": reply.request.uncached_tokens(), "output_tokens": output_tokens});
+    if let Some(cached) = reply.request.cached_tokens {
+        usage["cache_read_input_tokens"] = cached.into();
+    }
     json!({
         "id": format!("msg_{}", reply.id),
         "type": "message",
@@ -27,7 +31,7 @@ fn message(reply: &Generation, content: Value, stop_reason: Option<&str>, output
         "content": content,
         "stop_reason": stop_reason,
         "stop_sequence": null,
-        "usage": {"input_tokens": reply.request.prompt_tokens, "output_tokens": output_tokens},
+        "usage": usage,
     })
 }
 

@@ -38,6 +38,7 @@ impl Ollama {
     fn done_line(&self, reply: &Generation, text: &str) -> Value {
         let ns = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let mut numbers = vec![("prompt_eval_count", reply.request.prompt_tokens), ("eval_count", reply.tokens)];
+        numbers.extend(reply.request.cached_tokens.map(|cached| ("prompt_eval_cached_count", cached)));
         if let Some(timings) = reply.timings {
             numbers.extend([
                 ("total_duration", ns(timings.total())),

@@ -20,6 +20,9 @@ pub(super) fn envelope(reply: &Generation, id_prefix: &str, object: &str, choice
 pub(super) fn with_usage(reply: &Generation, mut envelope: Value) -> Value {
     let (input, output) = (reply.request.prompt_tokens, reply.tokens);
     envelope["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
+    if let Some(cached) = reply.request.cached_tokens {
+        envelope["usage"]["prompt_tokens_details"] = json!({"cached_tokens": cached});
+    }
     with_metrics(reply, envelope)
 }
 

@@ -18,7 +18,7 @@ struct Responses;
 
 fn response(reply: &Generation, status: &str, output: Value) -> Value {
     json!({
-        "id": format!("resp_{}", reply.id),
+        "id": format!("resp_sim{}", reply.id),
         "object": "response",
         "created_at": reply.created_seconds(),
         "model": reply.request.model,
@@ -77,6 +77,9 @@ impl SimApi for Responses {
         let mut response = response(reply, reply.reason("completed", "incomplete"), json!([finished_item(reply)]));
         response["incomplete_details"] = reply.at_limit.then(|| json!({"reason": "max_output_tokens"})).into();
         response["usage"] = json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output});
+        if let Some(cached) = reply.request.cached_tokens {
+            response["usage"]["input_tokens_details"] = json!({"cached_tokens": cached});
+        }
         openai::with_metrics(reply, response)
     }
 

@@ -23,6 +23,7 @@ fn snapshot(reply: &Generation) -> Value {
             "id": format!("sim-{}", reply.id),
             "finish_reason": null,
             "prompt_tokens": reply.request.prompt_tokens,
+            "cached_tokens": reply.request.cached_tokens.unwrap_or(0),
             "completion_tokens": reply.tokens,
         },
     })
