@@ -103,6 +103,7 @@ def test_hugging_face_id_counts_without_usage(upstream, source, tmp_path):
         hf_hub_download(MODEL_ID, "tokenizer.json", cache_dir=env["HF_HUB_CACHE"])
         env["HF_HUB_OFFLINE"] = "1"
     with gauge.proxy(upstream, tmp_path, "--tokenizer", MODEL_ID, env=env) as proxy:
+        gauge.logged(proxy.process, "counting tokens")
         usage, record = count_without_usage(upstream, proxy, Ask())
     assert record["tokenizer_tokens"] == usage == Ask().max_tokens
 
