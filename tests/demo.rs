@@ -95,10 +95,28 @@ async fn it_shows_percentiles_a_stall_an_error_and_a_cancellation() {
 }
 
 #[tokio::test]
+async fn the_feed_sends_a_kept_record_only_once() {
+    let demo = Demo::start(&[]);
+    let admin = demo.admin_url();
+    let first = feed_with(&admin, &["/kept/added/0"]).await;
+    let next = get(&format!("{admin}/page.json?after={}", first["kept"]["last"])).await;
+    let next: Value = serde_json::from_str(next.body()).unwrap();
+    let id = &first["kept"]["added"][0]["id"];
+    assert!(next["kept"]["ids"].as_array().unwrap().contains(id));
+    assert!(next["kept"]["added"].as_array().unwrap().iter().all(|record| record["id"] != *id));
+    assert_eq!(get(&format!("{admin}/page.json?after=soon")).await.status(), 400);
+}
+
+#[tokio::test]
 async fn the_page_and_its_files_are_served_under_a_policy() {
     let demo = Demo::start(&[]);
     let admin = demo.admin_url();
-    for (path, content_type) in [("/", "text/html"), ("/page.css", "text/css"), ("/page.js", "text/javascript")] {
+    for (path, content_type) in [
+        ("/", "text/html"),
+        ("/page.css", "text/css"),
+        ("/page.js", "text/javascript"),
+        ("/page/dom.js", "text/javascript"),
+    ] {
         let response = get(&format!("{admin}{path}")).await;
         let header = |name: &str| response.headers()[name].to_str().unwrap();
         assert!(header("content-type").starts_with(content_type), "{path}");

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use streamgauge::record::{Outcome, Record, RequestClass};
-use streamgauge::sink::live::{LATEST, Percentiles, Recent};
+use streamgauge::sink::live::{LATEST, MAX_GROUPS, Percentiles, Recent};
 
 fn at(seconds: u64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000 + seconds)
@@ -143,4 +143,96 @@ fn other_workloads_and_prefill_legs_have_figures_of_their_own() {
     let pooling = &summary.workloads[&RequestClass::Pooling];
     assert_eq!((pooling.requests, pooling.e2el_ms.unwrap().p50, pooling.input_tokens_per_second), (3, 4.0, Some(50.0)));
     assert_eq!(summary.workloads[&RequestClass::PrefillLeg].requests, 1);
+}
+
+fn of_team(team: &str, end: u64) -> Record {
+    Record { labels: [("team".into(), team.into())].into(), ..record(end - 1, end) }
+}
+
+#[test]
+fn each_model_and_label_value_has_figures_of_its_own() {
+    let recent = Recent::default();
+    for n in 1..=100 {
+        let chat = Record { model: Some("small".into()), interrupted_ms: Some(5.0), ..of_team("chat", n) };
+        recent.add(&Record { itl_ms: Some(n as f64), input_tokens: Some(10), ..chat });
+    }
+    let batch = Record { model: Some("large".into()), input_tokens: Some(1000), ..of_team("batch", 100) };
+    recent.add(&Record { cached_tokens: Some(250), interrupted_others_ms: Some(500.0), ..batch.clone() });
+    recent.add(&Record { outcome: Outcome::Timeout, ..batch });
+
+    let breakdown = recent.breakdown(at(100));
+    let models: Vec<_> = breakdown.models.iter().map(|model| (&*model.value, model.requests, model.failed)).collect();
+    assert_eq!(models, [("small", 100, 0), ("large", 2, 1)]);
+    let [chat, batch] = &breakdown.labels["team"][..] else { panic!("{breakdown:?}") };
+    assert_eq!((chat.itl_ms, chat.sampled), (recent.summary(at(100)).itl_ms, false));
+    assert_eq!((chat.interrupted_ms, chat.interrupted_others_ms, chat.cached_share), (Some(500.0), None, None));
+    assert_eq!((batch.itl_ms, batch.interrupted_others_ms, batch.cached_share), (None, Some(500.0), Some(0.25)));
+
+    assert_eq!(recent.breakdown(at(350)).models[0].requests as u64, recent.summary(at(350)).requests - 2);
+    assert_eq!(recent.breakdown(at(400)).models, []);
+}
+
+#[test]
+fn a_busy_group_has_exact_counts_and_close_percentiles() {
+    let recent = Recent::default();
+    let plain = record(0, 1);
+    // The latency grows with time, so a sample that favoured the early or the late requests would be far off.
+    for n in 0..30_000 {
+        recent.add(&Record { ttft_ms: Some(n as f64), started_at: at(n / 120), ..plain.clone() });
+    }
+    let group = &recent.breakdown(at(260)).models[0];
+    let ttft = group.ttft_ms.unwrap();
+    assert_eq!((group.requests, group.sampled), (30_000, true));
+    assert!((ttft.p50 / 15_000.0 - 1.0).abs() < 0.1 && (ttft.p95 / 28_500.0 - 1.0).abs() < 0.05, "{ttft:?}");
+}
+
+#[test]
+fn junk_values_crowd_out_no_real_one_and_keep_no_new_one_out() {
+    let recent = Recent::default();
+    recent.add(&of_team("early", 1));
+    recent.add(&of_team("early", 1));
+    for n in 0..5000 {
+        recent.add(&of_team(&format!("junk-{n}"), 2));
+        if n >= 3000 && n % 100 == 0 {
+            recent.add(&of_team("late", 2));
+        }
+    }
+    let teams = &recent.breakdown(at(2)).labels["team"];
+    assert_eq!(teams.len(), MAX_GROUPS);
+    assert_eq!([0, 1].map(|n| (&*teams[n].value, teams[n].requests)), [("late", 20), ("early", 2)]);
+    assert!(recent.kept().records.len() < 2 * MAX_GROUPS);
+}
+
+#[test]
+fn a_value_that_only_fails_displaces_one_that_succeeded_only_once_that_is_idle() {
+    let recent = Recent::default();
+    (0..MAX_GROUPS).for_each(|n| recent.add(&of_team(&format!("team-{n}"), 1)));
+    let is_listed_at = |now| {
+        recent.add(&Record { outcome: Outcome::HttpError, ..of_team("refused", now) });
+        recent.breakdown(at(now)).labels["team"].iter().any(|team| team.value == "refused")
+    };
+    assert!(!is_listed_at(2));
+    assert!(is_listed_at(400));
+}
+
+#[test]
+fn failed_slow_and_rare_requests_outlast_a_flood() {
+    let recent = Recent::default();
+    let usual = Record { ttft_ms: Some(50.0), ..of_team("busy", 1) };
+    let named = |id: &str, record: &Record| Record { id: Some(id.into()), ..record.clone() };
+    recent.add(&Record { outcome: Outcome::HttpError, status: Some(503), ..named("failed", &usual) });
+    recent.add(&Record { ttft_ms: Some(9000.0), ..named("slow", &usual) });
+    recent.add(&Record { interrupted_others_ms: Some(900.0), ..named("noisy", &usual) });
+    recent.add(&named("rare", &of_team("rare", 1)));
+    assert_eq!(recent.kept().complete_since, 0);
+    for n in 0..6000 {
+        let later = Record { started_at: at(n / 20), ttft_ms: Some(60.0), ..usual.clone() };
+        recent.add(&later);
+        recent.add(&Record { outcome: Outcome::HttpError, status: Some(404), ..later });
+    }
+    let kept = recent.kept();
+    let ids: Vec<_> = kept.records.iter().filter_map(|kept| kept.record.id.as_deref()).collect();
+    assert_eq!(ids, ["failed", "slow", "noisy", "rare"]);
+    assert!(kept.records.len() < 250);
+    assert_eq!(kept.complete_since, (1_800_000_000 + 295) * 1_000_000);
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Notify, oneshot};
 
-use super::admin::Admin;
+use super::admin::{Admin, Feed};
 use super::config::Config;
 use crate::exchange::{Ledger, Recorder, Sink};
 use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
@@ -101,7 +101,8 @@ impl App {
             net::bind(config.admin_listen).map_err(|error| StartError::Bind("--admin-listen", error))?;
         let (listen, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
         let workers = Workers::start(listener, config.proxy, recorder.clone(), drain.clone())?;
-        let admin = Admin::new(metrics, recent.clone(), ledger, drain.clone(), workers.runtimes());
+        let feed = Feed { recent: recent.clone(), ledger, drain: drain.clone(), listen };
+        let admin = Admin::new(metrics, feed, drain.clone(), workers.runtimes());
         background.spawn(return_memory_after_bursts(workers.burst_passed()));
         let _context = background.enter();
         background.spawn(admin.serve(tokio::net::TcpListener::from_std(admin_listener)?));

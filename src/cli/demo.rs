@@ -20,6 +20,7 @@ pub(super) struct DemoArgs {
 fn suit_the_demo(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
         "upstream" | "upstream_ca" => flag.hide(true),
+        "label" => flag.default_value("team=header:X-Team"),
         "slo" => flag.default_value("ttft=500ms,itl=50ms,e2el=10s"),
         "stall_after" => flag.default_value("3s").help("Silence after which a request counts as stalled"),
         "drain_delay" => flag.default_value("0s"),

@@ -132,7 +132,7 @@ impl Measurement {
             }
             Signal::Model(_) => {}
             Signal::FirstOutput(ttft) => {
-                open.start_generating();
+                open.start_generating(ttft);
                 tell(watchers, Update::FirstOutput(ttft));
             }
             Signal::FirstAnswer(wait) => tell(watchers, Update::FirstAnswer(wait)),

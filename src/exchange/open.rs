@@ -1,7 +1,7 @@
 //! An inference request that is open right now, as other threads see it.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use strum::{EnumCount, EnumIter, IntoStaticStr};
@@ -20,7 +20,7 @@ pub struct OpenRequest {
     pub arrived: Instant,
     pub trace_id: Option<String>,
     description: Mutex<Description>,
-    is_generating: AtomicBool,
+    ttft: OnceLock<Duration>,
     /// Nanoseconds from arrival until the present silence began.
     silent_since: AtomicU64,
 }
@@ -46,6 +46,7 @@ pub struct OpenSample {
     pub phase: Phase,
     /// The time since it arrived.
     pub age: Duration,
+    pub ttft: Option<Duration>,
     pub silence: Duration,
     pub stalled: bool,
 }
@@ -53,7 +54,7 @@ pub struct OpenSample {
 impl OpenRequest {
     pub(super) fn new(id: u64, arrived: Instant, trace_id: Option<String>, description: Description) -> Self {
         let description = Mutex::new(description);
-        Self { id, arrived, trace_id, description, is_generating: false.into(), silent_since: 0.into() }
+        Self { id, arrived, trace_id, description, ttft: OnceLock::new(), silent_since: 0.into() }
     }
 
     /// What is known of the request so far. Its model is the requested one, or else the one that the reply
@@ -77,13 +78,13 @@ impl OpenRequest {
     /// The reply named its model. Once there has been output, sinks have filed it under the name that the
     /// request had by then, so the name no longer changes.
     pub(super) fn name_model(&self, model: &str) {
-        if !self.is_generating.load(Relaxed) {
+        if self.ttft.get().is_none() {
             lock(&self.description).model.get_or_insert_with(|| model.into());
         }
     }
 
-    pub(super) fn start_generating(&self) {
-        self.is_generating.store(true, Relaxed);
+    pub(super) fn start_generating(&self, ttft: Duration) {
+        self.ttft.get_or_init(|| ttft);
     }
 
     /// Says how long after arrival the server last showed progress. `None` means that it owes us none: it is
@@ -97,7 +98,8 @@ impl OpenRequest {
         let class = RequestClass::new(api.workload(), prefill_only);
         let age = now.saturating_duration_since(self.arrived);
         let silence = age.saturating_sub(Duration::from_nanos(self.silent_since.load(Relaxed)));
-        let phase = if self.is_generating.load(Relaxed) { Phase::Generating } else { Phase::Waiting };
+        let ttft = self.ttft.get().copied();
+        let phase = if ttft.is_some() { Phase::Generating } else { Phase::Waiting };
         OpenSample {
             id: self.id,
             model,
@@ -108,6 +110,7 @@ impl OpenRequest {
             sequences,
             phase,
             age,
+            ttft,
             silence,
             stalled: silence >= stall_after,
         }

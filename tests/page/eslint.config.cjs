@@ -7,12 +7,12 @@ module.exports = [
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-shadow": "error", "no-var": "error", "prefer-const": "error" } },
   {
-    files: ["src/app/admin/page.js"],
+    files: ["src/app/admin/**/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-properties": [
         "error",
-        ...markup.map((property) => ({ property, message: "Model names come from clients; use textContent." })),
+        ...markup.map((property) => ({ property, message: "Model names and labels come from clients; use textContent." })),
       ],
     },
   },

@@ -3,6 +3,7 @@
 const assert = require("node:assert/strict");
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
+const http = require("node:http");
 const path = require("node:path");
 const { createInterface } = require("node:readline");
 const { after, before, test } = require("node:test");
@@ -11,6 +12,9 @@ const { chromium } = require("playwright-core");
 const ANY_PORT = "127.0.0.1:0";
 const PHONE = { width: 360, height: 780 };
 const DESKTOP = { width: 1280, height: 800 };
+const FEED = /\/page\.json/;
+const ROWS = "#requests tbody tr";
+const TEAMS = ["--label", "team=header:X-Team"];
 const WITH_USAGE = { stream: true, stream_options: { include_usage: true } };
 
 let browser;
@@ -45,7 +49,7 @@ async function startProxy(t, flags = [], adminAddress = ANY_PORT) {
   const send = (body, options) =>
     fetch(`${urls[0]}/v1/chat/completions`, { method: "POST", body: JSON.stringify(body), ...options });
   const chat = async (body, headers) => (await send(body, { headers })).text();
-  return { child, url: urls[0], admin: urls[1], send, chat };
+  return { child, sim: sim.child, url: urls[0], admin: urls[1], send, chat };
 }
 
 // `problems` collects script errors, policy violations and requests to anywhere else.
@@ -62,13 +66,15 @@ async function open(t, admin, options = {}) {
 }
 
 const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const texts = (page, selector) => page.locator(selector).allTextContents();
 const screenshot = (page, name) => page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}.png`) });
-const overflow = (page) => page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth);
+const overflow = (page) =>
+  page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth);
 
 // The second poll starts only after the first has been drawn.
 async function nextDraw(page) {
-  await page.waitForResponse("**/page.json");
-  await page.waitForResponse("**/page.json");
+  await page.waitForResponse(FEED);
+  await page.waitForResponse(FEED);
 }
 
 test("the empty state says what to do, and gives way to the first request", async (t) => {
@@ -76,14 +82,15 @@ test("the empty state says what to do, and gives way to the first request", asyn
   const { page, problems } = await open(t, proxy.admin);
   await shows(page, "#empty", "streamgauge demo");
   assert.equal(await page.isVisible("#board"), false);
+  await shows(page, "#empty pre", `curl -N ${proxy.url}/v1/`);
   await screenshot(page, "empty");
   await page.setViewportSize(PHONE);
   assert.equal(await overflow(page), 0);
 
   await proxy.chat({ model: "first", max_tokens: 7, ...WITH_USAGE });
-  await shows(page, "summary .name", "first");
+  await shows(page, ROWS, "first");
   assert.equal(await page.isVisible("#empty"), false);
-  assert.equal(await page.textContent("summary .tokens"), "7");
+  assert.equal(await page.textContent("td.tokens"), "7");
   assert.deepEqual(problems, []);
 });
 
@@ -92,8 +99,8 @@ test("another workload has a row of its own, and moves no figure of generation",
   const { page, problems } = await open(t, proxy.admin);
   const body = JSON.stringify({ model: "embedder", input: "a river" });
   await (await fetch(`${proxy.url}/v1/embeddings`, { method: "POST", body })).text();
-  await shows(page, "#workloads tbody th", "Embeddings");
-  const [requests, failed, firstOutput, median] = await page.locator("#workloads tbody td").allTextContents();
+  await shows(page, "#workloads td", "Embeddings");
+  const [, requests, failed, firstOutput, median] = await page.locator("#workloads tbody td").allTextContents();
   assert.deepEqual([requests, failed, firstOutput], ["1", "0", "–"]);
   assert.match(median, /^[\d.]+ m?s$/);
   await shows(page, "#e2el_ms .figure", "no samples");
@@ -108,14 +115,14 @@ test("figures and bars are those of the record", async (t) => {
   const proxy = await startProxy(t);
   await proxy.chat({ max_tokens: 60, messages: [{ content: "x".repeat(8000) }], ...WITH_USAGE });
   const { page, problems } = await open(t, proxy.admin);
-  await shows(page, "summary", "completed");
+  await shows(page, ROWS, "completed");
   const { latest, summary } = await (await fetch(`${proxy.admin}/page.json`)).json();
   const [record] = latest;
 
   const [, value, unit] = (await page.textContent("#ttft_ms .figure")).match(/^([\d.]+) (m?s) median$/);
   assert.equal(Math.round(value * (unit === "s" ? 1000 : 1)), summary.ttft_ms.p50);
-  const track = await page.locator(".track").boundingBox();
-  const scale = await page.locator("#requests").evaluate((list) => list.style.getPropertyValue("--scale"));
+  const track = await page.locator(".track div").boundingBox();
+  const scale = await page.locator("#requests table").evaluate((list) => list.style.getPropertyValue("--scale"));
   const ends = {
     wait: record.ttft_ms,
     output: record.last_output_ms,
@@ -134,22 +141,23 @@ test("an unknown count is a dash, with advice", async (t) => {
   await proxy.chat({ max_tokens: 3, stream: true });
   const { page } = await open(t, proxy.admin);
   await shows(page, "#uncounted", "1 of 1 requests had no token count");
-  assert.equal(await page.textContent("summary .tokens"), "–");
+  assert.equal(await page.textContent("td.tokens"), "–");
   assert.match(await page.textContent("#itl_ms .figure"), /^– no samples/);
   assert.match(await page.textContent("#system .figure"), /^– /);
   await screenshot(page, "uncounted");
 });
 
-test("a model name stays text, and a long one breaks no layout", async (t) => {
-  const proxy = await startProxy(t, ["--stall-after", "100ms"]);
-  const model = `<img src=x><b>bold</b>&amp;${"W".repeat(80)}`;
-  await proxy.chat({ model, max_tokens: 2, ...WITH_USAGE });
+test("a model name and a label stay text, and long ones break no layout", async (t) => {
+  const proxy = await startProxy(t, ["--stall-after", "100ms", ...TEAMS]);
+  const model = `<img src=x><b>bold</b>&amp;${"W".repeat(36)}`;
+  await proxy.chat({ model, max_tokens: 2, ...WITH_USAGE }, { "x-team": model });
   const stalled = await proxy.send({ model, stream: true }, { headers: { "x-sim-stall": "1h" } });
   const { page, problems } = await open(t, proxy.admin, { viewport: PHONE });
   await shows(page, "#silences", "<img src=x>");
-  await page.click("summary");
-  assert.equal(await page.textContent("summary bdi"), model);
-  assert.equal(await page.locator("img, bdi *, dd *").count(), 0);
+  await page.click(`${ROWS} button`);
+  assert.deepEqual(await texts(page, `${ROWS} bdi, #groups bdi, dialog h2`), [model, model, model]);
+  assert.ok((await texts(page, "dialog dd")).includes(model));
+  assert.equal(await page.locator("img, bdi *, small *, dialog dd *").count(), 0);
   assert.equal(await overflow(page), 0);
   assert.deepEqual(problems, []);
   await stalled.body.cancel();
@@ -173,30 +181,146 @@ test("a stall shows while it lasts, before any request has finished", async (t) 
   assert.equal(await page.title(), "streamgauge");
 });
 
-test("the list keeps the latest 50, and holds still for an open row or a pause", async (t) => {
+test("each model and team has its own figures, which filter and sort the requests", async (t) => {
+  const proxy = await startProxy(t, TEAMS);
+  await proxy.chat({ model: "fast", max_tokens: 40, ...WITH_USAGE }, { "x-team": "chat" });
+  await proxy.chat({ model: "slow", max_tokens: 4, ...WITH_USAGE }, { "x-team": "batch", "x-sim-stall": "2s" });
+  await proxy.chat({ model: "fast", max_tokens: 40, ...WITH_USAGE }, { "x-team": "batch" });
+  const { page, problems } = await open(t, proxy.admin);
+  await shows(page, "#outcomes", "3 requests");
+  assert.deepEqual(await texts(page, "#groups tbody :is(bdi, td:nth-child(2))"), ["batch", "2", "chat", "1"]);
+
+  await page.click("#groupings >> text=model");
+  await page.click("#groups th >> text='ITL'");
+  assert.deepEqual(await texts(page, "#groups bdi"), ["slow", "fast"]);
+  await page.click("#requests th >> text='ITL'");
+  assert.deepEqual(await texts(page, `${ROWS} bdi`), ["slow", "fast", "fast"]);
+  await page.click("#groups button >> text=fast");
+  assert.deepEqual(await texts(page, `${ROWS} bdi`), ["fast", "fast"]);
+  assert.equal(await page.locator("#timeline .bar.faint").count(), 1);
+  await page.fill("#search", "BATCH");
+  assert.deepEqual(await texts(page, `${ROWS} .name`), ["fast batch"]);
+  await page.click("#filters button");
+  assert.deepEqual(await texts(page, `${ROWS} .name`), ["slow batch", "fast batch"]);
+  assert.deepEqual(problems, []);
+});
+
+test("stalled streams are named in full before any head, and ahead of unstreamed requests", async (t) => {
+  const silent = http.createServer().listen(0, "127.0.0.1");
+  await once(silent, "listening");
+  t.after(() => silent.close().closeAllConnections());
+  const addresses = ["--upstream", `http://127.0.0.1:${silent.address().port}`, "--listen", ANY_PORT];
+  const { urls } = await start(
+    t,
+    [...addresses, "--admin-listen", ANY_PORT, "--stall-after", "100ms"],
+    [LISTENING, ADMIN],
+  );
+  const send = (body) =>
+    fetch(`${urls[0]}/v1/chat/completions`, { method: "POST", body: JSON.stringify(body) }).catch(() => {});
+  const { page } = await open(t, urls[1]);
+  for (let n = 0; n < 25; n++) send({ model: "unstreamed" });
+  await shows(page, "#stalled", "25");
+  const model = "meta-llama/Meta-Llama-3.1-8B-Instruct";
+  send({ model, stream: true });
+  await shows(page, "#silences", "and 6 more");
+  const name = page.locator("#silences bdi").first();
+  assert.equal(await name.textContent(), model);
+  for (const viewport of [DESKTOP, PHONE]) {
+    await page.setViewportSize(viewport);
+    assert.ok(await name.evaluate((node) => node.scrollWidth <= node.closest("ul").clientWidth));
+  }
+});
+
+test("the list holds still under the pointer, the keyboard and a pause", async (t) => {
   const proxy = await startProxy(t);
   const finish = (model) => proxy.chat({ model, max_tokens: 1 });
-  const top = () => page.locator("summary bdi").first().textContent();
+  const top = () => page.locator(`${ROWS} bdi`).first().textContent();
   await finish("oldest");
   const { page } = await open(t, proxy.admin);
-  await page.locator("summary").press("Enter");
-  await shows(page, "details dl", "chat, unstreamed");
+  await page.hover(ROWS);
   for (let n = 1; n <= 55; n++) await finish(`model-${n}`);
   await shows(page, "#outcomes", "56 requests");
-  assert.equal(await top(), "oldest");
+  await page.mouse.down();
+  await page.mouse.up();
+  assert.equal(await page.textContent("dialog h2"), "oldest");
 
-  await page.locator("summary").press("Enter");
-  await shows(page, "summary", "model-55");
-  const expected = Array.from({ length: 50 }, (_, n) => `model-${55 - n}`);
-  assert.deepEqual(await page.locator("summary bdi").allTextContents(), expected);
+  await page.click("#close");
+  await page.click("h1");
+  await shows(page, ROWS, "model-55");
+  assert.deepEqual(
+    await texts(page, `${ROWS} bdi`),
+    Array.from({ length: 50 }, (_, n) => `model-${55 - n}`),
+  );
+
+  await page.locator(`${ROWS} button`).first().press("ArrowDown");
+  await finish("later");
+  await shows(page, "#outcomes", "57 requests");
+  await page.keyboard.press("Enter");
+  assert.equal(await page.textContent("dialog h2"), "model-54");
+  await page.keyboard.press("Escape");
+  await page.keyboard.press("End");
+  assert.match(await page.textContent(":focus"), /^model-6 /);
+  assert.ok((await page.locator("#pause").boundingBox()).y >= 0);
 
   await page.click("#pause");
+  const last = await top();
   await finish("newest");
   const { page: running } = await open(t, proxy.admin);
   await nextDraw(running);
-  assert.deepEqual([await top(), await page.textContent("#status")], ["model-55", "Paused"]);
+  assert.deepEqual([await top(), await page.textContent("#status")], [last, "Paused"]);
   await page.click("#pause");
-  await shows(page, "summary", "newest");
+  await shows(page, ROWS, "newest");
+});
+
+test("a failure can be found after hundreds of requests, and says why it failed", async (t) => {
+  const proxy = await startProxy(t);
+  await proxy.chat({ model: "broken", stream: true }, { "x-sim-scenario": "error" });
+  proxy.sim.kill("SIGKILL");
+  await once(proxy.sim, "exit");
+  for (let n = 0; n < 220; n++) await proxy.chat({ model: "broken" });
+  const { page } = await open(t, proxy.admin);
+  await page.locator(`${ROWS} button`).first().click();
+  await shows(page, "#verdict", /No answer came.*refused the connection/);
+  await page.click("#close");
+
+  await page.click("#outcomes button >> text='stream_error'");
+  await page.click(`${ROWS} button`);
+  await shows(page, "#verdict", /answered 200, and then reported an error/);
+  await page.click("#close");
+  await page.click("#terms summary");
+  await shows(page, "#terms dd", "95%");
+});
+
+test("one request's throughput figures agree, and after five idle minutes its row says how old it is", async (t) => {
+  const proxy = await startProxy(t);
+  await proxy.chat({ max_tokens: 9, ...WITH_USAGE });
+  const { page } = await open(t, proxy.admin);
+  await shows(page, "#system .tail", /^9 tokens in /);
+  await shows(page, "#system .axis", "peak 9 in 5 s");
+  assert.equal(await page.isVisible("#idle"), false);
+
+  const feed = await (await fetch(`${proxy.admin}/page.json`)).json();
+  await page.route(FEED, (route) => route.fulfill({ json: { ...feed, now_ms: feed.now_ms + 420_000 } }));
+  await shows(page, "#idle", "The last one ended 7 min ago");
+  await shows(page, ROWS, "7 min ago");
+});
+
+test("it tells a drain and a proxy that hangs from being live", async (t) => {
+  const proxy = await startProxy(t, ["--drain-delay", "0s"]);
+  const { page } = await open(t, proxy.admin);
+  await shows(page, "#status", "Live");
+  await page.click("#pause");
+  proxy.child.kill("SIGSTOP");
+  await page.click("#pause");
+  assert.equal(await page.textContent("#status"), "Connecting");
+  await shows(page, "#status", "Offline");
+  proxy.child.kill("SIGCONT");
+
+  const frozen = await proxy.send({ model: "frozen", stream: true }, { headers: { "x-sim-stall": "1h" } });
+  proxy.child.kill("SIGTERM");
+  await shows(page, "#status", "Draining");
+  await screenshot(page, "hung");
+  await frozen.body.cancel();
 });
 
 test("it says when the proxy is gone, and recovers when one is back", async (t) => {
@@ -218,13 +342,17 @@ test("the demo fills the page in both themes and at every width", async (t) => {
   const { urls } = await start(t, ["demo", "--listen", ANY_PORT, "--admin-listen", ANY_PORT], [ADMIN]);
   const { page, problems } = await open(t, urls[0]);
   for (const outcome of ["completed", "stream_error", "cancelled"]) await shows(page, "#outcomes", outcome);
-  await page.locator("summary").nth(24).waitFor();
+  await page.locator(ROWS).nth(24).waitFor();
+  await page.locator("#timeline .bar .gap").first().waitFor();
+  await page.locator("#timeline .bar.open").first().waitFor();
   assert.equal(await page.locator(".figure", { hasText: /^\d/ }).count(), 5);
 
   const backgrounds = new Set();
   for (const colorScheme of ["light", "dark"]) {
     await page.emulateMedia({ colorScheme });
-    backgrounds.add(await page.locator("body").evaluate((body) => `${body.computedStyleMap().get("background-color")}`));
+    backgrounds.add(
+      await page.locator("body").evaluate((body) => `${body.computedStyleMap().get("background-color")}`),
+    );
     for (const viewport of [DESKTOP, { width: 700, height: 1000 }, PHONE]) {
       await page.setViewportSize(viewport);
       assert.equal(await overflow(page), 0, `${viewport.width}px`);

@@ -22,11 +22,10 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
 use self::gzip::{Gzipped, wants_gzip};
+pub use self::page::Feed;
 use self::respond::{AdminResponse, respond, text};
 use self::scrapes::Scrapes;
-use crate::exchange::Ledger;
 use crate::proxy::Drain;
-use crate::sink::live::Recent;
 use crate::sink::prometheus::{Metrics, ScrapeFormat};
 use crate::support::net;
 
@@ -39,22 +38,15 @@ const RESPONSIVE: Duration = Duration::from_secs(2);
 
 pub struct Admin {
     metrics: Arc<Metrics>,
-    recent: Arc<Recent>,
-    ledger: Arc<Ledger>,
+    feed: Feed,
     drain: Arc<Drain>,
     forwarding_runtimes: Vec<Handle>,
     scrapes: Scrapes,
 }
 
 impl Admin {
-    pub fn new(
-        metrics: Arc<Metrics>,
-        recent: Arc<Recent>,
-        ledger: Arc<Ledger>,
-        drain: Arc<Drain>,
-        forwarding_runtimes: Vec<Handle>,
-    ) -> Self {
-        Self { metrics, recent, ledger, drain, forwarding_runtimes, scrapes: Scrapes::default() }
+    pub fn new(metrics: Arc<Metrics>, feed: Feed, drain: Arc<Drain>, forwarding_runtimes: Vec<Handle>) -> Self {
+        Self { metrics, feed, drain, forwarding_runtimes, scrapes: Scrapes::default() }
     }
 
     pub async fn serve(self, listener: TcpListener) {
@@ -89,7 +81,7 @@ impl Admin {
             "/readyz" => self.readiness().await,
             "/drain" if self.drain.wait_for_quiet().await => text(StatusCode::OK, "no request is open\n"),
             "/drain" => text(StatusCode::OK, "--drain-timeout has passed with requests still open\n"),
-            path => page::answer(path, &self.recent, &self.ledger).unwrap_or_else(|| {
+            _ => page::answer(request.uri(), &self.feed).unwrap_or_else(|| {
                 text(StatusCode::NOT_FOUND, "not found; this port has /, /metrics, /healthz, /readyz and /drain\n")
             }),
         }

@@ -2,8 +2,16 @@
 //!
 //! A request counts at the moment it finished, which its record gives, so nothing here reads a clock.
 
+mod breakdown;
+mod group;
+mod kept;
 mod overview;
 mod recent;
+mod window;
 
+pub use breakdown::{Breakdown, MAX_GROUPS};
+pub use group::GroupOverview;
+pub use kept::{KeptRecords, NumberedRecord};
 pub use overview::{Overview, Percentiles, Point, WorkloadOverview};
-pub use recent::{LATEST, Recent, STEP};
+pub use recent::{LATEST, Recent};
+pub use window::STEP;

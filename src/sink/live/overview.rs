@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::record::{Distribution, Outcome, RequestClass, Summary};
+use crate::record::{Distribution, Outcome, RequestClass, Summary, to_ms};
 
 /// `None` is unknown, never zero. `requests` and `outcomes` are of all callers, and the other figures of generation.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,6 +18,9 @@ pub struct Overview {
     pub tokens_per_second: Option<Percentiles>,
     /// All known output tokens over the time from the first request to the last response.
     pub system_tokens_per_second: Option<f64>,
+    /// The two terms of that rate.
+    pub output_tokens: Option<u64>,
+    pub period_ms: f64,
     /// Requests that had output but no token count, so that the system's rate misses their tokens.
     pub uncounted: u64,
     /// The steps in which a request finished, oldest first.
@@ -76,6 +79,8 @@ impl Overview {
             e2el_ms: Percentiles::of(&total.e2el_ms),
             tokens_per_second: Percentiles::of(&total.tokens_per_second),
             system_tokens_per_second: total.system_tokens_per_second(),
+            output_tokens: total.output_tokens,
+            period_ms: to_ms(total.period.length()),
             uncounted: total.uncounted,
             outcomes,
             history,
@@ -112,8 +117,12 @@ impl Point {
 
 impl Percentiles {
     fn of(distribution: &Distribution) -> Option<Self> {
-        let at = |percent| three_digits(distribution.percentile(percent)?);
-        Some(Self { count: distribution.count(), p1: at(1)?, p5: at(5)?, p50: at(50)?, p95: at(95)?, p99: at(99)? })
+        Self::new(distribution.count(), |percent| distribution.percentile(percent))
+    }
+
+    pub(super) fn new(count: u64, percentile: impl Fn(u64) -> Option<f64>) -> Option<Self> {
+        let at = |percent| three_digits(percentile(percent)?);
+        Some(Self { count, p1: at(1)?, p5: at(5)?, p50: at(50)?, p95: at(95)?, p99: at(99)? })
     }
 }
 

@@ -1,19 +1,18 @@
-//! A summary for each step of the last five minutes, and the latest records.
+//! A summary for each step of the last five minutes, the groups, and the records that are kept.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
+use super::breakdown::{Breakdown, Groupings};
+use super::kept::{KeptRecords, NumberedRecord, Selection};
 use super::overview::{Overview, Point};
+use super::window::{STEP_MICROS, STEPS, step_of, steps_until};
 use crate::exchange::{Finished, Sink};
-use crate::record::{Period, Precision, Record, RequestClass, Summary};
+use crate::record::{Precision, Record, RequestClass, Summary};
 use crate::support::sync::lock;
 
-/// The window moves on in steps of this length.
-pub const STEP: Duration = Duration::from_secs(5);
-const STEP_MICROS: u64 = STEP.as_micros() as u64;
-const STEPS: u64 = 60;
-/// How many whole records are kept, however old.
+/// How many records `latest` gives, however old.
 pub const LATEST: usize = 50;
 
 #[derive(Default)]
@@ -23,13 +22,19 @@ pub struct Recent(Mutex<History>);
 struct History {
     /// A ring: step `n` lives at `n % STEPS`.
     slices: [Option<Slice>; STEPS as usize],
-    /// Newest first.
-    latest: VecDeque<Arc<Record>>,
+    groupings: Groupings,
+    selection: Selection,
+    finished: u64,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { slices: [const { None }; STEPS as usize], latest: VecDeque::with_capacity(LATEST) }
+        Self {
+            slices: [const { None }; STEPS as usize],
+            groupings: Groupings::default(),
+            selection: Selection::default(),
+            finished: 0,
+        }
     }
 }
 
@@ -43,16 +48,22 @@ struct Slice {
 
 impl Recent {
     pub fn add(&self, record: &Record) {
-        let step = Period::of(record).end / STEP_MICROS;
+        let step = step_of(record);
+        let class = RequestClass::of(record);
         let copy = Arc::new(record.clone());
 
         let mut history = lock(&self.0);
         let slot = &mut history.slices[(step % STEPS) as usize];
         let expired = slot.take_if(|slice| slice.step != step);
         let slice = slot.get_or_insert_with(|| Slice { step, summaries: Arc::default() });
-        summary_of(Arc::make_mut(&mut slice.summaries), RequestClass::of(record)).add(record);
-        history.latest.truncate(LATEST - 1);
-        history.latest.push_front(copy);
+        summary_of(Arc::make_mut(&mut slice.summaries), class).add(record);
+
+        history.finished += 1;
+        let numbered = NumberedRecord { number: history.finished, record: copy };
+        history.selection.add(&numbered);
+        if class.is_from_a_caller() {
+            history.groupings.add(&numbered);
+        }
         // Freeing a full slice takes a while, so the lock goes first.
         drop(history);
         drop(expired);
@@ -61,8 +72,7 @@ impl Recent {
     /// The requests that finished in the five minutes up to `now`.
     pub fn summary(&self, now: SystemTime) -> Overview {
         let ring = lock(&self.0).slices.clone();
-        let last_step = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() / STEP.as_secs();
-        let first_step = last_step.saturating_sub(STEPS - 1);
+        let (first_step, last_step) = steps_until(now).into_inner();
 
         let mut totals = BTreeMap::new();
         let mut points = Vec::new();
@@ -88,7 +98,23 @@ impl Recent {
 
     /// The last records to be added, newest first.
     pub fn latest(&self) -> Vec<Arc<Record>> {
-        lock(&self.0).latest.iter().cloned().collect()
+        lock(&self.0).selection.latest().take(LATEST).map(|numbered| numbered.record.clone()).collect()
+    }
+
+    /// The same requests as `summary` has, by model and by label.
+    pub fn breakdown(&self, now: SystemTime) -> Breakdown {
+        let groupings = lock(&self.0).groupings.clone();
+        groupings.breakdown(&steps_until(now))
+    }
+
+    pub fn kept(&self) -> KeptRecords {
+        let history = lock(&self.0);
+        let mut records: Vec<_> = history.selection.all().chain(history.groupings.latest_of_each()).cloned().collect();
+        let complete_since = history.selection.complete_since();
+        drop(history);
+        records.sort_unstable_by_key(|numbered| numbered.number);
+        records.dedup_by_key(|numbered| numbered.number);
+        KeptRecords { records, complete_since }
     }
 }
 

@@ -1,7 +1,7 @@
-//! The demo's one-line summary.
+//! The demo's lines on the terminal.
 
-use crate::sink::live::{Overview, Percentiles};
-use crate::tools::show::UNKNOWN;
+use crate::sink::live::{Breakdown, GroupOverview, Overview, Percentiles};
+use crate::tools::show::{UNKNOWN, plain, seconds};
 
 pub fn summarise(summary: &Overview) -> String {
     let latency = |percentiles: Option<Percentiles>| match percentiles {
@@ -20,4 +20,19 @@ pub fn summarise(summary: &Overview) -> String {
         rate(summary.tokens_per_second.map(|percentiles| percentiles.p50)),
         rate(summary.system_tokens_per_second),
     )
+}
+
+/// Who has held up other streams the most, by the first label, and who has lost the most. `None` until someone has.
+pub fn name_noisy_neighbour(breakdown: &Breakdown) -> Option<String> {
+    let (label, groups) = breakdown.labels.first_key_value()?;
+    let (culprit, caused) = greatest(groups, |group| group.interrupted_others_ms)?;
+    let (victim, lost) = greatest(groups, |group| group.interrupted_ms)?;
+    Some(format!("prompts from {label} {culprit} held up other streams for {caused}; {label} {victim} lost {lost}"))
+}
+
+/// The group's value and its time, as text.
+fn greatest(groups: &[GroupOverview], ms: fn(&GroupOverview) -> Option<f64>) -> Option<(String, String)> {
+    let known = groups.iter().filter_map(|group| Some((group, ms(group)?)));
+    let (group, ms) = known.filter(|&(_, ms)| ms > 0.0).max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    Some((plain(&group.value), seconds(ms / 1e3)))
 }

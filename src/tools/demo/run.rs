@@ -72,7 +72,11 @@ pub fn run(server: DemoServer, config: Config) -> Result<ExitCode, DemoError> {
 async fn print_summaries(recent: &Recent) {
     tokio::time::sleep(FIRST_SUMMARY).await;
     loop {
-        tracing::info!("{}", line::summarise(&recent.summary(SystemTime::now())));
+        let now = SystemTime::now();
+        tracing::info!("{}", line::summarise(&recent.summary(now)));
+        if let Some(finding) = line::name_noisy_neighbour(&recent.breakdown(now)) {
+            tracing::info!("{finding}");
+        }
         tokio::time::sleep(SUMMARY_INTERVAL).await;
     }
 }

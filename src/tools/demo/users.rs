@@ -1,4 +1,6 @@
 //! Simulated users. Each sends a request, reads the reply, thinks, and sends another.
+//!
+//! Team chat has many users with short prompts. Team batch has one, whose long prompts freeze chat's streams.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -13,8 +15,11 @@ use crate::observe::{Api, Prompt};
 use crate::support::client::Client;
 use crate::tools::sim::{SCENARIO_HEADER, STALL_HEADER, Scenario};
 
-/// A few more than the server has slots, so that a queue comes and goes.
-const USERS: usize = 10;
+/// With the batch job, a few more than the server has slots, so that a queue comes and goes.
+const CHAT_USERS: usize = 9;
+/// Long enough for chat's streams to show their usual pace between two freezes.
+const BATCH_REST: Duration = Duration::from_secs(5);
+const SENTENCE: &str = "Tell me about the river. ";
 /// Longer than the demo's `--stall-after`.
 const STALL: &str = "6s";
 const CANCEL_AFTER: Duration = Duration::from_millis(900);
@@ -51,16 +56,34 @@ fn variation(user: usize, round: usize) -> Option<Variation> {
 
 /// The users leave, closing their requests, when the set is dropped.
 pub fn start(client: &Client, proxy: SocketAddr) -> JoinSet<()> {
-    (0..USERS).map(|user| act(client.clone(), proxy, user)).collect()
+    let mut users: JoinSet<()> = (0..CHAT_USERS).map(|user| chat(client.clone(), proxy, user)).collect();
+    users.spawn(batch(client.clone(), proxy));
+    users
 }
 
-async fn act(client: Client, proxy: SocketAddr, user: usize) {
+async fn batch(client: Client, proxy: SocketAddr) {
+    loop {
+        sleep(BATCH_REST).await;
+        let prompt = Prompt {
+            text: &SENTENCE.repeat(fastrand::usize(1100..1700)),
+            model: Some("demo-chat-8b"),
+            max_tokens: fastrand::u32(24..48),
+            stream: true,
+            path: None,
+        };
+        if let Ok(request) = request(proxy, "batch", Api::Chat, &prompt, None) {
+            read(&client, request).await;
+        }
+    }
+}
+
+async fn chat(client: Client, proxy: SocketAddr, user: usize) {
     sleep(Duration::from_millis(60 * user as u64)).await;
     for round in 0.. {
         let variation = variation(user, round);
         let limit = if variation == Some(Variation::Cancel) { CANCEL_AFTER } else { Duration::MAX };
         // The proxy records how each request ends, so the user need not.
-        if let Ok(request) = request(proxy, user, round, variation) {
+        if let Ok(request) = chat_request(proxy, user, round, variation) {
             let _ = timeout(limit, read(&client, request)).await;
         }
         sleep(Duration::from_millis(fastrand::u64(200..2200))).await;
@@ -73,7 +96,7 @@ async fn read(client: &Client, request: Request<Bytes>) {
     }
 }
 
-fn request(
+fn chat_request(
     proxy: SocketAddr,
     user: usize,
     round: usize,
@@ -86,17 +109,28 @@ fn request(
     let api = if breaks_off { Api::Sglang } else { usual_api };
     // Short first replies give something to see at once, and a long unstreamed one would count as a stall.
     let short = round == 0 || variation == Some(Variation::Unstreamed);
-    let (sentences, tokens) = if short { (5..40, 12..32) } else { (20..320, 48..160) };
-    let sample = api.sample(&Prompt {
-        text: &"Tell me about the river. ".repeat(fastrand::usize(sentences)),
+    let tokens = if short { 12..32 } else { 48..160 };
+    let prompt = Prompt {
+        text: &SENTENCE.repeat(fastrand::usize(1..10)),
         model: Some(model),
         max_tokens: fastrand::u32(tokens),
         stream: variation != Some(Variation::Unstreamed),
         path: None,
-    });
+    };
+    request(proxy, "chat", api, &prompt, variation)
+}
 
+fn request(
+    proxy: SocketAddr,
+    team: &str,
+    api: Api,
+    prompt: &Prompt<'_>,
+    variation: Option<Variation>,
+) -> hyper::http::Result<Request<Bytes>> {
+    let sample = api.sample(prompt);
     let request = Request::post(format!("http://{proxy}{}", sample.path))
         .header("content-type", "application/json")
+        .header("x-team", team)
         .header("traceparent", format!("00-{:032x}-{:016x}-01", fastrand::u128(1..), fastrand::u64(1..)));
     let request = match variation {
         Some(Variation::Stall) => request.header(STALL_HEADER, STALL),

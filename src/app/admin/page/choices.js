@@ -1,0 +1,54 @@
+// What the reader has chosen to see.
+
+import { isFailure } from "./outcomes.js";
+
+export const choices = {
+  /** @type {Grouping} */
+  grouping: null,
+  /** @type {Map<Grouping, string>} */
+  values: new Map(),
+  /** An outcome, "failed", "interrupted", or empty for all. */
+  outcome: "",
+  search: "",
+  spanMs: 30_000,
+  allGroups: false,
+  /** @type {Sort} */
+  groupSort: { title: "Requests", descending: true },
+  /** @type {Sort} */
+  requestSort: { title: "Started", descending: true },
+};
+
+/** @param {Partial<typeof choices>} changes */
+export function choose(changes) {
+  Object.assign(choices, changes);
+  document.dispatchEvent(new Event("choice"));
+}
+
+/** @type {(grouping: Grouping, value: string) => void} */
+export function toggleValue(grouping, value) {
+  const values = new Map(choices.values);
+  if (values.get(grouping) === value) values.delete(grouping);
+  else values.set(grouping, value);
+  choose({ values });
+}
+
+/** @type {(entry: Entry, grouping: Grouping) => string} */
+export const valueOf = (entry, grouping) => (grouping === null ? entry.model : entry.labels[grouping]) ?? "unknown";
+
+/** @param {Entry} entry */
+export function isChosen(entry) {
+  const texts = [entry.model, entry.api, entry.id, entry.trace_id, entry.response_id, ...Object.values(entry.labels)];
+  const search = choices.search.trim().toLowerCase();
+  return (
+    hasChosenOutcome(entry) &&
+    [...choices.values].every(([grouping, value]) => valueOf(entry, grouping) === value) &&
+    texts.some((text) => text?.toLowerCase().includes(search))
+  );
+}
+
+/** @param {Entry} entry */
+function hasChosenOutcome(entry) {
+  if (choices.outcome === "failed") return isFailure(entry.outcome);
+  if (choices.outcome === "interrupted") return Boolean(entry.interrupted_ms || entry.interrupted_others_ms);
+  return choices.outcome === "" || choices.outcome === entry.outcome;
+}
