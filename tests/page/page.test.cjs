@@ -305,6 +305,39 @@ test("one request's throughput figures agree, and after five idle minutes its ro
   await shows(page, ROWS, "7 min ago");
 });
 
+test("a freeze is drawn under the prompt that caused it, and leads to it", async (t) => {
+  const proxy = await startProxy(t, TEAMS);
+  for (const team of ["batch", "chat"]) await proxy.chat({ max_tokens: 2, ...WITH_USAGE }, { "x-team": team });
+  const { page, problems } = await open(t, proxy.admin);
+  await shows(page, "#outcomes", "2 requests");
+
+  // On a made-up clock, the prompt is read from 15 s ago until 10 s ago.
+  const feed = await (await fetch(`${proxy.admin}/page.json`)).json();
+  const [culprit, victim] = feed.kept.added;
+  const ago = (ms) => new Date(feed.now_ms - ms).toISOString();
+  const lasting = (ms) => ({ last_output_ms: ms, e2el_ms: ms, duration_ms: ms });
+  const caused = { interrupted_others_ms: 5000 };
+  const lost = { interrupted_ms: 5000 };
+  Object.assign(culprit, lasting(6000), caused, { started_at: ago(15_000), ttft_ms: 5000, server: null });
+  Object.assign(victim, lasting(15_000), lost, { started_at: ago(20_000), interrupted_by: culprit.id });
+  Object.assign(victim, { longest_gap_at_ms: 5000, longest_gap_ms: 5000 });
+  for (const team of feed.groups.labels.team) Object.assign(team, team.value === "batch" ? caused : lost);
+  await page.route(FEED, (route) => route.fulfill({ json: feed }));
+
+  await shows(page, "#neighbour", /team batch held up other streams for 5 s.*team chat lost 5 s/);
+  const box = (selector) =>
+    page.$eval("#timeline", (root, s) => root.querySelector(s).getBoundingClientRect(), selector);
+  const [prompt, gap, link] = [await box(".bar .culprit"), await box(".bar .gap"), await box(".link")];
+  assert.ok(Math.abs(prompt.left - gap.left) < 1 && Math.abs(prompt.right - gap.right) < 1);
+  assert.ok(Math.abs(link.left - gap.right) < 1 && link.top < prompt.bottom && link.bottom > gap.top);
+  await screenshot(page, "freeze");
+
+  await page.click(`#timeline [data-key="${victim.id}"]`);
+  await page.click("#verdict button >> text=team batch");
+  await shows(page, "#verdict", "Its prompt held up other streams for 5 s");
+  assert.deepEqual(problems, []);
+});
+
 test("it tells a drain and a proxy that hangs from being live", async (t) => {
   const proxy = await startProxy(t, ["--drain-delay", "0s"]);
   const { page } = await open(t, proxy.admin);
