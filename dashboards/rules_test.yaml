@@ -340,3 +340,87 @@ tests:
             exp_annotations:
               summary: The proxy itself holds replies up, so the server looks slower than it is.
               description: One piece in a hundred waits 17.5ms or more in a.
+
+  # The engine stops at 1m, and the gauge rises after --hang-after. It falls while the replica is out of rotation.
+  - name: a hung engine pages at once, and goes on until it has been well for 5 minutes
+    interval: 30s
+    input_series:
+      - {series: 'streamgauge_upstream_hung{pod="a"}', values: 0 0 0 0 1 1 1 0 0 0 0 1 1 0x12}
+      - {series: 'streamgauge_upstream_hung{pod="well"}', values: 0x25}
+    alert_rule_test:
+      - {alertname: StreamgaugeUpstreamHung, eval_time: 1m}
+      - alertname: StreamgaugeUpstreamHung
+        eval_time: 2m
+        exp_alerts: &hung
+          - exp_labels: {severity: critical, pod: a}
+            exp_annotations:
+              summary: The server has stopped producing output.
+              description: Streamed requests on a have waited for --hang-after with no output from any.
+      - {alertname: StreamgaugeUpstreamHung, eval_time: 5m, exp_alerts: *hung}
+      - {alertname: StreamgaugeUpstreamHung, eval_time: 12m}
+
+  - name: a new pod at an old proxy's address is not a proxy that is down
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_build_info{job="j", instance="a:9800", pod="old"}', values: 1 stale}
+      - {series: 'up{job="j", instance="a:9800", pod="old"}', values: 1 stale}
+      - {series: 'up{job="j", instance="a:9800", pod="new"}', values: _ _ 0x9}
+    alert_rule_test:
+      - {alertname: StreamgaugeProxyDown, eval_time: 10m}
+
+  - name: output tokens are progress where compact metrics have no gaps
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_in_flight{pod="a", phase="waiting"}', values: 4x12}
+      - {series: 'streamgauge_output_tokens_total{pod="a", team="t"}', values: 0+500x12}
+    alert_rule_test:
+      - {alertname: StreamgaugeNoProgress, eval_time: 12m}
+
+  # Each pod's series appears with 300 requests at 10m.
+  - name: a series counts from 0 only if it is known to be new
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_build_info{pod="watched"}', values: 1x20}
+      - {series: 'streamgauge_requests_total{pod="watched", model="new model"}', values: _x10 300x10}
+      - {series: 'streamgauge_requests_total{pod="watched", model="expired, then back"}', values: 900 stale _x8 300x10}
+      - {series: 'streamgauge_build_info{pod="young"}', values: _x10 1x10}
+      - {series: 'process_start_time_seconds{pod="young"}', values: _x10 570x10}
+      - {series: 'streamgauge_requests_total{pod="young", model="new pod"}', values: _x10 300x10}
+      - {series: 'streamgauge_build_info{pod="old"}', values: _x10 1x10}
+      - {series: 'process_start_time_seconds{pod="old"}', values: _x10 0x10}
+      - {series: 'streamgauge_requests_total{pod="old", model="first scraped late"}', values: _x10 300x10}
+      - {series: 'streamgauge_build_info{pod="gap"}', values: 1 stale _x8 1x10}
+      - {series: 'streamgauge_requests_total{pod="gap", model="after a gap"}', values: 300 stale _x8 300x10}
+      - {series: 'streamgauge_build_info{pod="moved", role="canary"}', values: 1x9}
+      - {series: 'streamgauge_build_info{pod="moved", role="stable"}', values: _x10 1x10}
+      - {series: 'streamgauge_requests_total{pod="moved", role="stable", model="relabelled"}', values: _x10 300x10}
+    promql_expr_test:
+      - expr: sum by (model) (model:streamgauge_requests:rate5m) > 0
+        eval_time: 10m
+        exp_samples: &born
+          - {labels: '{model="new model"}', value: 1}
+          - {labels: '{model="expired, then back"}', value: 1}
+          - {labels: '{model="new pod"}', value: 1}
+      - {expr: 'sum by (model) (model:streamgauge_requests:rate5m) > 0', eval_time: 14m, exp_samples: *born}
+      - {expr: 'model:streamgauge_requests:rate5m > 0', eval_time: 16m}
+
+  - name: the first misses of a new label set burn the budget, and a restart does not erase the earlier ones
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_build_info{pod="a"}', values: 1x20}
+      - {series: 'streamgauge_slo_requests_total{pod="a", model="m", team="x", result="good"}', values: _x10 30x10}
+      - {series: 'streamgauge_slo_requests_total{pod="a", model="m", team="y", result="slow"}', values: _x10 10x10}
+      - {series: 'process_start_time_seconds{pod="b"}', values: 0x9 600x10}
+      - {series: 'streamgauge_slo_requests_total{pod="b", model="restarted", result="slow"}', values: 0 100x8 0x10}
+    promql_expr_test:
+      - expr: sum(model:streamgauge_slo_misses:ratio_rate1h{model="restarted"})
+        eval_time: 20m
+        exp_samples: [{labels: "{}", value: 1}]
+    alert_rule_test:
+      - alertname: StreamgaugeSloFastBurn
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m}
+            exp_annotations:
+              summary: A 30-day SLO budget would be spent in about two days.
+              description: 25% of requests for m were slow or failed over 1h, which is over 14.4 times the budget.

@@ -20,9 +20,11 @@ ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "charts/streamgauge"
 EXAMPLES = ROOT / "charts/examples"
 RULES = ROOT / "dashboards/rules.yaml"
-DASHBOARDS = [ROOT / "dashboards/overview.json", ROOT / "dashboards/observed-reported.json"]
+DASHBOARDS = [
+    ROOT / f"dashboards/{name}.json" for name in ("overview", "observed-reported", "fleet")
+]
 
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class CommandFailed(Exception):
@@ -54,7 +56,7 @@ def request(url: str, body: Json | None = None) -> Any:
     """Opens a GET, or a POST of JSON."""
     data = None if body is None else json.dumps(body).encode()
     headers = {"Content-Type": "application/json"}
-    return _DIRECT.open(urllib.request.Request(url, data, headers), timeout=20)
+    return DIRECT.open(urllib.request.Request(url, data, headers), timeout=20)
 
 
 def get(url: str) -> str:

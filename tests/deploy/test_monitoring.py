@@ -1,4 +1,4 @@
-"""The dashboards and rules as files. tests/cluster runs their queries."""
+"""The dashboards and rules as files. test_panels.py runs their queries."""
 
 import json
 import os
@@ -21,6 +21,7 @@ from support import (
     eventually,
     get,
     panels,
+    render,
     rules,
     run,
     send_other_work,
@@ -59,19 +60,27 @@ def test_each_alert_is_tested_silent_and_firing_and_has_a_runbook_entry():
 def test_each_panel_is_explained_and_follows_the_variables(dashboard):
     assert panels(dashboard)
     for panel in panels(dashboard):
-        assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"], panel["title"]
+        defaults = panel["fieldConfig"]["defaults"]
+        assert panel["description"] and defaults["unit"] and defaults["noValue"], panel["title"]
         assert panel["datasource"]["uid"] == "${datasource}"
         for target in panel["targets"]:
-            for selector in re.findall(r"\{(.*?)\}", target["expr"]):
-                assert 'namespace=~"$namespace", pod=~"$pod"' in selector, panel["title"]
-            assert set(re.findall(r"\[(.*?)\]", target["expr"])) <= {"$__rate_interval"}
+            for selector in re.findall(r"\w\{(.*?)\}", target["expr"]):
+                assert 'namespace=~"$namespace"' in selector, panel["title"]
+            assert set(re.findall(r"\[(.*?)\]", target["expr"])) <= {"$__rate_interval", "$__range"}
 
 
-def test_the_overview_and_the_alert_agree_on_what_a_failure_is():
-    selectors = {rule.get("record"): re.findall(r"\{(.*?)\}", rule["expr"]) for rule in rules()}
-    of_generation = [f"{generate.ONLY_GENERATION}, {kind}" for kind in generate.FAILURES]
-    assert selectors["model:streamgauge_failures:rate5m"] == of_generation
-    assert selectors["api:streamgauge_other_failures:rate5m"] == list(generate.FAILURES)
+@each_dashboard
+def test_the_fleet_reads_only_recordings_and_the_others_none(dashboard):
+    queries = " ".join(target["expr"] for panel in panels(dashboard) for target in panel["targets"])
+    named = set(re.findall(r"[\w:]*streamgauge[\w:]+", queries))
+    recorded = {rule["record"] for rule in rules() if "record" in rule}
+    assert named & recorded == (named if dashboard.stem == "fleet" else set())
+
+
+def test_each_dashboard_fits_the_annotation_of_kubectl_apply():
+    maps = [item for item in render({"dashboards": {"enabled": True}}) if "data" in item]
+    assert len(maps) == len(DASHBOARDS)
+    assert max(len(json.dumps(item)) for item in maps) < 250 * 1024
 
 
 @pytest.mark.parametrize("engine", ["llamacpp", "vllm"])
@@ -95,23 +104,24 @@ type Plain<T> = T extends string ? `${T}` : T extends object ? { [K in keyof T]?
 CUSTOM = {"timeseries": "GraphFieldConfig", "xychart": "xychart.FieldConfig"}
 
 
-def type_check(values):
+def type_check(values, package="@grafana/schema"):
     lines = [f"({json.dumps(value)}) satisfies Plain<{kind}>;" for kind, value in values]
     schema = Path(os.environ["GRAFANA_SCHEMA"])
     flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "preserve"]
     with tempfile.NamedTemporaryFile("w", dir=schema, suffix=".ts") as source:
-        print(TYPES, *lines, sep="\n", file=source, flush=True)
+        print(TYPES.replace("@grafana/schema", package), *lines, sep="\n", file=source, flush=True)
         run(schema / "node_modules/.bin/tsc", *flags, source.name)
 
 
 @each_dashboard
-def test_matches_grafanas_schema(dashboard):
+@pytest.mark.parametrize("package", ["oldest-schema", "@grafana/schema"])
+def test_matches_grafanas_schema(dashboard, package):
     values = [("Dashboard", json.loads(dashboard.read_text()))]
     for panel in panels(dashboard):
         values.append((f"{panel['type']}.Options", panel["options"]))
         if custom := panel["fieldConfig"]["defaults"].get("custom"):
             values.append((CUSTOM[panel["type"]], custom))
-    type_check(values)
+    type_check(values, package)
 
 
 def test_the_schema_check_sees_a_wrong_key_and_a_wrong_value():

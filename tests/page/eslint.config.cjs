@@ -17,5 +17,5 @@ module.exports = [
     },
   },
   // The tests run in Node and send functions to the browser.
-  { files: ["tests/page/*.cjs"], languageOptions: { globals: { ...globals.node, document: "readonly" } } },
+  { files: ["tests/*/*.cjs"], languageOptions: { globals: { ...globals.node, document: "readonly" } } },
 ];

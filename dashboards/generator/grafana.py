@@ -1,9 +1,11 @@
-"""Grafana's JSON for panels, rows and variables. What they show is in generate.py."""
+"""Grafana's JSON for panels, rows and variables."""
 
 from dataclasses import dataclass
 from itertools import count
 from string import ascii_uppercase
 from typing import Any
+
+from .promql import indented
 
 Json = dict[str, Any]
 
@@ -38,7 +40,10 @@ class Row:
     collapsed: bool = False
 
 
-def _panel(kind: str, title: str, unit: str, description: str, queries: list[Query]) -> Json:
+def _panel(
+    kind: str, title: str, unit: str, description: str, queries: list[Query], empty: str
+) -> Json:
+    """`empty` is what the panel says when it has nothing to show."""
     return {
         "type": kind,
         "title": title,
@@ -47,14 +52,14 @@ def _panel(kind: str, title: str, unit: str, description: str, queries: list[Que
         "targets": [
             {
                 "refId": ascii_uppercase[index],
-                "expr": query.expr,
+                "expr": indented(query.expr),
                 "legendFormat": query.legend,
                 "exemplar": query.exemplars,
                 "range": True,
             }
             for index, query in enumerate(queries)
         ],
-        "fieldConfig": {"defaults": {"unit": unit}, "overrides": []},
+        "fieldConfig": {"defaults": {"unit": unit, "noValue": empty}, "overrides": []},
     }
 
 
@@ -66,18 +71,23 @@ def _override(name: str, setting: str, value: object) -> Json:
     return {**_named(name), "properties": [{"id": setting, "value": value}]}
 
 
-def stat(title: str, unit: str, description: str, expr: str) -> Json:
-    panel = _panel("stat", title, unit, description, [Query(title, expr)])
+def stat(
+    title: str, unit: str, description: str, expr: str, empty: str, instant: bool = False
+) -> Json:
+    panel = _panel("stat", title, unit, description, [Query(title, expr)], empty)
+    panel["targets"][0] |= {"instant": instant, "range": not instant}
     panel["fieldConfig"]["defaults"]["color"] = {"mode": "fixed", "fixedColor": "blue"}
+    nan = {"type": "special", "options": {"match": "nan", "result": {"text": empty}}}
+    panel["fieldConfig"]["defaults"]["mappings"] = [nan]
     # "last" and not "lastNotNull", which would go on showing a figure after traffic has stopped.
     panel["options"] = {"reduceOptions": {"calcs": ["last"]}, "graphMode": "area"}
     return panel
 
 
 def timeseries(
-    title: str, unit: str, description: str, queries: list[Query], stacked: bool = False
+    title: str, unit: str, description: str, queries: list[Query], empty: str, stacked: bool = False
 ) -> Json:
-    panel = _panel("timeseries", title, unit, description, queries)
+    panel = _panel("timeseries", title, unit, description, queries, empty)
     panel["fieldConfig"]["defaults"]["custom"] = {
         "axisSoftMin": 0,
         "fillOpacity": 30 if stacked else 0,
@@ -95,8 +105,9 @@ def timeseries(
     return panel
 
 
-def heatmap(title: str, unit: str, description: str, expr: str) -> Json:
-    panel = _panel("heatmap", title, "reqps", description, [Query("{{le}}", expr, exemplars=True)])
+def heatmap(title: str, unit: str, description: str, expr: str, empty: str) -> Json:
+    query = Query("{{le}}", expr, exemplars=True)
+    panel = _panel("heatmap", title, "reqps", description, [query], empty)
     panel["targets"][0]["format"] = "heatmap"
     panel["maxDataPoints"] = 60
     panel["options"] = {
@@ -111,10 +122,10 @@ def heatmap(title: str, unit: str, description: str, expr: str) -> Json:
     return panel
 
 
-def scatter(title: str, unit: str, description: str, x: Query, y: Query) -> Json:
-    panel = _panel("xychart", title, unit, description, [x, y])
+def scatter(title: str, unit: str, description: str, x: Query, y: Query, empty: str) -> Json:
+    panel = _panel("xychart", title, unit, description, [x, y], empty)
     # Without a version, Grafana takes the options for those of the older XY chart.
-    panel["pluginVersion"] = "11.1.0"
+    panel["pluginVersion"] = "11.5.0"
     panel["transformations"] = [{"id": "joinByField", "options": {"byField": "Time"}}]
     panel["fieldConfig"]["defaults"]["custom"] = {"show": "points", "axisSoftMin": 0}
     panel["fieldConfig"]["overrides"] = [_override(x.legend, "unit", "short")]
@@ -154,31 +165,58 @@ def _lay_out(rows: list[Row]) -> list[Json]:
     return panels
 
 
-def _variable(label: str, series: str) -> Json:
+def _variable(name: str, title: str, query: str) -> Json:
     return {
         "type": "query",
-        "name": label,
-        "label": "API" if label == "api" else label.capitalize(),
+        "name": name,
+        "label": title,
         "datasource": DATASOURCE,
-        "query": f"label_values({series}, {label})",
+        "query": query,
         "refresh": 2,  # Whenever the time range changes.
         "sort": 1,
-        "multi": True,
-        "includeAll": True,
-        # Also matches series without the label, as outside Kubernetes.
-        "allValue": ".*",
-        "current": {"text": "All", "value": "$__all"},
     }
 
 
+def _starting_at_all(value: str) -> Json:
+    return {"includeAll": True, "allValue": value, "current": {"text": "All", "value": "$__all"}}
+
+
+def values_of(label: str, series: str, name: str = "", title: str = "") -> Json:
+    name = name or label
+    variable = _variable(name, title or name.capitalize(), f"label_values({series}, {label})")
+    # This All also matches series without the label, as outside Kubernetes.
+    return variable | _starting_at_all(".*") | {"multi": True}
+
+
+def label_picker(series: str, default: str, hidden: list[str]) -> Json:
+    """The variable `label`, whose choices are the names of the series' labels.
+
+    With no series yet there are no choices, and an empty name would break every query. Grafana
+    then falls back to All, so that stands for the default.
+    """
+    variable = _variable("label", "Label", f"label_names({series})") | _starting_at_all(default)
+    return variable | {
+        "description": f"What to split and filter by, such as a --label. All means {default}.",
+        "regex": f"/^(?!(?:{'|'.join(hidden)})$).+/",
+    }
+
+
+def answer_to(expr: str, name: str, label: str) -> Json:
+    """A hidden variable that holds one label of a query's result."""
+    variable = _variable(name, name, f"query_result({expr})")
+    return variable | {"regex": f'/{label}="(\\w+)"/', "hide": 2, "skipUrlSync": True}
+
+
 def dashboard(
-    uid: str, title: str, description: str, variables: dict[str, str], rows: list[Row]
+    uid: str, title: str, description: str, variables: list[Json], rows: list[Row]
 ) -> Json:
     source = {
         "type": "datasource",
         "name": "datasource",
         "label": "Data source",
         "query": "prometheus",
+        # Without this, Grafana takes the first source by name.
+        "current": {"text": "default", "value": "default"},
     }
     siblings = {
         "type": "dashboards",
@@ -197,6 +235,6 @@ def dashboard(
         "refresh": "30s",
         "time": {"from": "now-30m", "to": "now"},
         "links": [siblings],
-        "templating": {"list": [source, *(_variable(*item) for item in variables.items())]},
+        "templating": {"list": [source, *variables]},
         "panels": _lay_out(rows),
     }
