@@ -584,6 +584,92 @@ groups:
             ) / (300)
             or rate(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m])
           ) * 300 >= 3
+          or (sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m]) unless streamgauge_passthrough_requests_total{code=~"408|424|429|5.."} offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m])
+          ) - sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_monitoring_requests_total{code=~"408|424|429|5.."}[5m]) unless streamgauge_passthrough_monitoring_requests_total{code=~"408|424|429|5.."} offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_monitoring_requests_total{code=~"408|424|429|5.."}[5m])
+          )
+          or sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m]) unless streamgauge_passthrough_requests_total{code=~"408|424|429|5.."} offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m])
+          )) / (sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_requests_total[5m]) unless streamgauge_passthrough_requests_total offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_requests_total[5m])
+          ) - sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_monitoring_requests_total[5m]) unless streamgauge_passthrough_monitoring_requests_total offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_monitoring_requests_total[5m])
+          )
+          or sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_requests_total[5m]) unless streamgauge_passthrough_requests_total offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_requests_total[5m])
+          )) > 0.05
+          and (sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m]) unless streamgauge_passthrough_requests_total{code=~"408|424|429|5.."} offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m])
+          ) - sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_monitoring_requests_total{code=~"408|424|429|5.."}[5m]) unless streamgauge_passthrough_monitoring_requests_total{code=~"408|424|429|5.."} offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_monitoring_requests_total{code=~"408|424|429|5.."}[5m])
+          )
+          or sum by (namespace, pod, instance) (
+            (
+              (last_over_time(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m]) unless streamgauge_passthrough_requests_total{code=~"408|424|429|5.."} offset 5m)
+              and on (job, instance, namespace, pod) (
+                streamgauge_build_info offset 5m == 1 unless on (job, instance, namespace, pod) (last_over_time(streamgauge_build_info[5m]) unless streamgauge_build_info offset 5m)
+                or time() - last_over_time(process_start_time_seconds[5m]) < 300 + 60
+              )
+            ) / (300)
+            or rate(streamgauge_passthrough_requests_total{code=~"408|424|429|5.."}[5m])
+          )) * 300 >= 3
         for: 20m
         labels:
           severity: warning

@@ -300,6 +300,21 @@ tests:
               summary: Over 5% of the requests that are not measured fail.
               description: 10% of requests to other paths through a are failing.
 
+  - name: an endpoint picker's scrapes hide no failures on other paths
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_passthrough_requests_total{pod="a", code="200"}', values: 0+1210x21}
+      - {series: 'streamgauge_passthrough_monitoring_requests_total{pod="a", code="200"}', values: 0+1200x21}
+      - {series: 'streamgauge_passthrough_requests_total{pod="a", code="500"}', values: 0+10x21}
+    alert_rule_test:
+      - alertname: StreamgaugeOtherPathsFailing
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: a}
+            exp_annotations:
+              summary: Over 5% of the requests that are not measured fail.
+              description: 50% of requests to other paths through a are failing.
+
   - name: the proxy's own refusals, but not one burst or the server's 503s
     interval: 1m
     input_series:
@@ -368,7 +383,7 @@ tests:
     alert_rule_test:
       - {alertname: StreamgaugeProxyDown, eval_time: 10m}
 
-  - name: output tokens are progress where compact metrics have no gaps
+  - name: output tokens are progress where no histogram is stored
     interval: 1m
     input_series:
       - {series: 'streamgauge_requests_in_flight{pod="a", phase="waiting"}', values: 4x12}

@@ -1,6 +1,6 @@
 """The alerts. Each has an entry in docs/runbook.md and tests in rules_test.yaml."""
 
-from .promql import TARGET, any_samples, minutes, quantile, rate, total
+from .promql import TARGET, any_samples, less, minutes, quantile, rate, total
 from .recordings import slo_miss_ratio, slo_misses
 from .rule_file import Alert
 from .terms import FAILING_CODE, GENERATION, REPLICA
@@ -59,7 +59,7 @@ def _no_progress() -> str:
     generation = [
         total('max_over_time(streamgauge_requests_in_flight{phase="waiting"}[2m])', REPLICA),
         _rate(REQUESTS, 2, f"{GENERATION}, {completed}"),
-        # Compact metrics have no gaps between events, but their output tokens still move.
+        # A store may hold no histogram at all, and a running count of tokens still moves.
         _rate("streamgauge_output_tokens_total", 2),
     ]
     streaming = any_samples("streamgauge_event_gap_seconds", REPLICA, minutes(2))
@@ -79,9 +79,17 @@ def _often_failing(failures: str, requests: str) -> str:
     return f"{failures} / {requests} > 0.05\nand {failures} * 300 >= 3"
 
 
+def _other_paths_failing() -> str:
+    """An endpoint picker's scrapes outnumber all else, so the rest is also judged without them."""
+    counters = ("passthrough_requests", "passthrough_monitoring_requests")
+    failures = [_rate(f"streamgauge_{name}_total", 5, FAILING_CODE) for name in counters]
+    requests = [_rate(f"streamgauge_{name}_total", 5) for name in counters]
+    without_monitoring = _often_failing(less(*failures), less(*requests))
+    return f"{_often_failing(failures[0], requests[0])}\nor {without_monitoring}"
+
+
 def engine() -> list[Alert]:
     unreachable = 'outcome="upstream_error"'
-    other_paths = "streamgauge_passthrough_requests_total"
     return [
         # The gauge has waited for --hang-after already. It also falls to 0 while nothing is open,
         # as when the replica is out of rotation, which must not end the alert.
@@ -140,7 +148,7 @@ def engine() -> list[Alert]:
             "StreamgaugeOtherPathsFailing",
             "warning",
             "20m",
-            _often_failing(_rate(other_paths, 5, FAILING_CODE), _rate(other_paths, 5)),
+            _other_paths_failing(),
             "Over 5% of the requests that are not measured fail.",
             f"{PERCENT} of requests to other paths through {POD} are failing.",
         ),

@@ -110,7 +110,7 @@ def _latency_row() -> Row:
             "Time between two output events of one choice. It shows the pauses that ITL averages"
             " away. An event may hold several tokens.",
             percentiles("streamgauge_event_gap_seconds"),
-            terms.NO_STREAMS + NOT_COMPACT,
+            terms.NO_STREAMS,
         ),
     ]
     return Row("Latency", columns=4, panels=lines + maps + detail)

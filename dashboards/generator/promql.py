@@ -43,6 +43,11 @@ def share(part: str, whole: str) -> str:
     return f"({part} or 0 * {whole}) / {whole}"
 
 
+def less(whole: str, part: str) -> str:
+    """A difference that is the whole while the part has no series."""
+    return f"({whole} - {part}\nor {whole})"
+
+
 def known(expr: str) -> str:
     """Drops the NaN of a quantile or ratio of nothing, which a graph would draw as a blank."""
     return f"({expr}) >= 0"

@@ -2,9 +2,9 @@
 
 from . import promql
 from .grafana import Json, Query, Row, timeseries
-from .promql import both, select, total
+from .promql import both, less, select, total
 from .selection import BUILD, PODS, STEP, quantile, rate
-from .terms import FAILING_CODE, NO_PROXY, NO_REQUESTS, NOT_COMPACT, REPLICA
+from .terms import FAILING_CODE, NO_PROXY, NO_REQUESTS, REPLICA
 
 NO_PROCESS = "No proxy on Linux was scraped"
 
@@ -94,21 +94,25 @@ def _unmeasured() -> list[Json]:
 def _forwarding() -> list[Json]:
     other_paths = "streamgauge_passthrough_requests_total"
     or_zero = f"\nor on () 0 * sum({BUILD})"
+    unmonitored = less(
+        _rate_for_all_models(other_paths, ""),
+        _rate_for_all_models("streamgauge_passthrough_monitoring_requests_total", ""),
+    )
     refusals = _rate_for_all_models("streamgauge_overload_refusals_total", REPLICA)
     return [
         timeseries(
             "Other paths",
             "reqps",
-            "Requests forwarded without being measured, such as health checks. An InferencePool's"
-            " endpoint picker adds 20 scrapes a second to each pod. If inference traffic lands"
-            " here, add a --route.",
-            [Query("passed through", _rate_for_all_models(other_paths, "") + or_zero)],
+            "Requests forwarded without being measured, less scrapes and health checks, of which an"
+            " endpoint picker sends many. If inference traffic lands here, add a --route.",
+            [Query("passed through", f"clamp_min({unmonitored}, 0){or_zero}")],
             NO_PROXY,
         ),
         timeseries(
             "Failures on other paths",
             "reqps",
-            "Those of them that got 408, 424, 429 or 5xx, with the proxy's own refusals.",
+            "Unmeasured requests that got 408, 424, 429 or 5xx, with scrapes, health checks and the"
+            " proxy's own refusals.",
             [Query("{{code}}", _rate_for_all_models(other_paths, "code", FAILING_CODE) + or_zero)],
             NO_PROXY,
             stacked=True,
@@ -126,7 +130,7 @@ def _forwarding() -> list[Json]:
             "From the kernel's receipt of a piece of a reply until the proxy passed it on."
             " Under 1 ms is normal. A wait for a slow client is left out.",
             [Query("{{pod}}", quantile(99, "streamgauge_added_delay_seconds", REPLICA))],
-            "No replies through a proxy on Linux" + NOT_COMPACT,
+            "No replies through a proxy on Linux",
         ),
     ]
 

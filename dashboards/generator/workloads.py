@@ -3,7 +3,7 @@
 from .grafana import Json, Query, Row, timeseries
 from .promql import known
 from .selection import failed_share, gauge, percentiles, rate, token_rate
-from .terms import FAILED, GENERATION, NO_REQUESTS, NOT_COMPACT, POOLING_APIS, TOKEN_RATE
+from .terms import FAILED, GENERATION, NO_REQUESTS, POOLING_APIS, TOKEN_RATE
 
 POOLING = f'api=~"{POOLING_APIS}"'
 
@@ -59,7 +59,7 @@ def rows() -> list[Row]:
             "suffix: tok",
             "Input tokens of one request, over all its texts.",
             percentiles("streamgauge_pooling_input_tokens"),
-            "No such request reported its input tokens" + NOT_COMPACT,
+            "No such request reported its input tokens",
         ),
     ]
     transcription = [

@@ -37,7 +37,7 @@ def prometheus(
     version: str, folder: Path, scrape_configs: list[Json], *features: str
 ) -> Iterator[Prometheus]:
     config = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "5s"},
+        "global": {"scrape_interval": "3s", "evaluation_interval": "10s"},
         "rule_files": [str(RULES)],
         "scrape_configs": scrape_configs,
     }
@@ -58,7 +58,7 @@ def prometheus(
 @contextmanager
 def victoria_metrics(folder: Path, scrape_configs: list[Json]) -> Iterator[Prometheus]:
     """By default it would answer for 30 seconds ago, and from a cache."""
-    config = {"global": {"scrape_interval": "1s"}, "scrape_configs": scrape_configs}
+    config = {"global": {"scrape_interval": "3s"}, "scrape_configs": scrape_configs}
     (folder / "scrape.json").write_text(json.dumps(config))
     programs = Path(os.environ["VICTORIA_METRICS"])
     address, rules_address = _free_address(), _free_address()
@@ -82,7 +82,7 @@ def victoria_metrics(folder: Path, scrape_configs: list[Json]) -> Iterator[Prome
             f"-remoteWrite.url=http://{address}",
             f"-rule={RULES}",
             "-rule.evalDelay=3s",
-            "-evaluationInterval=5s",
+            "-evaluationInterval=10s",
             "-notifier.blackhole",
         ),
     ):

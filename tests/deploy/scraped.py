@@ -116,26 +116,35 @@ def send_all(url: str, requests: list[tuple[str, str]]) -> None:
         list(pool.map(lambda one: send(f"{url}/v1/completions", *one), requests))
 
 
-def relay(admin: str, is_open: Callable[[], bool]) -> type[Handler]:
-    """Passes scrapes on to a proxy while open.
+class Snapshot:
+    """A proxy's scrapes, in each format asked for, as they were when last taken.
 
-    Otherwise it repeats its last answer, or fails if it has none. So whatever the proxy does
-    meanwhile falls between two scrapes, however busy this machine is.
+    So whatever the proxy does meanwhile falls between two scrapes, however busy this machine is.
     """
-    answers: dict[str, tuple[str, bytes]] = {}
 
-    class Relay(Handler):
-        def do_GET(self) -> None:
-            accept = self.headers["Accept"]
-            if is_open():
-                scrape = urllib.request.Request(f"http://{admin}/metrics", None, {"Accept": accept})
-                with DIRECT.open(scrape, timeout=10) as reply:
-                    answers[accept] = (reply.headers["Content-Type"], reply.read())
-            content_type, answer = answers.get(accept, (TEXT, b""))
-            self.begin(200 if answer else 503, content_type)
-            self.wfile.write(answer)
+    def __init__(self, admin: str) -> None:
+        self.url = f"http://{admin}/metrics"
+        self.accepts: set[str] = set()
+        self.answers: dict[str, tuple[str, bytes]] = {}
 
-    return Relay
+    def take(self) -> None:
+        for accept in self.accepts.copy():
+            scrape = urllib.request.Request(self.url, headers={"Accept": accept})
+            with DIRECT.open(scrape, timeout=30) as reply:
+                self.answers[accept] = (reply.headers["Content-Type"], reply.read())
+
+    def handler(self) -> type[Handler]:
+        """A scrape fails until the first is taken."""
+        snapshot = self
+
+        class Replay(Handler):
+            def do_GET(self) -> None:
+                snapshot.accepts.add(self.headers["Accept"])
+                content_type, answer = snapshot.answers.get(self.headers["Accept"], (TEXT, b""))
+                self.begin(200 if answer else 503, content_type)
+                self.wfile.write(answer)
+
+        return Replay
 
 
 def exporter(samples: Callable[[], list[str]]) -> type[Handler]:

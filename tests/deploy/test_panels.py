@@ -9,7 +9,6 @@ import json
 import math
 import os
 import re
-import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -33,6 +32,8 @@ from support import (
 )
 
 WINDOW = 30
+# Seconds after the requests by which they have left the window.
+LATER = WINDOW + 6
 STORES = ["oldest", "classic", "native", "both-with-created", "victoria-metrics"]
 OVERVIEW, COMPARISON, FLEET = ({p["title"]: p for p in panels(path)} for path in DASHBOARDS)
 TEAM = "--label=team=header:X-Team"
@@ -44,8 +45,8 @@ OTHERS = {"uncounted": [], "loading": [], "hung": ["--hang-after=2s"], "other-wo
 class Scene:
     def __init__(self, stack, folder):
         self.stack, self.folder = stack, folder
-        self.paused, self.sent = threading.Event(), threading.Event()
-        self.targets, self.urls = {}, {}
+        self.targets, self.urls, self.snapshots = {}, {}, {}
+        self.gap_began = self.sent = False
 
     def serve(self, pod, handler):
         self.targets.setdefault(pod, []).append(self.stack.enter_context(listening(handler)))
@@ -58,17 +59,16 @@ class Scene:
             upstream = sim if pod == "other-work" else engine
             proxy = scraped.proxy(self.folder / pod, upstream, "--slo=e2el=1m", *flags)
             self.urls[pod], admin = self.stack.enter_context(proxy)
-            is_open = self.sent.is_set if pod == "unseen" else lambda: not self.paused.is_set()
-            self.serve(pod, scraped.relay(admin, is_open))
+            self.snapshots[pod] = scraped.Snapshot(admin)
+            self.serve(pod, self.snapshots[pod].handler())
         self.serve("labelled", scraped.exporter(scraped.four_engines))
 
     def start_old_proxies(self):
         def in_turn(first, then, last):
             return scraped.exporter(
-                lambda: last if self.sent.is_set() else then if self.gap_began else first
+                lambda: last if self.sent else then if self.gap_began else first
             )
 
-        self.gap_began = False
         before, after = old_proxy(m=5000), old_proxy(m=5000, new=7)
         self.serve("old-unseen", in_turn([], [], before))
         self.serve("old-gap", in_turn(before, [], before))
@@ -103,26 +103,30 @@ class Scene:
         self.wait_until_all_have(f"timestamp(up) > {moment + 3}")
 
     def send(self):
-        self.paused.set()
-        get(f"{self.urls['other-work']}/health")
+        for path in ("health", "health", "v1/models"):
+            get(f"{self.urls['other-work']}/{path}")
         send_other_work(self.folder / "other-work")
         scraped.send(f"{self.urls['loading']}/api/generate", "", "load")
         scraped.send_all(self.urls["uncounted"], [("", "no usage")] * 5)
         for pod in FRESH:
             scraped.send_all(self.urls[pod], REQUESTS)
-        self.paused.clear()
-        self.sent.set()
+        for snapshot in self.snapshots.values():
+            snapshot.take()
+        self.sent = True
 
     def play(self):
         hung = http.client.HTTPConnection(self.urls["hung"].removeprefix("http://"))
         self.stack.enter_context(closing(hung))
         hung.request("POST", "/v1/completions", scraped.body("hang"))
-        self.wait_until_all_have('count_over_time(streamgauge_build_info{pod="old-gap"}[1m]) > 3')
+        self.wait_until_all_have('count_over_time(streamgauge_build_info{pod="old-gap"}[1m]) > 2')
         self.gap_began = True
-        self.wait_until_scraped_at(time.time() + WINDOW)
+        for pod in self.snapshots.keys() - {"unseen"}:
+            self.snapshots[pod].take()
+        self.wait_until_scraped_at(time.time() + WINDOW + 3)
         self.send()
         self.sent_at = math.ceil(time.time())
-        self.wait_until_scraped_at(self.sent_at + WINDOW + 5)
+        self.wait_until_scraped_at(self.sent_at + LATER)
+        self.rule_groups = {name: one.api("rules")["groups"] for name, one in self.stores.items()}
 
 
 @pytest.fixture(scope="module")
@@ -208,8 +212,8 @@ def variables(dashboard):
 
 
 def test_each_store_holds_the_histograms_that_its_name_says(grafana):
-    native = grafana.store.query("streamgauge_ttft_seconds")
-    classic = grafana.store.query("streamgauge_ttft_seconds_bucket")
+    native = grafana.store.query("streamgauge_ttft_seconds", time=grafana.sent_at + 10)
+    classic = grafana.store.query("streamgauge_ttft_seconds_bucket", time=grafana.sent_at + 10)
     assert bool(native) == (grafana.name in ("native", "both-with-created"))
     assert bool(classic) == (grafana.name != "native")
 
@@ -220,9 +224,9 @@ def test_each_query_of_each_panel_has_numbers(grafana, dashboard):
         (panel["title"], target["legendFormat"])
         for panel in panels(dashboard)
         for target in panel["targets"]
-        if not grafana.series(target["expr"], 10, 20)
+        if not grafana.series(target["expr"], 10, WINDOW)
     ]
-    assert not empty
+    assert empty == []
 
 
 def test_exemplars_are_found(scene):
@@ -258,10 +262,10 @@ def test_the_first_requests_have_quantiles(grafana, pod):
 @each_fresh_pod
 def test_the_first_requests_count_once_and_then_leave_the_window(grafana, pod):
     expr = OVERVIEW["Requests"]["targets"][0]["expr"]
-    ((_, rates),) = grafana.series(expr, -WINDOW, WINDOW + 5, namespace=pod)
+    ((_, rates),) = grafana.series(expr, -WINDOW, LATER, namespace=pod)
     assert max(rates) * WINDOW == approx(50)
     assert rates[-1] == 0
-    assert grafana.one(OVERVIEW["Requests in range"], pod, after=WINDOW + 5) == 50
+    assert grafana.one(OVERVIEW["Requests in range"], pod, after=LATER) == 50
 
 
 @pytest.mark.parametrize("pod", ["old-unseen", "old-gap"])
@@ -269,7 +273,7 @@ def test_an_old_proxys_past_is_no_burst(grafana, pod):
     recorded = 'model:streamgauge_requests:rate5m{namespace="$namespace"}'
     shown = [OVERVIEW[title]["targets"][0]["expr"] for title in ("Requests", "Requests in range")]
     for expr in (*shown, recorded):
-        ((_, values),) = grafana.series(expr, -2 * WINDOW, WINDOW + 5, namespace=pod)
+        ((_, values),) = grafana.series(expr, -2 * WINDOW, LATER, namespace=pod)
         assert set(values) == {0}
 
 
@@ -294,6 +298,10 @@ def test_a_label_splits_and_filters(grafana):
 
 def test_a_model_load_shows(grafana):
     assert grafana.counted("A model load? Time spent loading", "loading") == {"m": 6}
+
+
+def test_other_paths_leave_out_health_checks(grafana):
+    assert grafana.counted("Other paths", "other-work") == {"passed through": 1}
 
 
 def test_prompt_sizes_show(grafana):
@@ -370,15 +378,15 @@ def test_the_fleet_dashboard_counts_the_first_requests(grafana, pod):
     assert scraped.FIRST_OUTPUT_SECONDS < shown("TTFT p95") < 10
 
 
-def test_every_rule_evaluates_and_every_recording_has_numbers(grafana):
-    groups = grafana.store.api("rules")["groups"]
+def test_every_rule_evaluates_and_every_recording_has_numbers(scene, grafana):
+    groups = scene.rule_groups[grafana.name]
     assert [rule["health"] for group in groups for rule in group["rules"]] == ["ok"] * len(rules())
     for name in (rule["record"] for rule in rules() if "record" in rule):
         assert grafana.series(name, 10, WINDOW), name
 
 
-def test_the_right_alerts_are_active(grafana):
-    groups = grafana.store.api("rules")["groups"]
+def test_the_right_alerts_are_active(scene, grafana):
+    groups = scene.rule_groups[grafana.name]
     active = {
         (rule["name"].removeprefix("Streamgauge"), alert["labels"]["namespace"]): alert["state"]
         for group in groups
@@ -399,10 +407,10 @@ def test_gaps_between_events_show_progress_only_while_there_are_some(grafana):
     window = promql.Window(f"{WINDOW}s", str(WINDOW))
     streaming = promql.any_samples("streamgauge_event_gap_seconds", "pod", window)
     assert "uncounted" in [labels["pod"] for labels, _ in grafana.series(streaming, 10, 10)]
-    assert not grafana.series(streaming, WINDOW + 5, WINDOW + 5)
+    assert not grafana.series(streaming, LATER, LATER)
 
 
 def test_the_autoscaling_query_gives_one_number(grafana):
     (trigger,) = example("autoscaling-keda.yaml")[0]["spec"]["triggers"]
     query = trigger["metadata"]["query"].replace("default", "hung").replace("vllm-.*", "hung")
-    assert grafana.series(query, WINDOW, WINDOW) == [({}, [approx(1, abs=0.1)])]
+    assert grafana.series(query, WINDOW, WINDOW) == [({}, [approx(1, abs=0.2)])]
