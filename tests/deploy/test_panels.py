@@ -31,7 +31,7 @@ from support import (
     serving,
 )
 
-WINDOW = 30
+STEP, WINDOW = 3, 30
 # Seconds after the requests by which they have left the window.
 LATER = WINDOW + 6
 STORES = ["oldest", "classic", "native", "both-with-created", "victoria-metrics"]
@@ -164,14 +164,20 @@ class Grafana:
             values["native_mean"] = row["metric"]["function"]
         return re.sub(r"\$(?:(\w+)|\{(\w+)\})", lambda name: values[name[1] or name[2]], expr)
 
-    def series(self, expr, start, end, **chosen):
+    def series(self, expr, start, end, instant=False, **chosen):
         """Each series' labels and finite values. A native histogram stands as its count."""
-        span = {"start": self.sent_at + start, "end": self.sent_at + end, "step": 1}
-        rows = self.store.api("query_range", query=self.expand(expr, **chosen), **span)["result"]
+        query, start, end = self.expand(expr, **chosen), self.sent_at + start, self.sent_at + end
+        if instant:
+            rows = self.store.query(query, time=end)
+            rows = [row | {"values": [row["value"]]} for row in rows]
+        else:
+            # VictoriaMetrics looks back only one step for a range of one point.
+            span = {"start": start - 2 * STEP, "end": end, "step": STEP}
+            rows = self.store.api("query_range", query=query, **span)["result"]
         found = []
         for row in rows:
-            values = [float(value) for _, value in row.get("values", [])]
-            values += [float(histogram["count"]) for _, histogram in row.get("histograms", [])]
+            counts = [(at, histogram["count"]) for at, histogram in row.get("histograms", [])]
+            values = [float(value) for at, value in row.get("values", counts) if at >= start]
             if finite := [value for value in values if math.isfinite(value)]:
                 found.append((row["metric"], finite))
         return found
@@ -181,11 +187,10 @@ class Grafana:
         lines = {}
         for target in panel["targets"]:
             legend = self.expand(target["legendFormat"], **chosen)
-            for labels, values in self.series(
-                target["expr"], after, after, namespace=pod, **chosen
-            ):
+            query = (target["expr"], after, after, target.get("instant", False))
+            for labels, (value,) in self.series(*query, namespace=pod, **chosen):
                 name = re.sub(r"\{\{(\w+)\}\}", lambda key, of=labels: of.get(key[1], ""), legend)
-                lines[name] = values[0]
+                lines[name] = value
         return lines
 
     def one(self, panel, pod, **options):
@@ -322,13 +327,13 @@ def test_panels_without_token_counts_are_empty_and_say_why(grafana):
 
 def test_exactly_the_panels_that_compact_metrics_empty_say_so(grafana):
     for title, panel in (OVERVIEW | COMPARISON).items():
-        if full := grafana.shown(panel, "unseen"):
-            lacks_lines = len(grafana.shown(panel, "compact")) < len(full)
-            says_so = "compact" in panel["fieldConfig"]["defaults"]["noValue"]
-            if panel["type"] != "heatmap" and "{{" not in panel["targets"][0]["legendFormat"]:
-                assert lacks_lines == says_so, title
-            else:
-                assert bool(grafana.shown(panel, "compact")) != says_so, title
+        lines = {pod: grafana.shown(panel, pod) for pod in ("unseen", "compact")}
+        if panel["type"] == "heatmap" or "{{" in panel["targets"][0]["legendFormat"]:
+            lacks_lines = not lines["compact"]
+        else:
+            lacks_lines = len(lines["compact"]) < len(lines["unseen"])
+        if lines["unseen"]:
+            assert lacks_lines == ("compact" in panel["fieldConfig"]["defaults"]["noValue"]), title
 
 
 def test_totals_are_the_sum_of_the_pods(grafana):
