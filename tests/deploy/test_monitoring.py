@@ -88,7 +88,9 @@ def test_the_engines_metrics_are_in_a_recorded_scrape(engine):
     queries = [target["expr"] for panel in panels(DASHBOARDS[1]) for target in panel["targets"]]
     named = set(re.findall(rf"{engine}:\w+", " ".join(queries)))
     scrape = (ROOT / f"tests/fixtures/{engine}-metrics.txt").read_text()
-    assert named and named <= set(re.findall(r"^[\w:]+", scrape, re.M))
+    samples = set(re.findall(r"^[\w:]+", scrape, re.M))
+    # A query also names each histogram without a suffix, in case it is stored as a native one.
+    assert named and named <= samples | {name.removesuffix("_bucket") for name in samples}
 
 
 # Grafana publishes its schema as TypeScript, so the compiler does the checking. Plain turns enums
