@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import generate
+import scraped
 from support import (
     CHART,
     DASHBOARDS,
@@ -148,8 +149,18 @@ def test_every_metric_that_is_named_exists_and_every_drop_is_explained(tmp_path)
     assert "streamgauge_ttft_seconds_bucket" in named
     runbook = (ROOT / "docs/runbook.md").read_text()
 
+    # Some series exist only once a reply has reported the cache or a model load.
+    with (
+        scraped.listening(scraped.Engine) as engine,
+        scraped.proxy(tmp_path / "proxy.log", engine) as (url, admin),
+    ):
+        scraped.send(f"{url}/v1/completions", "", "answer")
+        scraped.send(f"{url}/api/generate", "", "load")
+        eventually(lambda: "model_load" in get(f"http://{admin}/metrics"), 10)
+        reported = get(f"http://{admin}/metrics")
+
     def all_scraped():
-        scrape = get(f"http://{address}/metrics")
+        scrape = get(f"http://{address}/metrics") + reported
         samples = set(re.findall(r"^\w+", scrape, re.M))
         # Prose may name a histogram without a suffix, or a family as streamgauge_server_*.
         known = samples | {name.removesuffix("_bucket") for name in samples}
@@ -159,7 +170,11 @@ def test_every_metric_that_is_named_exists_and_every_drop_is_explained(tmp_path)
             if not any(re.fullmatch(name.replace("*", ".*"), sample) for sample in known)
         }
         assert not missing
-        assert [why for why in re.findall(r'reason="(\w+)"', scrape) if why not in runbook] == []
+        assert [
+            why
+            for why in re.findall(r'dropped_total\{reason="(\w+)"', scrape)
+            if why not in runbook
+        ] == []
         return True
 
     with demo(tmp_path / "demo.log") as address:

@@ -268,7 +268,9 @@ def test_the_first_requests_have_quantiles(grafana, pod):
 def test_the_first_requests_count_once_and_then_leave_the_window(grafana, pod):
     expr = OVERVIEW["Requests"]["targets"][0]["expr"]
     ((_, rates),) = grafana.series(expr, -WINDOW, LATER, namespace=pod)
-    assert max(rates) * WINDOW == approx(50)
+    # Once the 0 of a created timestamp has left the window, `rate` takes over, and it extrapolates.
+    tolerance = 0.25 if grafana.name == "both-with-created" else 1e-6
+    assert max(rates) * WINDOW == approx(50, rel=tolerance)
     assert rates[-1] == 0
     assert grafana.one(OVERVIEW["Requests in range"], pod, after=LATER) == 50
 
