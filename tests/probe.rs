@@ -40,7 +40,7 @@ fn start_sim(slots: usize, token_time: Duration) -> String {
     let listener = runtime.block_on(async { sim::bind(([127, 0, 0, 1], 0).into()).unwrap() });
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
-        runtime.block_on(sim::serve(listener, sim::SimSettings { scenario: None, slots, token_time }))
+        runtime.block_on(sim::serve(listener, sim::SimSettings { slots, token_time, ..Default::default() }))
     });
     url
 }

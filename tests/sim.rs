@@ -41,7 +41,7 @@ impl Server {
     fn start() -> Self {
         let listener = sim::bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(sim::serve(listener, SimSettings { slots: 1, token_time: Duration::ZERO, scenario: None }));
+        tokio::spawn(sim::serve(listener, SimSettings { slots: 1, token_time: Duration::ZERO, ..Default::default() }));
         Self { address, client: Client::new(Trust::Nobody).unwrap() }
     }
 

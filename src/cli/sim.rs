@@ -1,6 +1,7 @@
 //! The flags of `streamgauge sim`.
 
 use std::net::SocketAddr;
+use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -22,11 +23,14 @@ pub(super) struct SimArgs {
     /// The time between two tokens of a stream that runs alone
     #[arg(long, value_name = "D", default_value = "20ms", value_parser = parse_token_time)]
     token_time: Duration,
+    /// Read a prompt this many tokens at a time, so that it slows the other streams instead of freezing them
+    #[arg(long, value_name = "TOKENS")]
+    prefill_chunk: Option<NonZero<u64>>,
 }
 
 pub(super) fn run(args: SimArgs) -> Result<ExitCode, CommandError> {
-    let SimArgs { listen, scenario, slots, token_time } = args;
-    sim::run(listen, SimSettings { scenario, slots, token_time })
+    let SimArgs { listen, scenario, slots, token_time, prefill_chunk } = args;
+    sim::run(listen, SimSettings { scenario, slots, token_time, prefill_chunk })
         .map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,14 +1,16 @@
-//! A batching engine: a queue, a number of slots, and tokens that slow as the slots fill.
+//! A batching engine: a queue, a number of slots, tokens that slow as the slots fill, and prefills that hold them up.
 
+use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{RwLock, Semaphore};
 use tokio::time::Instant;
 
 use super::body::PieceSender;
 use super::reply::{EngineTimings, Generation};
 use super::request::SimRequest;
+use super::settings::SimSettings;
 use super::wire::WireWriter;
 
 /// Common words, so that a real tokenizer counts one token for each.
@@ -19,8 +21,8 @@ const WORDS: [&str; 24] = [
 /// The longest reply, as a context window would cap it.
 const MAX_TOKENS: u64 = 131_072;
 /// Prefill takes this many token times, and one more for each `PREFILL_TOKENS_PER_STEP` of prompt.
-const PREFILL_STEPS: f64 = 2.0;
-const PREFILL_TOKENS_PER_STEP: f64 = 100.0;
+const PREFILL_STEPS: u32 = 2;
+const PREFILL_TOKENS_PER_STEP: u64 = 100;
 /// How much longer a step would take with every slot busy. It is shared out over the slots, so each
 /// further stream adds to total throughput however many there are.
 const FULL_BATCH_SLOWDOWN: f64 = 0.5;
@@ -30,13 +32,23 @@ pub(super) struct BatchingEngine {
     free_slots: Semaphore,
     slots: usize,
     token_time: Duration,
+    prefill_chunk: u64,
+    /// A chunk of prefill has this to itself. The lock is fair, so each stream gets a token between two chunks.
+    compute: RwLock<()>,
     next_id: AtomicU64,
 }
 
 impl BatchingEngine {
-    pub fn new(slots: usize, token_time: Duration) -> Self {
-        let slots = slots.clamp(1, Semaphore::MAX_PERMITS);
-        Self { free_slots: Semaphore::new(slots), slots, token_time, next_id: AtomicU64::new(1) }
+    pub fn new(settings: &SimSettings) -> Self {
+        let slots = settings.slots.clamp(1, Semaphore::MAX_PERMITS);
+        Self {
+            free_slots: Semaphore::new(slots),
+            slots,
+            token_time: settings.token_time,
+            prefill_chunk: settings.prefill_chunk.map_or(u64::MAX, NonZero::get),
+            compute: RwLock::new(()),
+            next_id: AtomicU64::new(1),
+        }
     }
 
     /// Generates one reply, and streams it if there is a `sender`. Dropping the future frees its slot.
@@ -56,13 +68,17 @@ impl BatchingEngine {
         let slot = self.free_slots.acquire().await;
         let scheduled = Instant::now();
         // Each deadline follows from the one before, so that the timer's rounding does not add up.
-        let mut due = scheduled + self.prefill_time(reply.request.prompt_tokens);
+        let mut due = self.prefill(reply.request.prompt_tokens, scheduled).await;
         let mut first_token = None;
         for (index, word) in (0..length).zip(WORDS.into_iter().cycle()) {
             if index == length / 2 {
                 due += stall;
             }
             wait_until(due).await;
+            if index > 0 && self.compute.try_read().is_err() {
+                drop(self.compute.read().await);
+                due = Instant::now();
+            }
             let now = Instant::now();
             let first = *first_token.get_or_insert(now);
             reply.push(word);
@@ -84,8 +100,25 @@ impl BatchingEngine {
         reply
     }
 
-    fn prefill_time(&self, prompt_tokens: u64) -> Duration {
-        self.token_time.mul_f64(PREFILL_STEPS + prompt_tokens as f64 / PREFILL_TOKENS_PER_STEP)
+    /// Returns when the first token is due. A prompt that fits in one step holds nobody up.
+    async fn prefill(&self, prompt_tokens: u64, scheduled: Instant) -> Instant {
+        let begun = scheduled + self.token_time * PREFILL_STEPS;
+        if prompt_tokens <= PREFILL_TOKENS_PER_STEP {
+            return begun + self.time_to_read(prompt_tokens);
+        }
+        wait_until(begun).await;
+        let mut tokens_left = prompt_tokens;
+        while tokens_left > 0 {
+            let chunk = tokens_left.min(self.prefill_chunk);
+            let _compute = self.compute.write().await;
+            wait_until(Instant::now() + self.time_to_read(chunk)).await;
+            tokens_left -= chunk;
+        }
+        Instant::now()
+    }
+
+    fn time_to_read(&self, prompt_tokens: u64) -> Duration {
+        self.token_time.mul_f64(prompt_tokens as f64 / PREFILL_TOKENS_PER_STEP as f64)
     }
 
     fn step_time(&self, batch: usize) -> Duration {
@@ -109,7 +142,7 @@ mod tests {
     #[test]
     fn each_further_stream_slows_the_rest_and_raises_total_throughput() {
         for slots in [1, 2, 8, 256] {
-            let engine = BatchingEngine::new(slots, TOKEN_TIME);
+            let engine = BatchingEngine::new(&SimSettings { slots, token_time: TOKEN_TIME, ..Default::default() });
             let throughput = |batch| batch as f64 / engine.step_time(batch).as_secs_f64();
             assert_eq!(engine.step_time(1), TOKEN_TIME);
             for batch in 1..slots {
@@ -119,10 +152,33 @@ mod tests {
         }
     }
 
-    #[test]
-    fn prefill_grows_with_the_prompt() {
-        let engine = BatchingEngine::new(8, TOKEN_TIME);
-        assert_eq!(engine.prefill_time(100), Duration::from_millis(60));
-        assert_eq!(engine.prefill_time(1000), Duration::from_millis(240));
+    /// The milliseconds until the first and the last token of a reply that is asked for after `wait_ms`.
+    async fn reply_ms(engine: &BatchingEngine, wait_ms: u64, prompt_tokens: usize, tokens: u64) -> (u128, u128) {
+        tokio::time::sleep(Duration::from_millis(wait_ms)).await;
+        let body = serde_json::json!({"prompt": "word".repeat(prompt_tokens), "max_tokens": tokens}).to_string();
+        let request = SimRequest::parse("POST", "/v1/completions", body.as_bytes()).unwrap();
+        let timings = engine.generate(request, Duration::ZERO, None).await.timings.unwrap();
+        (timings.prefill.as_millis(), timings.total().as_millis())
+    }
+
+    fn engine(prefill_chunk: u64) -> BatchingEngine {
+        let prefill_chunk = NonZero::new(prefill_chunk);
+        BatchingEngine::new(&SimSettings { slots: 10, token_time: TOKEN_TIME, prefill_chunk, scenario: None })
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn prefill_grows_with_the_prompt() {
+        assert_eq!(reply_ms(&engine(0), 0, 100, 1).await.0, 60);
+        assert_eq!(reply_ms(&engine(0), 0, 1000, 1).await.0, 240);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_whole_prefill_freezes_a_stream_and_a_chunked_one_slows_it() {
+        // The stream has tokens at 60, 80 and 100 ms, and the long prompt is read from 110 to 1110.
+        for (chunk, last_token_ms) in [(0, 1130), (1000, 510)] {
+            let engine = engine(chunk);
+            let (stream, long) = tokio::join!(reply_ms(&engine, 0, 100, 5), reply_ms(&engine, 70, 5000, 1));
+            assert_eq!((stream.1, long.0), (last_token_ms, 1040));
+        }
     }
 }

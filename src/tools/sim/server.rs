@@ -42,7 +42,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 
 /// Accepts connections until the future is dropped.
 pub async fn serve(listener: TcpListener, settings: SimSettings) {
-    let engine = Arc::new(BatchingEngine::new(settings.slots, settings.token_time));
+    let engine = Arc::new(BatchingEngine::new(&settings));
     loop {
         let stream = net::accept(&listener).await;
         let _ = stream.set_nodelay(true);

@@ -1,5 +1,6 @@
 //! What callers can set, for the whole server or for one request.
 
+use std::num::NonZero;
 use std::time::Duration;
 
 use super::scenario::Scenario;
@@ -17,10 +18,12 @@ pub struct SimSettings {
     pub slots: usize,
     /// The time between two tokens of a stream that runs alone.
     pub token_time: Duration,
+    /// How many tokens of a prompt are read before the streams get their next token. With none, all are.
+    pub prefill_chunk: Option<NonZero<u64>>,
 }
 
 impl Default for SimSettings {
     fn default() -> Self {
-        Self { scenario: None, slots: 8, token_time: Duration::from_millis(20) }
+        Self { scenario: None, slots: 8, token_time: Duration::from_millis(20), prefill_chunk: None }
     }
 }
