@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
@@ -526,4 +526,103 @@ fn a_log_with_no_generation_shows_each_workload_and_no_capacity() {
         assert!(text.contains(part), "{part} is not in {text}");
     }
     assert!(!text.contains("Capacity") && !text.contains("--tokenizer"), "{text}");
+}
+
+/// The text on one line, with single spaces.
+fn words(args: &[&str], log: impl AsRef<[u8]>) -> String {
+    text(args, log).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_plateau_without_enough_load_beyond_it_asks_for_more() {
+    let log = lines(sweep(&[1, 2, 4, 8, 10, 11], 8));
+    let levels_off = json!({"concurrency": 8, "system_tokens_per_second": 800.0, "confirm_with": 12});
+    assert_eq!(report(&[], &log)["all"]["capacity"]["levels_off"], levels_off);
+    assert!(
+        words(&[], &log)
+            .contains("levels off at about concurrency 8, with 800.0 tokens/s. Confirm it with a load of 12")
+    );
+    assert_eq!(report(&[], open_traffic(100, 5.0))["all"]["capacity"]["levels_off"], Value::Null);
+}
+
+#[test]
+fn models_that_share_a_proxy_get_no_capacity_of_their_own() {
+    let log = |instances: [&str; 2]| {
+        let records = sweep(&[2, 4, 8], 4).into_iter().enumerate();
+        lines(
+            records
+                .map(|(n, record)| with(record, json!({"model": format!("m{}", n % 2), "instance": instances[n % 2]}))),
+        )
+    };
+    let shared = words(&[], log(["a", "a"]));
+    assert!(shared.contains("several backends") && shared.contains("no figure for this model alone"), "{shared}");
+    assert_eq!(report(&[], log(["a", "b"]))["proxy_sharing"], json!({"m0": "alone", "m1": "alone"}));
+}
+
+fn teams() -> String {
+    let chat = json!({
+        "labels": {"team": "chat"}, "input_tokens": 300, "cached_tokens": 240, "longest_gap_ms": 700,
+        "interrupted_ms": 650, "interrupted_others_ms": 0,
+    });
+    let batch = json!({"labels": {"team": "batch"}, "input_tokens": 2000, "interrupted_others_ms": 650});
+    lines([with(request(0, 1000, 9, 1), chat), with(request(100, 2000, 9, 2), batch), request(5000, 1000, 9, 1)])
+}
+
+#[test]
+fn requests_can_be_grouped_by_a_label_or_another_key() {
+    let by_team = report(&["--by", "team"], teams());
+    let groups = &by_team["groups"];
+    assert_eq!((&by_team["by"], &by_team["models"]["m"]["requests"]), (&json!("team"), &json!(3)));
+    assert_eq!((&groups["chat"]["cache"]["cached_share"], &groups["batch"]["cache"]), (&json!(0.8), &Value::Null));
+    assert_eq!((&by_team["all"]["cache"]["cached_share"], &groups["unknown"]["requests"]), (&json!(0.8), &json!(1)));
+    let shown = words(&["--by", "team"], teams());
+    assert!(shown.contains("chat 1 100.0% 100 ms 100 ms unknown 700 ms 80.0% 650 ms 0 ms"), "{shown}");
+
+    let by_input = words(&["--by", "input"], teams());
+    assert!(by_input.find("256-1023").unwrap() < by_input.find("1024-4095").unwrap());
+    let by_model = report(&[], LOG);
+    assert_eq!((&by_model["by"], &by_model["groups"]), (&json!("model"), &by_model["models"]));
+    assert!(error(&["--by", "taem"], teams(), 1).contains(
+        "--by taem: no record has that label; use model, api, instance, input or one of the logs' labels: team"
+    ));
+    assert!(error(&["--by", "instance"], teams(), 1).contains("no record has that key"));
+}
+
+#[test]
+fn endless_label_values_make_few_groups_with_short_names() {
+    let log = lines(
+        (0..400).map(|n| with(request(n, 1, 1, 1), json!({"labels": {"team": format!("{n}{}", "é".repeat(999))}}))),
+    );
+    let groups = report(&["--by", "team"], log)["groups"].as_object().unwrap().clone();
+    assert_eq!((groups.len(), &groups["other"]["requests"]), (251, &json!(150)));
+    assert!(groups.keys().all(|name| name.len() < 520));
+}
+
+#[test]
+fn a_range_keeps_the_requests_that_arrived_in_it() {
+    let part = report(&["--since", "2026-01-31T13:00:01+01:00", "--until", "2026-01-31T12:00:05Z"], LOG);
+    assert_eq!((&part["all"]["requests"], &part["records_outside_range"]), (&json!(3), &json!(3)));
+
+    let ago = |seconds| humantime::format_rfc3339(SystemTime::now() - Duration::from_secs(seconds)).to_string();
+    let log = lines([60, 7200].map(|age| with(request(0, 10, 1, 1), json!({"started_at": ago(age)}))));
+    assert_eq!(report(&["--since", "1h"], &log)["all"]["requests"], 1);
+    assert!(error(&["--until", "2020-01-01T00:00:00Z"], LOG, 1).contains("the logs run from 2026-01-31T12:00:00Z"));
+    assert!(error(&["--since", "1h", "--until", "2h"], LOG, 64).contains("earlier than"));
+    assert!(error(&["--since", "yesterday"], LOG, 64).contains("or an age such as"));
+}
+
+#[test]
+fn a_break_in_the_records_is_neither_averaged_nor_drawn() {
+    let week = 7 * 86_400_000;
+    let log =
+        lines([0, week].into_iter().flat_map(|start| (0..100).map(move |n| request(start + n * 1000, 1000, 50, 1))));
+    let busy = &report(&[], &log)["all"]["system"]["without_breaks"];
+    assert_eq!(busy["breaks"], json!([{"from": "2027-01-15T08:01:40.000000Z", "to": "2027-01-22T08:00:00.000000Z"}]));
+    assert_eq!([&busy["seconds"], &busy["tokens_per_second"], &busy["steady"]["window_min"]], [200.0, 50.0, 50.0]);
+
+    let page = tempfile::NamedTempFile::new().unwrap();
+    assert!(words(&["--html", page.path().to_str().unwrap()], &log).contains("system TPS, overall 50.0"));
+    let html = std::fs::read_to_string(page).unwrap();
+    assert_eq!(html.matches("<polyline").count(), 2);
+    assert!(html.contains(">01-22 08:00"), "{html}");
 }

@@ -9,6 +9,7 @@ use super::group::{Group, GroupReport};
 use super::names::{ByName, shortened};
 use super::options::Analysis;
 use super::selection::{GroupKey, NoMatch, TimeRange};
+use super::sharing::{ModelsByProxy, ProxySharing};
 use crate::record::{Period, Record};
 use crate::tools::input::{InputStats, LogEntry};
 use crate::tools::show::{Clock, UNKNOWN};
@@ -28,6 +29,7 @@ pub struct Report {
     pub records_outside_range: u64,
     pub all: GroupReport,
     pub models: BTreeMap<String, GroupReport>,
+    pub proxy_sharing: BTreeMap<String, ProxySharing>,
     pub by: GroupKey,
     pub groups: BTreeMap<String, GroupReport>,
     #[serde(skip)]
@@ -41,6 +43,7 @@ pub struct ReportBuilder {
     findings: FindingsBuilder,
     all: Group,
     models: ByName<Group>,
+    models_by_proxy: ModelsByProxy,
     /// Empty if they would be the models.
     groups: ByName<Group>,
     records_in_range: u64,
@@ -65,6 +68,7 @@ impl ReportBuilder {
             findings: FindingsBuilder::default(),
             all: Group::default(),
             models: ByName::new(MAX_MODELS),
+            models_by_proxy: ModelsByProxy::default(),
             groups: ByName::new(MAX_GROUPS),
             records_in_range: 0,
             records_outside_range: 0,
@@ -85,6 +89,7 @@ impl ReportBuilder {
         let slo_result = self.analysis.slo.and_then(|slo| slo.judge(record));
         let is_success = record.outcome.is_success();
         self.findings.add(entry);
+        self.models_by_proxy.add(entry);
         self.all.add(entry, slo_result);
         self.models.entry(entry.model(), is_success).add(entry, slo_result);
         if self.by != GroupKey::Model {
@@ -128,6 +133,7 @@ impl ReportBuilder {
             all,
             groups: if self.by == GroupKey::Model { models.clone() } else { report_each(self.groups) },
             models,
+            proxy_sharing: self.models_by_proxy.finish(),
             by: self.by,
             analysis,
         }

@@ -25,6 +25,8 @@ pub enum CapacityVerdict {
 pub struct Capacity {
     pub finding: CapacityVerdict,
     pub saturation: Option<Saturation>,
+    /// Where throughput seems to stop rising, if too little load was seen beyond it to be sure.
+    pub levels_off: Option<LevellingOff>,
     /// 50 to 70% of the least that the saturation point can be.
     pub recommended: Option<Recommended>,
     /// The lowest concurrency at which more than a tenth of the requests failed.
@@ -41,6 +43,14 @@ pub struct Saturation {
     pub system_tokens_per_second: f64,
     /// No lower load was seen, so throughput may have stopped rising before this one.
     pub may_be_lower: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LevellingOff {
+    pub concurrency: u64,
+    pub system_tokens_per_second: f64,
+    /// The least load that would show saturation.
+    pub confirm_with: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -78,6 +88,7 @@ impl Capacity {
         Self {
             finding,
             saturation,
+            levels_off: if saturation.is_none() { levelling_off(&reliable) } else { None },
             recommended: saturation.map(recommend),
             failing_from: levels.iter().find(|level| level.is_failing()).map(|level| level.concurrency),
             slo: analysis.slo.map(|_| slo_limit(levels, analysis.slo_target)),
@@ -86,7 +97,7 @@ impl Capacity {
 }
 
 /// Each level comes with its tokens a second. The knee is the level at which they stop rising.
-fn saturation(levels: &[(&Level, f64)]) -> Option<Saturation> {
+fn knee<'a>(levels: &[(&'a Level, f64)]) -> Option<(&'a Level, f64)> {
     // Among many estimates one is always lucky, so each is taken at the low end of its range.
     let at_least = |(level, rate): (&Level, f64)| rate * (1.0 - 2.0 * level.error);
     let peak = levels.iter().copied().map(at_least).fold(0.0, f64::max);
@@ -100,6 +111,24 @@ fn saturation(levels: &[(&Level, f64)]) -> Option<Saturation> {
         }
         (knee, rate) = next;
     }
+    Some((knee, rate))
+}
+
+fn levelling_off(levels: &[(&Level, f64)]) -> Option<LevellingOff> {
+    let (knee, rate) = knee(levels)?;
+    let &(highest, highest_rate) = levels.last()?;
+    let more_load = highest.concurrency as f64 / knee.concurrency as f64 - 1.0;
+    // The highest level may be an unlucky estimate, so it is given the benefit of its error.
+    let gain = highest_rate * (1.0 + highest.error) / rate - 1.0;
+    (more_load > 0.0 && gain < more_load / 2.0).then(|| LevellingOff {
+        concurrency: knee.concurrency,
+        system_tokens_per_second: rate,
+        confirm_with: (HEADROOM * knee.concurrency as f64).ceil() as u64,
+    })
+}
+
+fn saturation(levels: &[(&Level, f64)]) -> Option<Saturation> {
+    let (knee, rate) = knee(levels)?;
     let (lowest, _) = levels.first()?;
     let (highest, _) = levels.last()?;
     if (highest.concurrency as f64) < HEADROOM * knee.concurrency as f64 {

@@ -48,6 +48,13 @@ pub struct GroupReport {
     pub period: Period,
 }
 
+impl GroupReport {
+    /// A name that the server only ever refused has not, and so has no figures to show.
+    pub fn has_generated(&self) -> bool {
+        self.ttft_ms.count + self.e2el_ms.count > 0 || self.system.output_tokens.is_some()
+    }
+}
+
 #[derive(Debug)]
 pub struct Group {
     period: Period,

@@ -55,6 +55,12 @@ pub struct Level {
 }
 
 impl Level {
+    /// `8`, or `17-20` where levels are pooled.
+    pub fn name(&self) -> String {
+        let (min, max) = (self.concurrency_min, self.concurrency_max);
+        if min == max { min.to_string() } else { format!("{min}-{max}") }
+    }
+
     pub fn is_failing(&self) -> bool {
         is_enough(self.requests, self.concurrency) && self.failed as f64 > MAX_FAILED * self.requests as f64
     }

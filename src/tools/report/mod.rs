@@ -1,9 +1,10 @@
-//! Request logs in; percentiles, throughput and capacity out.
+//! Request logs in; findings, percentiles, throughput and capacity out.
 //!
-//! `builder` sorts records into a `group` for each model. A group adds up its `throughput` over time and its
-//! `levels` of concurrency, `capacity` judges those, and `view` presents it all. Memory does not grow with
-//! the number of records, and their order does not matter. Only `run` touches a file. Requests that are not
-//! generation are added up apart, in a `workload` for each class.
+//! `builder` hands the records of a `selection` to `findings`, and sorts them into a `group` for each model and
+//! each value of `--by`. A group adds up its `throughput` over time and its `levels` of concurrency, `capacity`
+//! judges those, and `view` presents it all. Memory does not grow with the number of records, and their order
+//! does not matter. Only `run` touches a file. Requests that are not generation are added up apart, in a
+//! `workload` for each class.
 
 mod builder;
 mod capacity;
@@ -15,10 +16,10 @@ mod levels;
 mod names;
 mod options;
 mod outcomes;
-mod plot;
 mod prefill;
 mod run;
 mod selection;
+mod sharing;
 mod throughput;
 mod token_curve;
 pub mod view;

@@ -7,6 +7,8 @@ use unicode_width::UnicodeWidthStr;
 use super::text::{markup, plain};
 
 const WIDTH: usize = 100;
+/// As many as fit on a phone.
+const NARROW_COLUMNS: usize = 3;
 
 /// The first column is aligned left, and the others right.
 #[derive(Debug)]
@@ -46,11 +48,16 @@ impl Table {
     }
 
     fn html(&self) -> String {
-        let mut html = String::from("<div class=\"table\"><table>\n");
-        for (index, row) in self.rows.iter().enumerate() {
-            let tag = if index == 0 { "th" } else { "td" };
+        let Some((header, rows)) = self.rows.split_first() else { return String::new() };
+        let class = if header.len() > NARROW_COLUMNS { "wide" } else { "narrow" };
+        let mut html = format!("<div class=\"table\"><table class=\"{class}\">\n<tr>");
+        html.extend(header.iter().map(|title| format!("<th>{}</th>", markup(title))));
+        html += "</tr>\n";
+        for row in rows {
             html += "<tr>";
-            html.extend(row.iter().map(|cell| format!("<{tag}>{}</{tag}>", markup(cell))));
+            for (title, cell) in header.iter().zip(row) {
+                html += &format!("<td data-title=\"{}\">{}</td>", markup(title), markup(cell));
+            }
             html += "</tr>\n";
         }
         html + "</table></div>\n"

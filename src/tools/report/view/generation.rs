@@ -1,0 +1,132 @@
+//! The section on one group's generation.
+
+use super::figures;
+use super::outcomes::goodput;
+use crate::tools::report::group::GroupReport;
+use crate::tools::report::levels::{Basis, Level};
+use crate::tools::report::sharing::ProxySharing;
+use crate::tools::report::throughput::{Throughput, WithoutBreaks};
+use crate::tools::show::{
+    Clock, Page, Table, counted, latency, number, percent, seconds, stats_row, stats_table, with_unit,
+};
+
+pub fn generation(page: &mut Page, group: &GroupReport) {
+    goodput(page, group.slo);
+    if !group.has_generated() {
+        return;
+    }
+
+    let mut table = stats_table("One user");
+    stats_row(&mut table, "TTFT, ms", &group.ttft_ms);
+    stats_row(&mut table, "ITL, ms", &group.itl_ms);
+    if group.longest_gap_ms.count > 0 {
+        stats_row(&mut table, "longest gap, ms", &group.longest_gap_ms);
+    }
+    stats_row(&mut table, "E2EL, ms", &group.e2el_ms);
+    stats_row(&mut table, "tokens/s", &group.user_tokens_per_second);
+    page.table(table);
+
+    prefill(page, group);
+    system(page, &group.system, Clock::for_period(group.period));
+}
+
+fn prefill(page: &mut Page, group: &GroupReport) {
+    let mut sentences = Vec::new();
+    if let Some(cache) = group.cache {
+        let requests = counted(cache.requests, "request");
+        sentences
+            .push(format!("{} of input tokens were cached, in {requests} that said.", percent(cache.cached_share)));
+    }
+    if let Some(interruptions) = group.interruptions {
+        let streams = counted(interruptions.interrupted_requests, "stream");
+        sentences.push(format!("{streams} lost {} to other requests' prefill.", latency(interruptions.interrupted_ms)));
+    }
+    if !sentences.is_empty() {
+        page.paragraph(sentences.join(" "));
+    }
+}
+
+fn system(page: &mut Page, system: &Throughput, clock: Clock) {
+    let (requests_per_second, tokens_per_second, steady) = match &system.without_breaks {
+        Some(busy) => (busy.requests_per_second, busy.tokens_per_second, &busy.steady),
+        None => (system.requests_per_second, system.tokens_per_second, &system.steady),
+    };
+    let mut table = Table::new(["The system, all users together", ""]);
+    table.row(["requests/s".into(), number(requests_per_second)]);
+    table.row(["system TPS, overall".into(), number(tokens_per_second)]);
+    if let Some(steady) = steady {
+        let warm_up = seconds(steady.warm_up_seconds);
+        let cool_down = seconds(steady.cool_down_seconds);
+        let label = format!("system TPS, without the first {warm_up} and last {cool_down}");
+        table.row([label, number(steady.tokens_per_second)]);
+        let window = seconds(steady.window_seconds);
+        for (name, rate) in
+            [("lowest", steady.window_min), ("median", steady.window_p50), ("highest", steady.window_max)]
+        {
+            table.row([format!("  {name} in a sliding {window} window"), number(rate)]);
+        }
+    }
+    page.table(table);
+    if let Some(busy) = &system.without_breaks {
+        page.paragraph(breaks(busy, clock));
+    }
+    if system.requests_without_token_count > 0 {
+        page.paragraph(format!(
+            "System TPS leaves out {} with output but no token count. Start the proxy with --tokenizer, or have \
+             clients ask for usage.",
+            counted(system.requests_without_token_count, "request")
+        ));
+    }
+    match steady {
+        Some(steady) => page.figure(figures::over_time(steady, &system.busy, clock)),
+        None if tokens_per_second.is_some() => {
+            page.paragraph("There is no sliding window: --warm-up and --cool-down cover the whole log.");
+        }
+        None => {}
+    }
+}
+
+fn breaks(busy: &WithoutBreaks, clock: Clock) -> String {
+    let longest = busy.breaks.iter().copied().max_by_key(|period| period.micros()).unwrap_or_default();
+    format!(
+        "These rates are of the {} that have records. They leave out {} with none, the longest from {} to {}.",
+        seconds(busy.seconds),
+        counted(busy.breaks.len() as u64, "break"),
+        clock.time(longest.start),
+        clock.time(longest.end),
+    )
+}
+
+pub fn by_concurrency(page: &mut Page, group: &GroupReport, sharing: ProxySharing) {
+    let levels = &group.by_concurrency;
+    if levels.is_empty() || !group.has_generated() {
+        return;
+    }
+    let header = ["Concurrency", "requests", "failed", "system TPS", "TTFT p50", "TTFT p95", "ITL p50", "E2EL p95"];
+    let mut table = Table::new(header.into_iter().chain(group.slo.map(|_| "in SLO")));
+    // The estimate takes every open request for one like this model's, so it fails where some are not.
+    let has_rates = sharing != ProxySharing::Shared;
+    let is_rough = |level: &Level| has_rates && !level.reliable && level.system_tokens_per_second.is_some();
+    for level in levels {
+        let rate = if has_rates { level.system_tokens_per_second } else { None };
+        let rate = format!("{}{}", if is_rough(level) { "~" } else { "" }, number(rate));
+        let latencies = [level.ttft_ms.p50, level.ttft_ms.p95, level.itl_ms.p50, level.e2el_ms.p95];
+        let cells = [level.name(), level.requests.to_string(), level.failed.to_string(), rate].into_iter();
+        let cells = cells.chain(latencies.map(|ms| with_unit(ms, "ms")));
+        table.row(cells.chain(level.slo.map(|slo| percent(slo.good_share))));
+    }
+    page.table(table);
+    let mut notes = Vec::new();
+    if has_rates && group.by_concurrency_basis == Basis::Estimated && group.system.output_tokens.is_some() {
+        notes.push("System TPS here is one replica's, estimated from the requests that arrived at that concurrency.");
+    }
+    if levels.iter().any(is_rough) {
+        notes.push("~ marks a figure from too few, too uneven or failing requests; capacity is not judged by it.");
+    }
+    if !notes.is_empty() {
+        page.paragraph(notes.join(" "));
+    }
+    if has_rates {
+        page.figure(figures::by_load(group));
+    }
+}
