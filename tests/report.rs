@@ -404,6 +404,16 @@ fn model_names_stay_text() {
 fn tables_are_aligned_and_have_units() {
     let alpha: String = LOG.split_inclusive('\n').filter(|line| line.contains("alpha")).collect();
     insta::assert_snapshot!(text(&["--slo", "ttft=300ms"], alpha), @r"
+    Findings
+    ========
+
+    - No rise in TTFT, interference, model load or stall stands out.
+    - Capacity: no figure, as saturation can't show without enough requests at two or more loads. Run
+      `streamgauge probe URL --concurrency 1,2,4,8,16`. More than a tenth of the requests failed at
+      concurrency 1.
+    - No load meets the SLO for 95.0% of requests, not even concurrency 1.
+    - The SLO for each request is TTFT within 300ms, and no failure.
+
     Read 5 records.
 
     Model alpha
@@ -418,11 +428,12 @@ fn tables_are_aligned_and_have_units() {
 
     SLO: 2 good (40.0%), 2 slow, 1 failed.
 
-      One user  samples     p50     p90     p95     p99    mean     max
-      TTFT, ms        4   200.0  1000.0  1000.0  1000.0   425.0  1000.0
-      ITL, ms         3   100.0   200.0   200.0   200.0   116.7   200.0
-      E2EL, ms        3  2000.0  4000.0  4000.0  4000.0  2333.3  4000.0
-      tokens/s        3    10.0    18.5    18.5    18.5    11.1    18.5
+      One user         samples     p50     p90     p95     p99    mean     max
+      TTFT, ms               4   200.0  1000.0  1000.0  1000.0   425.0  1000.0
+      ITL, ms                3   100.0   200.0   200.0   200.0   116.7   200.0
+      longest gap, ms        3   100.0   200.0   200.0   200.0   116.7   200.0
+      E2EL, ms               3  2000.0  4000.0  4000.0  4000.0  2333.3  4000.0
+      tokens/s               3    10.0    18.5    18.5    18.5    11.1    18.5
 
       The system, all users together
       requests/s                                            0.50
@@ -436,13 +447,20 @@ fn tables_are_aligned_and_have_units() {
       1                   5       1       ~7.78  200.0 ms  1000.0 ms  100.0 ms  4000.0 ms   40.0%
 
     System TPS here is one replica's, estimated from the requests that arrived at that concurrency. ~
-    marks a figure from too few, too uneven or failing requests; it is not used below.
+    marks a figure from too few, too uneven or failing requests; capacity is not judged by it.
 
-    Capacity: no figure, as saturation can't show without enough requests at two or more loads. Run
-    `streamgauge probe URL --concurrency 1,2,4,8,16`. More than a tenth of the requests failed at
-    concurrency 1.
+    Terms
+    =====
 
-    No load meets the SLO for 95.0% of requests, not even concurrency 1.
+    - TTFT: time to first token, from a request's arrival to its first output.
+    - ITL: inter-token latency, one reply's mean time between tokens. Its longest gap is its longest
+      pause.
+    - E2EL: end-to-end latency, from a request's arrival to its last output.
+    - System TPS: output tokens a second, of all users together.
+    - Concurrency: the requests open in one proxy when a request arrived. A replica is what is behind
+      one proxy.
+    - p50, p95: half, and 95%, of the requests were at or below this.
+    - SLO: service level objective, the limits that a good request stays within.
     ");
 }
 

@@ -14,8 +14,11 @@ pub struct OutcomeCounts(pub BTreeMap<String, u64>);
 
 impl OutcomeCounts {
     pub fn add(&mut self, entry: &LogEntry) {
-        let keeps_name = self.0.len() < MAX_OUTCOMES || self.0.contains_key(&*entry.outcome_name);
-        let name = if keeps_name { &entry.outcome_name } else { entry.record.outcome.name() };
+        if let Some(count) = self.0.get_mut(&*entry.outcome_name) {
+            *count += 1;
+            return;
+        }
+        let name = if self.0.len() < MAX_OUTCOMES { &entry.outcome_name } else { entry.record.outcome.name() };
         *self.0.entry(name.into()).or_default() += 1;
     }
 
