@@ -34,8 +34,10 @@ fn prefill(page: &mut Page, group: &GroupReport) {
     let mut sentences = Vec::new();
     if let Some(cache) = group.cache {
         let requests = counted(cache.requests, "request");
-        sentences
-            .push(format!("{} of input tokens were cached, in {requests} that said.", percent(cache.cached_share)));
+        sentences.push(format!(
+            "{} of input tokens were cached, over the {requests} whose replies say.",
+            percent(cache.cached_share)
+        ));
     }
     if let Some(interruptions) = group.interruptions {
         let streams = counted(interruptions.interrupted_requests, "stream");

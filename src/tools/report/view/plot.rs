@@ -87,6 +87,7 @@ impl Plot {
     fn foreground(&self, y_axis: &Axis) -> String {
         let place = |point: &PlotPoint| (self.x(point.x), y_axis.pixel(point.y, BOTTOM, TOP));
         let mut svg = String::new();
+        let mut labels = String::new();
         let mut labelled: Vec<(f64, f64)> = Vec::new();
         // The later lines lie higher, so their labels are the least likely to be crossed, and get the room first.
         for (index, line) in self.lines.iter().enumerate().rev() {
@@ -102,12 +103,12 @@ impl Plot {
                 svg += &format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="3"><title>{tip}</title></circle>"#);
                 if labelled.iter().all(|at| (at.0 - x).abs() > LABEL_ROOM.0 || (at.1 - y).abs() > LABEL_ROOM.1) {
                     labelled.push((x, y));
-                    svg += &format!(r#"<text class="point" x="{x:.1}" y="{:.1}">{label}</text>"#, y - 8.0);
+                    labels += &format!(r#"<text class="point" x="{x:.1}" y="{:.1}">{label}</text>"#, y - 8.0);
                 }
             }
             svg += "</g>";
         }
-        svg
+        svg + &labels
     }
 
     fn legend(&self) -> String {
