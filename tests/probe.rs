@@ -243,6 +243,7 @@ fn bad_flags_are_named_and_secrets_are_not() {
         (&[&url, "--slo", "ttft=1s"], "--concurrency"),
         (&[&url, "--body", "[]"], "--body"),
         (&[&url, "--request-log", "no/such/folder"], "--request-log"),
+        (&[&url, "--prompt-file", "/dev/null"], "is empty"),
         (&["--scenario", "odd"], "unterminated"),
     ] {
         let output = probe(args);

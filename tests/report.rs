@@ -340,6 +340,7 @@ fn a_record_without_an_api_is_not_given_one() {
 #[test]
 fn extreme_times_do_not_overflow() {
     let mut records: Vec<Value> = (0..1100).map(|n| request(n, 0, 999_999_999_999, 999_999_999_999)).collect();
+    records[7] = with(request(7, 9, 1, 1), json!({"longest_gap_ms": 1e300, "longest_gap_at_ms": 1}));
     records[5]["started_at"] = json!("1970-01-01T00:00:00Z");
     records[1050] = request(0, 999_999_999_999, 0, 1);
     records[1050]["started_at"] = json!("9999-12-31T23:59:59Z");

@@ -1,6 +1,6 @@
 //! Percentiles in bounded memory: exact while the samples are few, and from a histogram after that.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use serde::Serialize;
 
@@ -53,8 +53,9 @@ impl Precision {
 pub struct Distribution {
     precision: Precision,
     /// How often each sample occurred, or each bucket once the samples are many. The live page keeps
-    /// hundreds of distributions, so only the buckets in use take memory.
-    occurrences: BTreeMap<i64, u64>,
+    /// hundreds of distributions, so only the buckets in use take memory. Samples are added far more
+    /// often than percentiles are read, so they are sorted only then.
+    occurrences: HashMap<i64, u64>,
     count: u64,
     sum: i128,
     /// The least and the greatest sample.
@@ -92,8 +93,10 @@ impl Distribution {
     pub fn percentile(&self, percent: u64) -> Option<f64> {
         let (min, max) = self.range?;
         let rank = (self.count * percent).div_ceil(100);
+        let mut ascending: Vec<(i64, u64)> = self.occurrences.iter().map(|(&sample, &times)| (sample, times)).collect();
+        ascending.sort_unstable_by_key(|&(sample, _)| sample);
         let mut seen = 0;
-        for (&sample, times) in &self.occurrences {
+        for (sample, times) in ascending {
             seen += times;
             if seen >= rank {
                 // The middle of the first or last bucket may lie beyond every real sample.

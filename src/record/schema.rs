@@ -70,7 +70,7 @@ pub struct Record {
     pub duration_ms: f64,
     #[serde(default, deserialize_with = "lenient::number")]
     pub itl_ms: Option<f64>,
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::number_or_unknown")]
     pub longest_gap_ms: Option<f64>,
     #[serde(default, deserialize_with = "lenient::number_or_zero")]
     pub client_wait_ms: f64,

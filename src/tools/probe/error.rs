@@ -33,6 +33,8 @@ pub enum ProbeError {
     KeySyntax,
     #[error("--prompt-file {0:?}: {1}; name a text file")]
     PromptFile(PathBuf, io::Error),
+    #[error("--prompt-file {0:?} is empty; write the prompt in it")]
+    EmptyPromptFile(PathBuf),
     #[error("--request-log: stdout carries the result; name a file")]
     LogToStdout,
     #[error("--request-log {0:?}: {1}; name a file in a folder that can be written to")]

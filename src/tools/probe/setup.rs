@@ -80,7 +80,8 @@ async fn first_listed_model(probe: &Probe) -> Option<String> {
 pub fn prompt(options: &ProbeOptions) -> Result<String, ProbeError> {
     let Some(path) = &options.prompt_file else { return Ok(options.prompt.clone()) };
     let text = if path == Path::new("-") { decode::text(io::stdin()) } else { File::open(path).and_then(decode::text) };
-    text.and_then(io::read_to_string).map_err(|error| ProbeError::PromptFile(path.clone(), error))
+    let prompt = text.and_then(io::read_to_string).map_err(|error| ProbeError::PromptFile(path.clone(), error))?;
+    if prompt.trim().is_empty() { Err(ProbeError::EmptyPromptFile(path.clone())) } else { Ok(prompt) }
 }
 
 pub fn request_log(options: &ProbeOptions) -> Result<Option<LogFile>, ProbeError> {
