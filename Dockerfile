@@ -48,8 +48,8 @@ LABEL org.opencontainers.image.title="streamgauge" \
 COPY --from=build /rootfs/ /
 COPY LICENSE /usr/share/doc/streamgauge/LICENSE
 ENV PATH=/usr/local/bin \
-    STREAMGAUGE_LISTEN=0.0.0.0:8800 \
-    STREAMGAUGE_ADMIN_LISTEN=0.0.0.0:9800
+    STREAMGAUGE_LISTEN=:8800 \
+    STREAMGAUGE_ADMIN_LISTEN=:9800
 USER 65532:65532
 EXPOSE 8800 9800
 ENTRYPOINT ["streamgauge"]

@@ -25,32 +25,34 @@ spec:
           image: registry.example.com/streamgauge:0.1.0
           imagePullPolicy: IfNotPresent
           args:
-            - --upstream=http://127.0.0.1:8000
-            - --listen=0.0.0.0:8800
-            - --admin-listen=0.0.0.0:9800
+            - --upstream=http://localhost:8000
+            - --listen=:8800
+            - --admin-listen=:9800
             - --drain-delay=5s
             - --drain-timeout=300s
             - --threads=2
+            - --tokenizer-optional
           ports:
             - {name: streamgauge, containerPort: 8800}
             - {name: sg-admin, containerPort: 9800}
-          startupProbe:
-            httpGet: {path: /healthz, port: 9800}
-            periodSeconds: 1
-            failureThreshold: 60
+          # No startup probe, and a late liveness probe: they may pass through a mesh's proxy that starts after us.
           readinessProbe:
             httpGet: {path: /readyz, port: 9800}
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
             httpGet: {path: /healthz, port: 9800}
+            initialDelaySeconds: 600
             timeoutSeconds: 5
             failureThreshold: 6
+          # These keep a Guaranteed or Burstable pod in its class.
+          # Remove them from a BestEffort pod, or one with pod-level resources.
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {cpu: 500m, memory: 1Gi}
           securityContext:
             runAsNonRoot: true
+            # On OpenShift, remove these two ids.
             runAsUser: 65532
             runAsGroup: 65532
             readOnlyRootFilesystem: true

@@ -20,7 +20,7 @@ spec:
             httpGet: {path: /health, port: 8000}
             periodSeconds: 2
           resources:
-            limits: {nvidia.com/gpu: 1}
+            limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}
 ---
 apiVersion: v1
 kind: Service

@@ -35,6 +35,20 @@ slo: ""
 requestLog: false
 # With no CPU limit to go by, the proxy would start a thread for each of the node's cores.
 threads: 2
+# Labels for metrics and records, such as {team: "header:X-Team", key: api-key}. See --label.
+requestLabels: {}
+# For each label; further values are `other` in metrics.
+maxLabelValues: 50
+# full, or compact for large fleets.
+metrics: full
+# Ends a request whose reply has been silent for this long. Empty means never.
+silenceTimeout: ""
+
+hang:
+  # How long streamed requests wait with no output before the engine counts as hung.
+  afterSeconds: 60
+  # What a sidecar's pod then does: none, unready (leave its Services), or restart (also restart the engine).
+  action: none
 
 tokenizer:
   # Counts tokens when replies carry no usage: auto, a Hugging Face model id, or a path in volumeMounts.
@@ -44,7 +58,7 @@ tokenizer:
     name: ""
     key: token
 
-# Further flags, such as [--stall-after=1m]. These reach the proxy as written: $(NAME) is not expanded.
+# Further flags, such as [--stall-after=1m]. They replace the chart's own, and $(NAME) in them is not expanded.
 extraArgs: []
 extraEnv: []
 # Mounts of the pod's volumes, such as [{name: models, mountPath: /models, readOnly: true}].
@@ -57,8 +71,11 @@ resources:
     memory: 128Mi
   limits:
     memory: 1Gi
+# The CPU limit and request where the pod's QoS class or its namespace calls for a limit, and `resources` has none.
+# Under the static CPU manager, a whole number would take cores for the proxy alone.
+fallbackCpuLimit: 500m
 
-# Meets the restricted Pod Security level.
+# Meets the restricted Pod Security level. On OpenShift, which assigns the ids, 65532 is left out.
 containerSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -74,8 +91,11 @@ containerSecurityContext:
 
 # For the named templates, and the default for injection.
 sidecar:
-  # The engine's port on 127.0.0.1.
+  # The engine's port on localhost.
   upstreamPort: 8000
+  # For an engine that speaks TLS: a name in its certificate, and the path of its CA's certificate in volumeMounts.
+  upstreamServerName: ""
+  upstreamCA: ""
 
 # Adds the sidecar to pods labelled streamgauge/inject=true. Needs Kubernetes 1.36, or 1.34 with a feature gate.
 injection:
@@ -118,6 +138,8 @@ podMonitor:
   interval: 15s
   # Also scrapes the engine's own /metrics through each sidecar. Leave it off if something else scrapes the engine.
   scrapeEngine: false
+  # Keeps classic buckets beside native histograms. Needs prometheus-operator 0.78.
+  scrapeClassicHistograms: false
   sampleLimit: 0
   relabelings: []
   metricRelabelings: []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import Namespace
+from cluster import NodeNamespace
 from support import run
 
 
@@ -19,5 +19,5 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="session")
-def namespace(node: Path) -> Callable[[str], Namespace]:
-    return partial(Namespace, node=node)
+def namespace(node: Path) -> Callable[[str], NodeNamespace]:
+    return partial(NodeNamespace, node=node)

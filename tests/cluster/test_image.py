@@ -11,7 +11,8 @@ from urllib.error import HTTPError
 
 import pytest
 
-from cluster import IMAGE, NODE, RESTRICTED
+from cluster import NODE
+from namespace import IMAGE, RESTRICTED
 from support import eventually, get, run
 
 ARCHIVE = Path(os.environ["IMAGES"], "streamgauge.tar")

@@ -5,7 +5,8 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from cluster import IMAGE_VALUES, NODE, chat
+from cluster import NODE, chat
+from namespace import IMAGE_VALUES
 from support import eventually
 
 TOKENIZER = json.dumps(

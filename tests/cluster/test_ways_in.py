@@ -9,7 +9,8 @@ from http.client import HTTPException
 
 import pytest
 
-from cluster import ENGINE, IMAGE, IMAGE_VALUES, chat, open_requests
+from cluster import chat, open_requests
+from namespace import ENGINE, IMAGE, IMAGE_VALUES
 from prometheus import prometheus
 from support import eventually, example, get, only, parent_chart, render
 
@@ -23,6 +24,8 @@ def by_patch(space, _, hook=True):
     spec = patch["spec"]["template"]["spec"]
     spec["initContainers"][0]["image"] = IMAGE
     spec["initContainers"][0]["args"].append("--request-log=-")
+    # The stand-in engine is BestEffort.
+    del spec["initContainers"][0]["resources"]
     if not hook:
         del spec["containers"]
     space.patch(patch)

@@ -6,7 +6,7 @@ engine:
     httpGet: {path: /health, port: 8000}
     periodSeconds: 2
   resources:
-    limits: {nvidia.com/gpu: 1}
+    limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}
 
 # Any value of the streamgauge chart.
 streamgauge:

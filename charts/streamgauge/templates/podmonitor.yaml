@@ -13,8 +13,9 @@ spec:
     matchLabels: {{- include "streamgauge.podLabels" . | nindent 6 }}
   namespaceSelector:
     matchNames: {{ toJson $namespaces }}
-  # The dashboards and rules read classic buckets, which a scrape of native histograms would otherwise drop.
+  {{- if $monitor.scrapeClassicHistograms }}
   scrapeClassicHistograms: true
+  {{- end }}
   sampleLimit: {{ int $monitor.sampleLimit }}
   podMetricsEndpoints:
     - port: sg-admin

@@ -1,6 +1,24 @@
 {{- if .Values.standalone.enabled }}
 {{- $standalone := .Values.standalone }}
 {{- $upstream := required "set standalone.upstream to the engine's URL, such as http://vllm:8000" $standalone.upstream }}
+{{- if and (ne .Values.hang.action "none") (not .Values.injection.enabled) }}
+  {{- fail "hang.action is for sidecars, since a standalone proxy can't tell which engine has hung; set it to none" }}
+{{- end }}
+{{- /* A quota on CPU limits refuses a pod that has none, and a LimitRange would give it one of its own. */}}
+{{- $needsLimit := false }}
+{{- if not (dig "limits" "cpu" "" .Values.resources) }}
+  {{- range (lookup "v1" "ResourceQuota" .Release.Namespace "").items }}
+    {{- if dig "spec" "hard" "limits.cpu" "" . }}{{ $needsLimit = true }}{{ end }}
+  {{- end }}
+  {{- range (lookup "v1" "LimitRange" .Release.Namespace "").items }}
+    {{- range .spec.limits }}
+      {{- if or (dig "default" "cpu" "" .) (dig "max" "cpu" "" .) }}{{ $needsLimit = true }}{{ end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- $resources := ternary (include "streamgauge.guaranteedResources" . | fromJson) .Values.resources $needsLimit }}
+{{- $flags := prepend (include "streamgauge.measuringFlags" . | fromJsonArray) (print "--upstream=" $upstream) }}
+{{- $container := dict "root" . "flags" $flags "resources" $resources "readiness" "/readyz" }}
 {{- $name := include "streamgauge.fullname" . }}
 {{- $selector := include "streamgauge.selectorLabels" . | fromYaml }}
 apiVersion: apps/v1
@@ -26,7 +44,7 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ include "streamgauge.gracePeriod" . }}
       containers:
-        - {{- include "streamgauge.container" (dict "root" . "upstream" $upstream) | nindent 10 }}
+        - {{- include "streamgauge.container" $container | nindent 10 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

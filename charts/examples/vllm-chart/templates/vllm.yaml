@@ -1,4 +1,5 @@
-{{- $streamgauge := .Subcharts.streamgauge }}
+{{- /* With the engine's resources, the sidecar can keep the pod in its QoS class. */}}
+{{- $streamgauge := set .Subcharts.streamgauge "engineResources" .Values.engine.resources }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,6 +24,7 @@ spec:
         - name: vllm
           lifecycle:
             {{- include "streamgauge.preStop" $streamgauge | nindent 12 }}
+          {{- include "streamgauge.livenessProbe" $streamgauge | nindent 10 }}
           {{- toYaml .Values.engine | nindent 10 }}
 ---
 apiVersion: v1

@@ -1,8 +1,8 @@
 {{- define "streamgauge.test.container" -}}
 image: {{ include "streamgauge.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
-resources: {{ toJson .Values.resources }}
-securityContext: {{ toJson .Values.containerSecurityContext }}
+resources: {{ include "streamgauge.guaranteedResources" . }}
+securityContext: {{ include "streamgauge.securityContext" . }}
 {{- end }}
 
 {{- if .Values.standalone.enabled }}
@@ -40,9 +40,15 @@ metadata:
     streamgauge/inject: "true"
     # Keeps the PodMonitor away.
     streamgauge/release: ""
+    # A mesh's classic sidecar would keep the pod from ending.
+    sidecar.istio.io/inject: "false"
   annotations:
     helm.sh/hook: test
     prometheus.io/scrape: "false"
+    linkerd.io/inject: disabled
+    streamgauge/on-hang: none
+    streamgauge/upstream-server-name: ""
+    streamgauge/upstream-ca: ""
     streamgauge/tokenizer: ""
     streamgauge/hf-token-secret: ""
 spec:
@@ -51,7 +57,7 @@ spec:
   initContainers:
     - name: engine
       restartPolicy: Always
-      args: [sim, "--listen=0.0.0.0:{{ .Values.sidecar.upstreamPort }}"]
+      args: [sim, "--listen=:{{ .Values.sidecar.upstreamPort }}"]
       startupProbe:
         httpGet: {path: /health, port: {{ .Values.sidecar.upstreamPort }}}
         periodSeconds: 1
@@ -59,7 +65,7 @@ spec:
       {{- include "streamgauge.test.container" . | nindent 6 }}
   containers:
     - name: probe
-      args: [probe, "http://127.0.0.1:{{ .Values.ports.proxy }}", --max-tokens=8]
+      args: [probe, "http://localhost:{{ .Values.ports.proxy }}", --max-tokens=8]
       {{- include "streamgauge.test.container" . | nindent 6 }}
   {{- with .Values.volumeMounts }}
   {{- $volumes := list }}

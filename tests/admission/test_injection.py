@@ -2,36 +2,24 @@
 
 import pytest
 
-from cluster import ENGINE, IMAGE_VALUES
-from support import CommandFailed, eventually, only, parent_chart, render
+from namespace import ENGINE, IMAGE_VALUES, INJECT, Namespace, annotate, named
+from support import CommandFailed, only, parent_chart, render
 
-LABEL = {"streamgauge/inject": "true"}
 VALUES = {
     "slo": "ttft=1s",
     "tokenizer": {"source": "org/default", "hfTokenSecret": {"name": "hf"}},
     "scrapeAnnotations": True,
     "imagePullSecrets": [{"name": "pull"}],
 }
+ENGINE_NAME = annotate(engine_container="vllm")
 SLEEP = {"preStop": {"sleep": {"seconds": 5}}}
 DRAIN = {"preStop": {"httpGet": {"path": "/drain", "port": 9800, "scheme": "HTTP"}}}
 
 
-def annotate(**values):
-    return {f"streamgauge/{key.replace('_', '-')}": value for key, value in values.items()}
-
-
 @pytest.fixture(scope="module")
-def space(namespace):
-    space = namespace("policy")
+def space():
+    space = Namespace("policy")
     space.install_injection(VALUES)
-
-    def refuses():
-        try:
-            space.dry_run(LABEL, annotate(typo=""))
-        except CommandFailed:
-            return True
-
-    eventually(refuses, 20)
     return space
 
 
@@ -41,7 +29,7 @@ def test_it_gives_the_same_pod_as_the_named_templates(space, tmp_path):
     # The service account's volume has a random name.
     no_token = {"automountServiceAccountToken": False}
     expected = space.dry_run({}, {}, template["spec"] | no_token)["spec"]
-    pod = space.dry_run(LABEL, {}, no_token)
+    pod = space.dry_run(INJECT, {}, no_token)
     for spec in (expected, pod["spec"]):
         spec["initContainers"][0]["args"].sort()
     assert pod["spec"]["initContainers"] == expected["initContainers"]
@@ -49,17 +37,17 @@ def test_it_gives_the_same_pod_as_the_named_templates(space, tmp_path):
     assert pod["spec"]["terminationGracePeriodSeconds"] == 330
     assert pod["spec"]["imagePullSecrets"] == [{"name": "pull"}]
     assert pod["metadata"]["labels"]["streamgauge/release"] == "streamgauge"
-    assert pod["metadata"]["annotations"] == template["metadata"]["annotations"]
+    assert pod["metadata"]["annotations"] == template["metadata"]["annotations"] | ENGINE_NAME
 
 
-def test_it_leaves_other_pods_and_namespaces_alone(space, namespace):
+def test_it_leaves_other_pods_and_namespaces_alone(space):
     assert "initContainers" not in space.dry_run({}, {})["spec"]
-    assert "initContainers" not in namespace("elsewhere").dry_run(LABEL, {})["spec"]
+    assert "initContainers" not in Namespace("elsewhere").dry_run(INJECT, {})["spec"]
 
 
 def test_it_adds_no_second_sidecar(space):
-    once = space.dry_run(LABEL, {})["spec"]
-    assert space.dry_run(LABEL, {}, once)["spec"] == once
+    once = space.dry_run(INJECT, {})["spec"]
+    assert space.dry_run(INJECT, {}, once)["spec"] == once
 
 
 def test_annotations_set_each_pods_own_values(space):
@@ -80,36 +68,37 @@ def test_annotations_set_each_pods_own_values(space):
         ],
         "volumes": [{"name": "models", "emptyDir": {}}],
     }
-    spec = space.dry_run(LABEL, annotations, spec)["spec"]
+    spec = space.dry_run(INJECT, annotations, spec)["spec"]
     download, sidecar = spec["initContainers"]
     assert download["name"] == "download"
-    assert {"--upstream=http://127.0.0.1:30000", "--tokenizer=/models"} < set(sidecar["args"])
+    assert {"--upstream=http://localhost:30000", "--tokenizer=/models"} < set(sidecar["args"])
     assert not [arg for arg in sidecar["args"] if arg.startswith("--slo")]
     assert mount | {"readOnly": True} in sidecar["volumeMounts"]
-    assert sidecar["env"][0]["valueFrom"]["secretKeyRef"] == {"name": "mine", "key": "token"}
+    secret = {"name": "mine", "key": "token", "optional": True}
+    assert sidecar["env"][0]["valueFrom"]["secretKeyRef"] == secret
     assert [container.get("lifecycle") for container in spec["containers"]] == [None, DRAIN]
 
 
 def test_it_keeps_what_the_pod_already_has(space):
     own = {"terminationGracePeriodSeconds": 900, "imagePullSecrets": [{"name": "own"}]}
     scrape = {"prometheus.io/scrape": "true", "prometheus.io/port": "8000"}
-    pod = space.dry_run(LABEL, scrape, own)
+    pod = space.dry_run(INJECT, scrape, own)
     assert pod["spec"]["terminationGracePeriodSeconds"] == 900
     assert pod["spec"]["imagePullSecrets"] == [{"name": "own"}, {"name": "pull"}]
-    assert pod["metadata"]["annotations"] == scrape
+    assert pod["metadata"]["annotations"] == scrape | ENGINE_NAME
 
 
 def test_an_existing_prestop_hook_needs_a_decision(space):
     spec = {"containers": [{"name": "vllm", **ENGINE, "lifecycle": SLEEP}]}
     with pytest.raises(CommandFailed, match="existing-prestop to replace"):
-        space.dry_run(LABEL, {}, spec)
+        space.dry_run(INJECT, {}, spec)
     for choice, hook in {"keep": SLEEP, "replace": DRAIN}.items():
-        pod = space.dry_run(LABEL, annotate(existing_prestop=choice), spec)
+        pod = space.dry_run(INJECT, annotate(existing_prestop=choice), spec)
         assert pod["spec"]["containers"][0]["lifecycle"] == hook
 
 
 def test_text_in_an_annotation_stays_text(space):
-    pod = space.dry_run(LABEL, annotate(tokenizer='$(HF_TOKEN)" --x\n'))
+    pod = space.dry_run(INJECT, annotate(tokenizer='$(HF_TOKEN)" --x\n'))
     assert '--tokenizer=$$(HF_TOKEN)" --x\n' in pod["spec"]["initContainers"][0]["args"]
 
 
@@ -123,9 +112,54 @@ def test_text_in_an_annotation_stays_text(space):
         (annotate(upstream_port="8800"), "neither 8800 nor 9800"),
         (annotate(engine_container="absent"), "names no container"),
         (annotate(tokenizer_volume="absent"), "names no volume"),
+        (annotate(on_hang="true"), "must be none, unready or restart"),
+        (annotate(upstream_server_name="a b"), "must be a host name"),
+        (annotate(upstream_ca="/absent/ca.crt"), "in a volume that the engine"),
         (annotate(slo="ttft=0s"), "streamgauge/slo must be"),
     ],
 )
 def test_a_wrong_annotation_is_refused_with_the_reason(space, annotations, message):
     with pytest.raises(CommandFailed, match=message):
-        space.dry_run(LABEL, annotations)
+        space.dry_run(INJECT, annotations)
+
+
+def test_extra_args_replace_the_policys_own_flags():
+    space = Namespace("overrides")
+    extra = ["--listen", "[::]:8800", "--slo=itl=1s", "--upstream=http://[::1]:8000"]
+    space.install_injection({"slo": "ttft=1s", "extraArgs": extra})
+    args = named(space.dry_run(INJECT, {}), "streamgauge")["args"]
+    flags = [arg.split("=")[0] for arg in args]
+    assert len(flags) == len(set(flags))
+    assert set(extra) < set(args)
+
+
+def test_a_hang_changes_no_probe_unless_asked(space):
+    pod = space.dry_run(INJECT, {})
+    assert named(pod, "streamgauge")["readinessProbe"]["httpGet"]["path"] == "/readyz"
+    pod = space.dry_run(INJECT, annotate(on_hang="unready"))
+    assert named(pod, "streamgauge")["readinessProbe"]["httpGet"]["path"] == "/upstreamz"
+    assert "livenessProbe" not in named(pod, "vllm")
+
+
+def test_an_existing_liveness_probe_needs_a_decision(space):
+    own = {"httpGet": {"path": "/health", "port": 8000}}
+    spec = {"containers": [{"name": "vllm", **ENGINE, "livenessProbe": own}]}
+    with pytest.raises(CommandFailed, match="existing-liveness to replace"):
+        space.dry_run(INJECT, annotate(on_hang="restart"), spec)
+    pod = space.dry_run(INJECT, annotate(on_hang="restart", existing_liveness="replace"), spec)
+    assert "/upstreamz" in named(pod, "vllm")["livenessProbe"]["exec"]["command"][-1]
+
+
+def test_a_port_that_another_container_uses_is_refused(space):
+    other = {"name": "other", **ENGINE, "ports": [{"containerPort": 9800}]}
+    with pytest.raises(CommandFailed, match="another container uses port"):
+        space.dry_run(INJECT, {}, {"containers": [{"name": "vllm", **ENGINE}, other]})
+
+
+def test_the_host_network_needs_a_decision():
+    space = Namespace("host", level="privileged")
+    space.install_injection({})
+    with pytest.raises(CommandFailed, match="host-network to allow"):
+        space.dry_run(INJECT, {}, {"hostNetwork": True})
+    pod = space.dry_run(INJECT, annotate(host_network="allow"), {"hostNetwork": True})
+    assert named(pod, "streamgauge")
