@@ -1,5 +1,6 @@
 """Drives the node that start-node brings up."""
 
+import json
 import re
 from pathlib import Path
 
@@ -7,6 +8,13 @@ from namespace import ENGINE, Namespace
 from support import example, get, only, request
 
 NODE = "192.0.2.1"
+TOKENIZER = json.dumps(
+    {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"},
+    }
+)
 
 
 class NodeNamespace(Namespace):

@@ -1,21 +1,13 @@
 """The chart's two sources of a tokenizer, under a read-only root."""
 
-import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from cluster import NODE, chat
+from cluster import NODE, TOKENIZER, chat
 from namespace import IMAGE_VALUES
 from support import eventually
 
-TOKENIZER = json.dumps(
-    {
-        "version": "1.0",
-        "pre_tokenizer": {"type": "Whitespace"},
-        "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"},
-    }
-)
 STANDALONE = {"enabled": True, "upstream": "http://vllm:8000", "replicas": 1}
 
 

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import socket
+import subprocess
 
 import kubernetes_validate
 import pytest
@@ -34,6 +36,11 @@ OPTIONS = {
     "requestLog": True,
     "tokenizer": {"source": "/models/a", "hfTokenSecret": {"name": "hf"}},
     "volumeMounts": [{"name": "models", "mountPath": "/models"}],
+    "requestLabels": {"team": "header:X-Team", "user": "body:metadata.user_id", "key": "api-key"},
+    "maxLabelValues": 200,
+    "metrics": "compact",
+    "silenceTimeout": "1m30s",
+    "hang": {"afterSeconds": 90, "action": "restart"},
 }
 SCENARIOS = {
     "standalone": STANDALONE,
@@ -89,21 +96,92 @@ def test_the_grace_period_and_hook_follow_the_values(parent):
     spec = pod(render({"streamgauge": values}, chart=parent))["spec"]
     assert spec["terminationGracePeriodSeconds"] == 930
     assert spec["containers"][0]["lifecycle"]["preStop"]["httpGet"]["port"] == 9999
-    flags = {"--drain-timeout=900s", "--admin-listen=0.0.0.0:9999"}
+    flags = {"--drain-timeout=900s", "--admin-listen=:9999"}
     assert flags < set(spec["initContainers"][0]["args"])
 
 
-def test_every_flag_that_the_chart_sets_exists():
-    args = pod(render(SCENARIOS["everything"]))["spec"]["containers"][0]["args"]
-    known = re.findall(r"--[a-z0-9-]+", run(os.environ["STREAMGAUGE_BIN"], "--help"))
-    assert {arg.split("=")[0] for arg in args} <= set(known)
+def test_the_proxy_starts_with_every_value_set_and_extra_args_that_repeat_some(tmp_path):
+    extra = ["--listen", "127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--threads=1"]
+    extra += ["--upstream=http://127.0.0.1:1", "--tokenizer=/absent", "--label=team=baggage:team"]
+    values = SCENARIOS["everything"] | {"extraArgs": extra}
+    args = pod(render(values))["spec"]["containers"][0]["args"]
+    expected = {"--label=key=api-key", "--max-label-values=200", "--metrics=compact"}
+    assert expected | {"--silence-timeout=1m30s", "--hang-after=90s"} < set(args)
+    command = [os.environ["STREAMGAUGE_BIN"], *args]
+    with serving(tmp_path / "proxy.log", r"listening on (\S+)", *command) as url:
+        assert url.startswith("http://127.0.0.1:")
+
+
+def test_a_tokenizer_for_one_model_leaves_the_one_for_all():
+    values = STANDALONE | {"extraArgs": ["--tokenizer", "small=/models/small"]}
+    assert "--tokenizer=auto" in pod(render(values))["spec"]["containers"][0]["args"]
+
+
+def test_the_named_templates_reach_an_engine_with_tls(parent):
+    tls = {"sidecar": {"upstreamServerName": "vllm.svc", "upstreamCA": "/tls/ca.crt"}}
+    with pytest.raises(CommandFailed, match="add the volume that holds it"):
+        render({"streamgauge": tls}, chart=parent)
+    tls["volumeMounts"] = [{"name": "tls", "mountPath": "/tls"}]
+    (sidecar,) = pod(render({"streamgauge": tls}, chart=parent))["spec"]["initContainers"]
+    assert sidecar["args"][:3] == [
+        "--upstream=https://localhost:8000",
+        "--upstream-server-name=vllm.svc",
+        "--upstream-ca=/tls/ca.crt",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("status", "passes"), [(b"503", False), (b"200", True), (b"404", True), (None, True)]
+)
+def test_the_engines_liveness_probe_fails_only_on_a_503(parent, status, passes):
+    with socket.create_server(("127.0.0.1", 0)) as admin:
+        admin.settimeout(20)
+        values = {"hang": {"action": "restart"}, "ports": {"admin": admin.getsockname()[1]}}
+        spec = pod(render({"streamgauge": values}, chart=parent))["spec"]
+        assert spec["initContainers"][0]["readinessProbe"]["httpGet"]["path"] == "/upstreamz"
+        command = spec["containers"][0]["livenessProbe"]["exec"]["command"]
+        with subprocess.Popen(command) as probe, admin.accept()[0] as connection:
+            assert connection.recv(100).startswith(b"GET /upstreamz ")
+            if status:
+                connection.sendall(b"HTTP/1.0 %s Status\r\n\r\n" % status)
+            assert (probe.wait(20) == 0) == passes
+    assert subprocess.run(command).returncode == 0, "the sidecar is down"
+    without_bash = subprocess.run(["/bin/sh", *command[1:]], env={"PATH": "/absent"})
+    assert without_bash.returncode == 0
+
+
+def rust_strings(file, constant):
+    source = (ROOT / "src/observe" / file).read_text()
+    return re.findall(r'"([\w.-]+)"', re.search(rf"{constant}.*?\];", source, re.S)[0])
+
+
+def test_the_chart_knows_the_labels_that_the_proxy_refuses():
+    template = (CHART / "templates/_labels.tpl").read_text()
+
+    def listed(name):
+        return set(re.findall(r'"(.*?)"', re.search(rf"\${name} := list [^}}]*", template)[0]))
+
+    prompts = rust_strings("label/private.rs", "const PROMPT_KEYS")
+    assert listed("promptKeys") == {*prompts, *rust_strings("batch.rs", "const KEYS")}
+    assert listed("takenNames") == set(rust_strings("label/rule.rs", "const TAKEN_NAMES"))
+    assert listed("measuredPaths") >= set(rust_strings("request.rs", "fn measured_keys"))
+    credential = re.search(r'\$credential := "(.*)"', template)[1]
+    for constant in ("const CREDENTIAL_WORDS", "const CREDENTIAL_ENDINGS"):
+        for word in rust_strings("label/private.rs", constant):
+            assert re.search(credential, f"header:X-{word.upper()}")
+
+
+def test_the_pod_monitor_has_a_newer_operators_field_only_if_asked():
+    assert "scrapeClassicHistograms" not in only(render(MONITORING), "PodMonitor")["spec"]
+    asked = {"podMonitor": {"enabled": True, "scrapeClassicHistograms": True}}
+    assert only(render(asked), "PodMonitor")["spec"]["scrapeClassicHistograms"] is True
 
 
 def test_injection_uses_the_beta_api_where_only_that_is_served():
     beta = "admissionregistration.k8s.io/v1beta1"
     flags = ["--kube-version=1.34.0", f"--api-versions={beta}/MutatingAdmissionPolicy"]
     objects = render(INJECTION, *flags)
-    assert only(objects, "MutatingAdmissionPolicy")["apiVersion"] == beta
+    assert {item["apiVersion"] for item in objects if "Mutating" in item["kind"]} == {beta}
     validate(objects, "1.34")
     with pytest.raises(CommandFailed, match="injection needs MutatingAdmissionPolicy") as refusal:
         render(INJECTION, "--kube-version=1.34.0")
@@ -124,6 +202,14 @@ def test_injection_uses_the_beta_api_where_only_that_is_served():
         (IMAGE | {"standalone": {"enabled": True}}, "set standalone.upstream"),
         (STANDALONE | {"ports": {"admin": 8800}}, "must differ"),
         (STANDALONE | {"drain": {"timeoutSeconds": 5}}, "must be less than"),
+        (STANDALONE | {"hang": {"action": "unready"}}, "is for sidecars"),
+        (STANDALONE | {"requestLabels": {"model": "header:X-Model"}}, "call it client_model"),
+        (STANDALONE | {"requestLabels": {"a": "header:Authorization"}}, "may hold a credential"),
+        (STANDALONE | {"requestLabels": {"a": "body:messages.role"}}, "holds the prompt"),
+        (STANDALONE | {"requestLabels": {"a": "body:model"}}, "measured already"),
+        (STANDALONE | {"requestLabels": {"a": "header:X", "b": "header:x"}}, "the same source"),
+        ({"requestLabels": {"team": "X-Team"}}, "requestLabels/team"),
+        ({"silenceTimeout": "0s"}, "silenceTimeout"),
     ],
 )
 def test_a_mistake_stops_the_install(values, message):
@@ -177,17 +263,16 @@ def test_text_in_values_stays_text():
     values = {"tokenizer": {"source": text}, "extraArgs": [text]}
     container = pod(render(STANDALONE | values))["spec"]["containers"][0]
     escaped = text.replace("$", "$$")
-    assert container["args"][-2:] == [f"--tokenizer={escaped}", escaped]
+    assert {f"--tokenizer={escaped}", escaped} < set(container["args"])
 
 
 def test_the_token_comes_from_a_secret_and_a_digest_wins():
     digest = "sha256:" + "0" * 64
     image = {"image": {"repository": "r", "tag": "t", "digest": digest}}
-    container = pod(render(STANDALONE | OPTIONS | image))["spec"]["containers"][0]
+    container = pod(render(SCENARIOS["everything"] | image))["spec"]["containers"][0]
     assert container["image"] == f"r@{digest}"
-    assert container["env"] == [
-        {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "hf", "key": "token"}}}
-    ]
+    secret = {"name": "hf", "key": "token", "optional": True}
+    assert container["env"] == [{"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": secret}}]
 
 
 def test_the_dashboards_and_rules_arrive_unchanged():

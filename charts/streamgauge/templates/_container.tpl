@@ -57,9 +57,7 @@ terminationMessagePolicy: FallbackToLogsOnError
   (printf "--threads=%d" (int .Values.threads))
   "--tokenizer-optional" }}
 {{- if .Values.requestLog }}{{ $flags = append $flags "--request-log=-" }}{{ end }}
-{{- range $name, $source := .Values.requestLabels }}
-  {{- $flags = append $flags (printf "--label=%s=%s" $name $source) }}
-{{- end }}
+{{- $flags = concat $flags (include "streamgauge.labelFlags" . | fromJsonArray) }}
 {{- if ne (int .Values.maxLabelValues) 50 }}
   {{- $flags = append $flags (printf "--max-label-values=%d" (int .Values.maxLabelValues)) }}
 {{- end }}
