@@ -10,7 +10,7 @@ being ready, so the rules of src/observe/label are repeated here. A test compare
   "query" "queries" "text_1" "data_1" "text_input" "token_ids" "prompt_embeds" "suffix" "input_prefix" "input_suffix"
   "input_extra" "prediction" "tools" "functions" "template" "images" "image_data" "audio_data" "file" "ref_text" }}
 {{- $measuredPaths := list "model" "stream" "echo" "n" "n_cmpl" "sampling_params.n" "generationConfig.candidateCount"
-  "parameters.return_full_text" "kv_transfer_params.do_remote_decode"
+  "parameters" "parameters.return_full_text" "kv_transfer_params.do_remote_decode"
   "sampling_params.extra_args.kv_transfer_params.do_remote_decode" }}
 {{- $credential := "(?i)(authorization|cookie|apikey|token|secret|password|credentials?|jwt|assertion|signature)([-_.]|$)|(key|auth|oidc-data|websocket-protocol)$" }}
 {{- $flags := list }}
