@@ -112,6 +112,12 @@ def test_the_proxy_starts_with_every_value_set_and_extra_args_that_repeat_some(t
         assert url.startswith("http://127.0.0.1:")
 
 
+def test_null_removes_the_resources_and_the_security_context():
+    values = STANDALONE | INJECTION | {"resources": None, "containerSecurityContext": None}
+    (container,) = pod(render(values))["spec"]["containers"]
+    assert not container["resources"] and not container["securityContext"]
+
+
 def test_a_tokenizer_for_one_model_leaves_the_one_for_all():
     values = STANDALONE | {"extraArgs": ["--tokenizer", "small=/models/small"]}
     assert "--tokenizer=auto" in pod(render(values))["spec"]["containers"][0]["args"]

@@ -13,7 +13,7 @@
 {{- range concat .flags (include "streamgauge.commonFlags" .root | fromJsonArray) }}
   {{- if not (include "streamgauge.isOverridden" (dict "root" $.root "flag" .)) }}{{ $args = append $args . }}{{ end }}
 {{- end }}
-{{- $env := $values.extraEnv }}
+{{- $env := $values.extraEnv | default list }}
 {{- with $values.tokenizer.hfTokenSecret.name }}
   {{- /* Unless it is optional, a missing Secret holds back the sidecar, and the engine with it. */}}
   {{- $secret := dict "name" . "key" $values.tokenizer.hfTokenSecret.key "optional" true }}
@@ -22,7 +22,7 @@
 name: streamgauge
 image: {{ include "streamgauge.image" .root | quote }}
 imagePullPolicy: {{ $values.image.pullPolicy }}
-args: {{ include "streamgauge.literalArgs" (concat $args $values.extraArgs) }}
+args: {{ include "streamgauge.literalArgs" (concat $args ($values.extraArgs | default list)) }}
 env: {{ toJson $env }}
 volumeMounts: {{ toJson $values.volumeMounts }}
 ports:
@@ -91,7 +91,7 @@ A --label repeats only one of its name, and a --tokenizer only one for all model
 
 {{/* Requests that equal the limits, as JSON. They suit a Guaranteed pod, a quota on limits and any LimitRange's ratio. */}}
 {{- define "streamgauge.guaranteedResources" -}}
-{{- $given := .Values.resources }}
+{{- $given := .Values.resources | default dict }}
 {{- $fallback := dict "cpu" .Values.fallbackCpuLimit "memory" "1Gi" }}
 {{- $limits := merge dict ($given.limits | default dict) $fallback }}
 {{- $requests := merge (pick $limits "cpu" "memory") ($given.requests | default dict) }}
@@ -100,7 +100,7 @@ A --label repeats only one of its name, and a --tokenizer only one for all model
 
 {{/* As JSON. OpenShift refuses ids outside a namespace's range, and assigns its own where there are none. */}}
 {{- define "streamgauge.securityContext" -}}
-{{- $context := .Values.containerSecurityContext }}
+{{- $context := .Values.containerSecurityContext | default dict }}
 {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
   {{- range list "runAsUser" "runAsGroup" }}
     {{- if eq (int (get $context .)) 65532 }}{{ $context = omit $context . }}{{ end }}

@@ -31,7 +31,7 @@ If the context has `engineResources`, the sidecar's own keep the pod in its QoS 
   {{- $requests := $engine.requests | default dict }}
   {{- if not (or $limits.cpu $limits.memory $requests.cpu $requests.memory) }}
     {{- $resources = dict }}
-  {{- else if and $limits.cpu (not (dig "limits" "cpu" "" $resources)) }}
+  {{- else if and $limits.cpu (not (($resources).limits).cpu) }}
     {{- $resources = include "streamgauge.guaranteedResources" . | fromJson }}
   {{- end }}
 {{- end }}

@@ -6,7 +6,7 @@
 {{- end }}
 {{- /* A quota on CPU limits refuses a pod that has none, and a LimitRange would give it one of its own. */}}
 {{- $needsLimit := false }}
-{{- if not (dig "limits" "cpu" "" .Values.resources) }}
+{{- if not ((.Values.resources).limits).cpu }}
   {{- range (lookup "v1" "ResourceQuota" .Release.Namespace "").items }}
     {{- if dig "spec" "hard" "limits.cpu" "" . }}{{ $needsLimit = true }}{{ end }}
   {{- end }}

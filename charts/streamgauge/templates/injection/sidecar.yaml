@@ -2,7 +2,7 @@
 {{- $container := include "streamgauge.container" (dict "root" . "flags" list "resources" dict "readiness" "/readyz") | fromYaml }}
 {{- $_ := set $container "restartPolicy" "Always" }}
 {{- /* The token's Secret may differ from pod to pod. */}}
-{{- $_ := set $container "env" .Values.extraEnv }}
+{{- $_ := set $container "env" (.Values.extraEnv | default list) }}
 {{- $overridden := list }}
 {{- range list "--upstream" "--upstream-server-name" "--upstream-ca" "--slo" "--tokenizer" }}
   {{- if include "streamgauge.isOverridden" (dict "root" $ "flag" .) }}{{ $overridden = append $overridden . }}{{ end }}
@@ -60,7 +60,7 @@ spec:
       expression: variables.amounts.all(c, c.all(a, a.limit != quantity("0") && a.request == a.limit))
     # A quota on CPU limits, or a LimitRange, leaves no container without one.
     - name: needsCpuLimit
-      expression: {{ if dig "limits" "cpu" "" .Values.resources }}"false"{{ else }}variables.amounts.all(c, c[0].limit != quantity("0")){{ end }}
+      expression: {{ if ((.Values.resources).limits).cpu }}"false"{{ else }}variables.amounts.all(c, c[0].limit != quantity("0")){{ end }}
   mutations:
     # The engine's name is written down, because a mesh may put its proxy first.
     - patchType: JSONPatch
@@ -90,7 +90,7 @@ spec:
                   : variables.isBestEffort ? dyn({})
                   : variables.isGuaranteed || variables.needsCpuLimit
                     ? dyn({{ include "streamgauge.cel" (include "streamgauge.guaranteedResources" . | fromJson) }})
-                  : dyn({{ include "streamgauge.cel" .Values.resources }})
+                  : dyn({{ include "streamgauge.cel" (.Values.resources | default dict) }})
                 }]
               + (variables.onHang == "none" ? [] : [
                   JSONPatch{op: "add", path: sidecar + "/readinessProbe/httpGet/path", value: "/upstreamz"}])
