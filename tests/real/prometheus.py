@@ -45,10 +45,20 @@ class Prometheus:
 
 
 @contextmanager
-def scraping(target: str, parent: Path, age: str, *, native: bool) -> Iterator[Prometheus]:
-    """With `native` it asks for protobuf and keeps native buckets; without, OpenMetrics."""
+def scraping(
+    target: str, parent: Path, age: str, *, native: bool, created: bool = False
+) -> Iterator[Prometheus]:
+    """With `native` it asks for protobuf and keeps native buckets; without, OpenMetrics.
+
+    With `created` it asks for protobuf too, and puts a 0 at each series' created timestamp.
+    """
     folder = Path(tempfile.mkdtemp(prefix="prometheus-", dir=parent))
-    job = {"job_name": "proxy", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
+    job: Json = {"job_name": "proxy", "scrape_interval": "1s"}
+    job["static_configs"] = [{"targets": [target]}]
+    features = "exemplar-storage" + (",native-histograms" if native else "")
+    if created:
+        features += ",created-timestamp-zero-ingestion"
+        job["always_scrape_classic_histograms"] = True
     (folder / "config.yml").write_text(json.dumps({"scrape_configs": [job]}))
     address = free_address()
     command: list[str | Path] = [
@@ -56,7 +66,7 @@ def scraping(target: str, parent: Path, age: str, *, native: bool) -> Iterator[P
         f"--config.file={folder / 'config.yml'}",
         f"--storage.tsdb.path={folder / 'data'}",
         f"--web.listen-address={address}",
-        "--enable-feature=exemplar-storage" + (",native-histograms" if native else ""),
+        f"--enable-feature={features}",
     ]
     with running(command, folder) as process:
         process.wait_until_ready(f"http://{address}/-/ready")

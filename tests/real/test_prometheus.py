@@ -159,3 +159,18 @@ def test_quantiles_beside_the_request_log(run):
         ("histogram", "", "exact", *columns),
         rows,
     )
+
+
+def test_created_timestamps_put_a_zero_before_a_new_series(tmp_path):
+    with (
+        gauge.sim(tmp_path) as upstream,
+        gauge.proxy(upstream, tmp_path) as proxy,
+        prometheus.scraping(
+            proxy.admin_address, tmp_path, "newest", native=False, created=True
+        ) as scraper,
+    ):
+        scraper.wait_until("up", 1)
+        send(proxy.url, 0, 8)
+        for series in ('requests_total{outcome="completed",stream="true"}', "ttft_seconds_count"):
+            scraper.wait_until(f"sum(streamgauge_{series})", 1)
+            assert scraper.value(f"sum(min_over_time(streamgauge_{series}[1m]))") == 0
