@@ -167,6 +167,24 @@ async fn each_api_stops_at_its_own_token_limit_and_reports_the_count() {
 }
 
 #[tokio::test]
+async fn each_api_reports_the_cached_tokens_that_were_asked_for() {
+    let server = Server::start();
+    for (path, count) in [
+        (CHAT, "/usage/prompt_tokens_details/cached_tokens"),
+        ("/v1/responses", "/usage/input_tokens_details/cached_tokens"),
+        ("/v1/messages", "/usage/cache_read_input_tokens"),
+        ("/v1beta/models/m:generateContent", "/usageMetadata/cachedContentTokenCount"),
+        ("/api/generate", "/prompt_eval_cached_count"),
+        ("/generate", "/meta_info/cached_tokens"),
+        ("/completion", "/timings/cache_n"),
+        ("/v2/chat", "/usage/cached_tokens"),
+    ] {
+        let reply = server.post(path, json!({"text": "a".repeat(40), "stream": false, "sim_cached_tokens": 6})).await;
+        assert_eq!(events(&reply)[0].pointer(count), Some(&json!(6)), "{path}: {reply}");
+    }
+}
+
+#[tokio::test]
 async fn a_chat_stream_has_usage_and_timings_only_when_asked() {
     let server = Server::start();
     let mut body = json!({"model": "m", "stream": true, "max_tokens": 5, "messages": [{"content": "x".repeat(400)}]});

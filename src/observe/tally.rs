@@ -144,6 +144,7 @@ impl Tally {
             None if self.prompt_lengths.keys().sum::<u64>() != input => return None,
             None => self.prompt_lengths.values().copied().sum::<Option<u64>>()?,
         };
-        Some(cached.min(input))
+        // Grok on Azure can report more than its input. That is a count of something else, not a full hit.
+        (cached <= input).then_some(cached)
     }
 }

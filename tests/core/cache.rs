@@ -60,7 +60,8 @@ fn each_api_gives_its_reads_as_a_part_of_its_input() {
 fn only_a_stated_zero_is_a_miss_and_hits_never_exceed_the_input() {
     assert_eq!(whole(CHAT, openai(10, json!(0))), (Some(10), Some(0)));
     assert_eq!(whole(CHAT, openai(10, Value::Null)), (Some(10), None));
-    assert_eq!(whole(CHAT, openai(10, json!(16))), (Some(10), Some(10)));
+    assert_eq!(whole(CHAT, openai(10, json!(16))), (Some(10), None));
+    assert_eq!(whole(CHAT, openai(10, json!(10))), (Some(10), Some(10)));
     assert_eq!(whole(CHAT, openai(0, json!(0))), (None, None));
     assert_eq!(whole("/completion", json!({"stop": true, "tokens_evaluated": 5, "tokens_cached": 12})).1, None);
     let only_written = json!({"content": [], "usage": {"input_tokens": 1, "cache_creation_input_tokens": 3}});

@@ -170,10 +170,14 @@ def gguf() -> Path:
     return _gguf_in(ollama_models())
 
 
+def cold_ollama(folder: Path) -> AbstractContextManager[str]:
+    return _ollama_serving(ollama_models(), folder)
+
+
 @contextmanager
 def ollama(folder: Path) -> Iterator[str]:
     """Yields the URL of an Ollama that has the model loaded."""
-    with _ollama_serving(ollama_models(), folder) as url:
+    with cold_ollama(folder) as url:
         http.post(f"{url}/api/generate", json={"model": MODEL}).raise_for_status()
         yield url
 
