@@ -138,7 +138,8 @@ podMonitor:
   interval: 15s
   # Also scrapes the engine's own /metrics through each sidecar. Leave it off if something else scrapes the engine.
   scrapeEngine: false
-  # Keeps classic buckets beside native histograms. Needs prometheus-operator 0.78.
+  # Set this to keep classic buckets beside native ones, and if Prometheus before 3.8 scrapes created timestamps with
+  # native histograms off. Needs prometheus-operator 0.78.
   scrapeClassicHistograms: false
   sampleLimit: 0
   relabelings: []
