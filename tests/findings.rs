@@ -124,6 +124,17 @@ fn a_colder_cache_is_named_only_if_the_server_reports_its_cache() {
 }
 
 #[test]
+fn a_slow_first_request_hides_no_modest_rise() {
+    let mut records = serve(1, &[CACHED, Phase { cached_share: 0.0, ..CACHED }]);
+    for (index, record) in records.iter_mut().enumerate() {
+        let ttft_ms = if record.cached_tokens > Some(0) { 390.0 } else { 730.0 };
+        record.ttft_ms = Some(ttft_ms + 20.0 * (index % 3) as f64);
+    }
+    records[0].ttft_ms = Some(2000.0);
+    assert_eq!(kinds(&records), "colder_cache");
+}
+
+#[test]
 fn a_queue_is_named_with_any_kind_of_server_timings_or_none() {
     let report_queue = |record: &mut Record| {
         let queue_ms = record.ttft_residual_ms();
@@ -175,7 +186,7 @@ fn steady_traffic_seldom_has_a_finding_however_noisy() {
     }
     // Random arrivals do now and then make a real queue that fills half of a short log.
     assert!(false_findings.iter().all(|found| found.ends_with(": queueing")), "{false_findings:#?}");
-    println!("{} of {logs} steady logs have a finding {false_findings:?}", false_findings.len());
+    println!("{} of {logs} steady logs have a finding", false_findings.len());
     assert!(false_findings.len() * 100 <= logs, "{false_findings:#?}");
 }
 

@@ -11,6 +11,7 @@ use crate::record::Period;
 
 /// Nobody notices less, however large a factor it is.
 const MIN_ADDED_MS: f64 = 20.0;
+const MAX_WARM_UP: usize = 3;
 /// Under steady load, chance makes queues that last fewer requests than this.
 const LASTING_QUEUE: f64 = 500.0;
 
@@ -33,6 +34,7 @@ pub struct Rise {
 
 /// `samples` are in order of arrival, and each stands for `weight` streams.
 pub fn rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> {
+    let samples = without_warm_up(samples);
     let levels: Vec<f64> = samples.iter().map(|sample| sample.ttft_ms.max(1.0).ln()).collect();
     let mut segments = segments(&levels).into_iter().peekable();
     let mut baseline: Vec<StreamSample> = Vec::new();
@@ -57,6 +59,14 @@ pub fn rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> {
         baseline.extend(stretch);
     }
     rises
+}
+
+/// The first requests find every cache cold. In a short baseline, their TTFT would pass for noise that hides a rise.
+fn without_warm_up(samples: &[StreamSample]) -> &[StreamSample] {
+    let next = samples.iter().skip(MAX_WARM_UP).take(2 * MAX_WARM_UP);
+    let slowest_ms = next.map(|sample| sample.ttft_ms).fold(0.0, f64::max);
+    let last_slow = samples.iter().take(MAX_WARM_UP).rposition(|sample| sample.ttft_ms > 2.0 * slowest_ms);
+    &samples[last_slow.map_or(0, |index| index + 1)..]
 }
 
 fn judge(model: &str, baseline: &[StreamSample], stretch: &[StreamSample], all: usize, weight: f64) -> Option<Rise> {
