@@ -95,6 +95,17 @@ async fn it_shows_percentiles_a_stall_an_error_and_a_cancellation() {
 }
 
 #[tokio::test]
+async fn it_names_team_batch_as_the_noisy_neighbour() {
+    let demo = Demo::start(&[]);
+    let admin = demo.admin_url();
+    assert!(demo.line_with("prompts from team batch held up").contains("team chat lost"));
+    let feed = feed_with(&admin, &["/groups/labels/team/1"]).await;
+    let records = feed["kept"]["added"].as_array().unwrap();
+    let batch: Vec<_> = records.iter().filter(|record| record["labels"]["team"] == "batch").collect();
+    assert!(records.iter().any(|victim| batch.iter().any(|culprit| victim["interrupted_by"] == culprit["id"])));
+}
+
+#[tokio::test]
 async fn the_feed_sends_a_kept_record_only_once() {
     let demo = Demo::start(&[]);
     let admin = demo.admin_url();

@@ -11,6 +11,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::admin::{Admin, Feed};
 use super::config::Config;
+use super::hang_log::log_hangs;
 use crate::exchange::{Ledger, Recorder, Sink};
 use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
 use crate::sink::diagnostics::Diagnostics;
@@ -76,7 +77,7 @@ impl App {
             return Err(StartError::Loop);
         }
         let (background, stop_background) = start_background()?;
-        let ledger = Ledger::new(config.stall_after);
+        let ledger = Ledger::of_whole_server(config.stall_after, config.hang_after);
         let metrics = Arc::new(Metrics::new(&config.metrics, ledger.clone()).map_err(StartError::Buckets)?);
         let recent = Arc::new(Recent::default());
 
@@ -101,6 +102,7 @@ impl App {
             net::bind(config.admin_listen).map_err(|error| StartError::Bind("--admin-listen", error))?;
         let (listen, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
         let workers = Workers::start(listener, config.proxy, recorder.clone(), drain.clone())?;
+        background.spawn(log_hangs(ledger.clone(), config.hang_after));
         let feed = Feed { recent: recent.clone(), ledger, drain: drain.clone(), listen };
         let admin = Admin::new(metrics, feed, drain.clone(), workers.runtimes());
         background.spawn(return_memory_after_bursts(workers.burst_passed()));

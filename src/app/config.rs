@@ -17,6 +17,7 @@ pub struct Config {
     pub log_level: Level,
     pub request_log: Option<PathBuf>,
     pub stall_after: Duration,
+    pub hang_after: Duration,
     pub proxy: ProxySettings,
     pub exchange: ExchangeSettings,
     pub metrics: MetricsSettings,

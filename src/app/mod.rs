@@ -3,6 +3,7 @@
 mod admin;
 mod assembly;
 mod config;
+mod hang_log;
 mod quirks;
 mod serve;
 

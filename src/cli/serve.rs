@@ -41,7 +41,7 @@ pub(super) struct Args {
     /// Where clients connect, with :PORT for every IPv4 and IPv6 address; every path here is the upstream's
     #[arg(long, env = "STREAMGAUGE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8800", value_parser = parse_address)]
     listen: SocketAddr,
-    /// Where /metrics, /healthz, /readyz, /drain and the live page are served
+    /// Where /metrics, /healthz, /readyz, /upstreamz, /drain and the live page are served
     #[arg(long, env = "STREAMGAUGE_ADMIN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9800", value_parser = parse_address)]
     admin_listen: SocketAddr,
     /// How much is logged on stderr; debug says of each request what it was taken for, and why it was or wasn't measured
@@ -75,6 +75,9 @@ pub(super) struct Args {
     /// Silence after which a request counts as stalled [default: 30s]
     #[arg(long, env = "STREAMGAUGE_STALL_AFTER", value_name = "D", value_parser = parse_positive_duration, help_heading = "Measuring")]
     pub stall_after: Option<Duration>,
+    /// How long streams wait with no output from any request before /upstreamz answers 503
+    #[arg(long, env = "STREAMGAUGE_HANG_AFTER", value_name = "D", default_value = "60s", value_parser = parse_positive_duration, help_heading = "Measuring")]
+    hang_after: Duration,
     /// Further model names are labelled other
     #[arg(long, env = "STREAMGAUGE_MAX_MODELS", value_name = "N", default_value_t = 100, help_heading = "Measuring")]
     max_models: usize,
@@ -179,6 +182,7 @@ impl Args {
             log_level: self.log_level,
             request_log: self.request_log,
             stall_after: self.stall_after.unwrap_or(DEFAULT_STALL_AFTER),
+            hang_after: self.hang_after,
             exchange: ExchangeSettings {
                 routes: parse_each("--route", &self.route)?,
                 labels,

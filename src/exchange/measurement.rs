@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::engine::{Attendance, PromptSent};
 use super::open::OpenRequest;
 use super::recorder::Recorder;
 use super::sink::{RequestLine, Update, Watcher};
@@ -28,6 +29,8 @@ pub(super) struct Measurement {
     scan: RequestScan,
     open: Arc<OpenRequest>,
     watchers: Vec<Box<dyn Watcher>>,
+    /// From the end of the upload, as until then the engine owes nothing.
+    attendance: Option<Attendance>,
     /// The requested name, else the reply's. It picks the tokenizer.
     model: Option<String>,
     counting: Counting,
@@ -71,6 +74,7 @@ impl Measurement {
             scan,
             watchers: recorder.watchers(&open),
             open,
+            attendance: None,
             model: None,
             counting: Counting::NotBegun,
             blocked_since: None,
@@ -89,6 +93,13 @@ impl Measurement {
         self.open.describe(self.scan.description());
         if self.scan.is_too_deep() {
             recorder.ledger.count_loss(Loss::JsonTooDeep);
+        }
+    }
+
+    pub fn request_body_ended(&mut self, recorder: &Recorder, bytes: u64, now: Instant) {
+        if let (Some(engine), None) = (&recorder.ledger.engine, self.observer.last_output()) {
+            let prompt = PromptSent { id: self.open.id, at: now, bytes, is_streamed: self.scan.description().stream };
+            self.attendance.get_or_insert_with(|| Attendance::begin(engine, prompt));
         }
     }
 
@@ -116,8 +127,13 @@ impl Measurement {
         if observer.is_behind() && now.saturating_duration_since(self.listening_since) >= CAUGHT_UP {
             observer.caught_up(now);
         }
+        let (output_before, was_done) = (observer.last_output(), observer.is_done());
+        let mut longest_gap = None;
         observer.body(bytes, now, &mut |signal| match signal {
-            Signal::Gap(gap) => tell(watchers, Update::Gap(gap)),
+            Signal::Gap(gap) => {
+                longest_gap = longest_gap.max(Some(gap));
+                tell(watchers, Update::Gap(gap));
+            }
             Signal::Text { choice, text } => {
                 show(choice, text);
                 counting.begin(recorder, model.as_deref());
@@ -147,6 +163,35 @@ impl Measurement {
             if observer.is_reading_a_stream() { observer.last_output() } else { Some(observer.since_arrival(now)) };
         self.silent_since = self.silent_since.max(progress.unwrap_or_default());
         self.listen(now);
+        self.tell_engine(output_before, longest_gap, now);
+        if let (Some(attendance), false, true) = (&self.attendance, was_done, self.observer.is_done()) {
+            attendance.done(now);
+        }
+    }
+
+    fn tell_engine(&self, output_before: Option<Duration>, gap: Option<Duration>, now: Instant) {
+        let Self { attendance: Some(attendance), observer, .. } = self else { return };
+        if observer.last_output() == output_before {
+            // A server's front end refuses bad requests even while its engine hangs, so only a success shows life.
+            if observer.is_accepted() && !observer.is_reading_a_stream() {
+                attendance.untimed_output(now);
+            }
+        } else if output_before.is_none() {
+            attendance.first_output(now);
+        } else if observer.is_behind() {
+            attendance.untimed_output(now);
+        } else {
+            attendance.output(gap, now);
+        }
+    }
+
+    pub fn driver_paused(&self, pause: Duration, now: Instant) {
+        // What queued up behind a slow client waited for that client, not for us.
+        if let (Some(attendance), Some(since), false) =
+            (&self.attendance, now.checked_sub(pause), self.observer.is_behind())
+        {
+            attendance.proxy_paused(since, now);
+        }
     }
 
     pub fn delayed(&mut self, delay: Duration) {
@@ -173,6 +218,9 @@ impl Measurement {
     pub fn client_blocked(&mut self, now: Instant) {
         self.blocked_since.get_or_insert(now);
         self.open.set_silent_since(None);
+        if let Some(attendance) = &self.attendance {
+            attendance.client_blocked(now);
+        }
     }
 
     pub fn client_resumed(&mut self, now: Instant) {
@@ -182,6 +230,9 @@ impl Measurement {
         if wait >= NOTICEABLE_WAIT {
             self.observer.client_waited(wait);
             self.silent_since = self.observer.since_arrival(now);
+        }
+        if let Some(attendance) = &self.attendance {
+            attendance.client_resumed(wait >= NOTICEABLE_WAIT, now);
         }
         self.listen(now);
     }
@@ -203,9 +254,11 @@ impl Measurement {
     pub fn finish(mut self, recorder: &Arc<Recorder>, line: RequestLine, ending: Ending, now: Instant) {
         // The request is no longer in flight, though its record may still wait for a token count.
         recorder.ledger.close(&self.open);
+        let attendance = self.attendance.take();
+        let interruption = attendance.and_then(|attendance| recorder.ledger.shield(|| attendance.leave(ending, now)));
         self.client_resumed(now);
         let Self { observer, scan, watchers, model, mut counting, .. } = self;
-        let observation = observer.finish(scan.description().clone(), ending, now);
+        let observation = observer.finish(scan.description().clone(), ending, now).with_interruption(interruption);
 
         // A success with no text has 0 tokens, but only a tokenizer may say so.
         if observation.outcome().is_success() {

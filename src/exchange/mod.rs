@@ -3,6 +3,7 @@
 //! A driver, which is the proxy or `probe`, feeds an `Exchange` plain events with their times. Nothing here knows
 //! HTTP libraries, sockets or a clock. What is measured goes to each `Sink` of the `Recorder`.
 
+mod engine;
 mod ledger;
 mod measurement;
 mod open;

@@ -92,8 +92,10 @@ impl Exchange {
     }
 
     /// The client has sent the whole body.
-    pub fn request_body_ended(&mut self) {
-        self.request_bytes = Some(self.bytes_uploaded);
+    pub fn request_body_ended(&mut self, now: Instant) {
+        let bytes = self.bytes_uploaded;
+        self.request_bytes = Some(bytes);
+        self.measure(|measurement, recorder| measurement.request_body_ended(recorder, bytes, now));
     }
 
     pub fn response_head(&mut self, status: u16, header: HeaderLookup<'_, '_>, now: Instant) {
@@ -120,6 +122,11 @@ impl Exchange {
     /// The bytes that were last fed in had waited this long in the proxy.
     pub fn delayed(&mut self, delay: Duration) {
         self.measure(|measurement, _| measurement.delayed(delay));
+    }
+
+    /// The driver itself did not run for this long before `now`. Call it before feeding what was read after that.
+    pub fn driver_paused(&mut self, pause: Duration, now: Instant) {
+        self.measure(|measurement, _| measurement.driver_paused(pause, now));
     }
 
     /// The driver passes the body on in a form that can't be read.

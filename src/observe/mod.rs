@@ -32,7 +32,7 @@ mod words;
 
 pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
 pub use label::{LabelError, LabelRule};
-pub use observation::{Arrival, Observation};
+pub use observation::{Arrival, Interruption, Observation};
 pub use observer::{Ending, Observer};
 pub use request::{Description, LabelRules, RequestScan, trace_id};
 pub use route::{Endpoint, NotInference, Route, RouteError};

@@ -20,6 +20,15 @@ pub struct Arrival {
     pub trace_id: Option<String>,
 }
 
+/// What a request lost to other requests' prefill, and what its own cost them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interruption {
+    pub suffered: Duration,
+    /// The id of the request that cost it most.
+    pub by: Option<u64>,
+    pub caused: Duration,
+}
+
 /// A finished request that only lacks the tokenizer's count, which comes from another thread.
 #[derive(Debug)]
 pub struct Observation {
@@ -31,6 +40,7 @@ pub struct Observation {
     pub(super) streamed: Option<bool>,
     pub(super) duration: Duration,
     pub(super) reply: Reply,
+    pub(super) interruption: Option<Interruption>,
 }
 
 /// N, the number of output tokens, by where it came from.
@@ -57,6 +67,11 @@ impl OutputTokens {
 }
 
 impl Observation {
+    /// Only one who sees all of the server's requests can know this.
+    pub fn with_interruption(self, interruption: Option<Interruption>) -> Self {
+        Self { interruption, ..self }
+    }
+
     /// `instance` is left for the caller to fill in.
     pub fn into_record(self, tokenizer_tokens: Option<u64>) -> Record {
         let tokenizer_tokens = if self.text_is_countable() { tokenizer_tokens } else { None };
@@ -64,7 +79,7 @@ impl Observation {
         let timeline = &self.reply.timeline;
         Record {
             v: RECORD_VERSION,
-            id: Some(format!("{:016x}", self.arrival.id)),
+            id: Some(format_id(self.arrival.id)),
             instance: None,
             started_at: self.arrival.wall_clock,
             api: self.request.api.name().into(),
@@ -82,9 +97,9 @@ impl Observation {
             itl_ms: tokens.and_then(|tokens| self.itl(tokens)).map(to_ms),
             longest_gap_ms: timeline.longest_gap.map(to_ms),
             longest_gap_at_ms: timeline.longest_gap.map(|_| to_ms(timeline.longest_gap_at)),
-            interrupted_ms: None,
-            interrupted_by: None,
-            interrupted_others_ms: None,
+            interrupted_ms: self.interruption_suffered().map(|lost| to_ms(lost.suffered)),
+            interrupted_by: self.interruption_suffered().and_then(|lost| lost.by).map(format_id),
+            interrupted_others_ms: self.interruption.map(|interruption| to_ms(interruption.caused)),
             client_wait_ms: to_ms(timeline.client_wait),
             added_delay_ms: timeline.added_delay.map(to_ms),
             tokens_per_second: tokens.and_then(|tokens| self.tokens_per_second(tokens)).map(round_ms),
@@ -253,8 +268,17 @@ impl Observation {
         is_known.then_some(self.reply.timeline.output_events)
     }
 
+    /// Known for a stream, unless it could not be read.
+    fn interruption_suffered(&self) -> Option<Interruption> {
+        if self.is_stream() && self.outcome() != Outcome::Unmeasured { self.interruption } else { None }
+    }
+
     /// With several choices, a server's timings describe only one of them, so none are kept.
     fn server_timings(&self) -> Option<ServerTimings> {
         if self.reply.choices <= 1 { self.reply.server } else { None }
     }
+}
+
+fn format_id(id: u64) -> String {
+    format!("{id:016x}")
 }

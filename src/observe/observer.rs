@@ -177,6 +177,11 @@ impl Observer {
         self.status = Some(status);
     }
 
+    /// Whether the server has answered 2xx, and not just to say that the work is queued.
+    pub fn is_accepted(&self) -> bool {
+        matches!(self.status, Some(200..300)) && !matches!(self.reply.failure, Some(Failure::Because(Cause::Queued)))
+    }
+
     pub fn is_reading_a_stream(&self) -> bool {
         self.streamed == Some(true) && self.reader.is_some()
     }
@@ -214,7 +219,7 @@ impl Observer {
         // This has no effect if there was a done signal or an earlier failure.
         self.reply.fail(Failure::Because(Cause::NoDoneSignal));
         let Self { arrival, request_bytes, status, streamed, reply, .. } = self;
-        Observation { arrival, request, request_bytes, status, streamed, duration, reply }
+        Observation { arrival, request, request_bytes, status, streamed, duration, reply, interruption: None }
     }
 
     fn clean_end(&mut self, api: Api, now: Duration) {

@@ -26,6 +26,8 @@ const MAX_ATTEMPTS: usize = 4;
 /// Once the response has ended, an upload that makes no progress for this long is given up.
 const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_secs(10);
 const SLOW_CONNECT: Duration = Duration::from_millis(100);
+/// A shorter pause of ours can't make the engine look slow.
+const NOTICEABLE_PAUSE: Duration = Duration::from_millis(10);
 /// After a piece this large, more is probably waiting, and the thread's other streams go first.
 const LARGE_PIECE: usize = 60 << 10;
 
@@ -168,6 +170,12 @@ impl Relay<'_, '_> {
 
             let now = Moment { instant: Instant::now(), wall: SystemTime::now() };
             self.read_at.set(read_time.of_part(reader.received_at(), now));
+            let stalled = self.context.stalls.stalled_for(now.instant);
+            let newest_waited =
+                reader.received_at().and_then(|at| now.wall.duration_since(at).ok()).unwrap_or_default();
+            if stalled.max(newest_waited) >= NOTICEABLE_PAUSE {
+                self.exchange.borrow_mut().driver_paused(stalled.max(newest_waited), now.instant);
+            }
             self.exchange.borrow_mut().response_body(data, self.read_at.get());
             length_left = length_left.map(|left| left.saturating_sub(data.len() as u64));
             if length_left == Some(0) {
@@ -175,8 +183,7 @@ impl Relay<'_, '_> {
             }
             if let Some(received_at) = reader.received_at() {
                 pace.arrived(received_at, data.len());
-                let newest_waited = now.wall.duration_since(received_at).unwrap_or_default();
-                let waited = pace.oldest_waited(newest_waited, self.context.stalls.stalled_for(now.instant));
+                let waited = pace.oldest_waited(newest_waited, stalled);
                 self.exchange.borrow_mut().delayed(waited);
             }
             let has_more_work = data.len() >= LARGE_PIECE || self.exchange.borrow().has_backlog();

@@ -127,7 +127,7 @@ impl<'a> Upload<'a> {
             Part::Data(data) => self.exchange.borrow_mut().request_body(data),
             Part::End(_) => {
                 self.is_read.set(true);
-                self.exchange.borrow_mut().request_body_ended();
+                self.exchange.borrow_mut().request_body_ended(Instant::now());
             }
         }
         Ok(part)

@@ -309,7 +309,7 @@ fn a_bodys_size_is_known_once_it_has_ended() {
         exchange.request_body(b"{");
         exchange.request_body(br#""messages":[]}"#);
         if has_ended {
-            exchange.request_body_ended();
+            exchange.request_body_ended(driver.at(0));
         }
         exchange.finish(Ending::ClientLeft, driver.at(1));
     }

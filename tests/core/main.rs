@@ -5,6 +5,7 @@ mod cache;
 mod compression;
 mod counts;
 mod definitions;
+mod engine;
 mod exchange;
 mod failures;
 mod fixtures;

@@ -338,8 +338,8 @@ test("a freeze is drawn under the prompt that caused it, and leads to it", async
   assert.deepEqual(problems, []);
 });
 
-test("it tells a drain and a proxy that hangs from being live", async (t) => {
-  const proxy = await startProxy(t, ["--drain-delay", "0s"]);
+test("it tells a hung engine, a drain and a proxy that hangs from being live", async (t) => {
+  const proxy = await startProxy(t, ["--hang-after", "500ms", "--drain-delay", "0s"]);
   const { page } = await open(t, proxy.admin);
   await shows(page, "#status", "Live");
   await page.click("#pause");
@@ -350,6 +350,8 @@ test("it tells a drain and a proxy that hangs from being live", async (t) => {
   proxy.child.kill("SIGCONT");
 
   const frozen = await proxy.send({ model: "frozen", stream: true }, { headers: { "x-sim-stall": "1h" } });
+  await shows(page, "#hung", "The engine is hung");
+  assert.equal(await page.title(), "Engine hung · streamgauge");
   proxy.child.kill("SIGTERM");
   await shows(page, "#status", "Draining");
   await screenshot(page, "hung");
@@ -371,11 +373,13 @@ test("it says when the proxy is gone, and recovers when one is back", async (t) 
   assert.equal(await page.isVisible("#offline"), false);
 });
 
-test("the demo fills the page in both themes and at every width", async (t) => {
+test("the demo shows its noisy neighbour in both themes and at every width", async (t) => {
   const { urls } = await start(t, ["demo", "--listen", ANY_PORT, "--admin-listen", ANY_PORT], [ADMIN]);
   const { page, problems } = await open(t, urls[0]);
   for (const outcome of ["completed", "stream_error", "cancelled"]) await shows(page, "#outcomes", outcome);
   await page.locator(ROWS).nth(24).waitFor();
+  await shows(page, "#neighbour", /Prompts from team batch .* team chat lost/);
+  await page.locator("#timeline .link").first().waitFor();
   await page.locator("#timeline .bar .gap").first().waitFor();
   await page.locator("#timeline .bar.open").first().waitFor();
   assert.equal(await page.locator(".figure", { hasText: /^\d/ }).count(), 5);
@@ -393,5 +397,17 @@ test("the demo fills the page in both themes and at every width", async (t) => {
     }
   }
   assert.equal(backgrounds.size, 2);
+
+  await page.click("#neighbour button");
+  await shows(page, "#verdict", "Its prompt held up other streams");
+  await page.click("#close");
+  await page.selectOption("#show", "interrupted");
+  await page
+    .locator(`${ROWS} button`, { has: page.locator("small", { hasText: "chat" }) })
+    .first()
+    .click();
+  await screenshot(page, "victim");
+  await page.click("#verdict button");
+  await shows(page, "#verdict", "Its prompt held up other streams");
   assert.deepEqual(problems, []);
 });

@@ -9,6 +9,7 @@ mod draining;
 mod early_answers;
 mod faults;
 mod forwarding;
+mod hang;
 mod heads;
 mod hints;
 mod http2;

@@ -187,7 +187,9 @@ def ollama_embedder(folder: Path) -> AbstractContextManager[str]:
 
 
 @contextmanager
-def _llamacpp_serving(model: Path, folder: Path, *flags: str | Path) -> Iterator[str]:
+def _llamacpp_running(
+    model: Path, folder: Path, *flags: str | Path
+) -> Iterator[tuple[str, Process]]:
     address = free_address()
     host, port = address.split(":")
     command: list[str | Path] = [installed("llama.cpp") / "bin/llama-server", "--model", model]
@@ -195,13 +197,25 @@ def _llamacpp_serving(model: Path, folder: Path, *flags: str | Path) -> Iterator
     command += ["--parallel", "2", "--threads", str(ENGINE_THREADS), *flags]
     with running(command, folder, {"OMP_NUM_THREADS": str(ENGINE_THREADS)}) as server:
         server.wait_until_ready(f"http://{address}/health")
-        yield f"http://{address}"
+        yield f"http://{address}", server
 
 
-def llamacpp(folder: Path) -> AbstractContextManager[str]:
-    """A llama.cpp server with two slots."""
-    template = HERE / "chat-template.jinja"
-    return _llamacpp_serving(gguf(), folder, "--ctx-size", "2048", "--chat-template-file", template)
+@contextmanager
+def _llamacpp_serving(model: Path, folder: Path, *flags: str | Path) -> Iterator[str]:
+    with _llamacpp_running(model, folder, *flags) as (url, _):
+        yield url
+
+
+def llamacpp_process(folder: Path, *flags: str) -> AbstractContextManager[tuple[str, Process]]:
+    """A llama.cpp server with two slots, unless `flags` say otherwise."""
+    template = ("--chat-template-file", HERE / "chat-template.jinja")
+    return _llamacpp_running(gguf(), folder, "--ctx-size", "2048", *template, *flags)
+
+
+@contextmanager
+def llamacpp(folder: Path) -> Iterator[str]:
+    with llamacpp_process(folder) as (url, _):
+        yield url
 
 
 def llamacpp_embedder(folder: Path) -> AbstractContextManager[str]:

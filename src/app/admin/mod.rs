@@ -79,10 +79,17 @@ impl Admin {
             "/metrics" => self.scrape(&request),
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness().await,
+            "/upstreamz" if self.feed.ledger.is_hung(Instant::now()) => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "hung: streams have waited for --hang-after with no output\n")
+            }
+            "/upstreamz" => text(StatusCode::OK, "not hung\n"),
             "/drain" if self.drain.wait_for_quiet().await => text(StatusCode::OK, "no request is open\n"),
             "/drain" => text(StatusCode::OK, "--drain-timeout has passed with requests still open\n"),
             _ => page::answer(request.uri(), &self.feed).unwrap_or_else(|| {
-                text(StatusCode::NOT_FOUND, "not found; this port has /, /metrics, /healthz, /readyz and /drain\n")
+                text(
+                    StatusCode::NOT_FOUND,
+                    "not found; this port has /, /metrics, /healthz, /readyz, /upstreamz and /drain\n",
+                )
             }),
         }
     }

@@ -39,7 +39,7 @@ pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, now: Instant) 
             }
         }
         families.push(expiry(store.clone(), now));
-        families.push(deferred(move || proxy_wide(&store, &ledger)));
+        families.push(deferred(move || proxy_wide(&store, &ledger, now)));
         families.push(process::steps());
         once(ScrapeStep::Pause).chain(families.into_iter().flatten())
     })
@@ -181,7 +181,7 @@ fn gauge(values: Arc<[(SeriesKey, GaugeValues)]>, index: usize) -> impl Iterator
 }
 
 /// The metrics that belong to no inference request, and so have no `SeriesKey`.
-fn proxy_wide(store: &MetricStore, ledger: &Ledger) -> Vec<ScrapeStep> {
+fn proxy_wide(store: &MetricStore, ledger: &Ledger, now: Instant) -> Vec<ScrapeStep> {
     let help = "Requests that are not inference, and all that the proxy refused itself";
     let mut steps = vec![family("passthrough_requests", help, MetricKind::Counter)];
     steps.extend(by_code(&store.passthrough));
@@ -205,6 +205,10 @@ fn proxy_wide(store: &MetricStore, ledger: &Ledger) -> Vec<ScrapeStep> {
 
     steps.push(family("tokenizer_load_failures", "Attempts to get a tokenizer that failed", MetricKind::Counter));
     steps.push(count(Vec::new(), ledger.tokenizer_load_failures()));
+
+    let help = "1 while streams have waited for --hang-after with no output from any request";
+    steps.push(family("upstream_hung", help, MetricKind::Gauge));
+    steps.push(count(Vec::new(), ledger.is_hung(now).into()));
 
     steps.push(family("build_info", "Always 1, labelled with the version", MetricKind::Gauge));
     steps.push(count(vec![("version", env!("CARGO_PKG_VERSION").into())], 1));

@@ -139,7 +139,7 @@ impl Probe {
         };
         let mut exchange = Exchange::begin(&Arc::new(recorder), &start);
         exchange.request_body(request.body());
-        exchange.request_body_ended();
+        exchange.request_body_ended(start.at);
         exchange
     }
 

@@ -68,7 +68,7 @@ impl BatchingEngine {
         let slot = self.free_slots.acquire().await;
         let scheduled = Instant::now();
         // Each deadline follows from the one before, so that the timer's rounding does not add up.
-        let mut due = self.prefill(reply.request.prompt_tokens, scheduled).await;
+        let mut due = self.prefill(reply.request.uncached_tokens(), scheduled).await;
         let mut first_token = None;
         for (index, word) in (0..length).zip(WORDS.into_iter().cycle()) {
             if index == length / 2 {

@@ -1,0 +1,149 @@
+//! Plays planned requests through exchanges that share a ledger.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use streamgauge::exchange::*;
+use streamgauge::record::Record;
+
+use crate::support::{CHAT, DONE, SSE, content, sse};
+
+pub const HANG_AFTER_MS: u64 = 60_000;
+const WHOLE: &str = r#"{"choices":[{"index":0,"message":{"content":"a"},"finish_reason":"stop"}]}"#;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Act {
+    Arrive,
+    EndUpload,
+    Output,
+    Ping,
+    Finish,
+    Refuse(u16),
+    End(Ending),
+    Block,
+    Resume,
+    /// The proxy has not run for this many milliseconds.
+    Paused(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    bytes: usize,
+    stream: bool,
+    acts: Vec<(u64, Act)>,
+}
+
+impl Plan {
+    pub fn stream(sent: u64, bytes: usize) -> Self {
+        Self::uploading(sent, bytes).at(sent, Act::EndUpload)
+    }
+
+    pub fn uploading(arrived: u64, bytes: usize) -> Self {
+        Self { bytes, stream: true, acts: vec![(arrived, Act::Arrive)] }
+    }
+
+    pub fn unstreamed(sent: u64, bytes: usize) -> Self {
+        Self { stream: false, ..Self::stream(sent, bytes) }
+    }
+
+    pub fn at(mut self, ms: u64, act: Act) -> Self {
+        self.acts.push((ms, act));
+        self
+    }
+
+    pub fn outputs(self, times: impl IntoIterator<Item = u64>) -> Self {
+        times.into_iter().fold(self, |plan, ms| plan.at(ms, Act::Output))
+    }
+
+    /// An output at `from`, and then every `gap` up to `to`.
+    pub fn every(self, gap: u64, from: u64, to: u64) -> Self {
+        self.outputs((from..=to).step_by(gap as usize))
+    }
+
+    /// It ends with its last act.
+    pub fn done(self) -> Self {
+        let last = self.acts.last().unwrap().0;
+        self.at(last, Act::Finish)
+    }
+}
+
+#[derive(Default)]
+struct Records(Mutex<Vec<Record>>);
+
+impl Sink for Records {
+    fn finished(&self, finished: &Finished<'_>) {
+        self.0.lock().unwrap().push(finished.record.clone());
+    }
+}
+
+pub struct Played {
+    /// In the order of the plans, for those that ended.
+    pub records: Vec<Record>,
+    pub is_hung: bool,
+}
+
+/// Plays all that happens up to `until`. Acts of the same millisecond come in the order of their plans.
+pub fn play(plans: &[Plan], until: u64) -> Played {
+    let sink = Arc::new(Records::default());
+    let ledger = Ledger::of_whole_server(Duration::MAX, Duration::from_millis(HANG_AFTER_MS));
+    let recorder = Arc::new(Recorder {
+        settings: ExchangeSettings::default(),
+        ledger: ledger.clone(),
+        token_counter: None,
+        sinks: vec![sink.clone()],
+    });
+    let start = Instant::now();
+    let mut acts: Vec<_> =
+        plans.iter().enumerate().flat_map(|(i, plan)| plan.acts.iter().map(move |&(ms, act)| (ms, i, act))).collect();
+    acts.sort_by_key(|&(ms, i, _)| (ms, i));
+
+    let mut exchanges: Vec<Option<Exchange>> = plans.iter().map(|_| None).collect();
+    let mut has_head = vec![false; plans.len()];
+    for (ms, i, act) in acts.into_iter().take_while(|&(ms, ..)| ms <= until) {
+        let (plan, now) = (&plans[i], start + Duration::from_millis(ms));
+        let exchange = exchanges[i].get_or_insert_with(|| {
+            let start = RequestStart {
+                method: "POST",
+                path: CHAT,
+                query: None,
+                header: &|_| None,
+                at: now,
+                wall_clock: UNIX_EPOCH,
+            };
+            Exchange::begin(&recorder, &start)
+        });
+        if matches!(act, Act::Output | Act::Ping | Act::Finish) && !std::mem::replace(&mut has_head[i], true) {
+            let content_type = if plan.stream { SSE } else { "application/json" };
+            exchange.response_head(200, &|name| (name == "content-type").then_some(content_type), now);
+        }
+        match act {
+            Act::Arrive => {
+                let body = format!(r#"{{"model":"{i}","stream":{}}}"#, plan.stream);
+                exchange.request_body((" ".repeat(plan.bytes - body.len()) + &body).as_bytes());
+            }
+            Act::EndUpload => exchange.request_body_ended(now),
+            Act::Output => exchange.response_body(sse(&content("a")).as_bytes(), now),
+            Act::Ping => exchange.response_body(b": ping\n\n", now),
+            Act::Finish => {
+                exchange.response_body(if plan.stream { DONE } else { WHOLE }.as_bytes(), now);
+                exchange.finish(Ending::Clean, now);
+            }
+            Act::Refuse(status) => {
+                exchange.response_head(status, &|_| None, now);
+                exchange.response_body(b"no", now);
+                exchange.finish(Ending::Clean, now);
+            }
+            Act::End(ending) => exchange.finish(ending, now),
+            Act::Block => exchange.client_blocked(now),
+            Act::Resume => exchange.client_resumed(now),
+            Act::Paused(ms) => exchange.driver_paused(Duration::from_millis(ms), now),
+        }
+    }
+    let mut records = sink.0.lock().unwrap().clone();
+    records.sort_by_key(|record| record.model.as_ref().unwrap().parse::<usize>().unwrap());
+    Played { records, is_hung: ledger.is_hung(start + Duration::from_millis(until)) }
+}
+
+pub fn records(plans: &[Plan]) -> Vec<Record> {
+    play(plans, 100_000_000).records
+}
