@@ -70,15 +70,21 @@ def test_report_names_the_cause_and_no_other(proxy, traffic, expected):
     assert set(findings(proxy)) == expected
 
 
+def let_streams_flow(proxy):
+    def gaps():
+        time.sleep(0.1)
+        return proxy.total("event_gap_seconds_count")
+
+    enough = gaps() + 30
+    stack.wait_for("30 more gaps", lambda: gaps() > enough)
+
+
 def disturb(proxy):
     """Team batch sends two long prompts while two of team chat's streams run."""
     ask_many(proxy.url, 2, 1, short)
     with chatting(proxy.url, users=2, tokens=80):
         for _ in range(2):
-            gaps = proxy.total("event_gap_seconds_count")
-            stack.wait_for(
-                "the streams to flow", lambda: proxy.total("event_gap_seconds_count") > gaps + 30
-            )
+            let_streams_flow(proxy)
             ask(proxy.url, words(600), tokens=2, team="batch")
 
 
@@ -164,3 +170,14 @@ def test_a_stopped_engine_is_hung_and_an_overloaded_one_is_not(tmp_path):
         ask(proxy.url, short())
         assert upstreamz(proxy) == 200
         assert "stall" in findings(proxy)
+
+
+def test_a_cold_load_on_ollama_is_named_with_its_model(tmp_path):
+    body = {"model": stack.MODEL, "prompt": "Hi", "options": {"num_predict": 4, "num_thread": 1}}
+    with stack.cold_ollama(tmp_path) as url, gauge.proxy(url, tmp_path) as proxy:
+        for _ in range(6):
+            stack.http.post(f"{proxy.url}/api/generate", json=body).raise_for_status()
+        named = findings(proxy)
+        assert 'streamgauge_model_load_seconds_total{model="smol"' in proxy.metrics()
+    assert set(named) == {"model_load"}
+    assert named["model_load"]["model"] == stack.MODEL

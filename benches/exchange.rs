@@ -1,0 +1,107 @@
+//! What labels and the watch on the engine add to measuring an event: `cargo bench --bench exchange`.
+//!
+//! Each is far less than the noise of a race between proxies. So this plays streams on a made-up clock, with no
+//! sockets, and compares each setup with a plain one in the same round.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use streamgauge::exchange::{Ending, Exchange, ExchangeSettings, Ledger, Recorder, RequestStart};
+use streamgauge::observe::LabelRules;
+use streamgauge::sink::live::Recent;
+use streamgauge::sink::prometheus::{Metrics, MetricsDetail, MetricsSettings};
+
+const ROUNDS: usize = 41;
+const STREAMS: u32 = 256;
+const EVENTS_A_REPLY: u32 = 256;
+const STEPS: u32 = 1024;
+const STEP: Duration = Duration::from_millis(25);
+const TEAMS: u32 = 200;
+const EVENT: &[u8] = b"data: {\"model\":\"m\",\"choices\":[{\"index\":0,\"delta\":{\"content\":\" river\"}}]}\n\n";
+
+struct Setup {
+    name: &'static str,
+    watches_engine: bool,
+    /// How much longer every eighth step takes, as if for a prefill.
+    prefill: Duration,
+    labels: &'static [&'static str],
+}
+
+const PLAIN: Setup = Setup { name: "Plain", watches_engine: false, prefill: Duration::ZERO, labels: &[] };
+const SETUPS: [Setup; 3] = [
+    Setup { name: "Watching the engine", watches_engine: true, ..PLAIN },
+    Setup {
+        name: "The same, with every eighth step slow",
+        watches_engine: true,
+        prefill: Duration::from_millis(300),
+        ..PLAIN
+    },
+    Setup { name: "Three labels", labels: &["team=header:x-team", "user=body:user", "key=api-key"], ..PLAIN },
+];
+
+fn recorder(setup: &Setup) -> Arc<Recorder> {
+    let minute = Duration::from_secs(60);
+    let ledger = if setup.watches_engine { Ledger::of_whole_server(minute, minute) } else { Ledger::new(minute) };
+    let labels = LabelRules::new(setup.labels.iter().map(|label| label.parse().unwrap()).collect()).unwrap();
+    let settings = MetricsSettings {
+        max_models: 1,
+        labels: labels.names(),
+        max_label_values: TEAMS as usize,
+        detail: MetricsDetail::Full,
+        slo: None,
+        buckets: Vec::new(),
+    };
+    let metrics = Arc::new(Metrics::new(&settings, ledger.clone()).unwrap());
+    let settings = ExchangeSettings { labels, ..Default::default() };
+    Arc::new(Recorder { settings, ledger, token_counter: None, sinks: vec![metrics, Arc::new(Recent::default())] })
+}
+
+fn begin(recorder: &Arc<Recorder>, stream: u32, at: Instant) -> Exchange {
+    let team = format!("team-{}", stream % TEAMS);
+    let header = |name: &str| ["x-team", "x-api-key"].contains(&name).then_some(team.as_str());
+    let path = "/v1/chat/completions";
+    let start = RequestStart { method: "POST", path, query: None, header: &header, at, wall_clock: SystemTime::now() };
+    let mut exchange = Exchange::begin(recorder, &start);
+    let body = format!(r#"{{"model":"m","stream":true,"user":"{team}","messages":[{{"content":"{:4096}"}}]}}"#, "");
+    exchange.request_body(body.as_bytes());
+    exchange.request_body_ended(at);
+    exchange.response_head(200, &|name| (name == "content-type").then_some("text/event-stream"), at);
+    exchange
+}
+
+/// One stream ends in each step, and a new one takes its place.
+fn nanoseconds_an_event(setup: &Setup) -> f64 {
+    let recorder = recorder(setup);
+    let began = Instant::now();
+    let mut step_end = began;
+    let mut exchanges: Vec<_> = (0..STREAMS).map(|stream| begin(&recorder, stream, began)).collect();
+    for step in 0..STEPS {
+        step_end += if step % 8 == 7 { STEP + setup.prefill } else { STEP };
+        for (stream, exchange) in (0..).zip(&mut exchanges) {
+            let now = step_end + Duration::from_micros(20) * stream;
+            exchange.response_body(EVENT, now);
+            if (step + stream) % EVENTS_A_REPLY == 0 {
+                exchange.response_body(b"data: [DONE]\n\n", now);
+                exchange.finish(Ending::Clean, now);
+                *exchange = begin(&recorder, stream, now);
+            }
+        }
+    }
+    began.elapsed().as_nanos() as f64 / f64::from(STEPS * STREAMS)
+}
+
+fn main() {
+    println!("| Setup | Plain, ns an event | Added, ns: median (quartiles) |\n|---|---|---|");
+    for setup in &SETUPS {
+        let mut plain: Vec<f64> = Vec::new();
+        let mut added: Vec<f64> = Vec::new();
+        for round in 0..ROUNDS {
+            plain.push(nanoseconds_an_event(&PLAIN));
+            added.push(nanoseconds_an_event(setup) - plain[round]);
+        }
+        plain.sort_by(f64::total_cmp);
+        added.sort_by(f64::total_cmp);
+        let [low, median, high] = [1, 2, 3].map(|quarter| added[ROUNDS * quarter / 4]);
+        println!("| {} | {:.0} | {median:.0} ({low:.0} to {high:.0}) |", setup.name, plain[ROUNDS / 2]);
+    }
+}
