@@ -20,8 +20,8 @@ CAUSES = {"longer_prompts", "colder_cache", "queueing", "interference", "model_l
 
 def finished(proxy):
     stack.wait_for("every request to end", lambda: proxy.total("requests_in_flight") == 0)
-    count = int(proxy.total("requests_total"))
-    return proxy.records(count - proxy.taken)
+    fresh = int(proxy.total("requests_total")) - proxy.taken
+    return proxy.records(fresh) if fresh else []
 
 
 def findings(proxy):
