@@ -7,13 +7,24 @@ use std::time::{Duration, SystemTime};
 use super::error::CommandError;
 use super::values::{parse_duration, parse_percent, parse_positive_duration};
 use crate::record::{Slo, rfc3339};
+use crate::tools::report::baseline::{GateResult, GateRule};
 use crate::tools::report::{self, Analysis, GroupKey, ReportOptions, ReportOutput, TimeRange};
+
+const GATE_FAILED: u8 = 3;
+const GATE_NOT_JUDGED: u8 = 4;
 
 #[derive(clap::Args)]
 pub(super) struct ReportArgs {
     /// Request logs, plain or compressed, in any order. With none, or with -, stdin is read
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
+    /// Set an earlier run's logs beside these, and say what changed
+    #[arg(long, value_name = "LOG", num_args = 1.., conflicts_with_all = ["window", "warm_up", "cool_down"])]
+    baseline: Vec<PathBuf>,
+    /// Exit with 3 on a missed --slo, or a change from --baseline beyond both the noise and one of these limits, and
+    /// with 4 on too few samples: ttft.p95=+10%,e2el.mean=+50ms,tps.p50=-10%,failed=+1%. slo alone needs no baseline
+    #[arg(long, value_name = "LIMITS", value_delimiter = ',')]
+    fail_on: Vec<GateRule>,
     /// Compare requests by model, api, instance, input (the prompt's size) or the name of a label
     #[arg(long, value_name = "KEY", default_value = "model")]
     by: GroupKey,
@@ -75,9 +86,21 @@ fn parse_time(text: &str) -> Result<SystemTime, InvalidTime> {
 }
 
 pub(super) fn run(args: ReportArgs) -> Result<ExitCode, CommandError> {
-    let ReportArgs { logs, by, since, until, window, warm_up, cool_down, shared } = args;
+    let ReportArgs { logs, baseline, fail_on, by, since, until, window, warm_up, cool_down, shared } = args;
     let analysis = Analysis { window, warm_up, cool_down, ..shared.analysis() };
-    let options = ReportOptions { logs, range: TimeRange { since, until }, by, analysis, output: shared.output() };
-    report::run(options).map_err(|error| CommandError::new(error.is_usage(), error))?;
-    Ok(ExitCode::SUCCESS)
+    let options = ReportOptions {
+        logs,
+        baseline,
+        fail_on,
+        range: TimeRange { since, until },
+        by,
+        analysis,
+        output: shared.output(),
+    };
+    let gate = report::run(options).map_err(|error| CommandError::new(error.is_usage(), error))?;
+    Ok(match gate {
+        None | Some(GateResult::Passed) => ExitCode::SUCCESS,
+        Some(GateResult::Failed) => GATE_FAILED.into(),
+        Some(GateResult::NotJudged) => GATE_NOT_JUDGED.into(),
+    })
 }

@@ -1,16 +1,16 @@
 //! Sorts records into groups: one for all, one for each model, and one for each value of `--by`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::baseline::Gate;
 use super::findings::{Finding, FindingsBuilder};
 use super::group::{Group, GroupReport};
-use super::names::{ByName, shortened};
+use super::names::ByName;
 use super::options::Analysis;
-use super::selection::{GroupKey, NoMatch, TimeRange};
+use super::selection::{GroupKey, NoMatch, Selection, TimeRange};
 use super::sharing::{ModelsByProxy, ProxySharing};
-use crate::record::{Period, Record};
 use crate::tools::input::{InputStats, LogEntry};
 use crate::tools::show::{Clock, UNKNOWN};
 
@@ -18,11 +18,11 @@ use crate::tools::show::{Clock, UNKNOWN};
 const REPORT_VERSION: u32 = 1;
 const MAX_MODELS: usize = 200;
 const MAX_GROUPS: usize = 250;
-const MAX_LABELS_OFFERED: usize = 16;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub v: u32,
+    pub gate: Option<Gate>,
     pub findings: Vec<Finding>,
     pub input: InputStats,
     /// Those that `--since` and `--until` left out.
@@ -38,20 +38,13 @@ pub struct Report {
 
 pub struct ReportBuilder {
     analysis: Analysis,
-    range: TimeRange,
-    by: GroupKey,
+    selection: Selection,
     findings: FindingsBuilder,
     all: Group,
     models: ByName<Group>,
     models_by_proxy: ModelsByProxy,
     /// Empty if they would be the models.
     groups: ByName<Group>,
-    records_in_range: u64,
-    records_outside_range: u64,
-    period_outside_range: Period,
-    has_seen_key: bool,
-    /// To offer in place of a key that no record has.
-    label_names: BTreeSet<String>,
 }
 
 impl ReportBuilder {
@@ -63,59 +56,34 @@ impl ReportBuilder {
     pub fn selecting(analysis: Analysis, range: TimeRange, by: GroupKey) -> Self {
         Self {
             analysis,
-            range,
-            by,
+            selection: Selection::new(range, by),
             findings: FindingsBuilder::default(),
             all: Group::default(),
             models: ByName::new(MAX_MODELS),
             models_by_proxy: ModelsByProxy::default(),
             groups: ByName::new(MAX_GROUPS),
-            records_in_range: 0,
-            records_outside_range: 0,
-            period_outside_range: Period::default(),
-            has_seen_key: false,
-            label_names: BTreeSet::new(),
         }
     }
 
     pub fn add(&mut self, entry: &LogEntry) {
         let record = &entry.record;
-        if !self.range.contains(record.started_at) {
-            self.records_outside_range += 1;
-            self.period_outside_range.include(Period::of(record));
+        if !self.selection.admit(record) {
             return;
         }
-        self.records_in_range += 1;
         let slo_result = self.analysis.slo.and_then(|slo| slo.judge(record));
         let is_success = record.outcome.is_success();
         self.findings.add(entry);
         self.models_by_proxy.add(entry);
         self.all.add(entry, slo_result);
         self.models.entry(entry.model(), is_success).add(entry, slo_result);
-        if self.by != GroupKey::Model {
-            let value = self.by.value(record);
+        if self.selection.by != GroupKey::Model {
+            let value = self.selection.by.value(record);
             self.groups.entry(value.unwrap_or(UNKNOWN), is_success).add(entry, slo_result);
-            self.has_seen_key |= value.is_some();
-            if !self.has_seen_key {
-                self.note_label_names(record);
-            }
         }
     }
 
-    fn note_label_names(&mut self, record: &Record) {
-        let room = MAX_LABELS_OFFERED - self.label_names.len();
-        self.label_names.extend(record.labels.keys().take(room).map(|name| shortened(name).into_owned()));
-    }
-
-    /// Whether the records had what the range and the key ask for.
     pub fn check(&self) -> Result<(), NoMatch> {
-        if self.records_in_range == 0 {
-            return Err(NoMatch::Range { logs: self.period_outside_range });
-        }
-        if self.by != GroupKey::Model && !self.has_seen_key {
-            return Err(NoMatch::Key { key: self.by.clone(), labels: self.label_names.clone() });
-        }
-        Ok(())
+        self.selection.check()
     }
 
     pub fn finish(self, input: InputStats) -> Report {
@@ -127,14 +95,15 @@ impl ReportBuilder {
         let models = report_each(self.models);
         Report {
             v: REPORT_VERSION,
+            gate: None,
             findings: self.findings.finish(Clock::for_period(all.period)),
             input,
-            records_outside_range: self.records_outside_range,
+            records_outside_range: self.selection.records_outside_range,
             all,
-            groups: if self.by == GroupKey::Model { models.clone() } else { report_each(self.groups) },
+            groups: if self.selection.by == GroupKey::Model { models.clone() } else { report_each(self.groups) },
             models,
             proxy_sharing: self.models_by_proxy.finish(),
-            by: self.by,
+            by: self.selection.by,
             analysis,
         }
     }

@@ -4,8 +4,9 @@
 //! each value of `--by`. A group adds up its `throughput` over time and its `levels` of concurrency, `capacity`
 //! judges those, and `view` presents it all. Memory does not grow with the number of records, and their order
 //! does not matter. Only `run` touches a file. Requests that are not generation are added up apart, in a
-//! `workload` for each class.
+//! `workload` for each class. `baseline` sets two runs side by side, and has the gate.
 
+pub mod baseline;
 mod builder;
 mod capacity;
 mod coverage;

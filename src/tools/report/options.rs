@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::baseline::GateRule;
 use super::selection::{GroupKey, TimeRange};
 use crate::record::Slo;
 
@@ -10,6 +11,11 @@ use crate::record::Slo;
 pub struct ReportOptions {
     /// With none, stdin is read.
     pub logs: Vec<PathBuf>,
+    /// With any, the two runs are set side by side.
+    pub baseline: Vec<PathBuf>,
+    /// With none, there is no gate.
+    pub fail_on: Vec<GateRule>,
+    /// The baseline is read whole.
     pub range: TimeRange,
     pub by: GroupKey,
     pub analysis: Analysis,

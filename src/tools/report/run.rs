@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
+use super::baseline::{Gate, GateResult, GateRule, RunFigure, RunTally, Runs, Side};
 use super::builder::{Report, ReportBuilder};
 use super::options::{ReportOptions, ReportOutput};
-use super::selection::NoMatch;
+use super::selection::{NoMatch, Selection};
 use super::view;
 use crate::tools::input::{InputError, InputStats, read_logs};
 use crate::tools::show::{self, PrintError};
@@ -23,6 +24,12 @@ pub enum ReportError {
     WriteHtml(PathBuf, io::Error),
     #[error("--since must be earlier than --until")]
     EmptyRange,
+    #[error("only one run can come from stdin; name the new run first: streamgauge report NEW... --baseline OLD...")]
+    StdinTwice,
+    #[error("--fail-on {0} needs a run to compare with; add --baseline LOG")]
+    NoBaseline(String),
+    #[error("--fail-on {0} needs limits to hold requests to; add them, as in --slo ttft=500ms")]
+    NoSlo(String),
     #[error(transparent)]
     NoMatch(#[from] NoMatch),
     #[error(transparent)]
@@ -34,26 +41,91 @@ pub enum ReportError {
 impl ReportError {
     /// Whether the command line is at fault.
     pub fn is_usage(&self) -> bool {
-        matches!(self, Self::NoLog | Self::EmptyRange | Self::HtmlHasNoFolder(_) | Self::HtmlIsLog(_))
+        !matches!(self, Self::WriteHtml(..) | Self::NoMatch(_) | Self::Input(_) | Self::Print(_))
     }
 }
 
-pub fn run(options: ReportOptions) -> Result<(), ReportError> {
-    let ReportOptions { mut logs, range, by, analysis, output } = options;
-    if logs.is_empty() {
+/// Returns the gate's result, if there is a gate.
+pub fn run(mut options: ReportOptions) -> Result<Option<GateResult>, ReportError> {
+    if options.logs.is_empty() {
         if io::stdin().is_terminal() {
             return Err(ReportError::NoLog);
         }
-        logs.push("-".into());
+        options.logs.push("-".into());
     }
-    check_output(&output, &logs)?;
-    if range.is_empty() {
+    check_output(&options.output, &[&options.logs[..], &options.baseline].concat())?;
+    if options.range.is_empty() {
         return Err(ReportError::EmptyRange);
     }
+    check_rules(&options)?;
+    let gate = if options.baseline.is_empty() { report_one_run(options)? } else { report_two_runs(options)? };
+    let Some(gate) = gate else { return Ok(None) };
+    // In CI, stdout often goes to a file, and the exit status would then have no explanation.
+    if gate.result != GateResult::Passed {
+        show::remark(&view::headline(&gate));
+    }
+    Ok(Some(gate.result))
+}
+
+fn check_rules(options: &ReportOptions) -> Result<(), ReportError> {
+    let has_slo = options.analysis.slo.is_some();
+    for rule in &options.fail_on {
+        match rule {
+            GateRule::Slo if !has_slo => return Err(ReportError::NoSlo("slo".into())),
+            GateRule::Limit(limit) if options.baseline.is_empty() => {
+                return Err(ReportError::NoBaseline(limit.text.clone()));
+            }
+            GateRule::Limit(limit) if limit.figure == RunFigure::Goodput && !has_slo => {
+                return Err(ReportError::NoSlo(limit.text.clone()));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn report_one_run(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
+    let ReportOptions { logs, fail_on, range, by, analysis, output, .. } = options;
     let mut builder = ReportBuilder::selecting(analysis, range, by);
-    let input = read_logs(&logs, &mut |entry| builder.add(entry))?;
+    let mut tally = RunTally::default();
+    let input = read_logs(&logs, &mut |entry| {
+        builder.add(entry);
+        if range.contains(entry.record.started_at) {
+            tally.add(&entry.record, analysis.slo);
+        }
+    })?;
     builder.check()?;
-    write(&builder.finish(input), &output)
+    let mut report = builder.finish(input);
+    if !fail_on.is_empty() {
+        report.gate = Some(Gate::without_baseline(&tally, &analysis));
+    }
+    write(&report, &output)?;
+    Ok(report.gate)
+}
+
+fn report_two_runs(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
+    let ReportOptions { logs, baseline, fail_on, range, by, analysis, output } = options;
+    let mut runs = Runs::new(analysis, by.clone());
+    for log in logs.iter().filter(|log| baseline.contains(log)) {
+        if log == Path::new("-") {
+            return Err(ReportError::StdinTwice);
+        }
+        runs.warn_of_shared_log(&log.to_string_lossy());
+    }
+    let baseline_input = read_logs(&baseline, &mut |entry| runs.add(Side::Baseline, &entry.record))?;
+    let mut selection = Selection::new(range, by);
+    let input = read_logs(&logs, &mut |entry| {
+        if selection.admit(&entry.record) {
+            runs.add(Side::New, &entry.record);
+        }
+    })?;
+    selection.check()?;
+
+    let report = runs.finish(&fail_on, baseline_input, input);
+    let page = view::baseline_page(&report);
+    show::print(&if output.json { show::json(&report) } else { page.text() })?;
+    write_html(&output, || view::html_of(&page))?;
+    Ok(report.gate)
 }
 
 /// Refuses, before any long work, a page that has no folder or would replace a log.
@@ -77,8 +149,10 @@ fn starts_with_records(path: &Path) -> bool {
 
 pub fn write(report: &Report, output: &ReportOutput) -> Result<(), ReportError> {
     show::print(&if output.json { show::json(report) } else { view::text(report) })?;
-    if let Some(path) = &output.html {
-        fs::write(path, view::html(report)).map_err(|error| ReportError::WriteHtml(path.clone(), error))?;
-    }
-    Ok(())
+    write_html(output, || view::html(report))
+}
+
+fn write_html(output: &ReportOutput, html: impl FnOnce() -> String) -> Result<(), ReportError> {
+    let Some(path) = &output.html else { return Ok(()) };
+    fs::write(path, html()).map_err(|error| ReportError::WriteHtml(path.clone(), error))
 }

@@ -6,8 +6,11 @@ use std::time::SystemTime;
 use serde::Serialize;
 use strum::{Display, EnumString};
 
+use super::names::shortened;
 use crate::record::{Period, PromptSize, Record, rfc3339};
 use crate::tools::show::plain;
+
+const MAX_LABELS_OFFERED: usize = 16;
 
 /// From `since` up to `until`, which is left out, so that ranges side by side share no request.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,6 +52,60 @@ impl GroupKey {
             Self::Input => record.input_tokens.map(|tokens| PromptSize::of(tokens).into()),
             Self::Label(name) => record.labels.get(name).map(String::as_str),
         }
+    }
+}
+
+/// Holds records to the range, and notes what it takes to explain an empty result.
+#[derive(Debug)]
+pub struct Selection {
+    range: TimeRange,
+    pub by: GroupKey,
+    records_in_range: u64,
+    pub records_outside_range: u64,
+    period_outside_range: Period,
+    has_seen_key: bool,
+    /// To offer in place of a key that no record has.
+    label_names: BTreeSet<String>,
+}
+
+impl Selection {
+    pub fn new(range: TimeRange, by: GroupKey) -> Self {
+        Self {
+            range,
+            has_seen_key: by == GroupKey::Model,
+            by,
+            records_in_range: 0,
+            records_outside_range: 0,
+            period_outside_range: Period::default(),
+            label_names: BTreeSet::new(),
+        }
+    }
+
+    /// Whether the record is in the range.
+    pub fn admit(&mut self, record: &Record) -> bool {
+        if !self.range.contains(record.started_at) {
+            self.records_outside_range += 1;
+            self.period_outside_range.include(Period::of(record));
+            return false;
+        }
+        self.records_in_range += 1;
+        self.has_seen_key |= self.by.value(record).is_some();
+        if !self.has_seen_key {
+            let room = MAX_LABELS_OFFERED - self.label_names.len();
+            self.label_names.extend(record.labels.keys().take(room).map(|name| shortened(name).into_owned()));
+        }
+        true
+    }
+
+    /// Whether the records had what the range and the key ask for.
+    pub fn check(&self) -> Result<(), NoMatch> {
+        if self.records_in_range == 0 {
+            return Err(NoMatch::Range { logs: self.period_outside_range });
+        }
+        if !self.has_seen_key {
+            return Err(NoMatch::Key { key: self.by.clone(), labels: self.label_names.clone() });
+        }
+        Ok(())
     }
 }
 

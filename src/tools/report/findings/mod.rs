@@ -19,3 +19,4 @@ mod wording;
 
 pub use builder::FindingsBuilder;
 pub use finding::Finding;
+pub use statistics::{mean, percentile};

@@ -1,6 +1,7 @@
 //! The order of the whole report.
 
 use super::comparison::comparison;
+use super::gate::gate;
 use super::generation::{by_concurrency, generation};
 use super::outcomes::outcomes;
 use super::terms::terms;
@@ -17,18 +18,25 @@ pub fn text(report: &Report) -> String {
 }
 
 pub fn html(report: &Report) -> String {
+    html_of(&page(report))
+}
+
+pub fn html_of(page: &Page) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <title>streamgauge report</title>\n<style>\n{}</style>\n<h1>streamgauge report</h1>\n{}</html>\n",
         include_str!("report.css"),
-        page(report).html()
+        page.html()
     )
 }
 
 fn page(report: &Report) -> Page {
     let mut page = Page::default();
+    if let Some(result) = &report.gate {
+        gate(&mut page, result);
+    }
     findings(&mut page, report);
     comparison(&mut page, report);
     let has_several_models = report.models.len() > 1;

@@ -1,0 +1,177 @@
+//! Whether the new run passes `--fail-on`.
+
+use serde::Serialize;
+
+use super::difference::{Change, Difference};
+use super::figure::{MIN_SAMPLES, RunFigure};
+use super::limit::{GateLimit, GateRule, Tolerance};
+use super::sample::RunPart;
+use super::tally::RunTally;
+use crate::tools::report::options::Analysis;
+
+/// How often noise alone may fail the given limits, all together. The noise is itself only estimated, so this and
+/// the next add up to well under the promised one run in 20.
+const RISK_OF_LIMITS: f64 = 0.02;
+const RISK_OF_DEFAULTS: f64 = 0.002;
+/// Requests that fail or are given up leave the others faster, so these shares always have a limit.
+const DEFAULT_LIMITS: [RunFigure; 2] = [RunFigure::Failed, RunFigure::Cancelled];
+const DEFAULT_POINTS: f64 = 5.0;
+
+/// The worse, the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateResult {
+    Passed,
+    NotJudged,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckResult {
+    Failed,
+    TooFewSamples,
+    /// Beyond the limit, but not beyond the noise.
+    WithinNoise,
+    WithinLimit,
+}
+
+/// One limit, in one group or in all.
+#[derive(Debug, Serialize)]
+pub struct GateCheck {
+    pub limit: String,
+    pub is_default: bool,
+    pub group: Option<String>,
+    pub result: CheckResult,
+    #[serde(flatten)]
+    pub difference: Difference,
+    #[serde(skip)]
+    pub tolerance: Tolerance,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SloCheck {
+    pub result: GateResult,
+    pub target: f64,
+    pub good_share: Option<f64>,
+    pub samples: u64,
+    pub samples_needed: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Gate {
+    pub result: GateResult,
+    /// Over half of the new run's requests failed.
+    pub mostly_failed: bool,
+    pub slo: Option<SloCheck>,
+    pub checks: Vec<GateCheck>,
+}
+
+/// Both runs' parts of one group, or with no name, both whole runs.
+#[derive(Debug)]
+pub struct RunPair<'a> {
+    pub group: Option<String>,
+    pub old: RunPart<'a>,
+    pub new: RunPart<'a>,
+}
+
+impl Gate {
+    pub fn without_baseline(new: &RunTally, analysis: &Analysis) -> Self {
+        Self::judge(new, analysis, Vec::new())
+    }
+
+    pub(super) fn with_baseline(new: &RunTally, analysis: &Analysis, rules: &[GateRule], pairs: &[&RunPair]) -> Self {
+        let mut limits = Vec::new();
+        for rule in rules {
+            if let GateRule::Limit(limit) = rule {
+                limits.push(limit.clone());
+            }
+        }
+        let mut checks = check_all(&limits, pairs, false);
+        if !limits.is_empty() {
+            checks.extend(check_all(&defaults_beside(&limits), pairs, true));
+        }
+        Self::judge(new, analysis, checks)
+    }
+
+    fn judge(new: &RunTally, analysis: &Analysis, checks: Vec<GateCheck>) -> Self {
+        let mostly_failed = 2 * new.failed > new.measured();
+        let slo = analysis.slo.map(|_| check_slo(new, analysis.slo_target));
+        let mut result = slo.as_ref().map_or(GateResult::Passed, |slo| slo.result);
+        // Real traffic nearly always has some rare group, so only the whole run must be large enough.
+        if checks.iter().any(|check| check.result == CheckResult::TooFewSamples && check.group.is_none()) {
+            result = result.max(GateResult::NotJudged);
+        }
+        if mostly_failed || checks.iter().any(|check| check.result == CheckResult::Failed) {
+            result = GateResult::Failed;
+        }
+        Self { result, mostly_failed, slo, checks }
+    }
+}
+
+fn defaults_beside(limits: &[GateLimit]) -> Vec<GateLimit> {
+    let missing = DEFAULT_LIMITS.into_iter().filter(|&figure| limits.iter().all(|limit| limit.figure != figure));
+    let tolerance = Tolerance::Absolute(DEFAULT_POINTS / 100.0);
+    missing.map(|figure| GateLimit { figure, tolerance, text: format!("{figure}=+{DEFAULT_POINTS}%") }).collect()
+}
+
+fn check_slo(new: &RunTally, target: f64) -> SloCheck {
+    let samples = new.goodput.judged();
+    let good_share = new.goodput.good_share;
+    let result = if samples < MIN_SAMPLES {
+        GateResult::NotJudged
+    } else if good_share < Some(target) {
+        GateResult::Failed
+    } else {
+        GateResult::Passed
+    };
+    SloCheck { result, target, good_share, samples, samples_needed: MIN_SAMPLES }
+}
+
+fn check_all(limits: &[GateLimit], pairs: &[&RunPair], is_default: bool) -> Vec<GateCheck> {
+    // Every check is another chance of a false alarm, so they share the risk (Bonferroni's correction). Half of it
+    // goes to the whole run, so that many groups can't hide a regression of them all.
+    let groups = pairs.iter().filter(|pair| pair.group.is_some() && can_be_judged(pair)).count();
+    let risk_of_limit = if is_default { RISK_OF_DEFAULTS } else { RISK_OF_LIMITS } / limits.len() as f64;
+    let mut checks = Vec::new();
+    for pair in pairs {
+        let risk = match (groups, &pair.group) {
+            (0, _) => risk_of_limit,
+            (_, None) => risk_of_limit / 2.0,
+            (_, Some(_)) => risk_of_limit / 2.0 / groups as f64,
+        };
+        for limit in limits {
+            let difference = Difference::between(&pair.old, &pair.new, limit.figure, risk);
+            checks.push(GateCheck {
+                limit: limit.text.clone(),
+                is_default,
+                group: pair.group.clone(),
+                result: check(&difference, limit.tolerance),
+                difference,
+                tolerance: limit.tolerance,
+            });
+        }
+    }
+    checks
+}
+
+fn can_be_judged(pair: &RunPair) -> bool {
+    pair.old.requests.len().min(pair.new.requests.len()) as u64 >= MIN_SAMPLES
+}
+
+fn check(difference: &Difference, tolerance: Tolerance) -> CheckResult {
+    let Some((baseline, rise)) = difference.baseline.zip(difference.difference) else {
+        return CheckResult::TooFewSamples;
+    };
+    let worsening = if difference.figure.is_better_higher() { -rise } else { rise };
+    let allowed = match tolerance {
+        Tolerance::Relative(share) => share * baseline,
+        Tolerance::Absolute(amount) => amount,
+    };
+    match difference.change {
+        Change::TooFewSamples => CheckResult::TooFewSamples,
+        _ if worsening <= allowed => CheckResult::WithinLimit,
+        Change::Worse => CheckResult::Failed,
+        Change::Better | Change::WithinNoise => CheckResult::WithinNoise,
+    }
+}

@@ -1,0 +1,145 @@
+//! How far the difference between two runs could be off.
+//!
+//! Requests that queue together are slow together, so they are not independent samples. Long stretches of a run
+//! nearly are. Each run is therefore cut into the same number of batches in order of arrival, and the noise is
+//! how much the difference varies from batch to batch (the method of batch means).
+//!
+//! The first batch of one run is set against the first of the other, and so on. That is sound for unrelated runs.
+//! Where one run replays the other, it also cancels what their prompts and bursts have in common.
+
+use super::student::critical_t;
+
+const MIN_BATCHES: usize = 4;
+const MAX_BATCHES: usize = 20;
+/// A batch is this many times as long as the runs' memory, so that it says little of the next.
+const MEMORIES_IN_A_BATCH: f64 = 10.0;
+/// How finely the runs are cut to measure their memory.
+const MAX_SLICES: usize = 400;
+/// The least that a record can hold, which stands in for zero in a ratio.
+const RESOLUTION: f64 = 0.001;
+
+/// Where the new figure less the old one lies. An end is infinite if the runs set no bound to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
+
+/// The values of two runs in order of arrival, with `MIN_SAMPLES` or more in each.
+///
+/// Each end of an interval is wrong with the probability `risk`.
+#[derive(Debug)]
+pub struct Batches<'a> {
+    old: &'a [f64],
+    new: &'a [f64],
+    count: usize,
+    t: f64,
+}
+
+impl<'a> Batches<'a> {
+    pub fn new(old: &'a [f64], new: &'a [f64], risk: f64) -> Self {
+        let slices = old.len().min(new.len()).min(MAX_SLICES);
+        // On a logarithmic scale, one outlier can't hide how the other values follow each other.
+        let levels = |values: &[f64]| means(&values.iter().map(|value| value.ln_1p()).collect::<Vec<_>>(), slices);
+        let memory = memory(&differences(&levels(old), &levels(new)));
+        let count = ((slices as f64 / (MEMORIES_IN_A_BATCH * memory)) as usize).clamp(MIN_BATCHES, MAX_BATCHES);
+        Self { old, new, count, t: critical_t(risk, count - 1) }
+    }
+
+    /// Latencies vary in proportion to their size, so the error is that of the ratio.
+    pub fn of_mean(&self) -> Interval {
+        let old_mean = mean(self.old).max(RESOLUTION);
+        let new_mean = mean(self.new).max(RESOLUTION);
+        let relative = |values, whole: f64| -> Vec<f64> {
+            means(values, self.count).into_iter().map(|part| part / whole).collect()
+        };
+        let error = standard_error(&differences(&relative(self.old, old_mean), &relative(self.new, new_mean)));
+        let factor = (self.t * error).exp();
+        Interval { low: new_mean / factor - old_mean, high: new_mean * factor - old_mean }
+    }
+
+    /// For values that are 0 or 1: how far the difference between their means could be off.
+    pub fn margin_of_share(&self) -> f64 {
+        self.margin(&differences(&means(self.old, self.count), &means(self.new, self.count)))
+    }
+
+    /// `old` and `new` are the same percentile of each run.
+    pub fn of_percentile(&self, old: f64, new: f64) -> Interval {
+        // A queue that grows puts all of its run's tail in one batch, which shows nothing. Against the lower of
+        // the two percentiles, most of its batches stand out.
+        if old <= new {
+            let range = self.matching_values(self.old, old, self.new, new);
+            Interval { low: range.low - old, high: range.high - old }
+        } else {
+            let range = self.matching_values(self.new, new, self.old, old);
+            Interval { low: new - range.high, high: new - range.low }
+        }
+    }
+
+    /// The values that, within the noise, as large a share of `other` exceeds as `reference` exceeds its percentile.
+    fn matching_values(&self, reference: &[f64], percentile: f64, other: &[f64], estimate: f64) -> Interval {
+        let is_above: Vec<f64> = reference.iter().map(|&value| f64::from(value > percentile)).collect();
+        let mut ascending: Vec<(f64, usize, f64)> = Vec::with_capacity(other.len());
+        for (index, batch) in cut(other, self.count).enumerate() {
+            ascending.extend(batch.iter().map(|&value| (value, index, 1.0 / batch.len() as f64)));
+        }
+        ascending.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+        // All of `other` exceeds zero. The threshold then rises past one value at a time.
+        let mut excess: Vec<f64> = means(&is_above, self.count).into_iter().map(|share| 1.0 - share).collect();
+        let matches = |excess: &[f64]| mean(excess).abs() <= self.margin(excess);
+        let mut range = Interval { low: if matches(&excess) { 0.0 } else { estimate }, high: estimate };
+        for (rank, &(value, batch, weight)) in ascending.iter().enumerate() {
+            excess[batch] -= weight;
+            if matches(&excess) {
+                range.low = range.low.min(value);
+                range.high = range.high.max(ascending.get(rank + 1).map_or(f64::INFINITY, |next| next.0));
+            }
+        }
+        range
+    }
+
+    /// How far the mean of these differences between shares could be off.
+    fn margin(&self, differences: &[f64]) -> f64 {
+        // Batches can agree by chance, but a count of k requests is never surer than √k, and none is surer than 1.
+        let requests = self.old.len().min(self.new.len()) as f64;
+        let least_error = (mean(differences).abs() * requests).max(1.0).sqrt() / requests;
+        self.t * standard_error(differences).max(least_error)
+    }
+}
+
+/// How many values in a row are worth one independent value: the integrated autocorrelation time.
+fn memory(values: &[f64]) -> f64 {
+    let mean = mean(values);
+    let covariance =
+        |lag: usize| -> f64 { values.iter().zip(&values[lag..]).map(|(a, b)| (a - mean) * (b - mean)).sum() };
+    let variance = covariance(0);
+    if variance == 0.0 {
+        return 1.0;
+    }
+    // Beyond the first lag that is not positive, there is only noise.
+    1.0 + 2.0 * (1..values.len()).map(covariance).take_while(|&sum| sum > 0.0).sum::<f64>() / variance
+}
+
+/// Into parts whose lengths differ by one at most.
+fn cut(values: &[f64], parts: usize) -> impl Iterator<Item = &[f64]> {
+    (0..parts).map(move |part| &values[part * values.len() / parts..(part + 1) * values.len() / parts])
+}
+
+fn means(values: &[f64], parts: usize) -> Vec<f64> {
+    cut(values, parts).map(mean).collect()
+}
+
+fn differences(old: &[f64], new: &[f64]) -> Vec<f64> {
+    old.iter().zip(new).map(|(old, new)| new - old).collect()
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn standard_error(values: &[f64]) -> f64 {
+    let mean = mean(values);
+    let count = values.len() as f64;
+    (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt()
+}

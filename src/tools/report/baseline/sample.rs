@@ -1,0 +1,108 @@
+//! An even sample of one run's requests, which is the same in whatever order they come.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::figure::Quantity;
+use super::tally::{Fate, RunTally, slo_result};
+use crate::record::{Record, Slo, SloResult, Workload};
+
+const MAX_REQUESTS: usize = 100_000;
+/// Thinning passes over the whole sample, so it waits for this many more.
+const SLACK: usize = 25_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct SampledRequest {
+    hash: u64,
+    pub group: usize,
+    pub arrival_micros: u64,
+    pub is_generation: bool,
+    pub fate: Option<Fate>,
+    pub slo_result: Option<SloResult>,
+    pub concurrency: u64,
+    pub request_bytes: Option<u64>,
+    pub input_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    ttft_ms: Option<f64>,
+    itl_ms: Option<f64>,
+    e2el_ms: Option<f64>,
+    longest_gap_ms: Option<f64>,
+    tokens_per_second: Option<f64>,
+}
+
+impl SampledRequest {
+    pub fn new(record: &Record, group: usize, slo: Option<Slo>) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (record.started_at, record.duration_ms.to_bits(), record.ttft_ms.map(f64::to_bits), &record.id)
+            .hash(&mut hasher);
+        Self {
+            hash: hasher.finish(),
+            group,
+            arrival_micros: record.epoch_micros(0.0),
+            is_generation: record.workload() == Workload::Generation,
+            fate: Fate::of(record),
+            slo_result: slo_result(record, slo),
+            concurrency: record.concurrency,
+            request_bytes: record.request_bytes,
+            input_tokens: record.input_tokens,
+            cached_tokens: record.cached_tokens,
+            output_tokens: record.output_tokens,
+            ttft_ms: record.ttft_ms,
+            itl_ms: record.itl_ms,
+            e2el_ms: record.e2el_ms,
+            longest_gap_ms: record.longest_gap_ms,
+            tokens_per_second: record.tokens_per_second,
+        }
+    }
+
+    pub fn value(&self, quantity: Quantity) -> Option<f64> {
+        match quantity {
+            Quantity::Ttft => self.ttft_ms,
+            Quantity::Itl => self.itl_ms,
+            Quantity::E2el => self.e2el_ms,
+            Quantity::LongestGap => self.longest_gap_ms,
+            Quantity::Tps => self.tokens_per_second,
+        }
+    }
+}
+
+/// Keeps the requests with the lowest hashes.
+#[derive(Debug, Default)]
+pub struct RunSample(Vec<SampledRequest>);
+
+impl RunSample {
+    pub fn add(&mut self, request: SampledRequest) {
+        self.0.push(request);
+        if self.0.len() == MAX_REQUESTS + SLACK {
+            self.thin();
+        }
+    }
+
+    pub fn in_order_of_arrival(mut self) -> Vec<SampledRequest> {
+        self.thin();
+        self.0.sort_unstable_by_key(|request| (request.arrival_micros, request.hash));
+        self.0
+    }
+
+    fn thin(&mut self) {
+        if self.0.len() > MAX_REQUESTS {
+            self.0.select_nth_unstable_by_key(MAX_REQUESTS, |request| request.hash);
+            self.0.truncate(MAX_REQUESTS);
+        }
+    }
+}
+
+/// One run's part of a group.
+#[derive(Debug)]
+pub struct RunPart<'a> {
+    pub tally: RunTally,
+    /// In order of arrival.
+    pub requests: Vec<&'a SampledRequest>,
+}
+
+impl RunPart<'_> {
+    /// The known values, in order of arrival.
+    pub fn series(&self, value: impl Fn(&SampledRequest) -> Option<f64>) -> Vec<f64> {
+        self.requests.iter().filter_map(|request| value(request)).collect()
+    }
+}

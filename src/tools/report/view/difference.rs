@@ -1,0 +1,34 @@
+//! A difference between two runs, in words.
+
+use crate::tools::report::baseline::{Difference, Quantity, RunFigure};
+use crate::tools::show::{UNKNOWN, number, percent, with_unit};
+
+pub fn value(figure: RunFigure, value: Option<f64>) -> String {
+    if figure.is_share() { percent(value) } else { with_unit(value, unit(figure)) }
+}
+
+/// As `+12.0%`, or in the figure's own unit unless `is_relative`.
+pub fn change(difference: &Difference, is_relative: bool) -> String {
+    difference.difference.map_or(UNKNOWN.into(), |amount| signed(difference, amount, is_relative))
+}
+
+pub fn interval(difference: &Difference, is_relative: bool) -> String {
+    let end = |amount| signed(difference, amount, is_relative);
+    match (difference.low, difference.high) {
+        (Some(low), Some(high)) => format!("{} to {}", end(low), end(high)),
+        (Some(low), None) => format!("{} or more", end(low)),
+        _ => UNKNOWN.into(),
+    }
+}
+
+fn signed(difference: &Difference, amount: f64, is_relative: bool) -> String {
+    match difference.baseline {
+        _ if difference.figure.is_share() => format!("{:+.1} pt", amount * 100.0),
+        Some(baseline) if is_relative && baseline > 0.0 => format!("{:+.1}%", amount / baseline * 100.0),
+        _ => format!("{}{} {}", if amount < 0.0 { '-' } else { '+' }, number(amount.abs()), unit(difference.figure)),
+    }
+}
+
+fn unit(figure: RunFigure) -> &'static str {
+    if matches!(figure, RunFigure::Of(Quantity::Tps, _)) { "tok/s" } else { "ms" }
+}

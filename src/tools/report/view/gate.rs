@@ -1,0 +1,82 @@
+//! Why the gate passed or failed.
+
+use super::difference::{change, interval, value};
+use crate::tools::report::baseline::{CheckResult, Gate, GateCheck, GateResult, Tolerance};
+use crate::tools::show::{Page, counted, percent};
+
+pub fn headline(gate: &Gate) -> String {
+    let count = |result| gate.checks.iter().filter(|check| is_shown(check) && check.result == result).count() as u64;
+    let mut text = match gate.result {
+        GateResult::Failed => return "Gate failed".into(),
+        GateResult::NotJudged => return "Gate not judged: too few samples".into(),
+        GateResult::Passed => String::from("Gate passed"),
+    };
+    let doubts =
+        [(CheckResult::WithinNoise, "over the limit but within the noise"), (CheckResult::TooFewSamples, "not judged")];
+    for (result, doubt) in doubts {
+        if count(result) > 0 {
+            text += &format!("; {} {doubt}", counted(count(result), "check"));
+        }
+    }
+    text
+}
+
+pub fn gate(page: &mut Page, gate: &Gate) {
+    let mut items = Vec::new();
+    if gate.mostly_failed {
+        items.push("FAILED: over half of the requests failed, so the latencies of the rest prove nothing.".into());
+    }
+    if let Some(slo) = &gate.slo {
+        let figures =
+            format!("{} of requests were good, and the target is {}", percent(slo.good_share), percent(slo.target));
+        items.push(match slo.result {
+            GateResult::Failed => format!("FAILED: the SLO is missed: {figures}."),
+            GateResult::Passed => format!("Passed: the SLO is met: {figures}."),
+            GateResult::NotJudged => {
+                format!("Not judged: the SLO needs {} requests, and has {}.", slo.samples_needed, slo.samples)
+            }
+        });
+    }
+    let mut checks: Vec<&GateCheck> = gate.checks.iter().filter(|check| is_shown(check)).collect();
+    checks.sort_by_key(|check| check.result);
+    items.extend(checks.into_iter().map(sentence));
+    page.heading(headline(gate));
+    page.list(items);
+}
+
+/// A limit that nobody asked for, or a group that is well, would bury what matters.
+fn is_shown(check: &GateCheck) -> bool {
+    match check.result {
+        CheckResult::Failed | CheckResult::WithinNoise => true,
+        CheckResult::TooFewSamples => !check.is_default || check.group.is_none(),
+        CheckResult::WithinLimit => !check.is_default && check.group.is_none(),
+    }
+}
+
+fn sentence(check: &GateCheck) -> String {
+    let difference = &check.difference;
+    let mut subject = check.limit.clone();
+    if check.is_default {
+        subject += " (a default)";
+    }
+    if let Some(group) = &check.group {
+        subject += &format!(" for {group}");
+    }
+    let is_relative = matches!(check.tolerance, Tolerance::Relative(_));
+    let figures = format!(
+        "from {} to {}, which is {} (with the noise, {})",
+        value(difference.figure, difference.baseline),
+        value(difference.figure, difference.new),
+        change(difference, is_relative),
+        interval(difference, is_relative)
+    );
+    match check.result {
+        CheckResult::Failed => format!("FAILED: {subject}: {figures}."),
+        CheckResult::WithinLimit => format!("Passed: {subject}: {figures}."),
+        CheckResult::WithinNoise => format!("Within the noise: {subject}: {figures}. Longer runs would tell."),
+        CheckResult::TooFewSamples => format!(
+            "Not judged: {subject} needs {} samples in each run. The baseline has {}, and the new run {}.",
+            difference.samples_needed, difference.baseline_samples, difference.new_samples
+        ),
+    }
+}
