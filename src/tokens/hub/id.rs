@@ -18,10 +18,9 @@ impl HubId {
             Some((repository, revision)) => (repository, Some(revision)),
             None => (text, None),
         };
-        let is_file = [".json", ".gguf", ".model"].iter().any(|ending| text.ends_with(ending));
         let is_repository = repository.split('/').count() <= 2 && repository.split('/').all(is_name);
         let is_revision = revision.is_none_or(|revision| revision.split('/').all(is_name));
-        let is_id = text.len() <= 250 && is_repository && is_revision && !is_file;
+        let is_id = text.len() <= 250 && is_repository && is_revision && !is_file_name(repository);
         is_id.then(|| Self { repository: repository.into(), revision: revision.map(Into::into) })
     }
 
@@ -35,6 +34,16 @@ impl HubId {
 
     pub fn url_path(&self) -> String {
         format!("/{}/resolve/{}/tokenizer.json", self.repository, self.revision_or_default().replace('/', "%2F"))
+    }
+}
+
+/// A mistyped path should stop the start, and not be asked of the Hub for ever. But `openai/whisper-tiny.en` is an
+/// id, so after an owner only the endings and names of a tokenizer's files count.
+fn is_file_name(repository: &str) -> bool {
+    let Some((stem, ending)) = repository.rsplit_once('.') else { return false };
+    match stem.split_once('/') {
+        Some((_, name)) => name == "tokenizer" || ["json", "gguf", "model"].contains(&ending),
+        None => ending.starts_with(|first: char| first.is_ascii_alphabetic()),
     }
 }
 
@@ -63,6 +72,16 @@ mod tests {
         }
         for text in ["/a", "./a", "a/..", "a/b/c", "a/b.json", "a/b@", "a/b@../c", "a/b@/c", "a@b@c", "a/b?c"] {
             assert!(HubId::parse(text).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistyped_file_name_is_no_id() {
+        for text in ["tokenizer.jsn", "vocab.txt", "models/tokenizer.jsn", "models/tokeniser.json", "tok/"] {
+            assert!(HubId::parse(text).is_none(), "{text}");
+        }
+        for text in ["openai/whisper-tiny.en", "org/tokenizer", "org/tokenizer-1.5", "model-1.5B", "gpt2@v1.x"] {
+            assert!(HubId::parse(text).is_some(), "{text}");
         }
     }
 }
