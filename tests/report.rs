@@ -385,6 +385,8 @@ fn several_files_are_one_log_and_none_is_overwritten() {
         (&with_empty["all"]["requests"], &with_empty["input"]["warnings"]),
         (&json!(6), &json!(["stdin is empty"]))
     );
+    let with_idle = report(&["-", &paths[0], &paths[1]], "INFO listening on http://127.0.0.1:8800\n");
+    assert_eq!(with_idle["input"]["warnings"], json!(["stdin has no records"]));
     assert!(error(&["--html", &paths[0], &paths[1]], "", 64).contains("would replace a request log"));
 }
 

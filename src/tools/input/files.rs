@@ -17,7 +17,7 @@ pub fn read_logs(paths: &[PathBuf], each: &mut dyn FnMut(&LogEntry)) -> Result<I
     let mut progress = Progress::default();
     let mut seen = BTreeSet::new();
     let mut records = 0_u64;
-    let mut first_empty = None;
+    let mut first_without_records = None;
     for (index, path) in paths.iter().enumerate() {
         let (name, source) = open(path)?;
         // Shell patterns that overlap name a log twice, and reading it twice would double the throughput.
@@ -36,12 +36,17 @@ pub fn read_logs(paths: &[PathBuf], each: &mut dyn FnMut(&LogEntry)) -> Result<I
             // An idle replica's log is empty, and so is one that was just rotated.
             Err(error @ InputError::Empty { .. }) => {
                 input.warnings.push(format!("{name} is empty"));
-                first_empty.get_or_insert(error);
+                first_without_records.get_or_insert(error);
+            }
+            // A container's log has the proxy's own messages, even when it is idle.
+            Err(error @ InputError::OtherText { .. }) => {
+                input.warnings.push(format!("{name} has no records"));
+                first_without_records.get_or_insert(error);
             }
             other => other?,
         }
     }
-    match first_empty {
+    match first_without_records {
         Some(error) if records == 0 => Err(error),
         _ => Ok(input),
     }
