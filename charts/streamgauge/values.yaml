@@ -71,7 +71,7 @@ resources:
     memory: 128Mi
   limits:
     memory: 1Gi
-# The CPU limit and request where the pod's QoS class or its namespace calls for a limit, and `resources` has none.
+# The CPU limit where the pod's QoS class or its namespace calls for a limit, and `resources` has none.
 # Under the static CPU manager, a whole number would take cores for the proxy alone.
 fallbackCpuLimit: 500m
 
@@ -138,9 +138,8 @@ podMonitor:
   interval: 15s
   # Also scrapes the engine's own /metrics through each sidecar. Leave it off if something else scrapes the engine.
   scrapeEngine: false
-  # Set this to keep classic buckets beside native ones, and if Prometheus before 3.8 scrapes created timestamps with
-  # native histograms off. Needs prometheus-operator 0.78.
-  scrapeClassicHistograms: false
+  # Keeps classic buckets beside native ones. Set it to false for prometheus-operator before 0.78, which lacks the field.
+  scrapeClassicHistograms: true
   sampleLimit: 0
   relabelings: []
   metricRelabelings: []

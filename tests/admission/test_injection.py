@@ -1,9 +1,12 @@
 """What a real API server makes of labelled pods."""
 
+import json
+import subprocess
+
 import pytest
 
 from namespace import ENGINE, IMAGE_VALUES, INJECT, Namespace, annotate, named
-from support import CommandFailed, only, parent_chart, render
+from support import CommandFailed, eventually, only, parent_chart, render
 
 VALUES = {
     "slo": "ttft=1s",
@@ -112,6 +115,7 @@ def test_text_in_an_annotation_stays_text(space):
         (annotate(upstream_port="8800"), "neither 8800 nor 9800"),
         (annotate(engine_container="absent"), "names no container"),
         (annotate(tokenizer_volume="absent"), "names no volume"),
+        (annotate(host_network="true"), "must be allow or loopback"),
         (annotate(on_hang="true"), "must be none, unready or restart"),
         (annotate(upstream_server_name="a b"), "must be a host name"),
         (annotate(upstream_ca="/absent/ca.crt"), "in a volume that the engine"),
@@ -154,12 +158,35 @@ def test_a_port_that_another_container_uses_is_refused(space):
     other = {"name": "other", **ENGINE, "ports": [{"containerPort": 9800}]}
     with pytest.raises(CommandFailed, match="another container uses port"):
         space.dry_run(INJECT, {}, {"containers": [{"name": "vllm", **ENGINE}, other]})
+    assert space.dry_run(INJECT, {}, {"initContainers": [other]}), "that one has ended by then"
 
 
-def test_the_host_network_needs_a_decision():
+@pytest.fixture(scope="module")
+def host():
     space = Namespace("host", level="privileged")
     space.install_injection({})
-    with pytest.raises(CommandFailed, match="host-network to allow"):
-        space.dry_run(INJECT, {}, {"hostNetwork": True})
-    pod = space.dry_run(INJECT, annotate(host_network="allow"), {"hostNetwork": True})
-    assert named(pod, "streamgauge")
+    return space
+
+
+def test_the_host_network_is_admitted_with_a_warning_until_it_is_allowed(host):
+    def warnings(annotations):
+        pod = host.dry_run(INJECT, annotations, {"hostNetwork": True})
+        assert "--admin-listen=:9800" in named(pod, "streamgauge")["args"]
+        command = ["kubectl", "create", "--dry-run=server", "--filename=-"]
+        done = subprocess.run(command, input=json.dumps(pod), capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    eventually(lambda: "streamgauge/host-network to loopback" in warnings({}), 20)
+    assert not warnings(annotate(host_network="allow"))
+
+
+def test_the_admin_port_can_stay_off_the_nodes_address(host):
+    pod = host.dry_run(INJECT, annotate(host_network="loopback"), {"hostNetwork": True})
+    sidecar, hook = named(pod, "streamgauge"), named(pod, "vllm")["lifecycle"]["preStop"]
+    assert [arg for arg in sidecar["args"] if "listen" in arg] == [
+        "--listen=:8800",
+        "--admin-listen=127.0.0.1:9800",
+    ]
+    for caller in (sidecar["readinessProbe"], sidecar["livenessProbe"], hook):
+        assert caller["httpGet"]["host"] == "127.0.0.1"

@@ -76,6 +76,13 @@ def test_the_sidecar_has_no_cpu_limit_where_the_engine_has_none(injecting, ways,
     assert named(pod, "streamgauge")["resources"]["limits"] == {"memory": "1Gi"}
 
 
+def test_a_burstable_pod_with_cpu_limits_reserves_no_more_than_any_other(injecting, ways):
+    assert named(ways["injection"](injecting, LIMITED), "streamgauge")["resources"] == {
+        "requests": {"cpu": "100m", "memory": "128Mi"},
+        "limits": {"cpu": "500m", "memory": "1Gi"},
+    }
+
+
 @pytest.mark.parametrize("resources", [{}, {"limits": SIZE}])
 def test_the_sidecar_fits_in_pod_level_resources_with_nothing_to_spare(injecting, resources):
     spec = engine(resources) | {"resources": {"limits": SIZE, "requests": SIZE}}
@@ -127,7 +134,8 @@ def test_every_way_in_passes_a_namespaces_rule_unthrottled(ways, name, add):
             return True
 
     eventually(in_force, 20)
-    pods = [way(space, LIMITED) for way in ways.values()]
+    space.helm("upgrade", "streamgauge", CHART, "--reuse-values")
+    pods = eventually(lambda: [way(space, LIMITED) for way in ways.values()], 20)
     space.helm("install", "alone", CHART, "--values=-", stdin=json.dumps(STANDALONE))
     template = space.get("deployment/alone-streamgauge")["spec"]["template"]
     pods.append(space.dry_run({}, {}, template["spec"]))

@@ -1,9 +1,6 @@
 """What the injected sidecar shares of the engine's volumes and variables."""
 
-import pytest
-
 from namespace import ENGINE, INJECT, annotate, named
-from support import CommandFailed
 
 CACHE = annotate(tokenizer_volume="cache")
 
@@ -35,10 +32,9 @@ def test_a_cache_in_the_engines_home_is_found(injecting):
     assert sidecar(injecting, CACHE, [mount])["env"] == [{"name": "HOME", "value": "/root"}]
 
 
-def test_a_sub_path_that_the_sidecar_could_not_expand_is_refused(injecting):
+def test_a_sub_path_that_the_sidecar_could_not_expand_is_left_out(injecting):
     mount = {"name": "cache", "mountPath": "/data", "subPathExpr": "$(FROM_A_CONFIG_MAP)"}
-    with pytest.raises(CommandFailed, match="move it there from envFrom"):
-        sidecar(injecting, CACHE, [mount])
+    assert "volumeMounts" not in sidecar(injecting, CACHE, [mount])
 
 
 def test_an_engine_with_tls_shares_only_the_volume_with_its_ca(injecting):

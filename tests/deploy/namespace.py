@@ -77,7 +77,7 @@ class Namespace:
         return self.create(pod, "--dry-run=server")
 
     def install_injection(self, values: Json) -> None:
-        """Returns once all three policies are in force."""
+        """Returns once the mutations and the checks are in force."""
         self.install(IMAGE_VALUES | {"injection": {"enabled": True}} | values)
         mount = {"name": "probe", "mountPath": "/probe"}
         spec = {

@@ -177,10 +177,30 @@ def test_the_chart_knows_the_labels_that_the_proxy_refuses():
             assert re.search(credential, f"header:X-{word.upper()}")
 
 
-def test_the_pod_monitor_has_a_newer_operators_field_only_if_asked():
-    assert "scrapeClassicHistograms" not in only(render(MONITORING), "PodMonitor")["spec"]
-    asked = {"podMonitor": {"enabled": True, "scrapeClassicHistograms": True}}
-    assert only(render(asked), "PodMonitor")["spec"]["scrapeClassicHistograms"] is True
+def test_the_pod_monitor_can_leave_out_what_an_older_operator_lacks():
+    assert only(render(MONITORING), "PodMonitor")["spec"]["scrapeClassicHistograms"] is True
+    older = {"podMonitor": {"enabled": True, "scrapeClassicHistograms": False}}
+    assert "scrapeClassicHistograms" not in only(render(older), "PodMonitor")["spec"]
+
+
+def test_an_upgrade_that_reuses_the_released_values_gets_todays_defaults(parent, tmp_path):
+    """`helm upgrade --reuse-values` puts the installed chart's values in place of values.yaml."""
+    reused = tmp_path / "charts/streamgauge"
+    run("cp", "-r", ROOT / "charts", tmp_path)
+    run("cp", ROOT / "tests/data/released/values.yaml", reused)
+    everything = STANDALONE | INJECTION | MONITORING
+    for values in (everything, everything | {"hang": {"action": "restart"}}):
+        assert render(values, chart=reused) == render(values)
+    reusing_parent = tmp_path / "charts/examples/vllm-chart"
+    run("helm", "dependency", "update", "--skip-refresh", reusing_parent)
+    assert render({}, chart=reusing_parent) == render({}, chart=parent)
+
+
+@pytest.mark.parametrize(("request_cpu", "limit"), [("250m", "500m"), (0.75, 0.75), ("2", "2")])
+def test_the_fallback_cpu_limit_is_never_below_the_request(parent, request_cpu, limit):
+    values = {"streamgauge": {"resources": {"requests": {"cpu": request_cpu}}}}
+    (sidecar,) = pod(render(values, chart=parent))["spec"]["initContainers"]
+    assert sidecar["resources"]["limits"]["cpu"] == sidecar["resources"]["requests"]["cpu"] == limit
 
 
 def test_injection_uses_the_beta_api_where_only_that_is_served():
@@ -258,7 +278,7 @@ def test_the_proxy_starts_with_limits_that_the_chart_accepts(slo, tmp_path):
 
 def test_the_slo_annotation_is_checked_as_the_value_is():
     schema = json.loads((CHART / "values.schema.json").read_text())["properties"]["slo"]
-    checks = only(render(INJECTION), "ValidatingAdmissionPolicy")["spec"]["validations"]
+    checks = [check for item in render(INJECTION) for check in item["spec"].get("validations", [])]
     (check,) = [item for item in checks if "streamgauge/slo" in item["expression"]]
     patterns = re.findall(r'matches\("(.*)"\)', check["expression"])
     assert patterns == [schema["pattern"], schema["not"]["pattern"]]

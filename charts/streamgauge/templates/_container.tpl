@@ -1,4 +1,8 @@
-{{/* The proxy's container and its pieces, for every way in. */}}
+{{/*
+The proxy's container and its pieces, for every way in.
+`helm upgrade --reuse-values` leaves out every value that is newer than the installed chart, so each has its default
+where it is read.
+*/}}
 
 {{/* Takes `root`, and what differs between the ways in: `flags`, `resources` and the `readiness` path. */}}
 {{- define "streamgauge.container" -}}
@@ -58,14 +62,13 @@ terminationMessagePolicy: FallbackToLogsOnError
   "--tokenizer-optional" }}
 {{- if .Values.requestLog }}{{ $flags = append $flags "--request-log=-" }}{{ end }}
 {{- $flags = concat $flags (include "streamgauge.labelFlags" . | fromJsonArray) }}
-{{- if ne (int .Values.maxLabelValues) 50 }}
+{{- if ne (int (.Values.maxLabelValues | default 50)) 50 }}
   {{- $flags = append $flags (printf "--max-label-values=%d" (int .Values.maxLabelValues)) }}
 {{- end }}
-{{- if ne .Values.metrics "full" }}{{ $flags = append $flags (print "--metrics=" .Values.metrics) }}{{ end }}
+{{- if ne (.Values.metrics | default "full") "full" }}{{ $flags = append $flags (print "--metrics=" .Values.metrics) }}{{ end }}
 {{- with .Values.silenceTimeout }}{{ $flags = append $flags (print "--silence-timeout=" .) }}{{ end }}
-{{- if ne (int .Values.hang.afterSeconds) 60 }}
-  {{- $flags = append $flags (printf "--hang-after=%ds" (int .Values.hang.afterSeconds)) }}
-{{- end }}
+{{- $hangSeconds := include "streamgauge.hangSeconds" . }}
+{{- if ne $hangSeconds "60" }}{{ $flags = append $flags (printf "--hang-after=%ss" $hangSeconds) }}{{ end }}
 {{- toJson $flags }}
 {{- end }}
 
@@ -89,15 +92,6 @@ A --label repeats only one of its name, and a --tokenizer only one for all model
 {{- if regexMatch (print "(?m)^" $pattern) (print (join "\n" .root.Values.extraArgs) "\n") }}yes{{ end }}
 {{- end }}
 
-{{/* Requests that equal the limits, as JSON. They suit a Guaranteed pod, a quota on limits and any LimitRange's ratio. */}}
-{{- define "streamgauge.guaranteedResources" -}}
-{{- $given := .Values.resources | default dict }}
-{{- $fallback := dict "cpu" .Values.fallbackCpuLimit "memory" "1Gi" }}
-{{- $limits := merge dict ($given.limits | default dict) $fallback }}
-{{- $requests := merge (pick $limits "cpu" "memory") ($given.requests | default dict) }}
-{{- merge (dict "limits" $limits "requests" $requests) (pick $given "claims") | toJson }}
-{{- end }}
-
 {{/* As JSON. OpenShift refuses ids outside a namespace's range, and assigns its own where there are none. */}}
 {{- define "streamgauge.securityContext" -}}
 {{- $context := .Values.containerSecurityContext | default dict }}
@@ -107,6 +101,14 @@ A --label repeats only one of its name, and a --tokenizer only one for all model
   {{- end }}
 {{- end }}
 {{- toJson $context }}
+{{- end }}
+
+{{- define "streamgauge.hangAction" -}}
+{{ (.Values.hang).action | default "none" }}
+{{- end }}
+
+{{- define "streamgauge.hangSeconds" -}}
+{{ (.Values.hang).afterSeconds | default 60 | int }}
 {{- end }}
 
 {{/*
@@ -123,7 +125,7 @@ exec:
       && printf "GET /upstreamz HTTP/1.0\r\n\r\n" >&3
       && read -r -t 3 _ status _ <&3 && [ "$status" = 503 ]'
 {{- /* The verdict outlasts a restart by hang.afterSeconds, and must not be held against the new engine. */}}
-initialDelaySeconds: {{ add .Values.hang.afterSeconds 30 }}
+initialDelaySeconds: {{ add (include "streamgauge.hangSeconds" .) 30 }}
 periodSeconds: 5
 timeoutSeconds: 10
 failureThreshold: 2

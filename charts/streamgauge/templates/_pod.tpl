@@ -35,14 +35,14 @@ If the context has `engineResources`, the sidecar's own keep the pod in its QoS 
     {{- $resources = include "streamgauge.guaranteedResources" . | fromJson }}
   {{- end }}
 {{- end }}
-{{- $readiness := ternary "/readyz" "/upstreamz" (eq .Values.hang.action "none") -}}
+{{- $readiness := ternary "/readyz" "/upstreamz" (eq (include "streamgauge.hangAction" .) "none") -}}
 - restartPolicy: Always
   {{- include "streamgauge.container" (dict "root" . "flags" $flags "resources" $resources "readiness" $readiness) | nindent 2 }}
 {{- end }}
 
 {{/* For the engine's container: with hang.action at restart, its livenessProbe, and otherwise nothing. */}}
 {{- define "streamgauge.livenessProbe" -}}
-{{- if eq .Values.hang.action "restart" -}}
+{{- if eq (include "streamgauge.hangAction" .) "restart" -}}
 livenessProbe: {{ include "streamgauge.hangProbe" . | fromYaml | toJson }}
 {{- end }}
 {{- end }}

@@ -13,7 +13,7 @@ spec:
     matchLabels: {{- include "streamgauge.podLabels" . | nindent 6 }}
   namespaceSelector:
     matchNames: {{ toJson $namespaces }}
-  {{- if $monitor.scrapeClassicHistograms }}
+  {{- if dig "scrapeClassicHistograms" true $monitor }}
   scrapeClassicHistograms: true
   {{- end }}
   sampleLimit: {{ int $monitor.sampleLimit }}

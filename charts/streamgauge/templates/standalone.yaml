@@ -1,7 +1,7 @@
 {{- if .Values.standalone.enabled }}
 {{- $standalone := .Values.standalone }}
 {{- $upstream := required "set standalone.upstream to the engine's URL, such as http://vllm:8000" $standalone.upstream }}
-{{- if and (ne .Values.hang.action "none") (not .Values.injection.enabled) }}
+{{- if and (ne (include "streamgauge.hangAction" .) "none") (not .Values.injection.enabled) }}
   {{- fail "hang.action is for sidecars, since a standalone proxy can't tell which engine has hung; set it to none" }}
 {{- end }}
 {{- /* A quota on CPU limits refuses a pod that has none, and a LimitRange would give it one of its own. */}}
@@ -16,7 +16,10 @@
     {{- end }}
   {{- end }}
 {{- end }}
-{{- $resources := ternary (include "streamgauge.guaranteedResources" . | fromJson) .Values.resources $needsLimit }}
+{{- $resources := .Values.resources }}
+{{- if $needsLimit }}
+  {{- $resources = include "streamgauge.resourcesUnderLimits" (dict "root" . "namespaces" (list .Release.Namespace)) | fromJson }}
+{{- end }}
 {{- $flags := prepend (include "streamgauge.measuringFlags" . | fromJsonArray) (print "--upstream=" $upstream) }}
 {{- $container := dict "root" . "flags" $flags "resources" $resources "readiness" "/readyz" }}
 {{- $name := include "streamgauge.fullname" . }}

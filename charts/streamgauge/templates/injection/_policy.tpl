@@ -1,10 +1,11 @@
 {{/*
-Injection is three policies. The API server runs the mutating ones, then other people's webhooks, then mounts.yaml
-again, and checks.yaml last:
+Injection is four policies. The API server runs the mutating ones, then other people's webhooks, then mounts.yaml
+again, and the validating ones last:
 
-  sidecar.yaml  adds the sidecar, and never fails on a pod's annotations.
-  mounts.yaml   shares the engine's volumes with it, which a webhook may have added meanwhile.
-  checks.yaml   refuses a pod that can't work, with a message that gives the fix.
+  sidecar.yaml   adds the sidecar, and never fails on a pod's annotations.
+  mounts.yaml    shares the engine's volumes with it, which a webhook may have added meanwhile.
+  checks.yaml    refuses a pod that can't work, with a message that gives the fix.
+  warnings.yaml  warns of a pod that works but may be unsafe.
 */}}
 
 {{- define "streamgauge.injection.mutatingApiVersion" -}}
@@ -18,7 +19,10 @@ again, and checks.yaml last:
 {{- end }}
 {{- end }}
 
-{{/* A policy's binding, and the policy as far as `spec`. Takes `root`, the `kind` and a `suffix` for the name. */}}
+{{/*
+A policy's binding, and the policy as far as `spec`. Takes `root`, the `kind`, a `suffix` for the name, and for a
+validating one its `action`.
+*/}}
 {{- define "streamgauge.injection.policy" -}}
 {{- $validates := eq .kind "ValidatingAdmissionPolicy" }}
 {{- $apiVersion := ternary "admissionregistration.k8s.io/v1" (include "streamgauge.injection.mutatingApiVersion" .root) $validates }}
@@ -32,7 +36,7 @@ metadata:
 spec:
   policyName: {{ $name | quote }}
   {{- if $validates }}
-  validationActions: [Deny]
+  validationActions: [{{ .action }}]
   {{- end }}
 ---
 apiVersion: {{ $apiVersion }}
@@ -63,12 +67,16 @@ variables:
     expression: variables.annotations[?"streamgauge/upstream-port"].orValue("{{ .Values.sidecar.upstreamPort }}")
   - name: serverName
     expression: |
-      variables.annotations[?"streamgauge/upstream-server-name"].orValue({{ toJson .Values.sidecar.upstreamServerName }})
+      variables.annotations[?"streamgauge/upstream-server-name"].orValue({{ .Values.sidecar.upstreamServerName | default "" | toJson }})
   - name: ca
     expression: |
-      variables.annotations[?"streamgauge/upstream-ca"].orValue({{ toJson .Values.sidecar.upstreamCA }})
+      variables.annotations[?"streamgauge/upstream-ca"].orValue({{ .Values.sidecar.upstreamCA | default "" | toJson }})
   - name: onHang
-    expression: variables.annotations[?"streamgauge/on-hang"].orValue("{{ .Values.hang.action }}")
+    expression: variables.annotations[?"streamgauge/on-hang"].orValue("{{ include "streamgauge.hangAction" . }}")
+  - name: isOnHostNetwork
+    expression: object.spec.?hostNetwork.orValue(false)
+  - name: hostNetworkChoice
+    expression: variables.annotations[?"streamgauge/host-network"].orValue("")
   - name: volume
     expression: variables.annotations[?"streamgauge/tokenizer-volume"].orValue("")
   - name: engineName

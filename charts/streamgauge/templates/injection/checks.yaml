@@ -2,7 +2,7 @@
 {{- $ports := printf "[%d, %d]" (int .Values.ports.proxy) (int .Values.ports.admin) }}
 {{- $names := list "upstream-port" "upstream-server-name" "upstream-ca" "engine-container" "existing-prestop" "on-hang"
   "existing-liveness" "host-network" "slo" "tokenizer" "tokenizer-volume" "hf-token-secret" }}
-{{ include "streamgauge.injection.policy" (dict "root" . "kind" "ValidatingAdmissionPolicy" "suffix" "") }}
+{{ include "streamgauge.injection.policy" (dict "root" . "kind" "ValidatingAdmissionPolicy" "suffix" "" "action" "Deny") }}
 spec:
   {{- include "streamgauge.injection.shared" . | nindent 2 }}
     - name: sidecarMounts
@@ -22,16 +22,13 @@ spec:
         and neither {{ .Values.ports.proxy }} nor {{ .Values.ports.admin }}
     # The engine may list the proxy's port, to lead an operator's Service there.
     - expression: |
-        (object.spec.containers + variables.initContainers).all(c,
+        (object.spec.containers + variables.initContainers.filter(c, has(c.restartPolicy))).all(c,
           c.name == "streamgauge" || c.name == variables.engineName || !c.?ports.orValue([]).exists(p, p.containerPort in {{ $ports }}))
       message: >-
         another container uses port {{ .Values.ports.proxy }} or {{ .Values.ports.admin }};
         change the streamgauge chart's ports.proxy or ports.admin
-    - expression: |
-        !object.spec.?hostNetwork.orValue(false) || variables.annotations[?"streamgauge/host-network"].orValue("") == "allow"
-      message: >-
-        with hostNetwork, ports {{ .Values.ports.proxy }} and {{ .Values.ports.admin }} open on the node, so only one such pod
-        fits there, and the admin port has no password; set the annotation streamgauge/host-network to allow if that is safe
+    - expression: variables.hostNetworkChoice in ["", "allow", "loopback"]
+      message: streamgauge/host-network must be allow or loopback
     - expression: |
         variables.annotations[?"streamgauge/slo"].orValue("").matches("^((ttft|itl|e2el)=([0-9]{1,6}(([.][0-9]{1,3})?(us|ms|s|m)|h))+(,(ttft|itl|e2el)=([0-9]{1,6}(([.][0-9]{1,3})?(us|ms|s|m)|h))+)*)?$")
         && !variables.annotations[?"streamgauge/slo"].orValue("").matches("=[0.a-z]+(,|$)|ttft.*ttft|itl.*itl|e2el.*e2el")
@@ -46,11 +43,4 @@ spec:
       message: streamgauge/upstream-ca must be the path of a file in a volume that the engine's container mounts
     - expression: variables.volume == "" || size(variables.tokenizerMounts) > 0
       message: streamgauge/tokenizer-volume names no volume that the engine's container mounts
-    # The kubelet starts no container whose subPathExpr has an unknown variable, and a policy can't read envFrom.
-    - expression: |
-        variables.sidecarMounts.all(m, m.?subPathExpr.orValue("").findAll("[$][(][^)]+[)]").all(reference,
-          variables.initContainers[variables.sidecarIndex].?env.orValue([]).exists(e, "$(" + e.name + ")" == reference)))
-      message: >-
-        a volume that the sidecar shares has a subPathExpr with a variable that is not in the engine's env;
-        move it there from envFrom
 {{- end }}

@@ -8,13 +8,17 @@ spec:
       expression: variables.initContainers[variables.sidecarIndex]
     - name: aboveCa
       expression: variables.engine.?volumeMounts.orValue([]).filter(m, variables.ca.startsWith(m.mountPath))
+    - name: engineEnv
+      expression: variables.engine.?env.orValue([])
+    # The kubelet starts no container whose subPathExpr has an unknown variable, and a policy can't read envFrom.
+    # So such a mount is left out, and the proxy warns of the file that it misses.
     - name: mounts
       expression: |
         (variables.tokenizerMounts + variables.aboveCa.filter(m,
           m.name != variables.volume && variables.aboveCa.all(other, size(other.mountPath) <= size(m.mountPath))
         )).filter(m, !variables.sidecar.?volumeMounts.orValue([]).exists(own, own.mountPath == m.mountPath))
-    - name: engineEnv
-      expression: variables.engine.?env.orValue([])
+          .filter(m, m.?subPathExpr.orValue("").findAll("[$][(][^)]+[)]").all(reference,
+            variables.engineEnv.exists(e, "$(" + e.name + ")" == reference)))
     # These lead huggingface_hub, and so the proxy, to the cache.
     - name: cacheEnv
       expression: |

@@ -7,6 +7,9 @@
 {{- range list "--upstream" "--upstream-server-name" "--upstream-ca" "--slo" "--tokenizer" }}
   {{- if include "streamgauge.isOverridden" (dict "root" $ "flag" .) }}{{ $overridden = append $overridden . }}{{ end }}
 {{- end }}
+{{- $adminFlag := printf "--admin-listen=:%d" (int .Values.ports.admin) }}
+{{- $namespaces := include "streamgauge.namespaces" . | fromJsonArray }}
+{{- $underLimits := include "streamgauge.resourcesUnderLimits" (dict "root" . "namespaces" $namespaces) | fromJson }}
 {{- $grace := include "streamgauge.gracePeriod" . }}
 {{ include "streamgauge.injection.policy" (dict "root" . "kind" "MutatingAdmissionPolicy" "suffix" "") }}
 spec:
@@ -27,6 +30,9 @@ spec:
     - name: secret
       expression: |
         variables.annotations[?"streamgauge/hf-token-secret"].orValue({{ toJson .Values.tokenizer.hfTokenSecret.name }})
+    # The kubelet shares the host's network with such a pod, so its probes and the hook can still get through.
+    - name: keepsAdminOnLoopback
+      expression: variables.isOnHostNetwork && variables.hostNetworkChoice == "loopback"
     - name: existingPreStop
       expression: variables.annotations[?"streamgauge/existing-prestop"].orValue("")
     - name: hasPreStop
@@ -88,10 +94,19 @@ spec:
               + [JSONPatch{op: "add", path: sidecar + "/resources", value:
                   variables.hasPodResources ? dyn({"requests": {"cpu": "0", "memory": "0"}})
                   : variables.isBestEffort ? dyn({})
-                  : variables.isGuaranteed || variables.needsCpuLimit
+                  : variables.isGuaranteed
                     ? dyn({{ include "streamgauge.cel" (include "streamgauge.guaranteedResources" . | fromJson) }})
+                  : variables.needsCpuLimit ? dyn({{ include "streamgauge.cel" $underLimits }})
                   : dyn({{ include "streamgauge.cel" (.Values.resources | default dict) }})
                 }]
+              {{- range $index, $arg := $container.args }}
+              {{- if eq $arg $adminFlag }}
+              + (!variables.keepsAdminOnLoopback ? [] : [
+                  JSONPatch{op: "replace", path: sidecar + "/args/{{ $index }}", value: {{ replace "=:" "=127.0.0.1:" $arg | toJson }}},
+                  JSONPatch{op: "add", path: sidecar + "/readinessProbe/httpGet/host", value: "127.0.0.1"},
+                  JSONPatch{op: "add", path: sidecar + "/livenessProbe/httpGet/host", value: "127.0.0.1"}])
+              {{- end }}
+              {{- end }}
               + (variables.onHang == "none" ? [] : [
                   JSONPatch{op: "add", path: sidecar + "/readinessProbe/httpGet/path", value: "/upstreamz"}])
               {{- if and $container.securityContext.runAsNonRoot (not $container.securityContext.runAsUser) }}
@@ -117,6 +132,8 @@ spec:
           : ["/spec/containers/" + string(variables.engineIndex) + "/lifecycle"].map(lifecycle,
               (has(variables.engine.lifecycle) ? [] : [JSONPatch{op: "add", path: lifecycle, value: {}}])
               + [JSONPatch{op: "add", path: lifecycle + "/preStop", value: {{ include "streamgauge.cel" (include "streamgauge.preStop" . | fromYaml).preStop }}}]
+              + (!variables.keepsAdminOnLoopback ? [] : [
+                  JSONPatch{op: "add", path: lifecycle + "/preStop/httpGet/host", value: "127.0.0.1"}])
             )[0]
     - patchType: JSONPatch
       jsonPatch:
