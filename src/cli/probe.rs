@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Map, Value};
 
 use super::error::CommandError;
-use super::report::SharedReportArgs;
-use super::values::{parse_object, parse_positive_duration, parse_users};
+use super::report::{SharedReportArgs, parse_time};
+use super::values::{parse_object, parse_positive_duration, parse_rate, parse_slots, parse_users};
 use crate::observe::Api;
-use crate::tools::probe::{self, DEFAULT_PROMPT, ProbeOptions};
+use crate::tools::probe::{self, Arrivals, DEFAULT_PROMPT, LoadLimits, ProbeOptions};
+use crate::tools::report::TimeRange;
 use crate::tools::sim::Scenario;
 
 /// The exit status when a request was neither `completed` nor `empty`.
@@ -35,7 +36,7 @@ pub(super) struct ProbeArgs {
     /// The model to ask for [default: the first that the server lists]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// What to ask. In a sweep, each request puts a different number before it
+    /// What to ask. Under load, each request puts a different number before it
     #[arg(long, value_name = "TEXT", default_value = DEFAULT_PROMPT)]
     prompt: String,
     /// Read the prompt from this file; - is stdin
@@ -76,6 +77,55 @@ pub(super) struct ProbeArgs {
     request_log: Option<PathBuf>,
     #[command(flatten)]
     report: SharedReportArgs,
+    #[command(flatten)]
+    open_loop: OpenLoopArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Open-loop load, which ends with a report")]
+#[command(group = clap::ArgGroup::new("arrivals").conflicts_with_all(["scenario", "concurrency", "rounds"]))]
+struct OpenLoopArgs {
+    /// Send these request logs' arrivals, lengths and cached share, with made-up text; - is stdin
+    #[arg(long, value_name = "LOG", num_args = 1.., group = "arrivals", conflicts_with_all = ["prompt", "prompt_file", "max_tokens"])]
+    replay: Vec<PathBuf>,
+    /// Replay this many times as fast [default: 1]
+    #[arg(long, value_name = "FACTOR", value_parser = parse_rate, requires = "replay", conflicts_with = "rate")]
+    speed: Option<f64>,
+    /// Replay requests that arrived from this time on: 2026-01-31T12:00:00Z, or an age such as 1h
+    #[arg(long, value_name = "TIME", value_parser = parse_time, requires = "replay", conflicts_with = "rate")]
+    since: Option<SystemTime>,
+    /// Replay requests that arrived before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time, requires = "replay", conflicts_with = "rate")]
+    until: Option<SystemTime>,
+    /// Send Poisson arrivals, this many a second on average
+    #[arg(long, value_name = "N", value_parser = parse_rate, group = "arrivals")]
+    rate: Option<f64>,
+    /// Picks the arrivals of --rate; runs with the same seed have the same ones
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "rate", conflicts_with = "replay")]
+    seed: u64,
+    /// Stop sending after this many requests [default: 100 for --rate without --duration]
+    #[arg(long, value_name = "N", value_parser = parse_slots, requires = "arrivals")]
+    requests: Option<usize>,
+    /// Send only the requests that are due within this time
+    #[arg(long, value_name = "D", value_parser = parse_positive_duration, requires = "arrivals")]
+    duration: Option<Duration>,
+    /// With this many requests open, the next one waits, and counts as late
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = parse_slots, requires = "arrivals")]
+    max_open: usize,
+}
+
+impl OpenLoopArgs {
+    fn limits(&self) -> LoadLimits {
+        LoadLimits { requests: self.requests, duration: self.duration, max_open: self.max_open }
+    }
+
+    fn arrivals(self) -> Option<Arrivals> {
+        if self.replay.is_empty() {
+            return self.rate.map(|rate| Arrivals::Poisson { rate, seed: self.seed });
+        }
+        let range = TimeRange { since: self.since, until: self.until };
+        Some(Arrivals::Replay { logs: self.replay, range, speed: self.speed.unwrap_or(1.0) })
+    }
 }
 
 pub(super) fn run(args: ProbeArgs) -> Result<ExitCode, CommandError> {
@@ -97,6 +147,8 @@ pub(super) fn run(args: ProbeArgs) -> Result<ExitCode, CommandError> {
         accept_missing_done: args.accept_missing_done,
         levels: args.concurrency,
         rounds: args.rounds,
+        limits: args.open_loop.limits(),
+        arrivals: args.open_loop.arrivals(),
         request_log: args.request_log,
         analysis: args.report.analysis(),
         output: args.report.output(),

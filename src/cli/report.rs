@@ -9,6 +9,7 @@ use super::values::{parse_duration, parse_percent, parse_positive_duration};
 use crate::record::{Slo, rfc3339};
 use crate::tools::report::baseline::{GateResult, GateRule};
 use crate::tools::report::{self, Analysis, GroupKey, ReportOptions, ReportOutput, TimeRange};
+use crate::tools::traffic::{self, TraceFormat, TraceOptions};
 
 const GATE_FAILED: u8 = 3;
 const GATE_NOT_JUDGED: u8 = 4;
@@ -43,6 +44,15 @@ pub(super) struct ReportArgs {
     /// How much of the end it leaves out [default: a tenth]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     cool_down: Option<Duration>,
+    /// Write the traffic's shape for a load tool to this file, instead of a report; - is stdout
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["baseline", "fail_on", "by", "slo", "html", "json"])]
+    trace: Option<PathBuf>,
+    /// The tool that will read --trace
+    #[arg(long, value_name = "TOOL", default_value = "aiperf", requires = "trace")]
+    trace_format: TraceFormat,
+    /// The tokens that each hash id of --trace stands for; give the tool the same number
+    #[arg(long, value_name = "N", default_value_t = 512, value_parser = clap::value_parser!(u32).range(1..), requires = "trace")]
+    trace_block_size: u32,
     #[command(flatten)]
     shared: SharedReportArgs,
 }
@@ -76,9 +86,9 @@ impl SharedReportArgs {
 
 #[derive(Debug, thiserror::Error)]
 #[error("write a time such as 2026-01-31T12:00:00Z, or an age such as 90m, 1h or 2d")]
-struct InvalidTime;
+pub(super) struct InvalidTime;
 
-fn parse_time(text: &str) -> Result<SystemTime, InvalidTime> {
+pub(super) fn parse_time(text: &str) -> Result<SystemTime, InvalidTime> {
     match humantime::parse_duration(text) {
         Ok(age) => SystemTime::now().checked_sub(age).ok_or(InvalidTime),
         Err(_) => rfc3339::parse(text).ok_or(InvalidTime),
@@ -86,7 +96,13 @@ fn parse_time(text: &str) -> Result<SystemTime, InvalidTime> {
 }
 
 pub(super) fn run(args: ReportArgs) -> Result<ExitCode, CommandError> {
-    let ReportArgs { logs, baseline, fail_on, by, since, until, window, warm_up, cool_down, shared } = args;
+    if let Some(path) = args.trace {
+        let options = TraceOptions { path, format: args.trace_format, block_size: args.trace_block_size };
+        let range = TimeRange { since: args.since, until: args.until };
+        traffic::write_trace(args.logs, range, &options).map_err(|error| CommandError::new(error.is_usage(), error))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let ReportArgs { logs, baseline, fail_on, by, since, until, window, warm_up, cool_down, shared, .. } = args;
     let analysis = Analysis { window, warm_up, cool_down, ..shared.analysis() };
     let options = ReportOptions {
         logs,

@@ -31,6 +31,8 @@ pub enum ValueError {
     Slots,
     #[error("write numbers from 1 to 10000, such as 1,2,4,8,16")]
     Users,
+    #[error("write a number from 0.001 to 100000, such as 0.5 or 20")]
+    Rate,
     #[error(r#"{0}; write a JSON object, such as '{{"temperature":0}}'"#)]
     Object(serde_json::Error),
 }
@@ -84,6 +86,13 @@ pub fn parse_users(text: &str) -> Result<u64, ValueError> {
     match text.trim().parse() {
         Ok(users @ 1..=10_000) => Ok(users),
         _ => Err(ValueError::Users),
+    }
+}
+
+pub fn parse_rate(text: &str) -> Result<f64, ValueError> {
+    match text.parse() {
+        Ok(rate @ 0.001..=100_000.0) => Ok(rate),
+        _ => Err(ValueError::Rate),
     }
 }
 

@@ -7,3 +7,4 @@ pub mod probe;
 pub mod report;
 pub mod show;
 pub mod sim;
+pub mod traffic;

@@ -3,18 +3,26 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::observe::Api;
 use crate::support::runtime::RuntimeError;
 use crate::support::tls::TrustError;
 use crate::support::url::UrlError;
 use crate::tools::report::ReportError;
 use crate::tools::show::PrintError;
 use crate::tools::sim::SimError;
+use crate::tools::traffic::TrafficError;
 
 /// A URL, a header or a key may be a secret, so no message repeats one.
 #[derive(Debug, thiserror::Error)]
 pub enum ProbeError {
-    #[error("--slo and --html are for a sweep; add --concurrency 1,2,4,8,16")]
-    NotASweep,
+    #[error("--slo and --html are for a load; add --concurrency 1,2,4,8,16, --rate or --replay")]
+    NoLoad,
+    #[error("--replay sends generation requests, which the API {0} does not take")]
+    NotGeneration(Api),
+    #[error("--request-log {0:?} is being replayed; name another file")]
+    LogIsReplayed(PathBuf),
+    #[error("can't catch Ctrl-C: {0}")]
+    Signal(io::Error),
     #[error("URL: {0}")]
     Url(#[from] UrlError),
     #[error("URL: its query is not valid in a URL")]
@@ -46,6 +54,8 @@ pub enum ProbeError {
     #[error(transparent)]
     Report(#[from] ReportError),
     #[error(transparent)]
+    Traffic(#[from] TrafficError),
+    #[error(transparent)]
     Print(#[from] PrintError),
     #[error(transparent)]
     Runtime(#[from] RuntimeError),
@@ -56,7 +66,12 @@ impl ProbeError {
     pub fn is_usage(&self) -> bool {
         match self {
             Self::Report(error) => error.is_usage(),
-            Self::WriteLog(_) | Self::Sim(_) | Self::Print(_) | Self::Runtime(_) => false,
+            Self::Traffic(_)
+            | Self::Signal(_)
+            | Self::WriteLog(_)
+            | Self::Sim(_)
+            | Self::Print(_)
+            | Self::Runtime(_) => false,
             _ => true,
         }
     }

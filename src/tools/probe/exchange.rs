@@ -25,7 +25,8 @@ const LINGER: Duration = Duration::from_secs(1);
 /// How much of a reply is kept to explain a failure.
 const EXCERPT_BYTES: usize = 16 << 10;
 
-/// All that is the same for each request.
+/// All of a request but its prompt.
+#[derive(Clone)]
 pub struct Probe {
     pub client: Client,
     pub target: Target,
@@ -33,6 +34,7 @@ pub struct Probe {
     pub model: Option<String>,
     pub stream: bool,
     pub max_tokens: u32,
+    pub ignore_eos: bool,
     pub extra_body: Map<String, Value>,
     pub timeout: Duration,
     pub accept_missing_done: bool,
@@ -92,7 +94,7 @@ impl Probe {
             Outcome::StreamError => quote(excerpt.lines().rfind(|line| line.contains("\"error")).unwrap_or(&excerpt)),
             _ => quote(&excerpt),
         };
-        // A sweep's users start together, so its level is the concurrency of each of its requests.
+        // Each request has a ledger of its own, so only the caller knows how many are open.
         ProbeResult { record: Record { concurrency, ..record }, problem }
     }
 
@@ -107,6 +109,9 @@ impl Probe {
         *request.uri_mut() = uri.clone();
         *request.headers_mut() = self.headers.clone();
         if let Some(Value::Object(mut fields)) = self.target.api.sample(&self.prompt(prompt)).body {
+            if self.ignore_eos {
+                body::ignore_eos(&mut fields, self.target.api);
+            }
             body::merge(&mut fields, &self.extra_body);
             *request.method_mut() = Method::POST;
             let (content_type, body) = if self.target.api.spec().takes_form {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use crate::observe::Api;
-use crate::tools::report::{Analysis, ReportOutput};
+use crate::tools::report::{Analysis, ReportOutput, TimeRange};
 use crate::tools::sim::Scenario;
 
 pub struct ProbeOptions {
@@ -28,10 +28,35 @@ pub struct ProbeOptions {
     pub ca: Option<PathBuf>,
     pub timeout: Option<Duration>,
     pub accept_missing_done: bool,
-    /// The numbers of users to sweep. With none, one request is sent.
+    /// The numbers of users to sweep. With none, and no `arrivals`, one request is sent.
     pub levels: Vec<u64>,
     pub rounds: u64,
+    pub arrivals: Option<Arrivals>,
+    pub limits: LoadLimits,
     pub request_log: Option<PathBuf>,
     pub analysis: Analysis,
     pub output: ReportOutput,
+}
+
+/// Where an open loop's arrivals come from.
+pub enum Arrivals {
+    Replay { logs: Vec<PathBuf>, range: TimeRange, speed: f64 },
+    Poisson { rate: f64, seed: u64 },
+}
+
+/// The bounds of an open loop.
+#[derive(Clone, Copy)]
+pub struct LoadLimits {
+    pub requests: Option<usize>,
+    pub duration: Option<Duration>,
+    pub max_open: usize,
+}
+
+impl ProbeOptions {
+    pub(super) fn replayed_logs(&self) -> &[PathBuf] {
+        match &self.arrivals {
+            Some(Arrivals::Replay { logs, .. }) => logs,
+            _ => &[],
+        }
+    }
 }

@@ -1,24 +1,29 @@
-//! Sends one request or a whole sweep, and shows the result.
+//! Sends one request, a sweep or an open loop, and shows the result.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::time::Duration;
 
 use hyper::Uri;
 
 use super::error::ProbeError;
 use super::exchange::{Probe, ProbeResult};
-use super::options::ProbeOptions;
+use super::open_loop::OpenLoop;
+use super::options::{Arrivals, ProbeOptions};
 use super::prompts::Prompts;
+use super::schedule::Schedule;
 use super::setup::{self, KEY_VARIABLE};
 use super::sweep::Sweep;
 use super::view::{self, Answer};
-use crate::record::{Outcome, Record};
+use super::warm_up;
+use crate::record::{Outcome, Record, Workload};
 use crate::support::log_file::LogFile;
 use crate::support::net;
-use crate::support::runtime::block_on;
+use crate::support::runtime::{block_on, stop_signal};
 use crate::tools::input::InputStats;
 use crate::tools::report::{self, ReportBuilder};
 use crate::tools::show::{self, Progress};
+use crate::tools::traffic::{self, Traffic};
 
 /// A lone user's few requests would say little, so a round has at least this many.
 const MIN_ROUND: u64 = 2;
@@ -26,20 +31,27 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Returns whether every request succeeded.
 pub fn run(options: &ProbeOptions) -> Result<bool, ProbeError> {
-    let is_sweep = !options.levels.is_empty();
-    if !is_sweep && (options.analysis.slo.is_some() || options.output.html.is_some()) {
-        return Err(ProbeError::NotASweep);
+    let is_load = !options.levels.is_empty() || options.arrivals.is_some();
+    if !is_load && (options.analysis.slo.is_some() || options.output.html.is_some()) {
+        return Err(ProbeError::NoLoad);
     }
     report::check_output(&options.output, options.request_log.as_slice())?;
     let prompt = setup::prompt(options)?;
     let log = setup::request_log(options)?;
-    if is_sweep {
+    if is_load {
         net::make_room_for_descriptors();
     }
     block_on(async {
         let probe = setup::probe(options).await?;
         let mut run = ProbeRun { options, uri: probe.endpoint()?, log };
-        if is_sweep { run.sweep(probe, prompt).await } else { run.once(&probe, &prompt).await }
+        match &options.arrivals {
+            Some(Arrivals::Replay { logs, range, speed }) => {
+                run.replay(probe, &traffic::read(logs, *range)?, *speed).await
+            }
+            Some(Arrivals::Poisson { rate, seed }) => run.poisson(probe, prompt, *rate, *seed).await,
+            None if is_load => run.sweep(probe, prompt).await,
+            None => run.once(&probe, &prompt).await,
+        }
     })?
 }
 
@@ -49,11 +61,12 @@ struct ProbeRun<'a> {
     log: Option<LogFile>,
 }
 
-/// What a sweep has seen so far.
-struct SweepResults {
+/// What a sweep or an open loop has seen so far.
+struct LoadResults {
     report: ReportBuilder,
     input: InputStats,
     failures: BTreeSet<Outcome>,
+    interrupted: bool,
     progress: Progress,
 }
 
@@ -85,32 +98,22 @@ impl ProbeRun<'_> {
         let mut prompts = Prompts::new(prompt);
         // This request loads the model, and shows a wrong setting before any load is applied.
         let warm_up = probe.send(&self.uri, &prompts.next_prompt(), 1, &mut |_| {}).await;
-        let mut results = SweepResults {
-            report: ReportBuilder::new(self.options.analysis),
-            input: InputStats::default(),
-            failures: BTreeSet::new(),
-            progress: Progress::default(),
-        };
-        let mut interrupted = false;
-        if warm_up.record.outcome.is_success() {
-            let sweep = Sweep::new(probe, self.uri.clone(), prompts);
-            tokio::select! {
-                held = self.hold_each_level(sweep, &mut results) => held?,
-                _ = tokio::signal::ctrl_c() => interrupted = true,
-            }
-        } else {
-            self.add(warm_up, &mut results)?;
-            show::remark("The first request failed, so no load was applied.");
+        if !warm_up.record.outcome.is_success() {
+            return self.give_up(warm_up);
         }
-        results.progress.clear();
-        if interrupted {
+        let mut results = self.no_results();
+        let sweep = Sweep::new(probe, self.uri.clone(), prompts);
+        tokio::select! {
+            held = self.hold_each_level(sweep, &mut results) => held?,
+            _ = tokio::signal::ctrl_c() => results.interrupted = true,
+        }
+        if results.interrupted {
             results.input.warnings.push("the sweep was interrupted, and its open requests are left out".into());
         }
-        report::write(&results.report.finish(results.input), &self.options.output)?;
-        Ok(results.failures.is_empty() && !interrupted)
+        self.report(results)
     }
 
-    async fn hold_each_level(&mut self, mut sweep: Sweep, results: &mut SweepResults) -> Result<(), ProbeError> {
+    async fn hold_each_level(&mut self, mut sweep: Sweep, results: &mut LoadResults) -> Result<(), ProbeError> {
         let levels: BTreeSet<u64> = self.options.levels.iter().copied().collect();
         for (index, &users) in levels.iter().enumerate() {
             let requests = self.options.rounds * users.max(MIN_ROUND);
@@ -133,8 +136,80 @@ impl ProbeRun<'_> {
         Ok(())
     }
 
+    async fn replay(&mut self, mut probe: Probe, traffic: &Traffic, speed: f64) -> Result<bool, ProbeError> {
+        if probe.target.api.workload() != Workload::Generation {
+            return Err(ProbeError::NotGeneration(probe.target.api));
+        }
+        let models = setup::replayed_models(&mut probe, traffic).await;
+        self.uri = probe.endpoint()?;
+        let first = warm_up::first_request(&mut probe, &self.uri).await;
+        if !first.record.outcome.is_success() {
+            return self.give_up(first);
+        }
+        let filler = warm_up::calibrated_filler(&probe, &self.uri).await;
+        self.follow(Schedule::replay(traffic, speed, filler, self.options.limits), probe, models).await
+    }
+
+    async fn poisson(&mut self, mut probe: Probe, prompt: String, rate: f64, seed: u64) -> Result<bool, ProbeError> {
+        let first = warm_up::first_request(&mut probe, &self.uri).await;
+        if !first.record.outcome.is_success() {
+            return self.give_up(first);
+        }
+        let schedule = Schedule::poisson(rate, seed, Prompts::new(prompt), probe.max_tokens, self.options.limits);
+        self.follow(schedule, probe, BTreeSet::new()).await
+    }
+
+    async fn follow(
+        &mut self,
+        schedule: Schedule<'_>,
+        probe: Probe,
+        models: BTreeSet<String>,
+    ) -> Result<bool, ProbeError> {
+        let mut stop = pin!(stop_signal().map_err(ProbeError::Signal)?);
+        let requests = show::counted(schedule.count as u64, "request");
+        show::remark(&format!("Sending {requests} over {}.", show::seconds(schedule.span.as_secs_f64())));
+        let mut results = self.no_results();
+        let mut load = OpenLoop::start(probe, models, schedule, self.options.limits.max_open);
+        while !results.interrupted {
+            results.progress.update(|| load.progress());
+            tokio::select! {
+                result = load.next() => {
+                    let Some(result) = result? else { break };
+                    self.add(result, &mut results)?;
+                }
+                () = &mut stop => results.interrupted = true,
+                () = tokio::time::sleep(PROGRESS_INTERVAL) => {}
+            }
+        }
+        results.input.warnings.extend(load.finish());
+        self.report(results)
+    }
+
+    fn no_results(&self) -> LoadResults {
+        LoadResults {
+            report: ReportBuilder::new(self.options.analysis),
+            input: InputStats::default(),
+            failures: BTreeSet::new(),
+            interrupted: false,
+            progress: Progress::default(),
+        }
+    }
+
+    fn give_up(&mut self, warm_up: ProbeResult) -> Result<bool, ProbeError> {
+        let mut results = self.no_results();
+        self.add(warm_up, &mut results)?;
+        show::remark("The first request failed, so no load was applied.");
+        self.report(results)
+    }
+
+    fn report(&self, mut results: LoadResults) -> Result<bool, ProbeError> {
+        results.progress.clear();
+        report::write(&results.report.finish(results.input), &self.options.output)?;
+        Ok(results.failures.is_empty() && !results.interrupted)
+    }
+
     /// A failing server fails many requests alike, so only the first of each outcome is explained.
-    fn add(&mut self, result: ProbeResult, results: &mut SweepResults) -> Result<(), ProbeError> {
+    fn add(&mut self, result: ProbeResult, results: &mut LoadResults) -> Result<(), ProbeError> {
         let outcome = result.record.outcome;
         if !outcome.is_success() && results.failures.insert(outcome) {
             results.progress.clear();

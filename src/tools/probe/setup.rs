@@ -1,5 +1,6 @@
 //! Turns the options into a probe that is ready to send.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::fs::File;
 use std::io;
@@ -18,6 +19,7 @@ use crate::support::tls::Trust;
 use crate::tools::input::decode;
 use crate::tools::show;
 use crate::tools::sim::{self, Scenario, SimError};
+use crate::tools::traffic::Traffic;
 
 pub const KEY_VARIABLE: &str = "STREAMGAUGE_API_KEY";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -36,14 +38,38 @@ pub async fn probe(options: &ProbeOptions) -> Result<Probe, ProbeError> {
         target,
         stream: options.stream,
         max_tokens: options.max_tokens,
+        ignore_eos: false,
         extra_body: options.extra_body.clone(),
         timeout: options.timeout.unwrap_or(default_timeout),
         accept_missing_done: options.accept_missing_done,
     };
-    if probe.model.is_none() && probe.target.model().is_none() {
+    // A replay picks its models from the log.
+    if probe.lacks_model() && options.replayed_logs().is_empty() {
         probe.model = first_listed_model(&probe).await;
     }
     Ok(probe)
+}
+
+/// Returns the log's models that are asked for by their own names. The probe's model stands in for the others.
+pub async fn replayed_models(probe: &mut Probe, traffic: &Traffic) -> BTreeSet<String> {
+    if !probe.lacks_model() {
+        return BTreeSet::new();
+    }
+    let logged = || traffic.requests.iter().filter_map(|request| request.caller.model.as_ref());
+    let listed = probe.list_models().await;
+    // Ollama lists `NAME` as `NAME:latest`.
+    let is_served = |model: &&String| {
+        listed.is_empty() || listed.iter().any(|name| name == *model || name.strip_suffix(":latest") == Some(model))
+    };
+    let (served, missing): (BTreeSet<&String>, BTreeSet<&String>) = logged().partition(is_served);
+    probe.model = logged().find(is_served).or(listed.first()).cloned();
+    if let (Some(example), Some(model)) = (missing.first(), &probe.model) {
+        let count = missing.len();
+        show::remark(&format!(
+            "The server lacks {count} of the logs' models, such as {example}. Using {model} instead; --model picks another."
+        ));
+    }
+    served.into_iter().cloned().collect()
 }
 
 fn target(options: &ProbeOptions) -> Result<Target, ProbeError> {
@@ -88,6 +114,11 @@ pub fn request_log(options: &ProbeOptions) -> Result<Option<LogFile>, ProbeError
     let Some(path) = &options.request_log else { return Ok(None) };
     if path == Path::new("-") {
         return Err(ProbeError::LogToStdout);
+    }
+    if let Ok(file) = path.canonicalize()
+        && options.replayed_logs().iter().any(|log| log.canonicalize().is_ok_and(|log| log == file))
+    {
+        return Err(ProbeError::LogIsReplayed(path.clone()));
     }
     LogFile::open(path).map(Some).map_err(|error| ProbeError::OpenLog(path.clone(), error))
 }

@@ -28,5 +28,5 @@ mod workload;
 
 pub use builder::{Report, ReportBuilder};
 pub use options::{Analysis, ReportOptions, ReportOutput};
-pub use run::{ReportError, check_output, run, write};
+pub use run::{ReportError, check_output, run, starts_with_records, write};
 pub use selection::{GroupKey, TimeRange};

@@ -142,7 +142,7 @@ pub fn check_output(output: &ReportOutput, logs: &[PathBuf]) -> Result<(), Repor
     Ok(())
 }
 
-fn starts_with_records(path: &Path) -> bool {
+pub fn starts_with_records(path: &Path) -> bool {
     path.is_file()
         && File::open(path).is_ok_and(|file| InputStats::default().read("", file.take(1 << 16), &mut |_| {}).is_ok())
 }

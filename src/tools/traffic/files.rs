@@ -1,0 +1,98 @@
+//! Reads traffic from logs, and writes it to a trace file.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use super::builder::{NoRequests, TrafficBuilder};
+use super::shape::Traffic;
+use super::trace::{self, TraceFormat};
+use crate::tools::input::{InputError, read_logs};
+use crate::tools::report::{TimeRange, starts_with_records};
+use crate::tools::show::{counted, percent, remark, seconds};
+
+pub struct TraceOptions {
+    /// `-` is stdout.
+    pub path: PathBuf,
+    pub format: TraceFormat,
+    /// How many tokens a hash id stands for.
+    pub block_size: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TrafficError {
+    #[error("name a request log, or pipe one in: streamgauge report LOG... --trace FILE")]
+    NoLog,
+    #[error("--trace {0:?} would replace a request log; name another file")]
+    TraceIsLog(PathBuf),
+    #[error("can't write {0:?}: {1}")]
+    Write(PathBuf, io::Error),
+    #[error(transparent)]
+    NoRequests(#[from] NoRequests),
+    #[error(transparent)]
+    Input(#[from] InputError),
+}
+
+impl TrafficError {
+    /// Whether the command line is at fault.
+    pub fn is_usage(&self) -> bool {
+        matches!(self, Self::NoLog | Self::TraceIsLog(_))
+    }
+}
+
+/// Says on stderr what it read, left out and estimated.
+pub fn read(logs: &[PathBuf], range: TimeRange) -> Result<Traffic, TrafficError> {
+    let mut builder = TrafficBuilder::new(range);
+    let input = read_logs(logs, &mut |entry| builder.add(&entry.record))?;
+    let traffic = builder.finish()?;
+    remark(&input.describe());
+    for note in &traffic.notes {
+        remark(note);
+    }
+    Ok(traffic)
+}
+
+/// With no logs, stdin is read.
+pub fn write_trace(mut logs: Vec<PathBuf>, range: TimeRange, options: &TraceOptions) -> Result<(), TrafficError> {
+    let &TraceOptions { ref path, format, block_size } = options;
+    // In `--trace *.jsonl` the shell makes the first log the trace's name.
+    if starts_with_records(path) {
+        return Err(TrafficError::TraceIsLog(path.clone()));
+    }
+    if logs.is_empty() {
+        if io::stdin().is_terminal() {
+            return Err(TrafficError::NoLog);
+        }
+        logs.push("-".into());
+    }
+    let traffic = read(&logs, range)?;
+    let written = if path == Path::new("-") {
+        trace::write(&traffic, format, block_size, BufWriter::new(io::stdout()))
+    } else {
+        File::create(path).and_then(|file| trace::write(&traffic, format, block_size, BufWriter::new(file)))
+    };
+    match written {
+        // A reader that has left, such as `head`, is not an error.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(error) => return Err(TrafficError::Write(path.clone(), error)),
+        Ok(()) => describe_trace(&traffic, block_size),
+    }
+    Ok(())
+}
+
+fn describe_trace(traffic: &Traffic, block_size: u32) {
+    let requests = counted(traffic.requests.len() as u64, "request");
+    let span = traffic.requests.last().map_or(0.0, |request| request.arrival.as_secs_f64());
+    remark(&format!("Wrote {requests} over {}.", seconds(span)));
+
+    let cached = traffic.share_of_input(|request| request.cached_tokens.unwrap_or(0));
+    if cached > 0.0 {
+        let repeated = percent(traffic.share_of_input(|request| request.shared_tokens() / block_size * block_size));
+        remark(&format!("{} of the input was cached, and blocks of {block_size} repeat {repeated}.", percent(cached)));
+    }
+    let models: BTreeSet<_> = traffic.requests.iter().filter_map(|request| request.caller.model.as_ref()).collect();
+    if models.len() > 1 {
+        remark(&format!("A trace names no model, so it pools the logs' {}.", models.len()));
+    }
+}
