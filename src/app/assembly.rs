@@ -17,6 +17,7 @@ use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
 use crate::sink::diagnostics::Diagnostics;
 use crate::sink::hints::Hints;
 use crate::sink::live::Recent;
+use crate::sink::otlp::Otlp;
 use crate::sink::prometheus::{Metrics, UnknownHistogram};
 use crate::sink::request_log::RequestLog;
 use crate::support::log_file::LogFile;
@@ -83,10 +84,13 @@ impl App {
 
         let mut sinks: Vec<Arc<dyn Sink>> = vec![Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
         let upstream = config.proxy.upstream.url.clone();
-        sinks.push(Arc::new(Hints::new(upstream, config.proxy.keep_host, config.admin_listen.port())));
+        sinks.push(Arc::new(Hints::new(upstream.clone(), config.proxy.keep_host, config.admin_listen.port())));
         if let Some(path) = config.request_log {
             let file = LogFile::open(&path).map_err(|error| StartError::RequestLog(path, error))?;
             sinks.push(Arc::new(RequestLog::start(file, ledger.clone())?));
+        }
+        if let Some(otlp) = Otlp::start(config.otlp, upstream, metrics.clone(), &ledger)? {
+            sinks.push(Arc::new(otlp));
         }
 
         // The tokenizers may talk to the upstream too, so a bad CA file is named for what it is first.

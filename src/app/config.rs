@@ -8,6 +8,7 @@ use tracing::Level;
 
 use crate::exchange::ExchangeSettings;
 use crate::proxy::ProxySettings;
+use crate::sink::otlp::OtlpSettings;
 use crate::sink::prometheus::MetricsSettings;
 use crate::tokens;
 
@@ -21,5 +22,6 @@ pub struct Config {
     pub proxy: ProxySettings,
     pub exchange: ExchangeSettings,
     pub metrics: MetricsSettings,
+    pub otlp: OtlpSettings,
     pub tokens: tokens::Settings,
 }

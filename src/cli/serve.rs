@@ -1,5 +1,6 @@
 //! The proxy itself: its flags, and the settings that they make.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::net::SocketAddr;
 use std::num::NonZero;
@@ -20,6 +21,7 @@ use crate::exchange::ExchangeSettings;
 use crate::observe::LabelRules;
 use crate::proxy::ProxySettings;
 use crate::record::Slo;
+use crate::sink::otlp::OtlpSettings;
 use crate::sink::prometheus::{MetricsDetail, MetricsSettings};
 use crate::support::client::Origin;
 use crate::support::memory::container_limit;
@@ -66,6 +68,15 @@ pub(super) struct Args {
     /// Append one JSON record for each request to this file; - is stdout
     #[arg(long, env = "STREAMGAUGE_REQUEST_LOG", value_name = "PATH", help_heading = "Measuring")]
     request_log: Option<PathBuf>,
+    /// Send spans and metrics to this OpenTelemetry collector; the standard OTEL_* variables apply too
+    #[arg(
+        long,
+        env = "STREAMGAUGE_OTLP_ENDPOINT",
+        value_name = "URL",
+        hide_env_values = true,
+        help_heading = "Measuring"
+    )]
+    otlp_endpoint: Option<String>,
     /// Measure more paths, such as /stream=delta; * matches any text, and the API none turns measuring off; repeatable
     #[arg(long, env = "STREAMGAUGE_ROUTE", value_name = "PATTERN=API", help_heading = "Measuring")]
     route: Vec<String>,
@@ -198,6 +209,7 @@ impl Args {
                 slo: self.slo,
                 buckets: parse_each("--buckets", &self.buckets)?,
             },
+            otlp: otlp_settings(self.otlp_endpoint)?,
             tokens: tokens::Settings {
                 tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
                 is_optional: self.tokenizer_optional,
@@ -220,6 +232,14 @@ impl Args {
             },
         })
     }
+}
+
+fn otlp_settings(endpoint: Option<String>) -> Result<OtlpSettings, CommandError> {
+    let endpoint = endpoint.map(|url| url.parse::<BaseUrl>()).transpose();
+    let endpoint = endpoint.map_err(|error| CommandError::Usage(format!("--otlp-endpoint: {error}")))?;
+    let text = |text: OsString| text.to_string_lossy().into_owned();
+    let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+    Ok(OtlpSettings::read(endpoint.as_ref(), environment, &host_name()))
 }
 
 /// A connection takes up to 64 KiB while it uploads. Half of the memory is left for tokenizers, metrics, queues

@@ -63,7 +63,11 @@ impl Ledger {
     }
 
     pub fn count_loss(&self, loss: Loss) {
-        self.losses[loss as usize].fetch_add(1, Relaxed);
+        self.count_losses(loss, 1);
+    }
+
+    pub fn count_losses(&self, loss: Loss, count: u64) {
+        self.losses[loss as usize].fetch_add(count, Relaxed);
     }
 
     pub fn losses(&self, loss: Loss) -> u64 {

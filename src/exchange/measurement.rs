@@ -8,7 +8,7 @@ use super::open::OpenRequest;
 use super::recorder::Recorder;
 use super::sink::{RequestLine, Update, Watcher};
 use super::token_counter::TextCount;
-use crate::observe::{Arrival, Ending, HeaderLookup, Loss, Observer, RequestScan, Signal};
+use crate::observe::{Arrival, Ending, HeaderLookup, Loss, Observer, RequestScan, Signal, TraceContext};
 use crate::record::Workload;
 
 /// A write can block briefly for the scheduler's reasons. Only a wait this long is put down to a slow client.
@@ -21,7 +21,7 @@ pub(super) struct Opening {
     pub scan: RequestScan,
     pub at: Instant,
     pub wall_clock: SystemTime,
-    pub trace_id: Option<String>,
+    pub caller: Option<TraceContext>,
 }
 
 pub(super) struct Measurement {
@@ -63,11 +63,12 @@ impl Counting {
 
 impl Measurement {
     pub fn begin(recorder: &Recorder, opening: Opening) -> Self {
-        let Opening { scan, at, wall_clock, trace_id } = opening;
+        let Opening { scan, at, wall_clock, caller } = opening;
         // Random, so that replicas don't collide, and never 0, which is no valid span id.
         let id = fastrand::u64(1..);
-        let open = Arc::new(OpenRequest::new(id, at, trace_id.clone(), scan.description().clone()));
+        let open = Arc::new(OpenRequest::new(id, at, caller, scan.description().clone()));
         let concurrency = recorder.ledger.open(open.clone());
+        let trace_id = open.trace_id().map(String::from);
         let arrival = Arrival { id, at, wall_clock, concurrency, trace_id };
         Self {
             observer: Observer::new(arrival, recorder.settings.accept_missing_done),

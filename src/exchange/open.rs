@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
-use crate::observe::{Api, Description};
+use crate::observe::{Api, Description, TraceContext};
 use crate::record::{Labels, RequestClass};
 use crate::support::sync::lock;
 
@@ -18,7 +18,7 @@ const NOT_SILENT: u64 = u64::MAX;
 pub struct OpenRequest {
     pub id: u64,
     pub arrived: Instant,
-    pub trace_id: Option<String>,
+    pub caller: Option<TraceContext>,
     description: Mutex<Description>,
     ttft: OnceLock<Duration>,
     /// Nanoseconds from arrival until the present silence began.
@@ -52,9 +52,13 @@ pub struct OpenSample {
 }
 
 impl OpenRequest {
-    pub(super) fn new(id: u64, arrived: Instant, trace_id: Option<String>, description: Description) -> Self {
+    pub(super) fn new(id: u64, arrived: Instant, caller: Option<TraceContext>, description: Description) -> Self {
         let description = Mutex::new(description);
-        Self { id, arrived, trace_id, description, ttft: OnceLock::new(), silent_since: 0.into() }
+        Self { id, arrived, caller, description, ttft: OnceLock::new(), silent_since: 0.into() }
+    }
+
+    pub fn trace_id(&self) -> Option<&str> {
+        Some(&self.caller.as_ref()?.trace_id)
     }
 
     /// What is known of the request so far. Its model is the requested one, or else the one that the reply

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::measurement::{Measurement, Opening};
 use super::recorder::Recorder;
 use super::sink::{Passthrough, RequestLine, Unmeasured};
-use crate::observe::{Ending, Endpoint, HeaderLookup, NotInference, RequestScan, trace_id};
+use crate::observe::{Ending, Endpoint, HeaderLookup, NotInference, RequestScan, TraceContext};
 use crate::record::Cause;
 
 /// A request's head, and when it arrived.
@@ -67,8 +67,8 @@ impl Exchange {
                 Ok(endpoint) => RequestScan::with_labels(endpoint, settings.labels, start.header, start.query),
                 Err(why) => return ExchangeStage::passing(why),
             };
-            let trace_id = (start.header)("traceparent").and_then(trace_id).map(String::from);
-            ExchangeStage::of(recorder, Opening { scan, at: start.at, wall_clock: start.wall_clock, trace_id })
+            let caller = TraceContext::read(start.header);
+            ExchangeStage::of(recorder, Opening { scan, at: start.at, wall_clock: start.wall_clock, caller })
         };
         let stage = recorder.ledger.shield(first_stage).unwrap_or(ExchangeStage::BROKEN);
         let request_bytes = (start.header)("content-length").and_then(|length| length.trim().parse().ok());

@@ -27,6 +27,7 @@ mod short_text;
 mod signal;
 mod tally;
 mod timeline;
+mod trace_context;
 mod usage;
 mod words;
 
@@ -34,6 +35,7 @@ pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
 pub use label::{LabelError, LabelRule};
 pub use observation::{Arrival, Interruption, Observation};
 pub use observer::{Ending, Observer};
-pub use request::{Description, LabelRules, RequestScan, trace_id};
+pub use request::{Description, LabelRules, RequestScan};
 pub use route::{Endpoint, NotInference, Route, RouteError};
 pub use signal::{Loss, Signal};
+pub use trace_context::TraceContext;

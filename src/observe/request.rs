@@ -287,16 +287,3 @@ impl Findings {
         self.description.sequences = prompts.map(|prompts| prompts.saturating_mul(self.choices));
     }
 }
-
-/// The trace id in a W3C `traceparent` header, if that is well formed.
-pub fn trace_id(traceparent: &str) -> Option<&str> {
-    let is_hex = |part: &str, digits: usize| {
-        part.len() == digits && part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-    };
-    let mut parts = traceparent.trim().split('-');
-    let (version, trace, parent, flags) = (parts.next()?, parts.next()?, parts.next()?, parts.next()?);
-    let is_well_formed = is_hex(version, 2) && is_hex(trace, 32) && is_hex(parent, 16) && is_hex(flags, 2);
-    // The specification reserves version ff, and an id of all zeros.
-    let is_reserved = version == "ff" || trace.bytes().all(|byte| byte == b'0');
-    (is_well_formed && !is_reserved).then_some(trace)
-}

@@ -31,6 +31,9 @@ pub enum Loss {
     TokenizerFailed,
     RequestLogQueueFull,
     RequestLogWriteFailed,
+    OtlpQueueFull,
+    OtlpSpanUndelivered,
+    OtlpPointUndelivered,
     InternalError,
 }
 

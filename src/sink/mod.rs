@@ -1,7 +1,9 @@
-//! Where measurements go. Each module implements `exchange::Sink`, and `app` lists them.
+//! Where measurements go. Each public module implements `exchange::Sink`, and `app` lists them.
 
 pub mod diagnostics;
+mod gen_ai;
 pub mod hints;
 pub mod live;
+pub mod otlp;
 pub mod prometheus;
 pub mod request_log;

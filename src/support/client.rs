@@ -14,6 +14,7 @@ use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::{GaiResolver, Name};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
@@ -99,16 +100,16 @@ pub struct Client(legacy::Client<HttpsConnector<TcpConnector>, Full<Bytes>>);
 impl Client {
     /// A client that speaks HTTP/1.1.
     pub fn new(trust: Trust<'_>) -> Result<Self, TrustError> {
-        Self::build(trust, None, false)
+        Ok(Self::with_tls(trust.client_config()?, None, false))
     }
 
     /// A client that speaks to `origin` as forwarded traffic does.
     pub fn for_origin(origin: &Origin) -> Result<Self, TrustError> {
-        Self::build(origin.trust(), origin.server_name.clone(), origin.http2)
+        Ok(Self::with_tls(origin.trust().client_config()?, origin.server_name.clone(), origin.http2))
     }
 
-    fn build(trust: Trust<'_>, server_name: Option<ServerName<'static>>, http2: bool) -> Result<Self, TrustError> {
-        let mut tls = HttpsConnectorBuilder::new().with_tls_config(trust.client_config()?).https_or_http();
+    pub fn with_tls(config: ClientConfig, server_name: Option<ServerName<'static>>, http2: bool) -> Self {
+        let mut tls = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http();
         if let Some(name) = server_name {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
@@ -119,7 +120,7 @@ impl Client {
         };
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder.pool_idle_timeout(POOL_IDLE_TIMEOUT).pool_timer(TokioTimer::new()).timer(TokioTimer::new());
-        Ok(Self(builder.http2_only(http2).build(connector)))
+        Self(builder.http2_only(http2).build(connector))
     }
 
     /// Returns once the response's head has arrived.
@@ -127,7 +128,7 @@ impl Client {
         self.0.request(request.map(Full::new)).await.map_err(|error| RequestError::Network(error.into()))
     }
 
-    /// Returns the whole response, of any status, if it comes within both limits.
+    /// Returns the whole response, of any status, if it comes within both limits. Trailers join the headers.
     pub async fn fetch(
         &self,
         request: Request<Bytes>,
@@ -135,8 +136,9 @@ impl Client {
         timeout: Duration,
     ) -> Result<Response<Bytes>, RequestError> {
         let whole = async {
-            let (head, body) = self.send(request).await?.into_parts();
+            let (mut head, body) = self.send(request).await?.into_parts();
             let body = Limited::new(body, max_bytes).collect().await.map_err(RequestError::Network)?;
+            head.headers.extend(body.trailers().cloned().unwrap_or_default());
             Ok(Response::from_parts(head, body.to_bytes()))
         };
         tokio::time::timeout(timeout, whole).await.unwrap_or(Err(RequestError::Timeout(timeout)))

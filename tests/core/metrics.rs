@@ -122,6 +122,12 @@ impl Meters {
         String::from_utf8(self.metrics.scrape(ScrapeFormat::Text, self.now).flatten().collect()).unwrap()
     }
 
+    /// Whether the export has a series for any team.
+    fn export_after(&mut self, seconds: u64) -> bool {
+        self.now += Duration::from_secs(seconds);
+        format!("{:?}", self.metrics.export(self.now).collect::<Vec<_>>()).contains("\"team\"")
+    }
+
     /// Lets `seconds` pass between two scrapes. The second still has what it finds expired.
     fn idle(&mut self, seconds: u64) -> String {
         self.scrape_after(0);
@@ -217,6 +223,34 @@ fn an_idle_value_expires_after_its_last_counts_were_scraped_and_frees_its_room()
     assert_eq!(meters.requests_by("team"), "");
     meters.succeed("m", "b");
     assert_eq!(meters.requests_by("team"), "b=1");
+}
+
+#[test]
+fn a_value_expires_only_once_both_the_scraper_and_the_exporter_have_read_it() {
+    let mut meters = Meters::new(&settings(1));
+    meters.metrics.begin_exporting();
+    meters.succeed("m", "a");
+    meters.export_after(0);
+    meters.idle(2 * HOUR);
+    assert_eq!(meters.requests_by("team"), "a=1", "the exporter is behind");
+    assert!(meters.export_after(0));
+    assert!(!meters.export_after(0));
+
+    meters.succeed("m", "a");
+    meters.scrape_after(0);
+    meters.scrape_after(HOUR - MINUTE);
+    meters.export_after(5 * MINUTE);
+    assert!(meters.export_after(0), "the scraper is behind");
+    meters.export_after(5 * MINUTE);
+    assert!(!meters.export_after(0), "the scraper is gone");
+}
+
+#[test]
+fn values_expire_with_an_exporter_alone() {
+    let mut meters = Meters::new(&settings(1));
+    meters.metrics.begin_exporting();
+    meters.succeed("m", "a");
+    assert_eq!([0, HOUR, 0].map(|seconds| meters.export_after(seconds)), [true, true, false]);
 }
 
 #[test]

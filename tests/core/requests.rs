@@ -1,5 +1,5 @@
 use serde_json::json;
-use streamgauge::observe::{Api, Api::*, Endpoint, RequestScan, Route, trace_id};
+use streamgauge::observe::{Api, Api::*, Endpoint, RequestScan, Route, TraceContext};
 
 use crate::support::*;
 
@@ -98,14 +98,17 @@ fn a_model_that_is_not_a_whole_name_is_unknown() {
 #[test]
 fn only_a_well_formed_traceparent_has_a_trace_id() {
     let id = "0af7651916cd43dd8448eb211c80319c";
-    assert_eq!(trace_id(&format!("00-{id}-b7ad6b7169203331-01")), Some(id));
+    let state = format!("a=1,b={}", "x".repeat(600));
+    let read = |parent: &str| TraceContext::read(&|name| Some(if name == "traceparent" { parent } else { &state }));
+    let expected = TraceContext { trace_id: id.into(), span_id: 0xb7ad6b7169203331, flags: 3, state: "a=1".into() };
+    assert_eq!(read(&format!("00-{id}-b7ad6b7169203331-03")), Some(expected));
     for bad in [
         format!("ff-{id}-b7ad6b7169203331-01"),
         format!("00-{}-b7ad6b7169203331-01", "0".repeat(32)),
         format!("00-{}\"-b7ad6b7169203331-01", &id[1..]),
         id.into(),
     ] {
-        assert_eq!(trace_id(&bad), None, "{bad}");
+        assert_eq!(read(&bad), None, "{bad}");
     }
 }
 

@@ -18,6 +18,7 @@ mod limits;
 mod loops;
 mod memory;
 mod metrics;
+mod otlp;
 mod outcomes;
 mod overload;
 mod privacy;

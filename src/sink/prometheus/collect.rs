@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::iter::once;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, Split, TOTALS};
+use super::conventions::CONVENTIONS;
 use super::counter::LabelledCounter;
 use super::exposition::{Family, LabelSet, MetricKind, ScrapeStep, ScrapeSteps, SeriesValue, deferred};
 use super::key::{RequestValues, SeriesKey};
 use super::process;
+use super::readers::MetricsReader;
 use super::registry::{ACCEPTED_AFTER, Acceptance};
 use super::scope::Scope;
 use super::series::SeriesSet;
@@ -24,7 +27,7 @@ const OPEN_REQUESTS_A_STEP: usize = 64;
 
 type AllSets = Arc<[(SeriesKey, Arc<SeriesSet>)]>;
 
-pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, now: Instant) -> ScrapeSteps {
+pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, reader: MetricsReader, now: Instant) -> ScrapeSteps {
     deferred(move || {
         // All families use this one list, so none can lack a set that `REQUESTS` has.
         let sets = lock(&store.registry).all_sets();
@@ -38,7 +41,10 @@ pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, now: Instant) 
                 families.push(counter(&sets, spec, move |set| &set.counters[index]));
             }
         }
-        families.push(expiry(store.clone(), now));
+        if reader == MetricsReader::Exporter {
+            families.extend((0..CONVENTIONS.len()).map(|index| convention(&sets, index)));
+        }
+        families.push(expiry(store.clone(), reader, now));
         families.push(deferred(move || proxy_wide(&store, &ledger, now)));
         families.push(process::steps());
         once(ScrapeStep::Pause).chain(families.into_iter().flatten())
@@ -46,9 +52,12 @@ pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, now: Instant) 
 }
 
 /// This must come after every family that reads the sets.
-fn expiry(store: Arc<MetricStore>, now: Instant) -> ScrapeSteps {
+fn expiry(store: Arc<MetricStore>, reader: MetricsReader, now: Instant) -> ScrapeSteps {
     deferred(move || {
-        lock(&store.registry).expire(now);
+        let read_by_all = lock(&store.last_passes).note(reader, now, store.is_exported.load(Relaxed));
+        if let Some(read_by_all) = read_by_all {
+            lock(&store.registry).expire(now, read_by_all);
+        }
         once(ScrapeStep::Pause)
     })
 }
@@ -109,6 +118,14 @@ fn histogram(sets: &AllSets, index: usize) -> ScrapeSteps {
             labels.extend(spec.split.label(part));
             Some(ScrapeStep::Series(labels, SeriesValue::Histogram(snapshot)))
         })
+    })
+}
+
+fn convention(sets: &AllSets, index: usize) -> ScrapeSteps {
+    let spec = &CONVENTIONS[index];
+    let family = Family { name: spec.name.into(), help: spec.help, kind: MetricKind::Histogram };
+    across_sets(ScrapeStep::Family(family), spec.scope, sets, move |key, set| {
+        set.conventions.series(index, &key).into_iter()
     })
 }
 

@@ -7,12 +7,12 @@ use strum::IntoStaticStr;
 
 use super::histogram::HistogramSnapshot;
 
-pub(super) type LabelValue = Cow<'static, str>;
-pub(super) type LabelSet = Vec<(&'static str, LabelValue)>;
+pub type LabelValue = Cow<'static, str>;
+pub type LabelSet = Vec<(&'static str, LabelValue)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub(super) enum MetricKind {
+pub enum MetricKind {
     Counter,
     Gauge,
     Histogram,
@@ -20,7 +20,7 @@ pub(super) enum MetricKind {
 
 /// A metric, which Prometheus calls a family because it has a series for each set of labels.
 #[derive(Debug)]
-pub(super) struct Family {
+pub struct Family {
     /// Without a counter's `_total`.
     pub name: String,
     pub help: &'static str,
@@ -37,8 +37,8 @@ impl Family {
     }
 }
 
-#[derive(Debug)]
-pub(super) enum SeriesValue {
+#[derive(Clone, Debug)]
+pub enum SeriesValue {
     /// A gauge, or a counter of unknown age.
     Number(f64),
     Counter {
@@ -50,7 +50,7 @@ pub(super) enum SeriesValue {
 
 /// A scrape is read as a sequence of these, each of which takes little time to make.
 #[derive(Debug)]
-pub(super) enum ScrapeStep {
+pub enum ScrapeStep {
     /// The series that follow belong to this family.
     Family(Family),
     Series(LabelSet, SeriesValue),
@@ -58,7 +58,7 @@ pub(super) enum ScrapeStep {
     Pause,
 }
 
-pub(super) type ScrapeSteps = Box<dyn Iterator<Item = ScrapeStep> + Send>;
+pub type ScrapeSteps = Box<dyn Iterator<Item = ScrapeStep> + Send>;
 
 /// Steps that are not worked out until the first of them is asked for.
 pub(super) fn deferred<I>(make: impl FnOnce() -> I + Send + 'static) -> ScrapeSteps

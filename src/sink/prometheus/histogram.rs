@@ -92,14 +92,14 @@ pub struct AtomicHistogram {
     exemplars: Mutex<BTreeMap<usize, Exemplar>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ClassicBucket {
     pub upper_bound: f64,
     pub cumulative_count: u64,
     pub exemplar: Option<Exemplar>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HistogramSnapshot {
     pub created: SystemTime,
     pub sum: f64,

@@ -27,7 +27,7 @@ type ClientLabels = Arc<[(&'static str, Arc<str>)]>;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct SeriesKey {
     pub model: Arc<str>,
-    api: Api,
+    pub api: Api,
     /// `None` in the key for the rest. Without `--label`, the other key has an empty list.
     client_labels: Option<ClientLabels>,
 }

@@ -1,6 +1,7 @@
 //! One request's handle on the metrics. It looks its series up once, so that an event takes no lock.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::catalog::{EndedRequest, HISTOGRAMS, LiveDuration, OUTPUT_TOKENS, histogram_fed_by};
@@ -73,7 +74,7 @@ impl RequestMeter {
     /// For a duration that the record will have too. It is rounded as there, so that the two agree.
     fn observe_rounded(&mut self, histogram: usize, duration: Duration) {
         let request = self.request.clone();
-        self.filing_for_output().observe(histogram, to_ms(duration) / 1e3, request.trace_id.as_deref());
+        self.filing_for_output().observe(histogram, to_ms(duration) / 1e3, request.trace_id());
     }
 }
 
@@ -96,8 +97,12 @@ impl Watcher for RequestMeter {
     fn finish(mut self: Box<Self>, record: &Record) {
         let slo_result = self.store.slo.and_then(|slo| slo.judge(record));
         let ended = EndedRequest { record, slo_result, credited_tokens: self.credited_tokens };
+        let is_exported = self.store.is_exported.load(Relaxed);
         let filing = self.filing(record.model.as_deref(), acceptance(record));
         filing.unlabelled.set.add(&ended);
+        if is_exported {
+            filing.labelled.set.conventions.add(record);
+        }
         // This has `REQUESTS`, which must come last.
         filing.labelled.set.add(&ended);
 

@@ -1,13 +1,16 @@
 //! The sink itself.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::catalog::code_value;
 use super::collect;
+use super::exposition::ScrapeSteps;
 use super::format::ScrapeFormat;
 use super::layouts::UnknownHistogram;
 use super::meter::RequestMeter;
+use super::readers::MetricsReader;
 use super::scrape::Scrape;
 use super::settings::MetricsSettings;
 use super::store::MetricStore;
@@ -31,7 +34,17 @@ impl Metrics {
 
     /// Reads nothing until the first piece is asked for. Silences are measured up to `now`.
     pub fn scrape(&self, format: ScrapeFormat, now: Instant) -> Scrape {
-        Scrape::new(format, collect::steps(self.store.clone(), self.ledger.clone(), now))
+        Scrape::new(format, collect::steps(self.store.clone(), self.ledger.clone(), MetricsReader::Scraper, now))
+    }
+
+    /// From now on the `gen_ai.server.*` histograms are kept, and no series expires before an export has read it.
+    pub fn begin_exporting(&self) {
+        self.store.is_exported.store(true, Relaxed);
+    }
+
+    /// What a scrape has, and the `gen_ai.server.*` histograms.
+    pub fn export(&self, now: Instant) -> ScrapeSteps {
+        collect::steps(self.store.clone(), self.ledger.clone(), MetricsReader::Exporter, now)
     }
 }
 

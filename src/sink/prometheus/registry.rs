@@ -1,7 +1,7 @@
 //! Which sets of series exist: it makes them for requests, up to a limit, and lets idle ones expire.
 //!
-//! A set expires only at the end of a scrape, and only if an earlier scrape found it idle already. So its last
-//! counts have been scraped, and nothing expires while nobody scrapes. Its counts are not moved to `other`,
+//! A set expires only at the end of a scrape or an export, and only if every reader has read it since it was found
+//! idle. So its last counts have been read, and nothing expires while nobody reads. Its counts are not moved to `other`,
 //! where `rate` would count them again.
 
 use std::collections::BTreeMap;
@@ -99,14 +99,14 @@ impl SetRegistry {
         self.sets.iter().map(|(key, registered)| (key.clone(), registered.set.clone())).collect()
     }
 
-    /// Call this when a scrape that began at `now` has read every set.
-    pub fn expire(&mut self, now: Instant) {
+    /// Call this when a pass that began at `now` has read every set. The slowest reader has read up to `read_by_all`.
+    pub fn expire(&mut self, now: Instant, read_by_all: Instant) {
         self.sets.retain(|key, registered| {
             let is_latest = !key.has_client_labels() && self.latest_model.as_ref() == Some(&key.model);
             if is_latest || Arc::strong_count(&registered.leases) > 1 {
                 return true;
             }
-            let idle = now.saturating_duration_since(*registered.idle_since.get_or_insert(now));
+            let idle = read_by_all.saturating_duration_since(*registered.idle_since.get_or_insert(now));
             idle < MAKES_WAY_AFTER || (idle < EXPIRES_AFTER && !self.keys.must_make_way(key))
         });
         self.combinations = self.sets.keys().filter(|key| key.has_client_labels()).count();

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, Split, TOTALS};
+use super::conventions::ConventionHistograms;
 use super::counter::{AtomicCounter, LabelledCounter};
 use super::histogram::AtomicHistogram;
 use super::layouts::BucketLayouts;
@@ -19,6 +20,7 @@ pub(super) struct SeriesSet {
     pub totals: [OnceLock<AtomicCounter>; TOTALS.len()],
     pub counters: [LabelledCounter; COUNTERS.len()],
     pub requests: LabelledCounter,
+    pub conventions: ConventionHistograms,
 }
 
 impl SeriesSet {
@@ -41,6 +43,7 @@ impl SeriesSet {
             totals: std::array::from_fn(total),
             counters: std::array::from_fn(|index| counter(&COUNTERS[index])),
             requests: counter(&REQUESTS),
+            conventions: ConventionHistograms::default(),
         }
     }
 

@@ -1,4 +1,5 @@
 mod background;
+mod collector;
 pub mod frames;
 mod gauge;
 mod http2;
@@ -12,6 +13,7 @@ pub mod vocabularies;
 use std::time::{Duration, Instant};
 
 pub use background::{in_background, wait_for};
+pub use collector::{Collector, Scripted};
 pub use gauge::{Gauge, command, command_for};
 pub use http2::{Http2Client, Http2Upstream, Served};
 pub use mock::Mock;

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use rustls::ServerConfig;
-use rustls::pki_types::PrivateKeyDer;
+use rustls::{RootCertStore, ServerConfig};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -18,14 +19,26 @@ pub struct Terminator {
 impl Terminator {
     /// Has a certificate for `name`, and agrees only to `protocol` in ALPN.
     pub fn new(plain_url: &str, name: &str, protocol: &str) -> Self {
+        Self::for_client(plain_url, name, protocol, None)
+    }
+
+    /// With `client`, it serves only who has that certificate.
+    pub fn for_client(plain_url: &str, name: &str, protocol: &str, client: Option<&CertificateDer<'static>>) -> Self {
         let identity = rcgen::generate_simple_self_signed([name.into()]).unwrap();
         let certificate = NamedTempFile::new().unwrap();
         std::fs::write(&certificate, identity.cert.pem().replace('\n', "\r\n")).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
         #[expect(deprecated, reason = "the same provider as the proxy's")]
-        let config =
-            ServerConfig::builder().with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key);
-        let mut config = config.unwrap();
+        let builder = ServerConfig::builder();
+        let builder = match client {
+            Some(client) => {
+                let mut roots = RootCertStore::empty();
+                roots.add(client.clone()).unwrap();
+                builder.with_client_cert_verifier(WebPkiClientVerifier::builder(roots.into()).build().unwrap())
+            }
+            None => builder.with_no_client_auth(),
+        };
+        let mut config = builder.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
         config.alpn_protocols = vec![protocol.into()];
         let acceptor = TlsAcceptor::from(Arc::new(config));
 
