@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum, value_parser};
 
 use crate::Result;
 use crate::load::Load;
-use crate::proxy::{Entrant, Kind};
+use crate::proxy::{Entrant, Kind, WITH_OTLP};
 
 /// Races streamgauge against other proxies, and checks its figures against the truth.
 ///
@@ -27,6 +27,10 @@ pub struct Options {
     /// A streamgauge binary; repeat to race several [default: the one that cargo built]
     #[arg(long = "binary", value_name = "[NAME=]PATH")]
     binaries: Vec<String>,
+
+    /// Race each streamgauge a second time, with spans and metrics going to a receiver that discards them
+    #[arg(long)]
+    otlp: bool,
 
     /// How many times each proxy runs each load
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u64).range(1..=100))]
@@ -110,9 +114,19 @@ impl Options {
                         kind,
                         program: program.map(std::path::absolute).transpose()?,
                         cpus: vec![self.proxy_cpu],
+                        has_otlp: false,
                     }),
                 }
             }
+        }
+        if self.otlp {
+            let own = entrants.iter().filter(|entrant| entrant.kind == Kind::Streamgauge);
+            let twin = |entrant: &Entrant| Entrant {
+                name: format!("{}{WITH_OTLP}", entrant.name),
+                has_otlp: true,
+                ..entrant.clone()
+            };
+            entrants.extend(own.map(twin).collect::<Vec<_>>());
         }
         Ok(entrants)
     }

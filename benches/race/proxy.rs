@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 
 use crate::Result;
+use crate::collector::Collector;
 use crate::generator::wire;
 use crate::process::Family;
 
@@ -26,6 +27,9 @@ pub enum Kind {
     Streamgauge,
 }
 
+/// Ends the name of an entrant that exports.
+pub const WITH_OTLP: &str = "+otlp";
+
 /// One row of the results: a program and the cores that it gets, with a thread for each.
 #[derive(Clone)]
 pub struct Entrant {
@@ -34,6 +38,7 @@ pub struct Entrant {
     /// Absent when clients talk straight to the server.
     pub program: Option<PathBuf>,
     pub cpus: Vec<usize>,
+    pub has_otlp: bool,
 }
 
 impl Entrant {
@@ -68,6 +73,9 @@ pub struct Setup {
     pub admin: SocketAddr,
     pub streams: usize,
     pub tokenizer: Option<PathBuf>,
+    pub collector: Option<Collector>,
+    /// How long the trial is measured.
+    pub window: Duration,
     /// For its configuration and logs.
     pub folder: PathBuf,
 }
@@ -127,6 +135,12 @@ impl Setup {
                 command.args(["--max-models", "1000"]);
                 command.args(["--slo", "ttft=500ms,itl=50ms,e2el=30s"]);
                 command.arg("--request-log").arg(self.request_log());
+                if let Some(collector) = &self.collector {
+                    command.args(["--otlp-endpoint", &format!("http://{}", collector.address)]);
+                    // By default, the work of exporting could all come after so short a window.
+                    command.env("OTEL_BSP_SCHEDULE_DELAY", "500");
+                    command.env("OTEL_METRIC_EXPORT_INTERVAL", self.window.as_millis().to_string());
+                }
                 if let Some(tokenizer) = &self.tokenizer {
                     command.arg("--tokenizer").arg(tokenizer);
                 }

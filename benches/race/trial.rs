@@ -9,6 +9,7 @@ use serde::Serialize;
 use socket2::SockRef;
 
 use crate::audit::{self, Accuracy};
+use crate::collector::Collector;
 use crate::generator::{Fidelity, Generator, SCRAPE_PERIOD, Tally};
 use crate::lateness::Sleeper;
 use crate::load::{Load, Traffic};
@@ -97,6 +98,8 @@ impl Trial {
             admin,
             streams: traffic.streams,
             tokenizer: traffic.tokenizer.map(|model| options.tokenizer(model)),
+            collector: entrant.has_otlp.then(Collector::start).transpose()?,
+            window: options.window(),
             folder: folder.to_owned(),
         };
         let proxy = (entrant.program.as_ref()).map(|program| Proxy::start(program, entrant, &setup)).transpose()?;
@@ -136,6 +139,9 @@ impl Trial {
             let (accuracy, faults) = audit::request_log(&setup.request_log(), &traffic, &truths)?;
             self.accuracy = Some(accuracy);
             self.faults.extend(faults);
+            if setup.collector.is_some_and(|collector| !collector.has_had_spans()) {
+                self.faults.push("no span reached the collector".into());
+            }
         }
         Ok(())
     }

@@ -96,7 +96,10 @@ fn a_span_is_its_callers_child_and_has_the_record_but_nothing_private() {
         assert_eq!((&*span.name, &*span.trace_state, span.flags, &span.status), ("chat m", "a=1,b=2", 0x301, &None));
         let ms = |nanos: u64| (nanos - span.start_time_unix_nano) as f64 / 1e6;
         let events: Vec<_> = span.events.iter().map(|event| json!([event.name, ms(event.time_unix_nano)])).collect();
-        assert_eq!(events, [json!(["first_output", record["ttft_ms"]]), json!(["last_output", record["last_output_ms"]])]);
+        assert_eq!(
+            events,
+            [json!(["first_output", record["ttft_ms"]]), json!(["last_output", record["last_output_ms"]])]
+        );
         assert_eq!(ms(span.end_time_unix_nano), record["duration_ms"]);
         let attributes = as_json(&span.attributes);
         let expected = json!({
@@ -115,7 +118,8 @@ fn a_span_is_its_callers_child_and_has_the_record_but_nothing_private() {
         assert!(export.headers["authorization"] == "Basic private==" && !export.headers.contains_key("x-other"));
         assert!(export.headers.values().any(|value| value == "gzip"));
         assert_eq!(collector.exports("metrics")[0].headers["x-other"], "1");
-        let resource = ExportTraceServiceRequest::decode(&export.message[..]).unwrap().resource_spans.remove(0).resource;
+        let resource =
+            ExportTraceServiceRequest::decode(&export.message[..]).unwrap().resource_spans.remove(0).resource;
         let resource = as_json(&resource.unwrap().attributes);
         assert_eq!([&resource["service.name"], &resource["zone"]], ["engine", "a,b"]);
         assert_eq!(resource["service.instance.id"], record["instance"]);
@@ -175,7 +179,9 @@ fn token_latencies_cover_successes_and_a_failure_has_its_type() {
 
     let metrics = collector.metrics();
     assert_eq!(histograms(&metrics, "streamgauge_ttft_seconds")[0].count, 2);
-    for (name, key) in [("time_to_first_token", "ttft_ms"), ("time_per_output_token", "itl_ms"), ("request.duration", "e2el_ms")] {
+    for (name, key) in
+        [("time_to_first_token", "ttft_ms"), ("time_per_output_token", "itl_ms"), ("request.duration", "e2el_ms")]
+    {
         let point = histograms(&metrics, &format!("gen_ai.server.{name}"))[0];
         let seconds = record[key].as_f64().unwrap() / 1e3;
         assert_eq!((point.count, point.sum), (1, Some(seconds)), "{name}");

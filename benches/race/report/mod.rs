@@ -14,7 +14,7 @@ pub use self::table::number;
 use crate::audit::{Accuracy, Wait};
 use crate::load::Load;
 use crate::options::Options;
-use crate::proxy::{Entrant, Kind};
+use crate::proxy::{Entrant, Kind, WITH_OTLP};
 use crate::stats::{self, Ratio};
 use crate::trial::Trial;
 
@@ -213,6 +213,19 @@ impl Report {
         table::write(out, "Ten times as much: each cost as a multiple of the usual", &titles, &lines)
     }
 
+    fn write_otlp(&self, out: &mut Formatter) -> fmt::Result {
+        let mut lines = Vec::new();
+        for &load in Load::value_variants() {
+            for row in self.streamgauge_rows(load) {
+                let Some(name) = row.proxy.strip_suffix(WITH_OTLP) else { continue };
+                let without = self.streamgauge_rows(load).find(|row| row.proxy == name);
+                let times = table::ratio(row.times(without.as_ref(), layout::CPU));
+                lines.push(vec![name.to_owned(), format!("`{}`", load.name()), times]);
+            }
+        }
+        table::write(out, "With OTLP: CPU as a multiple of that without", &["Proxy", "Load", layout::CPU.title], &lines)
+    }
+
     fn write_accuracy(&self, out: &mut Formatter) -> fmt::Result {
         let mut lines = Vec::new();
         for (load, limit) in layout::ACCURACY {
@@ -386,6 +399,7 @@ impl Display for Report {
         }
         self.write_tokenizers(out)?;
         self.write_scaling(out)?;
+        self.write_otlp(out)?;
         self.write_accuracy(out)?;
         self.write_waits(out)?;
         self.write_lateness(out)?;

@@ -92,7 +92,10 @@ impl Collector {
         self.exports("metrics").iter().flat_map(Export::metrics).collect()
     }
 
-    async fn answer(self, request: Request<Incoming>) -> Response<http_body_util::combinators::BoxBody<Bytes, Infallible>> {
+    async fn answer(
+        self,
+        request: Request<Incoming>,
+    ) -> Response<http_body_util::combinators::BoxBody<Bytes, Infallible>> {
         let (head, body) = request.into_parts();
         let mut message = body.collect().await.unwrap().to_bytes().to_vec();
         let is_grpc = head.headers["content-type"] == "application/grpc";

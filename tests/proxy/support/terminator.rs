@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use rustls::{RootCertStore, ServerConfig};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -34,7 +34,9 @@ impl Terminator {
             Some(client) => {
                 let mut roots = RootCertStore::empty();
                 roots.add(client.clone()).unwrap();
-                builder.with_client_cert_verifier(WebPkiClientVerifier::builder(roots.into()).build().unwrap())
+                #[expect(deprecated, reason = "the same provider as the proxy's")]
+                let verifier = WebPkiClientVerifier::builder(roots.into());
+                builder.with_client_cert_verifier(verifier.build().unwrap())
             }
             None => builder.with_no_client_auth(),
         };
