@@ -58,6 +58,17 @@ tokenizer:
     name: ""
     key: token
 
+# Spans and metrics for OpenTelemetry. Further OTEL_* variables go in extraEnv.
+otlp:
+  # Such as http://collector.monitoring:4318, or http://$(NODE_IP):4318 with that variable in extraEnv. Empty means off.
+  endpoint: ""
+  # http/protobuf or grpc.
+  protocol: http/protobuf
+  # A Secret in each pod's namespace, whose key holds name=value,name=value. If it is missing, no headers are sent.
+  headersSecret:
+    name: ""
+    key: headers
+
 # Further flags, such as [--stall-after=1m]. They replace the chart's own, and $(NAME) in them is not expanded.
 extraArgs: []
 extraEnv: []

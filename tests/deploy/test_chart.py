@@ -301,6 +301,39 @@ def test_the_token_comes_from_a_secret_and_a_digest_wins():
     assert container["env"] == [{"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": secret}}]
 
 
+def test_otlp_reaches_the_proxy_on_every_way_in(parent):
+    otlp = {"endpoint": "https://c:4317", "protocol": "grpc", "headersSecret": {"name": "otlp"}}
+    secret = {"name": "otlp", "key": "headers", "optional": True}
+    expected = [
+        {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "https://c:4317"},
+        {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "grpc"},
+        {"name": "OTEL_EXPORTER_OTLP_HEADERS", "valueFrom": {"secretKeyRef": secret}},
+    ]
+    standalone = render(STANDALONE | {"otlp": otlp})
+    validate(standalone, "1.34")
+    assert pod(standalone)["spec"]["containers"][0]["env"] == expected
+    named = render({"streamgauge": {"otlp": otlp}}, chart=parent)
+    assert pod(named)["spec"]["initContainers"][0]["env"] == expected
+    injection = json.dumps(render(INJECTION | {"otlp": otlp}))
+    assert all(variable["name"] in injection for variable in expected)
+    assert "OTEL_" not in json.dumps(render(STANDALONE | INJECTION))
+
+
+def test_extra_env_replaces_an_otlp_variable_and_comes_before_the_endpoint_that_names_it():
+    extra = [{"name": "NODE", "value": "n"}, {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "x"}]
+    values = {"otlp": {"endpoint": "http://$(NODE):4318"}, "extraEnv": extra}
+    endpoint = {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://$(NODE):4318"}
+    assert pod(render(STANDALONE | values))["spec"]["containers"][0]["env"] == [*extra, endpoint]
+
+
+@pytest.mark.parametrize(
+    "otlp", [{"endpoint": "c:4318"}, {"endpoint": "http://a:b@c"}, {"protocol": "http/json"}]
+)
+def test_otlp_values_that_the_proxy_would_ignore_stop_the_install(otlp):
+    with pytest.raises(CommandFailed, match="otlp"):
+        render(STANDALONE | {"otlp": otlp})
+
+
 def test_the_dashboards_and_rules_arrive_unchanged():
     objects = render(MONITORING)
     maps = [item["data"] for item in objects if item["kind"] == "ConfigMap"]

@@ -17,7 +17,7 @@ where it is read.
 {{- range concat .flags (include "streamgauge.commonFlags" .root | fromJsonArray) }}
   {{- if not (include "streamgauge.isOverridden" (dict "root" $.root "flag" .)) }}{{ $args = append $args . }}{{ end }}
 {{- end }}
-{{- $env := $values.extraEnv | default list }}
+{{- $env := include "streamgauge.commonEnv" .root | fromJsonArray }}
 {{- with $values.tokenizer.hfTokenSecret.name }}
   {{- /* Unless it is optional, a missing Secret holds back the sidecar, and the engine with it. */}}
   {{- $secret := dict "name" . "key" $values.tokenizer.hfTokenSecret.key "optional" true }}
@@ -70,6 +70,29 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- $hangSeconds := include "streamgauge.hangSeconds" . }}
 {{- if ne $hangSeconds "60" }}{{ $flags = append $flags (printf "--hang-after=%ss" $hangSeconds) }}{{ end }}
 {{- toJson $flags }}
+{{- end }}
+
+{{/* The variables that are the same in every pod, as a JSON list. One in extraEnv replaces the chart's own. */}}
+{{- define "streamgauge.commonEnv" -}}
+{{- $otlp := .Values.otlp | default dict }}
+{{- $own := list }}
+{{- with $otlp.endpoint }}
+  {{- $own = append $own (dict "name" "OTEL_EXPORTER_OTLP_ENDPOINT" "value" .) }}
+  {{- $own = append $own (dict "name" "OTEL_EXPORTER_OTLP_PROTOCOL" "value" ($otlp.protocol | default "http/protobuf")) }}
+{{- end }}
+{{- with ($otlp.headersSecret).name }}
+  {{- /* Unless it is optional, a missing Secret holds back the sidecar, and the engine with it. */}}
+  {{- $secret := dict "name" . "key" ($otlp.headersSecret.key | default "headers") "optional" true }}
+  {{- $own = append $own (dict "name" "OTEL_EXPORTER_OTLP_HEADERS" "valueFrom" (dict "secretKeyRef" $secret)) }}
+{{- end }}
+{{- /* A value can name only the variables before it, so the chart's own come last. */}}
+{{- $env := .Values.extraEnv | default list }}
+{{- $given := list }}
+{{- range $env }}{{ $given = append $given .name }}{{ end }}
+{{- range $own }}
+  {{- if not (has .name $given) }}{{ $env = append $env . }}{{ end }}
+{{- end }}
+{{- toJson $env }}
 {{- end }}
 
 {{/* The flags that injection takes from a pod's annotations instead, as a JSON list. */}}

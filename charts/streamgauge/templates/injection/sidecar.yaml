@@ -2,7 +2,7 @@
 {{- $container := include "streamgauge.container" (dict "root" . "flags" list "resources" dict "readiness" "/readyz") | fromYaml }}
 {{- $_ := set $container "restartPolicy" "Always" }}
 {{- /* The token's Secret may differ from pod to pod. */}}
-{{- $_ := set $container "env" (.Values.extraEnv | default list) }}
+{{- $_ := set $container "env" (include "streamgauge.commonEnv" . | fromJsonArray) }}
 {{- $overridden := list }}
 {{- range list "--upstream" "--upstream-server-name" "--upstream-ca" "--slo" "--tokenizer" }}
   {{- if include "streamgauge.isOverridden" (dict "root" $ "flag" .) }}{{ $overridden = append $overridden . }}{{ end }}
