@@ -298,6 +298,30 @@ fn clients_that_give_up_and_retry_show_a_stall_and_refusals_do_not() {
     assert_eq!(kinds(&log("upstream_error", 2)), "");
 }
 
+fn given_up(second: u64, duration_ms: u64, request_bytes: u64) -> Record {
+    let record = json!({
+        "started_at": humantime::format_rfc3339(UNIX_EPOCH + START + Duration::from_secs(second)).to_string(),
+        "model": "m", "stream": true, "outcome": "cancelled", "duration_ms": duration_ms, "request_bytes": request_bytes,
+    });
+    serde_json::from_value(record).unwrap()
+}
+
+#[test]
+fn giving_up_is_no_stall_for_as_long_as_one_prefill_could_take() {
+    let log = |attempts: u64, request_bytes| {
+        let attempts = (0..attempts).map(|attempt| given_up(60 + 20 * attempt, 19_900, request_bytes));
+        kinds(&[serve(1, &[USUAL]), attempts.collect()].concat())
+    };
+    assert_eq!([log(1, 8000), log(1, 200), log(10, 8000)], ["", "stall", "stall"]);
+}
+
+#[test]
+fn two_brief_waits_in_a_week_are_no_stall() {
+    let week = 7 * 86_400;
+    let waits = [0, week, week + 25].map(|second| given_up(second, 600, 100));
+    assert_eq!(kinds(&waits), "");
+}
+
 #[test]
 fn a_cold_load_is_named_and_the_load_time_of_a_warm_model_is_not() {
     let mut records = serve(1, &[USUAL]);

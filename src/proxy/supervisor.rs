@@ -122,11 +122,13 @@ fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
 }
 
 fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant, waited: Option<Duration>) -> Exchange {
+    // Each hop may add a `baggage` header of its own.
+    let baggage = head.fields.joined("baggage");
     let start = RequestStart {
         method: head.method.as_str(),
         path: head.uri.path(),
         query: head.uri.query(),
-        header: &|name| head.fields.text(name),
+        header: &|name| if name == "baggage" { Some(&baggage) } else { head.fields.text(name) },
         at: arrived,
         wall_clock: SystemTime::now(),
     };

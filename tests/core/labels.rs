@@ -97,7 +97,8 @@ fn sources_that_hold_credentials_or_prompts_are_refused() {
     let refusal = |source: &str| rules(&[&format!("x={source}")]).err();
     let headers = "Authorization Proxy-Authorization Cookie X-API-Key api-key apikey x-goog-api-key X-Auth-Token \
         Ocp-Apim-Subscription-Key CF-Access-Client-Secret X-Goog-IAP-JWT-Assertion x-amzn-oidc-accesstoken Helicone-Auth";
-    let others = ["body:api_key", "body:metadata.accessToken", "baggage:session.token"].map(String::from);
+    let others =
+        ["body:api_key", "body:metadata.accessToken", "header:X-Passwd", "baggage:session.token"].map(String::from);
     for source in headers.split(' ').map(|name| format!("header:{name}")).chain(others) {
         assert!(matches!(refusal(&source), Some(LabelError::Credential(_))), "{source}");
     }

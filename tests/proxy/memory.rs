@@ -15,7 +15,7 @@ fn pass(rig: &Rig, from: &mut Peer, to: &mut Peer, [start, filler, end]: [&str; 
         scope.spawn(|| (0..mebibytes).fold(from.chunk(start), |from, _| from.chunk(&filler)).chunk(end).chunk(""));
         assert!(to.message().1 == [start, &filler.repeat(mebibytes), end].concat().as_bytes());
     });
-    let growth = rig.gauge.memory_kib("VmHWM") - before;
+    let growth = rig.gauge.memory_kib("VmHWM").saturating_sub(before);
     assert!(growth < 10 << 10, "grew by {growth} KiB");
 }
 

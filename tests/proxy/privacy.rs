@@ -144,7 +144,7 @@ fn labels_reveal_only_the_values_that_were_named() {
     let labels = "key=api-key;team=header:X-Team;app=baggage:app;user=body:metadata.user;whole=body:metadata";
     let rig = Rig::new(&["--label", labels, "--log-level", "debug"]);
     let body = json!({"messages": [{"user": MARK}], "metadata": {"note": MARK, "user": "ann"}}).to_string();
-    let headers = format!("X-Team: search\r\nBaggage: session={MARK},app=web;p={MARK}\r\n");
+    let headers = format!("X-Team: search\r\nBaggage: a=1\r\nBaggage: session={MARK},app=web;p={MARK}\r\n");
     let mut shown = String::new();
     for (query, key) in [("", format!("Authorization: Bearer {MARK}\r\n")), (&format!("?key={MARK}"), String::new())] {
         let request = post(&format!("{CHAT}{query}"), &body).replacen("Host:", &format!("{headers}{key}Host:"), 1);

@@ -42,6 +42,8 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "token",
     "secret",
     "password",
+    "passwd",
+    "passphrase",
     "credential",
     "credentials",
     "jwt",

@@ -42,6 +42,11 @@ impl Fields {
         str::from_utf8(self.values(name).next()?).ok()
     }
 
+    /// All fields of that name as one comma-separated list. It is empty if there are none.
+    pub fn joined(&self, name: &str) -> String {
+        self.values(name).map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+    }
+
     /// The elements of a comma-separated list, over all fields of that name.
     pub fn tokens<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         self.values(name).flat_map(|value| value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)

@@ -44,6 +44,11 @@ impl Coverage {
         self.ends.insert(period.start, period.end);
     }
 
+    /// Any shorter hole has been filled.
+    pub fn shortest_hole(&self) -> u64 {
+        self.shortest_hole
+    }
+
     /// In order of time.
     pub fn periods(&self) -> impl Iterator<Item = Period> {
         self.ends.iter().map(|(&start, &end)| Period { start, end })

@@ -75,9 +75,8 @@ impl BatchingEngine {
                 due += stall;
             }
             wait_until(due).await;
-            if index > 0 && self.compute.try_read().is_err() {
-                drop(self.compute.read().await);
-                due = Instant::now();
+            if index > 0 {
+                due = self.after_other_prefill(due).await;
             }
             let now = Instant::now();
             let first = *first_token.get_or_insert(now);
@@ -104,7 +103,9 @@ impl BatchingEngine {
     async fn prefill(&self, prompt_tokens: u64, scheduled: Instant) -> Instant {
         let begun = scheduled + self.token_time * PREFILL_STEPS;
         if prompt_tokens <= PREFILL_TOKENS_PER_STEP {
-            return begun + self.time_to_read(prompt_tokens);
+            let due = begun + self.time_to_read(prompt_tokens);
+            wait_until(due).await;
+            return self.after_other_prefill(due).await;
         }
         wait_until(begun).await;
         let mut tokens_left = prompt_tokens;
@@ -114,6 +115,15 @@ impl BatchingEngine {
             wait_until(Instant::now() + self.time_to_read(chunk)).await;
             tokens_left -= chunk;
         }
+        Instant::now()
+    }
+
+    /// Waits out the chunk that is being read, if any, and returns when a token that was `due` can be sent.
+    async fn after_other_prefill(&self, due: Instant) -> Instant {
+        if self.compute.try_read().is_ok() {
+            return due;
+        }
+        drop(self.compute.read().await);
         Instant::now()
     }
 
@@ -180,5 +190,12 @@ mod tests {
             let (stream, long) = tokio::join!(reply_ms(&engine, 0, 100, 5), reply_ms(&engine, 70, 5000, 1));
             assert_eq!((stream.1, long.0), (last_token_ms, 1040));
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_short_prompt_has_no_first_token_during_a_whole_prefill() {
+        let engine = engine(0);
+        let (long, short) = tokio::join!(reply_ms(&engine, 0, 5000, 1), reply_ms(&engine, 200, 100, 1));
+        assert_eq!((long.0, short.0), (1040, 840));
     }
 }

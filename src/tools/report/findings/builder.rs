@@ -38,6 +38,7 @@ impl ModelEvidence {
         UsualPace {
             prefill_ms: self.median(|sample| Some(sample.ttft_ms / sample.prompt.to_prefill()?)),
             decode_ms: self.median(|sample| sample.itl_ms),
+            knows_cache: self.median(|sample| sample.prompt.cached).is_some(),
         }
     }
 }

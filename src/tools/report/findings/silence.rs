@@ -1,6 +1,6 @@
 //! Times when one replica had streams open and gave no output, for longer than its work explains.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -38,6 +38,34 @@ pub struct ReplicaStall {
 pub struct UsualPace {
     pub prefill_ms: Option<f64>,
     pub decode_ms: Option<f64>,
+    /// Whether its replies report cached tokens, so that `prefill_ms` is of tokens that were computed.
+    pub knows_cache: bool,
+}
+
+impl UsualPace {
+    fn slowest_prefill_ms(self) -> Option<f64> {
+        let token_ms = ALLOWANCE * self.prefill_ms?;
+        Some(if self.knows_cache { token_ms } else { token_ms.max(SLOWEST_PREFILL_MS) })
+    }
+}
+
+/// A stream that was cut off before any output. The engine may have been reading its prompt.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct AbandonedPrompt {
+    /// First, so that they sort by it.
+    tokens: u64,
+    start: u64,
+    end: u64,
+    model: String,
+}
+
+impl AbandonedPrompt {
+    /// It must explain the silence alone. Retries would else add up to any length, and hide a hang.
+    fn explains(&self, silence: Period, paces: &BTreeMap<String, UsualPace>) -> bool {
+        let token_ms = paces.get(&self.model).and_then(|pace| pace.slowest_prefill_ms()).unwrap_or(SLOWEST_PREFILL_MS);
+        let was_open_as_it_began = self.start <= silence.start + SECOND && silence.start < self.end;
+        was_open_as_it_began && silence.micros() as f64 / 1e3 <= token_ms * self.tokens as f64
+    }
 }
 
 /// A long wait that ended in output. How much of it was work is known only once the model's pace is.
@@ -53,10 +81,7 @@ struct LongWait {
 
 impl LongWait {
     fn longest_work_ms(&self, pace: UsualPace) -> Option<f64> {
-        let mut token_ms = ALLOWANCE * pace.prefill_ms?;
-        if self.prompt.cached.is_none() {
-            token_ms = token_ms.max(SLOWEST_PREFILL_MS);
-        }
+        let token_ms = pace.slowest_prefill_ms()?;
         let prefill_ms = (token_ms * self.prompt.to_prefill()?).min(self.server_ms.unwrap_or(f64::INFINITY));
         let decode_ms = match self.unseen_tokens? {
             0 => 0.0,
@@ -73,12 +98,14 @@ pub struct SilenceTally {
     working: Coverage,
     /// By their length, and then their end.
     long_waits: BTreeMap<(u64, u64), LongWait>,
+    /// The longest prompts.
+    abandoned: BTreeSet<AbandonedPrompt>,
 }
 
 impl Default for SilenceTally {
     fn default() -> Self {
         let coverage = Coverage::new(SECOND, MAX_PERIODS);
-        Self { waiting: coverage.clone(), working: coverage, long_waits: BTreeMap::new() }
+        Self { waiting: coverage.clone(), working: coverage, long_waits: BTreeMap::new(), abandoned: BTreeSet::new() }
     }
 }
 
@@ -95,7 +122,7 @@ impl SilenceTally {
             }
             None if record.outcome.is_success() => self.add_wait(model, record, record.duration_ms),
             None if record.outcome == Outcome::Unmeasured => self.working.add(Period::of(record)),
-            None if record.stream && was_cut_off => self.add_silence(Period::of(record)),
+            None if record.stream && was_cut_off => self.add_abandoned(model, record),
             None => {}
         }
     }
@@ -104,6 +131,22 @@ impl SilenceTally {
     fn add_silence(&mut self, period: Period) {
         if period.micros() >= SECOND / 2 {
             self.waiting.add(period);
+        }
+    }
+
+    fn add_abandoned(&mut self, model: &str, record: &Record) {
+        let period @ Period { start, end } = Period::of(record);
+        self.add_silence(period);
+        if let Some(tokens) = PromptLength::of(record).to_prefill() {
+            self.abandoned.insert(AbandonedPrompt {
+                tokens: tokens as u64,
+                start,
+                end,
+                model: shortened(model).into(),
+            });
+        }
+        if self.abandoned.len() > MAX_LONG_WAITS {
+            self.abandoned.pop_first();
         }
     }
 
@@ -159,12 +202,15 @@ impl SilenceTally {
             self.working.add(Period { start: end - work, end: *end });
         }
         let last_work = self.working.last_end_before(u64::MAX).unwrap_or(0);
+        // In a long log, two brief waits with a filled hole between them would pass for one long one.
+        let shortest = MIN_STALL.max(2 * self.waiting.shortest_hole());
         let mut stalls = Vec::new();
         for silence in self.waiting.periods().flat_map(|waiting| self.working.holes_in(waiting)) {
             let was_idle =
                 self.working.last_end_before(silence.start + 1).is_none_or(|end| end + WAKING < silence.start);
             let recovered = last_work >= silence.end;
-            if silence.micros() >= if was_idle && recovered { WAKING } else { MIN_STALL } {
+            let is_long = silence.micros() >= if was_idle && recovered { shortest.max(WAKING) } else { shortest };
+            if is_long && !self.abandoned.iter().any(|prompt| prompt.explains(silence, paces)) {
                 stalls.push((silence, recovered));
             }
         }
