@@ -9,6 +9,8 @@ use streamgauge::record::{Outcome, Record};
 use streamgauge::tools::report::baseline::{GateResult, GateRule, Runs, Side};
 use streamgauge::tools::report::{Analysis, GroupKey};
 
+const TRIALS: u64 = 60;
+
 fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
 }
@@ -220,6 +222,8 @@ fn a_run_that_fails_fast_is_never_faster() {
     gate(&failing(0.6), &failing(0.6), "ttft.p50=+10%").expect(3, "over half of the requests failed");
     gate(&old, &failing(0.2), "ttft.p95=+10%").expect(3, "FAILED: failed=+5% (a default)");
     gate(&old, &failing(0.2), "ttft.p95=+10%,failed=+30%").expect(0, "Gate passed");
+    let with_outage = [&old[..240], &failing(1.0)[240..]].concat();
+    gate(&old, &with_outage, "ttft.p95=+10%").expect(3, "never put down to noise");
     let refused = edited(&failing(0.7), |_, record| record.status = Some(404));
     report(&old, &refused, "new --slo ttft=9s --fail-on slo").expect(3, "over half of the requests failed");
     let given_up = edited(&old, |_, record| {
@@ -330,9 +334,40 @@ fn a_bad_gate_is_refused_with_its_cause() {
     report(&run, &run, "new --baseline old --by team").expect(1, "no record has that label");
 }
 
-#[test]
-fn a_slowdown_of_a_fifth_fails_the_gate_19_times_in_20() {
-    for limit in ["ttft.p95=+10%", "ttft.p50=+10%", "ttft.mean=+10%"] {
-        assert!(Setup { slowdown: 1.2, ..STEADY }.gate_failures(limit, 20) >= 19, "{limit}");
+const REPLAYED: Setup = Setup { is_replayed: true, ..MIXED };
+const MANY_LIMITS: &str = "ttft.mean=+0%,ttft.p50=+0%,ttft.p95=+0%,e2el.p90=+0ms,tps.p50=-0%,failed=+0%";
+
+#[track_caller]
+fn assert_few_false_alarms(setup: Setup) {
+    for limits in ["ttft.mean=+0%", "ttft.p95=+0%", MANY_LIMITS] {
+        let failures = setup.gate_failures(limits, TRIALS);
+        assert!(failures <= TRIALS / 20, "{failures} failures of {limits} for {setup:?}");
     }
+}
+
+#[test]
+fn the_same_server_fails_at_most_once_in_20() {
+    assert_few_false_alarms(REPLAYED);
+    assert_few_false_alarms(Setup { models: 3, failing: 0.05, ..MIXED });
+}
+
+#[test]
+fn the_same_server_fails_at_most_once_in_20_when_latencies_are_correlated() {
+    assert_few_false_alarms(Setup { correlation: 0.9, ..STEADY });
+    assert_few_false_alarms(Setup { utilization: 0.9, ..MIXED });
+}
+
+#[test]
+fn a_slowdown_of_a_fifth_fails_19_times_in_20() {
+    for setup in [STEADY, Setup { prompt_spread: 0.5, ..REPLAYED }] {
+        for limit in ["ttft.p95=+10%", "ttft.p50=+10%", "ttft.mean=+10%"] {
+            let failures = Setup { slowdown: 1.2, ..setup }.gate_failures(limit, TRIALS);
+            assert!(failures >= TRIALS * 19 / 20, "{failures} failures of {limit} for {setup:?}");
+        }
+    }
+}
+
+#[test]
+fn a_queue_that_grows_without_end_is_no_noise() {
+    assert_eq!(Setup { utilization: 0.6, slowdown: 2.5, ..REPLAYED }.gate_failures("ttft.p95=+10%", 20), 20);
 }

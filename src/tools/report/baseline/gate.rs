@@ -11,11 +11,14 @@ use crate::tools::report::options::Analysis;
 
 /// How often noise alone may fail the given limits, all together. The noise is itself only estimated, so this and
 /// the next add up to well under the promised one run in 20.
-const RISK_OF_LIMITS: f64 = 0.02;
+const RISK_OF_LIMITS: f64 = 0.015;
 const RISK_OF_DEFAULTS: f64 = 0.002;
 /// Requests that fail or are given up leave the others faster, so these shares always have a limit.
 const DEFAULT_LIMITS: [RunFigure; 2] = [RunFigure::Failed, RunFigure::Cancelled];
 const DEFAULT_POINTS: f64 = 5.0;
+/// A rise in the failed share is an outage from this size, and from this many standard errors.
+const OUTAGE_SHARE: f64 = 0.1;
+const OUTAGE_ERRORS: f64 = 4.0;
 
 /// The worse, the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -172,6 +175,18 @@ fn check(difference: &Difference, tolerance: Tolerance) -> CheckResult {
         Change::TooFewSamples => CheckResult::TooFewSamples,
         _ if worsening <= allowed => CheckResult::WithinLimit,
         Change::Worse => CheckResult::Failed,
+        _ if is_outage(difference, baseline, rise) => CheckResult::Failed,
         Change::Better | Change::WithinNoise => CheckResult::WithinNoise,
     }
+}
+
+/// Failures that come all at once are a single event, which the noise always explains. A large one must not pass,
+/// so here each request counts by itself.
+fn is_outage(difference: &Difference, baseline: f64, rise: f64) -> bool {
+    if difference.figure != RunFigure::Failed || rise < OUTAGE_SHARE {
+        return false;
+    }
+    let share = baseline + rise / 2.0;
+    let weight = 1.0 / difference.baseline_samples as f64 + 1.0 / difference.new_samples as f64;
+    rise > OUTAGE_ERRORS * (share * (1.0 - share) * weight).sqrt()
 }

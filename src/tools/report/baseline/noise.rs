@@ -9,10 +9,14 @@
 
 use super::student::critical_t;
 
-const MIN_BATCHES: usize = 4;
+const MIN_BATCHES: usize = 5;
 const MAX_BATCHES: usize = 20;
 /// A batch is this many times as long as the runs' memory, so that it says little of the next.
-const MEMORIES_IN_A_BATCH: f64 = 10.0;
+const MEMORIES_IN_A_BATCH: f64 = 12.0;
+/// Batches that have to be shorter understate the noise, so they get less of the risk, but no less than this share.
+const LEAST_SHARE_OF_RISK: f64 = 0.3;
+/// A slow drift is faint at each lag, and shows in the sum of a few.
+const LAGS_AT_A_TIME: usize = 4;
 /// How finely the runs are cut to measure their memory.
 const MAX_SLICES: usize = 400;
 /// The least that a record can hold, which stands in for zero in a ratio.
@@ -42,7 +46,9 @@ impl<'a> Batches<'a> {
         // On a logarithmic scale, one outlier can't hide how the other values follow each other.
         let levels = |values: &[f64]| means(&values.iter().map(|value| value.ln_1p()).collect::<Vec<_>>(), slices);
         let memory = memory(&differences(&levels(old), &levels(new)));
-        let count = ((slices as f64 / (MEMORIES_IN_A_BATCH * memory)) as usize).clamp(MIN_BATCHES, MAX_BATCHES);
+        let long_enough = slices as f64 / (MEMORIES_IN_A_BATCH * memory);
+        let count = (long_enough as usize).clamp(MIN_BATCHES, MAX_BATCHES);
+        let risk = risk * (long_enough / count as f64).clamp(LEAST_SHARE_OF_RISK, 1.0);
         Self { old, new, count, t: critical_t(risk, count - 1) }
     }
 
@@ -50,12 +56,24 @@ impl<'a> Batches<'a> {
     pub fn of_mean(&self) -> Interval {
         let old_mean = mean(self.old).max(RESOLUTION);
         let new_mean = mean(self.new).max(RESOLUTION);
-        let relative = |values, whole: f64| -> Vec<f64> {
-            means(values, self.count).into_iter().map(|part| part / whole).collect()
-        };
-        let error = standard_error(&differences(&relative(self.old, old_mean), &relative(self.new, new_mean)));
-        let factor = (self.t * error).exp();
-        Interval { low: new_mean / factor - old_mean, high: new_mean * factor - old_mean }
+        let old_batches = means(self.old, self.count).into_iter().map(|batch| batch.max(RESOLUTION));
+        let new_batches = means(self.new, self.count).into_iter().map(|batch| batch.max(RESOLUTION));
+        let pairs = old_batches.zip(new_batches);
+
+        let deviations: Vec<f64> = pairs.clone().map(|(old, new)| new / new_mean - old / old_mean).collect();
+        let of_whole = self.around((new_mean / old_mean).ln(), &deviations);
+        // One long queue can carry a whole run's mean, so the interval also covers the ratio of a typical batch.
+        let log_ratios: Vec<f64> = pairs.map(|(old, new)| (new / old).ln()).collect();
+        let of_batch = self.around(mean(&log_ratios), &log_ratios);
+        Interval {
+            low: old_mean * of_whole.low.min(of_batch.low).exp_m1(),
+            high: old_mean * of_whole.high.max(of_batch.high).exp_m1(),
+        }
+    }
+
+    fn around(&self, estimate: f64, batches: &[f64]) -> Interval {
+        let margin = self.t * standard_error(batches);
+        Interval { low: estimate - margin, high: estimate + margin }
     }
 
     /// For values that are 0 or 1: how far the difference between their means could be off.
@@ -117,8 +135,10 @@ fn memory(values: &[f64]) -> f64 {
     if variance == 0.0 {
         return 1.0;
     }
-    // Beyond the first lag that is not positive, there is only noise.
-    1.0 + 2.0 * (1..values.len()).map(covariance).take_while(|&sum| sum > 0.0).sum::<f64>() / variance
+    // From the first sum that is not positive, there is only noise.
+    let firsts = (1..values.len() - LAGS_AT_A_TIME).step_by(LAGS_AT_A_TIME);
+    let sums = firsts.map(|first| (first..first + LAGS_AT_A_TIME).map(covariance).sum::<f64>());
+    1.0 + 2.0 * sums.take_while(|&sum| sum > 0.0).sum::<f64>() / variance
 }
 
 /// Into parts whose lengths differ by one at most.

@@ -1,7 +1,7 @@
 //! Why the gate passed or failed.
 
 use super::difference::{change, interval, value};
-use crate::tools::report::baseline::{CheckResult, Gate, GateCheck, GateResult, Tolerance};
+use crate::tools::report::baseline::{Change, CheckResult, Gate, GateCheck, GateResult, Tolerance};
 use crate::tools::show::{Page, counted, percent};
 
 pub fn headline(gate: &Gate) -> String {
@@ -71,6 +71,9 @@ fn sentence(check: &GateCheck) -> String {
         interval(difference, is_relative)
     );
     match check.result {
+        CheckResult::Failed if difference.change != Change::Worse => {
+            format!("FAILED: {subject}: {figures}. So many failures are never put down to noise.")
+        }
         CheckResult::Failed => format!("FAILED: {subject}: {figures}."),
         CheckResult::WithinLimit => format!("Passed: {subject}: {figures}."),
         CheckResult::WithinNoise => format!("Within the noise: {subject}: {figures}. Longer runs would tell."),
