@@ -1,0 +1,121 @@
+"""A log's traffic, sent again by `probe --replay` and by AIPerf."""
+
+import json
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from os.path import commonprefix
+from pathlib import Path
+
+import figures
+import gauge
+from stack import Json, installed, llamacpp_process
+from traffic import LABEL, ask, words
+
+PAIRS = 24
+
+
+def json_lines(path: Path) -> list[Json]:
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def by_arrival(records: list[Json]) -> list[Json]:
+    return sorted(records, key=lambda record: record["started_at"])
+
+
+def column(records: list[Json], key: str) -> list[int]:
+    return [record[key] for record in records]
+
+
+def arrival_errors(logged: list[Json], repeated: list[Json]) -> list[float]:
+    """How many ms each request is off its time, once the two runs are laid over each other."""
+    shifts = []
+    for old, new in zip(logged, repeated, strict=True):
+        shift = datetime.fromisoformat(new["started_at"]) - datetime.fromisoformat(old["started_at"])
+        shifts.append(shift.total_seconds() * 1e3)
+    usual = figures.quantile(shifts, 0.5)
+    return [abs(shift - usual) for shift in shifts]
+
+
+def test_aiperf_replays_a_trace(tmp_path):
+    trace, out = tmp_path / "trace.jsonl", tmp_path / "aiperf"
+    sizes = [(1100, 0), (1300, 1024), (40, 0), (700, 0), (90, 0), (1700, 1100), (300, 0), (512, 0)]
+    with (
+        gauge.sim(tmp_path, "--token-time", "2ms") as server,
+        gauge.proxy(server, tmp_path) as proxy,
+    ):
+        for index, (tokens, cached) in enumerate(sizes):
+            probe = [gauge.binary(), "probe", proxy.url, "--prompt", "the " * tokens]
+            probe += ["--max-tokens", str(5 + index)]
+            probe += ["--body", json.dumps({"sim_cached_tokens": cached})]
+            subprocess.run(probe, check=True, capture_output=True)
+            time.sleep(0.3 + index % 3 * 0.4)
+        logged = by_arrival(proxy.records(len(sizes)))
+        subprocess.run([gauge.binary(), "report", proxy.request_log, "--trace", trace], check=True)
+
+        command = [installed("aiperf") / "bin/aiperf", "profile", "--url", proxy.url]
+        command += ["--tokenizer", installed("model"), "--artifact-dir", out, "--input-file", trace]
+        command += """
+            --custom-dataset-type mooncake_trace --fixed-schedule --model sim --endpoint-type chat
+            --streaming --export-level raw --no-server-metrics --no-gpu-telemetry --ui-type none
+        """.split()
+        subprocess.run(command, cwd=tmp_path, check=True, timeout=900)
+        repeated = by_arrival(proxy.records(len(sizes)))
+
+    def in_order(name: str) -> list[Json]:
+        return sorted(json_lines(out / name), key=lambda row: row["metadata"]["request_start_ns"])
+
+    # sim has no tokenizer, so the prompts' lengths are AIPerf's own counts.
+    metrics = [row["metrics"] for row in in_order("profile_export.jsonl")]
+    lengths = [each["input_sequence_length"]["value"] for each in metrics]
+    rows = list(zip(column(logged, "input_tokens"), lengths, arrival_errors(logged, repeated), strict=True))
+    figures.report("AIPerf replays a trace", ["logged input", "sent", "arrival off, ms"], rows)
+    assert column(repeated, "output_tokens") == column(logged, "output_tokens")
+    for wanted, sent, off in rows:
+        assert abs(sent - wanted) <= 0.02 * wanted + 1
+        assert off < 250
+
+    raw = in_order("profile_export_raw.jsonl")
+    prompts = [row["payload"]["messages"][0]["content"] for row in raw]
+    for prompt, (tokens, cached) in zip(prompts[1:], sizes[1:], strict=True):
+        shared = len(commonprefix([prompts[0], prompt])) / len(prompt)
+        assert abs(shared - cached // 512 * 512 / tokens) < 0.1
+
+
+def send_mixed_load(url: str) -> None:
+    """Again and again, a short chat with a system prompt arrives while a longer job is running."""
+    system = words(24)
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(PAIRS):
+            job = pool.submit(ask, url, words(4), 12, "batch")
+            time.sleep(0.15)
+            ask(url, f"{system} {words(2)}", 2, "chat")
+            job.result()
+            time.sleep(0.1)
+
+
+def test_the_gate_fails_when_a_replay_meets_half_the_slots(tmp_path):
+    new = tmp_path / "new.jsonl"
+    with (
+        llamacpp_process(tmp_path) as (server, _),
+        gauge.proxy(server, tmp_path, *LABEL) as proxy,
+    ):
+        send_mixed_load(proxy.url)
+        logged = by_arrival(proxy.records(2 * PAIRS))
+    with llamacpp_process(tmp_path, "--parallel", "1") as (server, _):
+        replay = [gauge.binary(), "probe", server, "--replay", proxy.request_log]
+        subprocess.run([*replay, "--request-log", new], check=True, timeout=600)
+    repeated = by_arrival(json_lines(new))
+
+    keys = ["input_tokens", "cached_tokens", "output_tokens"]
+    rows = [(key, sum(column(logged, key)), sum(column(repeated, key))) for key in keys]
+    late = max(arrival_errors(logged, repeated))
+    title = f"A replay on llamacpp, with arrivals up to {late:.0f} ms off"
+    figures.report(title, ["", "logged, two slots", "replayed, one slot"], rows)
+    for key in ["input_tokens", "output_tokens", "labels"]:
+        assert column(repeated, key) == column(logged, key)
+    assert late < 250
+
+    gate = [gauge.binary(), "report", new, "--baseline", proxy.request_log, "--by", "team"]
+    assert subprocess.run([*gate, "--fail-on", "ttft.p50=+10%"], check=False).returncode == 3
