@@ -209,7 +209,7 @@ impl Args {
                 slo: self.slo,
                 buckets: parse_each("--buckets", &self.buckets)?,
             },
-            otlp: otlp_settings(self.otlp_endpoint)?,
+            otlp: otlp_settings(self.otlp_endpoint, self.listen.port())?,
             tokens: tokens::Settings {
                 tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
                 is_optional: self.tokenizer_optional,
@@ -234,12 +234,14 @@ impl Args {
     }
 }
 
-fn otlp_settings(endpoint: Option<String>) -> Result<OtlpSettings, CommandError> {
+fn otlp_settings(endpoint: Option<String>, port: u16) -> Result<OtlpSettings, CommandError> {
     let endpoint = endpoint.map(|url| url.parse::<BaseUrl>()).transpose();
     let endpoint = endpoint.map_err(|error| CommandError::Usage(format!("--otlp-endpoint: {error}")))?;
     let text = |text: OsString| text.to_string_lossy().into_owned();
     let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-    Ok(OtlpSettings::read(endpoint.as_ref(), environment, &host_name()))
+    // A host with several engines has a proxy for each, and their series must stay apart.
+    let instance = format!("{}:{port}", host_name());
+    Ok(OtlpSettings::read(endpoint.as_ref(), environment, &instance))
 }
 
 /// A connection takes up to 64 KiB while it uploads. Half of the memory is left for tokenizers, metrics, queues

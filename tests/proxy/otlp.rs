@@ -122,7 +122,7 @@ fn a_span_is_its_callers_child_and_has_the_record_but_nothing_private() {
             ExportTraceServiceRequest::decode(&export.message[..]).unwrap().resource_spans.remove(0).resource;
         let resource = as_json(&resource.unwrap().attributes);
         assert_eq!([&resource["service.name"], &resource["zone"]], ["engine", "a,b"]);
-        assert_eq!(resource["service.instance.id"], record["instance"]);
+        assert_eq!(resource["service.instance.id"], format!("{}:0", record["instance"].as_str().unwrap()));
         let sent: Vec<_> = collector.exports("").into_iter().flat_map(|export| export.message).collect();
         assert!(!String::from_utf8_lossy(&sent).contains("private") && !log.contains("private"));
     }
@@ -143,6 +143,20 @@ fn a_failure_with_no_caller_is_the_root_of_a_trace_that_the_server_never_hears_o
     let attributes = as_json(&span.attributes);
     assert_eq!([&attributes["error.type"], &attributes["streamgauge.cause"]], ["http_error", "http_status"]);
     assert!(attributes["gen_ai.usage.output_tokens"].is_null() && rig.gauge.record()["trace_id"].is_null());
+}
+
+#[test]
+fn a_peers_control_characters_reach_no_span() {
+    let collector = Collector::new([]);
+    let rig = span_rig(&collector.url, &[]);
+    let last = json!({"id": "r\0", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop\u{202e}"}]});
+    let request = post(CHAT, &json!({"model": "m\0\u{1b}", "stream": true}).to_string());
+    rig.exchange(&request, &reply("200 OK", "text/event-stream", &format!("data: {last}\n\n{DONE}")));
+    let span = collector.wait_for("trace", 1)[0].spans().remove(0);
+    let attributes = as_json(&span.attributes);
+    assert_eq!(span.name, "chat m\u{fffd}\u{fffd}");
+    assert_eq!(attributes["gen_ai.response.id"], "r\u{fffd}");
+    assert_eq!(attributes["gen_ai.response.finish_reasons"], json!(["stop\u{fffd}"]));
 }
 
 #[test]
@@ -293,7 +307,18 @@ fn only_transient_failures_are_retried_and_the_rest_are_counted() {
         rig.gauge.expect("dropped_total", &["otlp_span_undelivered"], lost);
         let (_, log) = rig.gauge.stop();
         assert!(!log.contains("private") && log.contains("OTLP lost 1 ") == (lost == 1), "{log}");
+        assert_eq!(log.contains("OTLP will retry traces"), attempts == 2, "{log}");
     }
+}
+
+#[test]
+fn a_refusal_is_quoted_legibly_and_without_the_key_in_the_query() {
+    let collector = Collector::new([Scripted::Answer(404, vec![], b"no path /v1?key=private".into())]);
+    let endpoint = format!("{}/v1?key=private", collector.url);
+    let rig = span_rig("", &[("EXPORTER_OTLP_TRACES_ENDPOINT", &endpoint), ("EXPORTER_OTLP_HEADERS", "tenant=1")]);
+    rig.chat("m", DONE);
+    let (_, log) = rig.gauge.stop();
+    assert!(log.contains("no path /v1?key=*") && !log.contains("private") && !log.contains("ignored"), "{log}");
 }
 
 #[test]
@@ -319,7 +344,7 @@ fn a_hung_collector_costs_counted_spans_and_holds_up_neither_traffic_nor_the_exi
     }
     rig.gauge.expect("dropped_total", &["otlp_queue_full"], 7);
     rig.gauge.signal(rustix::process::Signal::INT);
-    rig.gauge.logged("the last OTLP export is lost");
+    rig.gauge.logged("the last OTLP export is lost, with 4 spans");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""Runs a real Prometheus that scrapes one target, or takes OTLP."""
+"""Runs a real Prometheus that scrapes one target."""
 
 import json
 import subprocess
@@ -52,35 +52,21 @@ def scraping(
 
     With `created` it asks for protobuf too, and puts a 0 at each series' created timestamp.
     """
+    folder = Path(tempfile.mkdtemp(prefix="prometheus-", dir=parent))
     job: Json = {"job_name": "proxy", "scrape_interval": "1s"}
     job["static_configs"] = [{"targets": [target]}]
     features = "exemplar-storage" + (",native-histograms" if native else "")
     if created:
         features += ",created-timestamp-zero-ingestion"
         job["always_scrape_classic_histograms"] = True
-    with _serving(parent, age, [job], f"--enable-feature={features}") as started:
-        yield started
-
-
-@contextmanager
-def receiving(parent: Path) -> Iterator[Prometheus]:
-    """The newest, which takes OTLP under /api/v1/otlp."""
-    flags = ["--web.enable-otlp-receiver", "--enable-feature=exemplar-storage,native-histograms"]
-    with _serving(parent, "newest", [], *flags) as started:
-        yield started
-
-
-@contextmanager
-def _serving(parent: Path, age: str, jobs: list[Json], *flags: str) -> Iterator[Prometheus]:
-    folder = Path(tempfile.mkdtemp(prefix="prometheus-", dir=parent))
-    (folder / "config.yml").write_text(json.dumps({"scrape_configs": jobs}))
+    (folder / "config.yml").write_text(json.dumps({"scrape_configs": [job]}))
     address = free_address()
     command: list[str | Path] = [
         program(age, "prometheus"),
         f"--config.file={folder / 'config.yml'}",
         f"--storage.tsdb.path={folder / 'data'}",
         f"--web.listen-address={address}",
-        *flags,
+        f"--enable-feature={features}",
     ]
     with running(command, folder) as process:
         process.wait_until_ready(f"http://{address}/-/ready")

@@ -22,6 +22,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(4);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 const MAX_ANSWER_BYTES: usize = 4 << 20;
 const MAX_QUOTED_CHARS: usize = 200;
+/// A shorter value, such as a tenant's number, is no secret, and hiding it would garble the words that hold it.
+const MIN_SECRET_BYTES: usize = 4;
 
 pub(super) struct Delivery {
     destination: Destination,
@@ -29,7 +31,9 @@ pub(super) struct Delivery {
     ledger: Arc<Ledger>,
     /// A pause holds for the next payload too.
     not_before: Instant,
-    warnings: Throttle,
+    is_failing: bool,
+    outage_warnings: Throttle,
+    loss_warnings: Throttle,
 }
 
 impl Delivery {
@@ -37,7 +41,15 @@ impl Delivery {
         let trust = Trust::new(destination.shown.is_https(), destination.ca_file.as_deref());
         let tls = trust.client_config_as(destination.identity.as_ref())?;
         let client = Client::with_tls(tls, None, destination.protocol == OtlpProtocol::Grpc);
-        Ok(Self { destination, client, ledger, not_before: Instant::now(), warnings: Throttle::new() })
+        Ok(Self {
+            destination,
+            client,
+            ledger,
+            not_before: Instant::now(),
+            is_failing: false,
+            outage_warnings: Throttle::new(),
+            loss_warnings: Throttle::new(),
+        })
     }
 
     /// One export. All its payloads share one timeout.
@@ -66,6 +78,7 @@ impl Delivery {
         while Instant::now() < deadline {
             let Ok(latest) = timeout_at(deadline, self.attempt(request.clone())).await else { break };
             answer = latest;
+            self.warn_of_new_outage(&answer);
             let CollectorAnswer::Transient { retry_after, .. } = answer else { break };
             let jittered = backoff.mul_f64(0.5 + fastrand::f64() / 2.0);
             self.not_before = Instant::now() + retry_after.unwrap_or_default().clamp(jittered, MAX_RETRY_AFTER);
@@ -82,6 +95,15 @@ impl Delivery {
         }
     }
 
+    /// Nothing is lost until the retries run out, but whoever has just set a wrong endpoint should not wait for that.
+    fn warn_of_new_outage(&mut self, answer: &CollectorAnswer) {
+        let was_failing = std::mem::replace(&mut self.is_failing, matches!(answer, CollectorAnswer::Transient { .. }));
+        if !was_failing && let CollectorAnswer::Transient { status, .. } = answer {
+            let Destination { signal, shown, protocol, .. } = &self.destination;
+            self.outage_warnings.warn(format_args!("OTLP will retry {signal} to {shown} ({protocol}): {status}"));
+        }
+    }
+
     fn report(&self, lost: u64, why: &str, message: &str) {
         let (loss, items) = match self.destination.signal {
             OtlpSignal::Traces => (Loss::OtlpSpanUndelivered, "spans"),
@@ -89,17 +111,20 @@ impl Delivery {
         };
         self.ledger.count_losses(loss, lost);
         let (url, quoted) = (&self.destination.shown, self.quote(message));
-        self.warnings.warn(format_args!("OTLP lost {lost} {items} on the way to {url}: {why}{quoted}"));
+        self.loss_warnings.warn(format_args!("OTLP lost {lost} {items} on the way to {url}: {why}{quoted}"));
     }
 
-    /// A collector may repeat a header that it was sent, or only the token in it.
+    /// A collector may repeat a header or query that it was sent, or only the token in it.
     fn quote(&self, message: &str) -> String {
         let mut message = message.trim().to_owned();
         if message.is_empty() {
             return message;
         }
-        for value in self.destination.headers.values() {
-            for word in String::from_utf8_lossy(value.as_bytes()).split_whitespace() {
+        let headers = self.destination.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let parameters = self.destination.uri.query().unwrap_or_default().split('&');
+        let parameters = parameters.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value).into());
+        for value in headers.chain(parameters) {
+            for word in value.split_whitespace().filter(|word| word.len() >= MIN_SECRET_BYTES) {
                 message = message.replace(word, "*");
             }
         }

@@ -32,6 +32,11 @@ impl Deltas {
             (Histogram(now), Some(Histogram(before))) if now.created == before.created => {
                 Histogram(HistogramSnapshot { created: last_export, ..difference(now, before) })
             }
+            // One that is older than the last export was still 0 then.
+            (Counter { value, created }, _) => Counter { value: *value, created: last_export.max(*created) },
+            (Histogram(now), _) => {
+                Histogram(HistogramSnapshot { created: last_export.max(now.created), ..now.clone() })
+            }
             _ => total.clone(),
         };
         if matches!(added, Counter { value: 0.0, .. } | Histogram(HistogramSnapshot { count: 0, .. })) {
@@ -89,5 +94,13 @@ mod tests {
         assert_eq!(export(30, 9.0, 35), Some((9.0, at(35))));
         deltas.end_export();
         assert!(deltas.earlier.is_empty());
+    }
+
+    #[test]
+    fn the_first_count_of_an_old_series_belongs_to_the_last_interval_alone() {
+        let last_export = UNIX_EPOCH + Duration::from_secs(3600);
+        let total = SeriesValue::Counter { value: 1.0, created: UNIX_EPOCH };
+        let added = Deltas::default().since(last_export, ("errors".into(), Vec::new()), total);
+        assert!(matches!(added, Some(SeriesValue::Counter { value: 1.0, created }) if created == last_export));
     }
 }

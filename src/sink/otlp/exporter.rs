@@ -75,7 +75,11 @@ impl Sink for Otlp {
     fn flush(&self, timeout: Duration) {
         self.exiting.cancel();
         if lock(&self.all_sent).recv_timeout(timeout).is_err() {
-            tracing::warn!("the last OTLP export is lost, as the collector did not take it in time");
+            // No scrape will follow, so only the log can count them.
+            let spans = self.spans.as_ref().map_or(0, |queue| queue.unconfirmed_spans());
+            tracing::warn!(
+                "the last OTLP export is lost, with {spans} spans, as the collector did not take it in time"
+            );
         }
     }
 }
@@ -110,6 +114,7 @@ async fn send_spans(
             return;
         }
         delivery.export(std::iter::from_fn(|| encoder.next_payload(&mut batch))).await;
+        queue.end_batch();
     }
 }
 

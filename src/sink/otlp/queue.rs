@@ -1,6 +1,7 @@
 //! Requests whose spans wait to be sent. This is all of the sink that runs on a forwarding thread.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
@@ -17,6 +18,8 @@ use crate::support::sync::lock;
 pub(super) struct SpanQueue {
     requests: Mutex<VecDeque<SampledRequest>>,
     has_full_batch: Notify,
+    /// The size of the batch that is being sent.
+    on_the_way: AtomicUsize,
     sampler: Sampler,
     max_queued: usize,
     max_batch: usize,
@@ -26,8 +29,8 @@ pub(super) struct SpanQueue {
 impl SpanQueue {
     pub fn new(settings: &SpanSettings, ledger: Arc<Ledger>) -> Arc<Self> {
         let &SpanSettings { sampler, max_queued, max_batch, .. } = settings;
-        let requests = Mutex::default();
-        Arc::new(Self { requests, has_full_batch: Notify::new(), sampler, max_queued, max_batch, ledger })
+        let (requests, on_the_way) = Default::default();
+        Arc::new(Self { requests, on_the_way, has_full_batch: Notify::new(), sampler, max_queued, max_batch, ledger })
     }
 
     /// `None` if the request is not sampled.
@@ -50,7 +53,18 @@ impl SpanQueue {
     pub fn take_batch(&self) -> Vec<SampledRequest> {
         let mut requests = lock(&self.requests);
         let count = requests.len().min(self.max_batch);
+        self.on_the_way.store(count, Relaxed);
         requests.drain(..count).collect()
+    }
+
+    /// Call this once the batch has been delivered, or counted as lost.
+    pub fn end_batch(&self) {
+        self.on_the_way.store(0, Relaxed);
+    }
+
+    pub fn unconfirmed_spans(&self) -> usize {
+        let requests = lock(&self.requests);
+        requests.len() + self.on_the_way.load(Relaxed)
     }
 
     fn push(&self, request: SampledRequest) {

@@ -10,7 +10,7 @@ use prost::Message;
 use super::attributes::{Attributes, scope};
 use super::protocol::{FULL_PAYLOAD_BYTES, OtlpPayload};
 use crate::observe::TraceContext;
-use crate::record::{Outcome, Record, rfc3339};
+use crate::record::{Outcome, Record, is_control, rfc3339};
 use crate::sink::gen_ai::{error_type, operation_name, provider_name};
 use crate::support::url::BaseUrl;
 
@@ -47,7 +47,11 @@ impl SpanEncoder {
         Some(OtlpPayload { message: ExportTraceServiceRequest { resource_spans: vec![spans] }.encode_to_vec(), items })
     }
 
-    fn span(&self, SampledRequest { record, trace_id, caller }: SampledRequest) -> Span {
+    fn span(&self, SampledRequest { mut record, trace_id, caller }: SampledRequest) -> Span {
+        // A peer chose these. Viewers print them as they are, and PostgreSQL, behind some, can't store a NUL.
+        for text in [&mut record.model, &mut record.response_id, &mut record.finish_reason].into_iter().flatten() {
+            *text = text.replace(is_control, "\u{fffd}");
+        }
         let nanos = |ms| record.epoch_micros(ms).saturating_mul(1000);
         let event =
             |name: &str, ms| Some(Event { name: name.into(), time_unix_nano: nanos(ms?), ..Default::default() });

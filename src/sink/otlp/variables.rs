@@ -36,14 +36,21 @@ impl OtlpSettings {
             let warning = flag.map(|_| "--otlp-endpoint is ignored, as OTEL_SDK_DISABLED is true".into());
             return Self { warnings: warning.into_iter().collect(), ..Self::default() };
         }
-        let mut settings = Self { spans: variables.spans(flag), metrics: variables.metrics(flag), ..Self::default() };
-        let is_on = settings.spans.is_some() || settings.metrics.is_some();
-        if is_on {
+        let endpoints = [
+            GENERAL_ENDPOINT.into(),
+            own_name(OtlpSignal::Traces, "ENDPOINT"),
+            own_name(OtlpSignal::Metrics, "ENDPOINT"),
+        ];
+        let has_endpoint = flag.is_some() || endpoints.iter().any(|name| variables.values.contains_key(name));
+        let mut settings = Self::default();
+        if has_endpoint {
+            settings.spans = variables.spans(flag);
+            settings.metrics = variables.metrics(flag);
             settings.resource = variables.resource(instance);
         }
         let unused: Vec<_> = variables.values.keys().filter(|name| !variables.used.contains(*name)).collect();
         if !unused.is_empty() {
-            let why = if is_on { "they don't apply" } else { "OTLP has no endpoint to send to" };
+            let why = if has_endpoint { "they don't apply" } else { "OTLP has no endpoint to send to" };
             variables.warnings.push(format!("these variables are ignored, as {why}: {unused:?}"));
         }
         Self { warnings: variables.warnings, ..settings }
@@ -112,10 +119,6 @@ impl Variables {
 
     /// `None` if the signal is off.
     fn destination(&mut self, signal: OtlpSignal, flag: Option<&BaseUrl>, timeout_name: &str) -> Option<Destination> {
-        let has_endpoint = [&own_name(signal, "ENDPOINT"), GENERAL_ENDPOINT].map(|name| self.values.contains_key(name));
-        if flag.is_none() && has_endpoint == [false, false] {
-            return None;
-        }
         if self.get(&format!("OTEL_{signal}_EXPORTER").to_uppercase(), is_otlp) == Some(false) {
             return None;
         }
