@@ -58,7 +58,7 @@ tokenizer:
     name: ""
     key: token
 
-# Spans and metrics for OpenTelemetry. Further OTEL_* variables go in extraEnv.
+# Spans and metrics for OpenTelemetry. Further OTEL_* variables go in extraEnv, and replace the chart's.
 otlp:
   # Such as http://collector.monitoring:4318, or http://$(NODE_IP):4318 with that variable in extraEnv. Empty means off.
   endpoint: ""

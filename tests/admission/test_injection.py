@@ -195,6 +195,9 @@ def test_the_admin_port_can_stay_off_the_nodes_address(host):
 def test_an_injected_sidecar_gets_the_collector_and_its_headers():
     space = Namespace("otlp")
     space.install_injection({"otlp": {"endpoint": "http://c:4318", "headersSecret": {"name": "h"}}})
-    endpoint, protocol, headers = space.dry_run(INJECT, {})["spec"]["initContainers"][0]["env"]
+    sidecar = space.dry_run(INJECT, {})["spec"]["initContainers"][0]
+    endpoint, protocol, namespace, resource, headers = sidecar["env"]
+    assert namespace["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
+    assert resource["value"] == f"service.namespace=$({namespace['name']})"
     assert (endpoint["value"], protocol["value"]) == ("http://c:4318", "http/protobuf")
     assert headers["valueFrom"]["secretKeyRef"] == {"name": "h", "key": "headers", "optional": True}

@@ -189,8 +189,14 @@ def test_an_upgrade_that_reuses_the_released_values_gets_todays_defaults(parent,
     run("cp", "-r", ROOT / "charts", tmp_path)
     run("cp", ROOT / "tests/data/released/values.yaml", reused)
     everything = STANDALONE | INJECTION | MONITORING
-    for values in (everything, everything | {"hang": {"action": "restart"}}):
-        assert render(values, chart=reused) == render(values)
+    otlp = {"endpoint": "http://c:4318"}
+    for newer in (
+        {},
+        {"hang": {"action": "restart"}},
+        {"otlp": otlp},
+        {"otlp": otlp | {"headersSecret": {"name": "h"}}},
+    ):
+        assert render(everything | newer, chart=reused) == render(everything | newer)
     reusing_parent = tmp_path / "charts/examples/vllm-chart"
     run("helm", "dependency", "update", "--skip-refresh", reusing_parent)
     assert render({}, chart=reusing_parent) == render({}, chart=parent)
@@ -307,6 +313,8 @@ def test_otlp_reaches_the_proxy_on_every_way_in(parent):
     expected = [
         {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "https://c:4317"},
         {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "grpc"},
+        {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
+        {"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "service.namespace=$(POD_NAMESPACE)"},
         {"name": "OTEL_EXPORTER_OTLP_HEADERS", "valueFrom": {"secretKeyRef": secret}},
     ]
     standalone = render(STANDALONE | {"otlp": otlp})
@@ -323,7 +331,9 @@ def test_extra_env_replaces_an_otlp_variable_and_comes_before_the_endpoint_that_
     extra = [{"name": "NODE", "value": "n"}, {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "x"}]
     values = {"otlp": {"endpoint": "http://$(NODE):4318"}, "extraEnv": extra}
     endpoint = {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://$(NODE):4318"}
-    assert pod(render(STANDALONE | values))["spec"]["containers"][0]["env"] == [*extra, endpoint]
+    env = pod(render(STANDALONE | values))["spec"]["containers"][0]["env"]
+    assert env[:3] == [*extra, endpoint]
+    assert len({variable["name"] for variable in env}) == len(env)
 
 
 @pytest.mark.parametrize(

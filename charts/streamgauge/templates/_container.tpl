@@ -79,6 +79,9 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- with $otlp.endpoint }}
   {{- $own = append $own (dict "name" "OTEL_EXPORTER_OTLP_ENDPOINT" "value" .) }}
   {{- $own = append $own (dict "name" "OTEL_EXPORTER_OTLP_PROTOCOL" "value" ($otlp.protocol | default "http/protobuf")) }}
+  {{- /* Pods in two namespaces can have one name, and their series must stay apart. */}}
+  {{- $own = append $own (dict "name" "POD_NAMESPACE" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.namespace"))) }}
+  {{- $own = append $own (dict "name" "OTEL_RESOURCE_ATTRIBUTES" "value" "service.namespace=$(POD_NAMESPACE)") }}
 {{- end }}
 {{- with ($otlp.headersSecret).name }}
   {{- /* Unless it is optional, a missing Secret holds back the sidecar, and the engine with it. */}}

@@ -12,7 +12,7 @@ being ready, so the rules of src/observe/label are repeated here. A test compare
 {{- $measuredPaths := list "model" "stream" "echo" "n" "n_cmpl" "sampling_params.n" "generationConfig.candidateCount"
   "parameters" "parameters.return_full_text" "kv_transfer_params.do_remote_decode"
   "sampling_params.extra_args.kv_transfer_params.do_remote_decode" }}
-{{- $credential := "(?i)(authorization|cookie|apikey|token|secret|password|credentials?|jwt|assertion|signature)([-_.]|$)|(key|auth|oidc-data|websocket-protocol)$" }}
+{{- $credential := "(?i)(authorization|cookie|apikey|token|secret|password|passwd|passphrase|credentials?|jwt|assertion|signature)([-_.]|$)|(key|auth|oidc-data|websocket-protocol)$" }}
 {{- $flags := list }}
 {{- $sources := list }}
 {{- range $name, $source := .Values.requestLabels }}
