@@ -1,4 +1,4 @@
-"""Runs a real Prometheus that scrapes one target."""
+"""Runs a real Prometheus that scrapes one target, or a VictoriaMetrics that takes OTLP."""
 
 import json
 import subprocess
@@ -70,4 +70,26 @@ def scraping(
     ]
     with running(command, folder) as process:
         process.wait_until_ready(f"http://{address}/-/ready")
+        yield Prometheus(f"http://{address}")
+
+
+@contextmanager
+def receiving(parent: Path) -> Iterator[Prometheus]:
+    """A store with Prometheus's query API that takes OTLP under /opentelemetry.
+
+    It is VictoriaMetrics, because Debian builds Prometheus without its OTLP receiver.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="victoria-metrics-", dir=parent))
+    address = free_address()
+    command: list[str | Path] = [
+        program("victoria-metrics", "victoria-metrics"),
+        f"-storageDataPath={folder / 'data'}",
+        f"-httpListenAddr={address}",
+        "-opentelemetry.usePrometheusNaming",
+        # By default it would answer for 30 seconds ago, and from a cache.
+        "-search.latencyOffset=1ms",
+        "-search.disableCache",
+    ]
+    with running(command, folder) as process:
+        process.wait_until_ready(f"http://{address}/health")
         yield Prometheus(f"http://{address}")

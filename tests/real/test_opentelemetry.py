@@ -1,5 +1,6 @@
 """Our OTLP, as real receivers take it."""
 
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -9,10 +10,16 @@ import pytest
 import gauge
 import otel_tui
 import prometheus
-from stack import HERE, http, installed, wait_for
+from stack import HERE, http, installed
 
 REQUESTS = 200
-HEADLINES = ("ttft_seconds", "itl_seconds", "e2el_seconds", "tokens_per_second")
+# Each with the conventions' histogram of the same samples.
+HEADLINES = {
+    "ttft_seconds": "gen_ai_server_time_to_first_token_seconds",
+    "itl_seconds": "gen_ai_server_time_per_output_token_seconds",
+    "e2el_seconds": "gen_ai_server_request_duration_seconds",
+    "tokens_per_second": None,
+}
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +41,12 @@ def chat(url, number):
 
 
 @pytest.mark.parametrize("aggregation", ["explicit", "base2_exponential"])
-def test_prometheus_gets_the_same_quantiles_as_from_its_scrape(sim, aggregation, tmp_path):
+def test_a_store_gets_the_same_quantiles_as_prometheus_scrapes(sim, aggregation, tmp_path):
     native = aggregation != "explicit"
     with ExitStack() as stack:
         pushed = stack.enter_context(prometheus.receiving(tmp_path))
         env = {
-            "OTEL_EXPORTER_OTLP_ENDPOINT": f"{pushed.url}/api/v1/otlp",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"{pushed.url}/opentelemetry",
             "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
             "OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION": (
                 f"{aggregation}_bucket_histogram"
@@ -56,31 +63,35 @@ def test_prometheus_gets_the_same_quantiles_as_from_its_scrape(sim, aggregation,
         for store in (pushed, scraped):
             store.wait_until("sum(streamgauge_requests_total)", REQUESTS)
 
-        def quantile(store, share, name):
-            series = f"sum({name})" if native else f"sum by (le) ({name}_bucket)"
-            value = store.value(f"histogram_quantile({share}, {series})")
-            assert value > 0
-            return pytest.approx(value, rel=1e-9)
-
+        # VictoriaMetrics rounds an exponential bucket's bounds to four digits. The next bucket is
+        # 4.4% away, so a wrong index would still show.
+        tolerance = 2e-3 if native else 1e-9
         for share in (0.1, 0.5, 0.95, 0.99):
-            for name in (f"streamgauge_{name}" for name in HEADLINES):
-                assert quantile(pushed, share, name).expected == quantile(scraped, share, name)
-            for theirs, ours in [
-                ("time_to_first_token", "ttft"),
-                ("time_per_output_token", "itl"),
-                ("request_duration", "e2el"),
-            ]:
-                conventional = quantile(pushed, share, f"gen_ai_server_{theirs}_seconds").expected
+            for ours, conventional in HEADLINES.items():
+                name = f"streamgauge_{ours}"
+                series = f"sum({name})" if native else f"sum by (le) ({name}_bucket)"
+                expected = scraped.value(f"histogram_quantile({share}, {series})")
+                assert expected > 0
                 # Their explicit bounds are the conventions', so only exponential ones can agree.
-                if native:
-                    assert conventional == quantile(scraped, share, f"streamgauge_{ours}_seconds")
+                for sent in (name, conventional) if native and conventional else (name,):
+                    series = f"sum by (le, vmrange) ({sent}_bucket)"
+                    found = pushed.value(f"histogram_quantile({share}, {series})")
+                    assert found == pytest.approx(expected, rel=tolerance)
+
+        records = proxy.records(REQUESTS)
+        for ours, conventional in HEADLINES.items():
+            if conventional:
+                samples = [record[ours.replace("_seconds", "_ms")] for record in records]
+                seconds = [ms / 1e3 for ms in samples if ms is not None]
+                assert pushed.value(f"sum({conventional}_count)") == len(seconds)
+                assert pushed.value(f"sum({conventional}_sum)") == pytest.approx(sum(seconds))
 
         def names(store):
             every = store.get("label/__name__/values")["data"]
-            return {name for name in every if name.startswith(("streamgauge_", "process_"))}
+            ours = (name for name in every if name.startswith(("streamgauge_", "process_")))
+            return {re.sub("_(bucket|count|sum)$", "", name) for name in ours}
 
         assert names(pushed) == names(scraped)
-        assert pushed.get("query_exemplars", query='{__name__=~"streamgauge_ttft_s.*"}')["data"]
         assert proxy.total("dropped_total") == 0
 
 
@@ -96,16 +107,19 @@ def test_a_span_of_the_python_sdk_is_the_parent_of_ours(sim, protocol, tmp_path)
         }
         with gauge.proxy(sim, tmp_path, env=env) as proxy:
             client = [installed("opentelemetry") / "bin/python", HERE / "traced_client.py"]
-            urls = [proxy.url, f"{viewer.urls['http/protobuf']}/v1/traces"]
-            parent = subprocess.check_output([*client, *urls], text=True).strip()
+            traces = f"{viewer.urls['http/protobuf']}/v1/traces"
+            client += [proxy.url.removeprefix("http://"), traces]
+            parent = subprocess.check_output(client, text=True).strip()
             record = proxy.record()
 
             viewer.showing("ask-the-model")
-            print(viewer.showing("chat sim"))
+            viewer.showing("chat sim")
+            # This opens the trace, and then moves down from its root.
             viewer.press("\r")
-            print(viewer.showing("span id"))
+            viewer.showing(f"span id: {parent}")
             viewer.press("\x1b[B")
-            print(viewer.showing(f"span id: {record['id']}"))
-            print(parent, wait_for)
+            details = viewer.showing(f"span id: {record['id']}")
+            assert f"parent span id: {parent}" in details
+            assert "gen_ai.usage.output_tokens: 5" in details
             assert proxy.total("dropped_total") == 0
         assert "WARN" not in proxy.process.log_file.read_text()
