@@ -6,10 +6,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use streamgauge::record::{Outcome, Record};
-use streamgauge::tools::report::baseline::{GateResult, GateRule, Runs, Side};
+use streamgauge::tools::report::baseline::{CheckResult, GateResult, GateRule, Runs, Side};
 use streamgauge::tools::report::{Analysis, GroupKey};
 
-const TRIALS: u64 = 60;
+const TRIALS: u64 = 100;
 
 fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
@@ -110,7 +110,9 @@ impl Setup {
                 runs.add(Side::New, &record);
             }
             let gate = runs.finish(&rules, Default::default(), Default::default()).gate.unwrap();
-            assert_ne!(gate.result, GateResult::NotJudged);
+            assert!(
+                gate.checks.iter().all(|check| check.group.is_some() || check.result != CheckResult::TooFewSamples)
+            );
             failures += u64::from(gate.result == GateResult::Failed);
         }
         failures
@@ -181,6 +183,7 @@ fn a_difference_has_both_figures_and_an_interval_around_it() {
     assert_eq!(row("ttft.p99")["change"], "too_few_samples");
     assert_eq!(row("itl.p50")["change"], "within_noise");
     assert_eq!(row("longest_gap.p50")["new"], Value::Null);
+    assert_eq!(row("failed")["low"].to_string(), "0.0");
 
     let backwards: Vec<Record> = new.iter().rev().cloned().collect();
     assert_eq!(report(&old, &backwards, "new --baseline old --json").text, printed.text);
@@ -202,6 +205,14 @@ fn a_rise_over_the_limit_that_noise_explains_passes_and_says_so() {
     let old = edited(&STEADY.run(1, 2), |_, record| record.ttft_ms = Some(100.0));
     let new = edited(&old, |index, record| record.ttft_ms = Some(if index == 7 { 9000.0 } else { 100.0 }));
     gate(&old, &new, "ttft.mean=+10%").expect(0, "1 check over the limit but within the noise");
+}
+
+#[test]
+fn a_doubled_figure_that_noise_explains_is_no_pass() {
+    let old = edited(&STEADY.run(1, 2), |_, record| record.ttft_ms = Some(100.0));
+    let new = edited(&old, |index, record| record.ttft_ms = Some(if index < 30 { 5000.0 } else { 100.0 }));
+    gate(&old, &new, "ttft.mean=+10%").expect(4, "too large to pass");
+    gate(&old, &new, "ttft.mean=+1s").expect(0, "Gate passed");
 }
 
 #[test]
@@ -305,7 +316,7 @@ fn each_difference_in_the_load_is_a_warning() {
     assert_eq!(kinds(&|_, record| record.output_tokens = Some(40)), ["reply_length"]);
     assert_eq!(kinds(&|_, record| record.cached_tokens = Some(200)), ["cached_share"]);
     assert!(kinds(&|_, record| record.concurrency = 50).is_empty());
-    report(&old, &old, "new old --baseline old").expect(0, "old is in both runs");
+    report(&old, &old, "new old --baseline ./old").expect(0, "old is in both runs");
 }
 
 #[test]
@@ -364,6 +375,15 @@ fn a_slowdown_of_a_fifth_fails_19_times_in_20() {
             let failures = Setup { slowdown: 1.2, ..setup }.gate_failures(limit, TRIALS);
             assert!(failures >= TRIALS * 19 / 20, "{failures} failures of {limit} for {setup:?}");
         }
+    }
+}
+
+#[test]
+fn a_server_many_times_slower_fails_even_in_a_short_or_drifting_run() {
+    let short = Setup { requests: 24, slowdown: 3.0, ..STEADY };
+    let drifting = Setup { requests: 40, correlation: 0.8, slowdown: 10.0, ..STEADY };
+    for setup in [short, drifting] {
+        assert_eq!(setup.gate_failures("ttft.p50=+10%", 20), 20, "{setup:?}");
     }
 }
 

@@ -180,6 +180,7 @@ fn bad_flags_and_logs_are_named_before_anything_is_sent_or_replaced() {
     let log = written(&folder, "log.jsonl");
     for (line, status, named) in [
         ("report other.jsonl --trace log.jsonl", 64, "would replace"),
+        ("report log.jsonl --trace - --window 1s", 64, "--window"),
         ("report log.jsonl --trace no/folder", 1, "can't write"),
         ("report log.jsonl --trace - --since 2027-01-01T00:00:00Z", 1, "1 outside --since"),
         ("probe URL --replay log.jsonl --request-log ./log.jsonl", 64, "being replayed"),
@@ -267,6 +268,14 @@ fn a_server_that_refuses_ignore_eos_is_asked_without_it_and_short_replies_are_na
     let (report, remarks) = run(&folder_with(&[(0, json!({}))]), &format!("probe {url} --replay log.jsonl --json"), 0);
     assert!(remarks.contains("refuses ignore_eos"), "{remarks}");
     assert!(report.contains("the replies were 60.0% off their lengths, with 2 tokens for 5 wanted"), "{report}");
+}
+
+#[test]
+fn embeddings_have_no_reply_length_to_check() {
+    let (url, _bodies) = serve(|_| (200, json!({"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 3}})));
+    let line = format!("probe {url} --rate 1000 --requests 1 --api embeddings --model a --json");
+    let (report, _) = run(&folder_with(&[]), &line, 0);
+    assert!(!report.contains("had no usage"), "{report}");
 }
 
 #[test]

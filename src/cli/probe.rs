@@ -18,8 +18,9 @@ use crate::tools::sim::Scenario;
 /// The exit status when a request was neither `completed` nor `empty`.
 const REQUEST_FAILED: u8 = 2;
 
+// --replay takes every name that follows it, so the usage puts the URL first.
 #[derive(clap::Args)]
-#[command(arg_required_else_help = true)]
+#[command(arg_required_else_help = true, override_usage = "streamgauge probe <URL|--scenario NAME> [OPTIONS]")]
 pub(super) struct ProbeArgs {
     /// The server's base URL, with or without /v1, or the whole URL of one endpoint
     #[arg(required_unless_present = "scenario", conflicts_with = "scenario")]

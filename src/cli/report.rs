@@ -14,16 +14,18 @@ use crate::tools::traffic::{self, TraceFormat, TraceOptions};
 const GATE_FAILED: u8 = 3;
 const GATE_NOT_JUDGED: u8 = 4;
 
+// --baseline takes every name that follows it, so the usage puts the logs first.
 #[derive(clap::Args)]
+#[command(override_usage = "streamgauge report [LOG]... [OPTIONS]")]
 pub(super) struct ReportArgs {
     /// Request logs, plain or compressed, in any order. With none, or with -, stdin is read
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
-    /// Set an earlier run's logs beside these, and say what changed
+    /// Set an earlier run's logs beside these, and say what changed. --since and --until leave it whole
     #[arg(long, value_name = "LOG", num_args = 1.., conflicts_with_all = ["window", "warm_up", "cool_down"])]
     baseline: Vec<PathBuf>,
     /// Exit with 3 on a missed --slo, or a change from --baseline beyond both the noise and one of these limits, and
-    /// with 4 on too few samples: ttft.p95=+10%,e2el.mean=+50ms,tps.p50=-10%,failed=+1%. slo alone needs no baseline
+    /// with 4 on too few samples to tell: ttft.p95=+10%,e2el.mean=+50ms,tps.p50=-10%,failed=+1%. slo alone needs no baseline
     #[arg(long, value_name = "LIMITS", value_delimiter = ',')]
     fail_on: Vec<GateRule>,
     /// Compare requests by model, api, instance, input (the prompt's size) or the name of a label
@@ -45,7 +47,7 @@ pub(super) struct ReportArgs {
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     cool_down: Option<Duration>,
     /// Write the traffic's shape for a load tool to this file, instead of a report; - is stdout
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["baseline", "fail_on", "by", "slo", "html", "json"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["baseline", "fail_on", "by", "slo", "html", "json", "window", "warm_up", "cool_down"])]
     trace: Option<PathBuf>,
     /// The tool that will read --trace
     #[arg(long, value_name = "TOOL", default_value = "aiperf", requires = "trace")]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::schedule::WantedTokens;
-use crate::record::Record;
+use crate::record::{Record, Workload};
 use crate::tools::show::{counted, latency, percent};
 
 /// A timer on a busy machine can be this late without changing the load.
@@ -63,7 +63,7 @@ impl Fidelity {
     }
 
     pub fn note_ended(&mut self, wanted: WantedTokens, record: &Record) {
-        if !record.outcome.is_success() {
+        if !record.outcome.is_success() || record.workload() != Workload::Generation {
             return;
         }
         self.uncounted += u64::from(record.output_tokens.is_none());

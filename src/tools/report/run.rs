@@ -106,7 +106,9 @@ fn report_one_run(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
 fn report_two_runs(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
     let ReportOptions { logs, baseline, fail_on, range, by, analysis, output } = options;
     let mut runs = Runs::new(analysis, by.clone());
-    for log in logs.iter().filter(|log| baseline.contains(log)) {
+    let file_of = |log: &PathBuf| log.canonicalize().unwrap_or_else(|_| log.clone());
+    let baseline_files: Vec<PathBuf> = baseline.iter().map(file_of).collect();
+    for log in logs.iter().filter(|log| baseline_files.contains(&file_of(log))) {
         if log == Path::new("-") {
             return Err(ReportError::StdinTwice);
         }

@@ -32,7 +32,7 @@ pub struct Difference {
     pub samples_needed: u64,
     /// New less baseline.
     pub difference: Option<f64>,
-    /// The ends of its interval. One is unknown if the runs set no bound to it.
+    /// The ends of its interval. They are unknown with too few samples.
     pub low: Option<f64>,
     pub high: Option<f64>,
     pub change: Change,
@@ -66,7 +66,7 @@ impl Difference {
         let batches = Batches::new(&old_values, &new_values, risk);
         let Interval { low, high } = match figure {
             RunFigure::Of(_, Statistic::Mean) => batches.of_mean(),
-            RunFigure::Of(_, Statistic::Percentile(_)) => batches.of_percentile(before, after),
+            RunFigure::Of(_, Statistic::Percentile(percent)) => batches.of_percentile(percent as usize, before, after),
             _ => {
                 let margin = batches.margin_of_share();
                 Interval { low: after - before - margin, high: (after + margin).min(1.0) - before }
@@ -109,7 +109,7 @@ fn estimate(run: &RunPart, values: &[f64], figure: RunFigure) -> Option<f64> {
     }
 }
 
-/// To six decimals, like a share.
+/// To six decimals, like a share. Adding zero takes the sign off a negative zero.
 fn rounded(value: f64) -> Option<f64> {
-    share(value, 1.0).filter(|value| value.is_finite())
+    share(value, 1.0).filter(|value| value.is_finite()).map(|value| value + 0.0)
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::difference::{Change, Difference};
+use super::difference::{Change, Difference, USUAL_RISK};
 use super::figure::{MIN_SAMPLES, RunFigure};
 use super::limit::{GateLimit, GateRule, Tolerance};
 use super::sample::RunPart;
@@ -10,8 +10,8 @@ use super::tally::RunTally;
 use crate::tools::report::options::Analysis;
 
 /// How often noise alone may fail the given limits, all together. The noise is itself only estimated, so this and
-/// the next add up to well under the promised one run in 20.
-const RISK_OF_LIMITS: f64 = 0.015;
+/// the next add up to about half of the promised one run in 20.
+const RISK_OF_LIMITS: f64 = USUAL_RISK;
 const RISK_OF_DEFAULTS: f64 = 0.002;
 /// Requests that fail or are given up leave the others faster, so these shares always have a limit.
 const DEFAULT_LIMITS: [RunFigure; 2] = [RunFigure::Failed, RunFigure::Cancelled];
@@ -19,6 +19,8 @@ const DEFAULT_POINTS: f64 = 5.0;
 /// A rise in the failed share is an outage from this size, and from this many standard errors.
 const OUTAGE_SHARE: f64 = 0.1;
 const OUTAGE_ERRORS: f64 = 4.0;
+/// A figure that is this many times worse is no pass, even if the noise could explain it.
+const GROSS_FACTOR: f64 = 2.0;
 
 /// The worse, the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -34,9 +36,17 @@ pub enum GateResult {
 pub enum CheckResult {
     Failed,
     TooFewSamples,
+    /// Beyond the limit and twice as bad, but not beyond the noise.
+    TooNoisy,
     /// Beyond the limit, but not beyond the noise.
     WithinNoise,
     WithinLimit,
+}
+
+impl CheckResult {
+    pub fn is_unjudged(self) -> bool {
+        matches!(self, Self::TooFewSamples | Self::TooNoisy)
+    }
 }
 
 /// One limit, in one group or in all.
@@ -102,7 +112,7 @@ impl Gate {
         let slo = analysis.slo.map(|_| check_slo(new, analysis.slo_target));
         let mut result = slo.as_ref().map_or(GateResult::Passed, |slo| slo.result);
         // Real traffic nearly always has some rare group, so only the whole run must be large enough.
-        if checks.iter().any(|check| check.result == CheckResult::TooFewSamples && check.group.is_none()) {
+        if checks.iter().any(|check| check.result.is_unjudged() && check.group.is_none()) {
             result = result.max(GateResult::NotJudged);
         }
         if mostly_failed || checks.iter().any(|check| check.result == CheckResult::Failed) {
@@ -176,8 +186,13 @@ fn check(difference: &Difference, tolerance: Tolerance) -> CheckResult {
         _ if worsening <= allowed => CheckResult::WithinLimit,
         Change::Worse => CheckResult::Failed,
         _ if is_outage(difference, baseline, rise) => CheckResult::Failed,
+        _ if is_gross(difference.figure, baseline, baseline + rise) => CheckResult::TooNoisy,
         Change::Better | Change::WithinNoise => CheckResult::WithinNoise,
     }
+}
+
+fn is_gross(figure: RunFigure, old: f64, new: f64) -> bool {
+    !figure.is_share() && old.max(new) >= GROSS_FACTOR * old.min(new)
 }
 
 /// Failures that come all at once are a single event, which the noise always explains. A large one must not pass,

@@ -8,13 +8,18 @@
 //! Where one run replays the other, it also cancels what their prompts and bursts have in common.
 
 use super::student::critical_t;
+use crate::tools::report::findings::percentile;
 
 const MIN_BATCHES: usize = 5;
 const MAX_BATCHES: usize = 20;
 /// A batch is this many times as long as the runs' memory, so that it says little of the next.
 const MEMORIES_IN_A_BATCH: f64 = 12.0;
 /// Batches that have to be shorter understate the noise, so they get less of the risk, but no less than this share.
-const LEAST_SHARE_OF_RISK: f64 = 0.3;
+const LEAST_SHARE_OF_RISK: f64 = 0.2;
+/// A percentile's two intervals mostly err together, so each may take more than half of the risk.
+const SHARE_OF_RISK_FOR_EACH: f64 = 2.0 / 3.0;
+/// With this many degrees of freedom, Student's t is as good as normal.
+const NORMAL_DEGREES: usize = 200;
 /// A slow drift is faint at each lag, and shows in the sum of a few.
 const LAGS_AT_A_TIME: usize = 4;
 /// How finely the runs are cut to measure their memory.
@@ -22,14 +27,30 @@ const MAX_SLICES: usize = 400;
 /// The least that a record can hold, which stands in for zero in a ratio.
 const RESOLUTION: f64 = 0.001;
 
-/// Where the new figure less the old one lies. An end is infinite if the runs set no bound to it.
+/// Where the new figure less the old one lies.
 #[derive(Clone, Copy, Debug)]
 pub struct Interval {
     pub low: f64,
     pub high: f64,
 }
 
-/// The values of two runs in order of arrival, with `MIN_SAMPLES` or more in each.
+impl Interval {
+    fn around(estimate: f64, margin: f64) -> Self {
+        Self { low: estimate - margin, high: estimate + margin }
+    }
+
+    fn cover(self, other: Self) -> Self {
+        Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+    }
+
+    /// From the logarithm of the new figure's ratio to `old`.
+    fn to_difference(self, old: f64) -> Self {
+        let scale = old.max(RESOLUTION);
+        Self { low: scale * self.low.exp() - old, high: scale * self.high.exp() - old }
+    }
+}
+
+/// The values of two runs in order of arrival, each with the samples that the figure needs.
 ///
 /// Each end of an interval is wrong with the probability `risk`.
 #[derive(Debug)]
@@ -37,7 +58,11 @@ pub struct Batches<'a> {
     old: &'a [f64],
     new: &'a [f64],
     count: usize,
+    risk: f64,
+    /// How many standard errors that risk takes, if they are estimated from the batches.
     t: f64,
+    /// And if they are known.
+    z: f64,
 }
 
 impl<'a> Batches<'a> {
@@ -49,31 +74,25 @@ impl<'a> Batches<'a> {
         let long_enough = slices as f64 / (MEMORIES_IN_A_BATCH * memory);
         let count = (long_enough as usize).clamp(MIN_BATCHES, MAX_BATCHES);
         let risk = risk * (long_enough / count as f64).clamp(LEAST_SHARE_OF_RISK, 1.0);
-        Self { old, new, count, t: critical_t(risk, count - 1) }
+        Self::with_count(old, new, count, risk)
+    }
+
+    fn with_count(old: &'a [f64], new: &'a [f64], count: usize, risk: f64) -> Self {
+        Self { old, new, count, risk, t: critical_t(risk, count - 1), z: critical_t(risk, NORMAL_DEGREES) }
     }
 
     /// Latencies vary in proportion to their size, so the error is that of the ratio.
     pub fn of_mean(&self) -> Interval {
         let old_mean = mean(self.old).max(RESOLUTION);
         let new_mean = mean(self.new).max(RESOLUTION);
-        let old_batches = means(self.old, self.count).into_iter().map(|batch| batch.max(RESOLUTION));
-        let new_batches = means(self.new, self.count).into_iter().map(|batch| batch.max(RESOLUTION));
-        let pairs = old_batches.zip(new_batches);
+        let pairs = means(self.old, self.count).into_iter().zip(means(self.new, self.count));
 
         let deviations: Vec<f64> = pairs.clone().map(|(old, new)| new / new_mean - old / old_mean).collect();
-        let of_whole = self.around((new_mean / old_mean).ln(), &deviations);
+        let of_whole = Interval::around(log_ratio(old_mean, new_mean), self.t * standard_error(&deviations));
         // One long queue can carry a whole run's mean, so the interval also covers the ratio of a typical batch.
-        let log_ratios: Vec<f64> = pairs.map(|(old, new)| (new / old).ln()).collect();
-        let of_batch = self.around(mean(&log_ratios), &log_ratios);
-        Interval {
-            low: old_mean * of_whole.low.min(of_batch.low).exp_m1(),
-            high: old_mean * of_whole.high.max(of_batch.high).exp_m1(),
-        }
-    }
-
-    fn around(&self, estimate: f64, batches: &[f64]) -> Interval {
-        let margin = self.t * standard_error(batches);
-        Interval { low: estimate - margin, high: estimate + margin }
+        let log_ratios: Vec<f64> = pairs.map(|(old, new)| log_ratio(old, new)).collect();
+        let of_batch = Interval::around(mean(&log_ratios), self.t * standard_error(&log_ratios));
+        of_whole.cover(of_batch).to_difference(old_mean)
     }
 
     /// For values that are 0 or 1: how far the difference between their means could be off.
@@ -81,8 +100,29 @@ impl<'a> Batches<'a> {
         self.margin(&differences(&means(self.old, self.count), &means(self.new, self.count)))
     }
 
-    /// `old` and `new` are the same percentile of each run.
-    pub fn of_percentile(&self, old: f64, new: f64) -> Interval {
+    /// `old` and `new` are that percentile of each run.
+    ///
+    /// Counting the requests above a percentile finds a small change soonest, but to it a request that is a hundred
+    /// times slower is just one more. Ratios see how large a change is. So each narrows the other's interval.
+    pub fn of_percentile(&self, percent: usize, old: f64, new: f64) -> Interval {
+        let risk = self.risk * SHARE_OF_RISK_FOR_EACH;
+        let by_counts = Self::with_count(self.old, self.new, self.count, risk).by_counts(old, new);
+        // A batch has a percentile only if a request of it can lie above that.
+        let tail = self.old.len().min(self.new.len()) * (100 - percent) / 100;
+        let by_ratios = Self::with_count(self.old, self.new, self.count.min(tail), risk).by_ratios(percent, old, new);
+        Interval { low: by_counts.low.max(by_ratios.low), high: by_counts.high.min(by_ratios.high) }
+    }
+
+    fn by_ratios(&self, percent: usize, old: f64, new: f64) -> Interval {
+        let of = |batch: &[f64]| percentile(batch.iter().copied(), percent).unwrap_or_default();
+        let pairs = cut(self.old, self.count).zip(cut(self.new, self.count));
+        let log_ratios: Vec<f64> = pairs.map(|(old, new)| log_ratio(of(old), of(new))).collect();
+        let margin = self.t * standard_error(&log_ratios);
+        let of_whole = Interval::around(log_ratio(old, new), margin);
+        of_whole.cover(Interval::around(mean(&log_ratios), margin)).to_difference(old)
+    }
+
+    fn by_counts(&self, old: f64, new: f64) -> Interval {
         // A queue that grows puts all of its run's tail in one batch, which shows nothing. Against the lower of
         // the two percentiles, most of its batches stand out.
         if old <= new {
@@ -122,7 +162,7 @@ impl<'a> Batches<'a> {
         // Batches can agree by chance, but a count of k requests is never surer than √k, and none is surer than 1.
         let requests = self.old.len().min(self.new.len()) as f64;
         let least_error = (mean(differences).abs() * requests).max(1.0).sqrt() / requests;
-        self.t * standard_error(differences).max(least_error)
+        (self.t * standard_error(differences)).max(self.z * least_error)
     }
 }
 
@@ -148,6 +188,10 @@ fn cut(values: &[f64], parts: usize) -> impl Iterator<Item = &[f64]> {
 
 fn means(values: &[f64], parts: usize) -> Vec<f64> {
     cut(values, parts).map(mean).collect()
+}
+
+fn log_ratio(old: f64, new: f64) -> f64 {
+    (new.max(RESOLUTION) / old.max(RESOLUTION)).ln()
 }
 
 fn differences(old: &[f64], new: &[f64]) -> Vec<f64> {

@@ -12,7 +12,7 @@ const TERMS: [&str; 5] = [
     "failed, cancelled, goodput: the shares of requests that failed, that their clients gave up, and that met the \
      SLO. They change by percentage points (pt).",
     "95% interval: where the true change lies, given how the runs vary within themselves. So about one row in 20 is \
-     worse or better by chance. The gate allows for that with wider intervals.",
+     worse or better by chance. The gate allows for that by widening its intervals with each check.",
     "Concurrency: the requests open when one arrived. A slower server raises it even at the same load.",
 ];
 

@@ -14,11 +14,7 @@ pub fn change(difference: &Difference, is_relative: bool) -> String {
 
 pub fn interval(difference: &Difference, is_relative: bool) -> String {
     let end = |amount| signed(difference, amount, is_relative);
-    match (difference.low, difference.high) {
-        (Some(low), Some(high)) => format!("{} to {}", end(low), end(high)),
-        (Some(low), None) => format!("{} or more", end(low)),
-        _ => UNKNOWN.into(),
-    }
+    difference.low.zip(difference.high).map_or(UNKNOWN.into(), |(low, high)| format!("{} to {}", end(low), end(high)))
 }
 
 fn signed(difference: &Difference, amount: f64, is_relative: bool) -> String {

@@ -5,17 +5,24 @@ use crate::tools::report::baseline::{Change, CheckResult, Gate, GateCheck, GateR
 use crate::tools::show::{Page, counted, percent};
 
 pub fn headline(gate: &Gate) -> String {
-    let count = |result| gate.checks.iter().filter(|check| is_shown(check) && check.result == result).count() as u64;
+    let count = |is_counted: fn(CheckResult) -> bool| {
+        gate.checks.iter().filter(|check| is_shown(check) && is_counted(check.result)).count() as u64
+    };
     let mut text = match gate.result {
         GateResult::Failed => return "Gate failed".into(),
+        GateResult::NotJudged if count(|result| result == CheckResult::TooNoisy) > 0 => {
+            return "Gate not judged: too few samples for so much noise".into();
+        }
         GateResult::NotJudged => return "Gate not judged: too few samples".into(),
         GateResult::Passed => String::from("Gate passed"),
     };
-    let doubts =
-        [(CheckResult::WithinNoise, "over the limit but within the noise"), (CheckResult::TooFewSamples, "not judged")];
-    for (result, doubt) in doubts {
-        if count(result) > 0 {
-            text += &format!("; {} {doubt}", counted(count(result), "check"));
+    let doubts = [
+        (count(|result| result == CheckResult::WithinNoise), "over the limit but within the noise"),
+        (count(CheckResult::is_unjudged), "not judged"),
+    ];
+    for (checks, doubt) in doubts {
+        if checks > 0 {
+            text += &format!("; {} {doubt}", counted(checks, "check"));
         }
     }
     text
@@ -38,7 +45,8 @@ pub fn gate(page: &mut Page, gate: &Gate) {
         });
     }
     let mut checks: Vec<&GateCheck> = gate.checks.iter().filter(|check| is_shown(check)).collect();
-    checks.sort_by_key(|check| check.result);
+    // There may be hundreds of small groups, so they come last.
+    checks.sort_by_key(|check| (check.result == CheckResult::TooFewSamples && check.group.is_some(), check.result));
     items.extend(checks.into_iter().map(sentence));
     page.heading(headline(gate));
     page.list(items);
@@ -47,7 +55,7 @@ pub fn gate(page: &mut Page, gate: &Gate) {
 /// A limit that nobody asked for, or a group that is well, would bury what matters.
 fn is_shown(check: &GateCheck) -> bool {
     match check.result {
-        CheckResult::Failed | CheckResult::WithinNoise => true,
+        CheckResult::Failed | CheckResult::TooNoisy | CheckResult::WithinNoise => true,
         CheckResult::TooFewSamples => !check.is_default || check.group.is_none(),
         CheckResult::WithinLimit => !check.is_default && check.group.is_none(),
     }
@@ -77,6 +85,9 @@ fn sentence(check: &GateCheck) -> String {
         CheckResult::Failed => format!("FAILED: {subject}: {figures}."),
         CheckResult::WithinLimit => format!("Passed: {subject}: {figures}."),
         CheckResult::WithinNoise => format!("Within the noise: {subject}: {figures}. Longer runs would tell."),
+        CheckResult::TooNoisy => {
+            format!("Not judged: {subject}: {figures}. That is too large to pass, but only longer runs can tell.")
+        }
         CheckResult::TooFewSamples => format!(
             "Not judged: {subject} needs {} samples in each run. The baseline has {}, and the new run {}.",
             difference.samples_needed, difference.baseline_samples, difference.new_samples
