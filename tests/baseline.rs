@@ -213,6 +213,13 @@ fn a_doubled_figure_that_noise_explains_is_no_pass() {
     let new = edited(&old, |index, record| record.ttft_ms = Some(if index < 30 { 5000.0 } else { 100.0 }));
     gate(&old, &new, "ttft.mean=+10%").expect(4, "too large to pass");
     gate(&old, &new, "ttft.mean=+1s").expect(0, "Gate passed");
+    let split = |run| edited(run, |index, record| record.model = Some(format!("m{}", index % 2)));
+    let in_one_group = edited(&split(&new), |index, record| {
+        if index % 2 == 0 {
+            record.ttft_ms = Some(100.0)
+        }
+    });
+    gate(&split(&old), &in_one_group, "ttft.mean=+300ms").expect(4, "Not judged: ttft.mean=+300ms for m1");
 }
 
 #[test]

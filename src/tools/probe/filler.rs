@@ -48,8 +48,10 @@ impl Filler {
         }
         self.tokens_per_word = tokens_per_word;
         self.template_tokens = (short_tokens as f64 - short_words * tokens_per_word).max(0.0);
-        // The samples have only the template's start in common, so that is what was cached.
-        self.leading_tokens = long.cached_tokens.map_or(self.template_tokens, |tokens| tokens as f64);
+        // The warm-up's prompts have only the template's start in common, so that is what was cached. Either sample
+        // may have met an empty cache, as in another of llama.cpp's slots.
+        let cached = short.cached_tokens.max(long.cached_tokens);
+        self.leading_tokens = cached.map_or(self.template_tokens, |tokens| tokens as f64);
     }
 
     /// A part has the same words in every prompt that holds it.
@@ -78,4 +80,23 @@ impl Filler {
 fn random_words(seed: u64) -> impl Iterator<Item = &'static str> {
     let mut rng = Rng::with_seed(seed);
     std::iter::repeat_with(move || WORDS[rng.usize(..WORDS.len())])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_that_met_an_empty_cache_does_not_hide_the_template_s_start() {
+        let counted = |input: u64, cached: u64| -> Record {
+            let record = serde_json::json!({
+                "started_at": "2027-01-01T00:00:00Z", "outcome": "completed", "duration_ms": 1,
+                "input_tokens": input, "cached_tokens": cached,
+            });
+            serde_json::from_str(&record.to_string()).unwrap()
+        };
+        let mut filler = Filler::new();
+        filler.calibrate(&counted(25, 3), &counted(89, 0));
+        assert_eq!((filler.template_tokens, filler.leading_tokens), (9.0, 3.0));
+    }
 }

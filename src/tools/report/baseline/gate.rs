@@ -43,12 +43,6 @@ pub enum CheckResult {
     WithinLimit,
 }
 
-impl CheckResult {
-    pub fn is_unjudged(self) -> bool {
-        matches!(self, Self::TooFewSamples | Self::TooNoisy)
-    }
-}
-
 /// One limit, in one group or in all.
 #[derive(Debug, Serialize)]
 pub struct GateCheck {
@@ -112,7 +106,9 @@ impl Gate {
         let slo = analysis.slo.map(|_| check_slo(new, analysis.slo_target));
         let mut result = slo.as_ref().map_or(GateResult::Passed, |slo| slo.result);
         // Real traffic nearly always has some rare group, so only the whole run must be large enough.
-        if checks.iter().any(|check| check.result.is_unjudged() && check.group.is_none()) {
+        let is_too_short =
+            checks.iter().any(|check| check.result == CheckResult::TooFewSamples && check.group.is_none());
+        if is_too_short || checks.iter().any(|check| check.result == CheckResult::TooNoisy) {
             result = result.max(GateResult::NotJudged);
         }
         if mostly_failed || checks.iter().any(|check| check.result == CheckResult::Failed) {

@@ -5,24 +5,20 @@ use crate::tools::report::baseline::{Change, CheckResult, Gate, GateCheck, GateR
 use crate::tools::show::{Page, counted, percent};
 
 pub fn headline(gate: &Gate) -> String {
-    let count = |is_counted: fn(CheckResult) -> bool| {
-        gate.checks.iter().filter(|check| is_shown(check) && is_counted(check.result)).count() as u64
-    };
+    let count = |result| gate.checks.iter().filter(|check| is_shown(check) && check.result == result).count() as u64;
     let mut text = match gate.result {
         GateResult::Failed => return "Gate failed".into(),
-        GateResult::NotJudged if count(|result| result == CheckResult::TooNoisy) > 0 => {
+        GateResult::NotJudged if count(CheckResult::TooNoisy) > 0 => {
             return "Gate not judged: too few samples for so much noise".into();
         }
         GateResult::NotJudged => return "Gate not judged: too few samples".into(),
         GateResult::Passed => String::from("Gate passed"),
     };
-    let doubts = [
-        (count(|result| result == CheckResult::WithinNoise), "over the limit but within the noise"),
-        (count(CheckResult::is_unjudged), "not judged"),
-    ];
-    for (checks, doubt) in doubts {
-        if checks > 0 {
-            text += &format!("; {} {doubt}", counted(checks, "check"));
+    let doubts =
+        [(CheckResult::WithinNoise, "over the limit but within the noise"), (CheckResult::TooFewSamples, "not judged")];
+    for (result, doubt) in doubts {
+        if count(result) > 0 {
+            text += &format!("; {} {doubt}", counted(count(result), "check"));
         }
     }
     text
