@@ -32,7 +32,9 @@ def arrival_errors(logged: list[Json], repeated: list[Json]) -> list[float]:
     """How many ms each request is off its time, once the two runs are laid over each other."""
     shifts = []
     for old, new in zip(logged, repeated, strict=True):
-        shift = datetime.fromisoformat(new["started_at"]) - datetime.fromisoformat(old["started_at"])
+        shift = datetime.fromisoformat(new["started_at"]) - datetime.fromisoformat(
+            old["started_at"]
+        )
         shifts.append(shift.total_seconds() * 1e3)
     usual = figures.quantile(shifts, 0.5)
     return [abs(shift - usual) for shift in shifts]
@@ -56,10 +58,9 @@ def test_aiperf_replays_a_trace(tmp_path):
 
         command = [installed("aiperf") / "bin/aiperf", "profile", "--url", proxy.url]
         command += ["--tokenizer", installed("model"), "--artifact-dir", out, "--input-file", trace]
-        command += """
-            --custom-dataset-type mooncake_trace --fixed-schedule --model sim --endpoint-type chat
-            --streaming --export-level raw --no-server-metrics --no-gpu-telemetry --ui-type none
-        """.split()
+        command += ["--custom-dataset-type", "mooncake_trace", "--fixed-schedule", "--model", "sim"]
+        command += ["--endpoint-type", "chat", "--streaming", "--export-level", "raw"]
+        command += ["--no-server-metrics", "--no-gpu-telemetry", "--ui-type", "none"]
         subprocess.run(command, cwd=tmp_path, check=True, timeout=900)
         repeated = by_arrival(proxy.records(len(sizes)))
 
@@ -69,7 +70,8 @@ def test_aiperf_replays_a_trace(tmp_path):
     # sim has no tokenizer, so the prompts' lengths are AIPerf's own counts.
     metrics = [row["metrics"] for row in in_order("profile_export.jsonl")]
     lengths = [each["input_sequence_length"]["value"] for each in metrics]
-    rows = list(zip(column(logged, "input_tokens"), lengths, arrival_errors(logged, repeated), strict=True))
+    errors = arrival_errors(logged, repeated)
+    rows = list(zip(column(logged, "input_tokens"), lengths, errors, strict=True))
     figures.report("AIPerf replays a trace", ["logged input", "sent", "arrival off, ms"], rows)
     assert column(repeated, "output_tokens") == column(logged, "output_tokens")
     for wanted, sent, off in rows:
@@ -88,34 +90,42 @@ def send_mixed_load(url: str) -> None:
     system = words(24)
     with ThreadPoolExecutor(2) as pool:
         for _ in range(PAIRS):
-            job = pool.submit(ask, url, words(4), 12, "batch")
+            job = pool.submit(ask, url, words(4), 40, "batch")
             time.sleep(0.15)
             ask(url, f"{system} {words(2)}", 2, "chat")
             job.result()
-            time.sleep(0.1)
+            time.sleep(0.4)
+
+
+def replay_and_gate(log: Path, slots: int, folder: Path) -> int:
+    """Replays `log` against a new server with that many slots. Returns the gate's exit status."""
+    new = folder / f"slots-{slots}.jsonl"
+    with llamacpp_process(folder, "--parallel", str(slots)) as (server, _):
+        replay = [gauge.binary(), "probe", server, "--replay", log, "--request-log", new]
+        subprocess.run(replay, check=True, timeout=600)
+    gate = [gauge.binary(), "report", new, "--baseline", log, "--by", "team"]
+    # Only one team's half of the requests has to wait for the slot, which a median hardly shows.
+    status = subprocess.run([*gate, "--fail-on", "ttft.mean=+10%"], check=False).returncode
+
+    logged, repeated = by_arrival(json_lines(log)), by_arrival(json_lines(new))
+    keys = ["input_tokens", "cached_tokens", "output_tokens"]
+    rows = [(key, sum(column(logged, key)), sum(column(repeated, key))) for key in keys]
+    late = max(arrival_errors(logged, repeated))
+    title = f"A replay on {slots} of 2 slots: up to {late:.0f} ms off, and exit status {status}"
+    figures.report(title, ["", "logged", "replayed"], rows)
+    for key in ["input_tokens", "output_tokens", "labels"]:
+        assert column(repeated, key) == column(logged, key)
+    assert late < 250
+    return status
 
 
 def test_the_gate_fails_when_a_replay_meets_half_the_slots(tmp_path):
-    new = tmp_path / "new.jsonl"
     with (
         llamacpp_process(tmp_path) as (server, _),
         gauge.proxy(server, tmp_path, *LABEL) as proxy,
     ):
         send_mixed_load(proxy.url)
-        logged = by_arrival(proxy.records(2 * PAIRS))
-    with llamacpp_process(tmp_path, "--parallel", "1") as (server, _):
-        replay = [gauge.binary(), "probe", server, "--replay", proxy.request_log]
-        subprocess.run([*replay, "--request-log", new], check=True, timeout=600)
-    repeated = by_arrival(json_lines(new))
-
-    keys = ["input_tokens", "cached_tokens", "output_tokens"]
-    rows = [(key, sum(column(logged, key)), sum(column(repeated, key))) for key in keys]
-    late = max(arrival_errors(logged, repeated))
-    title = f"A replay on llamacpp, with arrivals up to {late:.0f} ms off"
-    figures.report(title, ["", "logged, two slots", "replayed, one slot"], rows)
-    for key in ["input_tokens", "output_tokens", "labels"]:
-        assert column(repeated, key) == column(logged, key)
-    assert late < 250
-
-    gate = [gauge.binary(), "report", new, "--baseline", proxy.request_log, "--by", "team"]
-    assert subprocess.run([*gate, "--fail-on", "ttft.p50=+10%"], check=False).returncode == 3
+        proxy.records(2 * PAIRS)
+    # Other work on the machine can really slow the same server, so this status is only reported.
+    replay_and_gate(proxy.request_log, 2, tmp_path)
+    assert replay_and_gate(proxy.request_log, 1, tmp_path) == 3
