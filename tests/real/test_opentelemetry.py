@@ -66,7 +66,9 @@ def test_a_store_gets_the_same_quantiles_as_prometheus_scrapes(sim, aggregation,
         # VictoriaMetrics rounds an exponential bucket's bounds to four digits. The next bucket is
         # 4.4% away, so a wrong index would still show.
         tolerance = 2e-3 if native else 1e-9
-        for share in (0.1, 0.5, 0.95, 0.99):
+        # A whole rank can fall on an empty bucket, where each store picks another end. None of
+        # these shares gives one.
+        for share in (0.101, 0.501, 0.951, 0.991):
             for ours, conventional in HEADLINES.items():
                 name = f"streamgauge_{ours}"
                 series = f"sum({name})" if native else f"sum by (le) ({name}_bucket)"
