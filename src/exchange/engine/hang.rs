@@ -41,7 +41,10 @@ impl Hang {
         let has_given_up = match ending {
             Ending::ClientLeft => true,
             // The process that hung is gone, and the next one must not be restarted for it.
-            Ending::Failed(Cause::ConnectionRefused) => return self.abandoned = None,
+            Ending::Failed(Cause::ConnectionRefused) => {
+                self.abandoned = None;
+                return;
+            }
             Ending::Failed(cause) => cause.outcome() == Outcome::Timeout,
             Ending::Clean => false,
         };

@@ -19,6 +19,10 @@ const LONG_PROMPT_BYTES: u64 = 1024;
 const ANY_PREFILL: Duration = Duration::from_secs(5);
 /// On a CPU, one stream with a long context has been seen to make every step six times as long.
 const MOST_BATCH_SLOWDOWN: u32 = 8;
+/// A server tokenizes a prompt before it reads it. One core has been seen to need half of this.
+const TOKENIZING_PER_BYTE: Duration = Duration::from_micros(2);
+/// A request that is larger than this allows for is mostly images, which are not tokenized.
+const LONGEST_TOKENIZING: Duration = Duration::from_secs(1);
 const LEAST_TOLERANCE: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, Debug)]
@@ -110,6 +114,13 @@ impl Spell {
         prompt.at <= step.start + self.usual + LEAST_TOLERANCE
     }
 
+    /// Whether `prompt` would have reached the batch just as the spell began, had it found a free slot.
+    fn began_on_arrival_of(&self, prompt: &PromptSent) -> bool {
+        let first = &self.steps[0];
+        let tokenizing = TOKENIZING_PER_BYTE * u32::try_from(prompt.bytes).unwrap_or(u32::MAX);
+        self.could_be_in(prompt, first) && prompt.at + tokenizing.min(LONGEST_TOKENIZING) + self.slack() >= first.start
+    }
+
     /// What each step cost a stream, and who is to blame. `waiting` are the requests that have had no output.
     pub fn blame<'a>(&self, waiting: impl Iterator<Item = &'a PromptSent> + Clone, sequel: Sequel) -> Vec<Charge> {
         let suspects = self.suspects(waiting, sequel);
@@ -139,9 +150,9 @@ impl Spell {
         for prompt in waiting.clone() {
             // Engines admit in order. So one that was overtaken is not queued, but is being read in chunks.
             let was_overtaken = prompt.is_streamed && outlasts_them && newest_admitted.is_some_and(|at| prompt.at < at);
-            let came_as_it_began = self.could_be_in(prompt, &first) && prompt.at + self.slack() >= first.start;
-            let is_unproven = !prompt.is_streamed || may_yet_end;
-            if was_overtaken || (is_unproven && came_as_it_began && prompt.bytes >= LONG_PROMPT_BYTES) {
+            let shows_no_first_output = !prompt.is_streamed || may_yet_end;
+            let is_long = prompt.bytes >= LONG_PROMPT_BYTES;
+            if was_overtaken || (shows_no_first_output && is_long && self.began_on_arrival_of(prompt)) {
                 suspects.push(*prompt);
             }
         }

@@ -103,6 +103,18 @@ fn an_unstreamed_prompt_is_blamed_for_a_spell_that_begins_as_it_comes() {
 }
 
 #[test]
+fn a_large_prompt_may_take_a_while_to_be_tokenized() {
+    let large = |sent| Plan::unstreamed(sent, 200_000).at(3000, Act::Finish);
+    assert_eq!(accounts(&[large(700), frozen()]), [(0, 1980, None), (1980, 0, Some(0))]);
+    assert_nobody_is_blamed(&[large(500), frozen()]);
+    assert_nobody_is_blamed(&[Plan::unstreamed(700, LONG).at(3000, Act::Finish), frozen()]);
+
+    let gives_up = steady().at(2000, Act::End(Ending::ClientLeft));
+    let streamed = Plan::stream(700, 200_000).outputs([3000]).done();
+    assert_eq!(accounts(&[gives_up, streamed]), [(980, 0, Some(1)), (0, 980, None)]);
+}
+
+#[test]
 fn a_request_that_only_queues_is_not_blamed() {
     let queued = |sent| Plan::stream(sent, LONG).every(20, 6000, 6100).done();
     assert_nobody_is_blamed(&[steady().every(20, 1020, 7000).done(), queued(500)]);
