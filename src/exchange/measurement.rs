@@ -129,10 +129,11 @@ impl Measurement {
             observer.caught_up(now);
         }
         let (output_before, was_done) = (observer.last_output(), observer.is_done());
-        let mut longest_gap = None;
+        let longest_gap_before = observer.longest_gap();
+        let mut longest_new_gap = None;
         observer.body(bytes, now, &mut |signal| match signal {
             Signal::Gap(gap) => {
-                longest_gap = longest_gap.max(Some(gap));
+                longest_new_gap = longest_new_gap.max(Some(gap));
                 tell(watchers, Update::Gap(gap));
             }
             Signal::Text { choice, text } => {
@@ -155,6 +156,9 @@ impl Measurement {
             Signal::FirstAnswer(wait) => tell(watchers, Update::FirstAnswer(wait)),
             Signal::Lost(loss) => recorder.ledger.count_loss(loss),
         });
+        if observer.longest_gap() != longest_gap_before {
+            open.set_longest_gap(observer.longest_gap());
+        }
         if let Some(tokens) = observer.running_tokens() {
             tell(watchers, Update::RunningTokens(tokens));
         }
@@ -164,7 +168,7 @@ impl Measurement {
             if observer.is_reading_a_stream() { observer.last_output() } else { Some(observer.since_arrival(now)) };
         self.silent_since = self.silent_since.max(progress.unwrap_or_default());
         self.listen(now);
-        self.tell_engine(output_before, longest_gap, now);
+        self.tell_engine(output_before, longest_new_gap, now);
         if let (Some(attendance), false, true) = (&self.attendance, was_done, self.observer.is_done()) {
             attendance.done(now);
         }

@@ -21,6 +21,7 @@ pub struct OpenRequest {
     pub caller: Option<TraceContext>,
     description: Mutex<Description>,
     ttft: OnceLock<Duration>,
+    longest_gap: Mutex<Option<(Duration, Duration)>>,
     /// Nanoseconds from arrival until the present silence began.
     silent_since: AtomicU64,
 }
@@ -47,6 +48,8 @@ pub struct OpenSample {
     /// The time since it arrived.
     pub age: Duration,
     pub ttft: Option<Duration>,
+    /// When the longest gap so far began, and its length. The present silence is not yet a gap.
+    pub longest_gap: Option<(Duration, Duration)>,
     pub silence: Duration,
     pub stalled: bool,
 }
@@ -54,7 +57,15 @@ pub struct OpenSample {
 impl OpenRequest {
     pub(super) fn new(id: u64, arrived: Instant, caller: Option<TraceContext>, description: Description) -> Self {
         let description = Mutex::new(description);
-        Self { id, arrived, caller, description, ttft: OnceLock::new(), silent_since: 0.into() }
+        Self {
+            id,
+            arrived,
+            caller,
+            description,
+            ttft: OnceLock::new(),
+            longest_gap: Mutex::new(None),
+            silent_since: 0.into(),
+        }
     }
 
     pub fn trace_id(&self) -> Option<&str> {
@@ -91,6 +102,10 @@ impl OpenRequest {
         self.ttft.get_or_init(|| ttft);
     }
 
+    pub(super) fn set_longest_gap(&self, gap: Option<(Duration, Duration)>) {
+        *lock(&self.longest_gap) = gap;
+    }
+
     /// Says how long after arrival the server last showed progress. `None` means that it owes us none: it is
     /// done, or a slow client is holding it back.
     pub(super) fn set_silent_since(&self, since: Option<Duration>) {
@@ -115,6 +130,7 @@ impl OpenRequest {
             phase,
             age,
             ttft,
+            longest_gap: *lock(&self.longest_gap),
             silence,
             stalled: silence >= stall_after,
         }

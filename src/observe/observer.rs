@@ -190,6 +190,12 @@ impl Observer {
         self.reply.timeline.last_output
     }
 
+    /// When the longest gap so far began, and its length.
+    pub fn longest_gap(&self) -> Option<(Duration, Duration)> {
+        let timeline = &self.reply.timeline;
+        Some((timeline.longest_gap_at, timeline.longest_gap?))
+    }
+
     pub fn is_done(&self) -> bool {
         self.reply.timeline.done.is_some()
     }

@@ -317,6 +317,17 @@ fn a_bodys_size_is_known_once_it_has_ended() {
 }
 
 #[test]
+fn an_open_stream_keeps_its_longest_gap_after_it_has_resumed() {
+    let driver = Driver::new(&[], None);
+    let mut exchange = driver.stream();
+    for ms in [2150, 2200] {
+        exchange.response_body(sse(&content("c")).as_bytes(), driver.at(ms));
+    }
+    let [open] = &driver.recorder.ledger.open_requests(driver.at(9000))[..] else { panic!("one request") };
+    assert_eq!(open.longest_gap, Some((Duration::from_millis(150), Duration::from_secs(2))));
+}
+
+#[test]
 fn a_request_that_waits_for_its_model_to_load_already_has_its_name() {
     let sink = Spy::default();
     let driver = Driver::new(&[&sink], None);

@@ -181,6 +181,27 @@ test("a stall shows while it lasts, before any request has finished", async (t) 
   assert.equal(await page.title(), "streamgauge");
 });
 
+test("an open stream's freeze stays on the timeline after it has resumed", async (t) => {
+  const upstream = http.createServer().listen(0, "127.0.0.1");
+  await once(upstream, "listening");
+  t.after(() => upstream.close().closeAllConnections());
+  const addresses = ["--upstream", `http://127.0.0.1:${upstream.address().port}`, "--listen", ANY_PORT];
+  const { urls } = await start(t, [...addresses, "--admin-listen", ANY_PORT], [LISTENING, ADMIN]);
+  const { page } = await open(t, urls[1]);
+  fetch(`${urls[0]}/v1/completions`, { method: "POST", body: '{"stream":true}' }).catch(() => {});
+  const [, reply] = await once(upstream, "request");
+  reply.writeHead(200, { "content-type": "text/event-stream" });
+
+  // Each output is followed by silence, so the second gap that is drawn is the present one.
+  const gaps = page.locator("#timeline .bar.open .gap");
+  for (const index of [0, 1]) {
+    reply.write('data: {"choices":[{"text":"word"}]}\n\n');
+    await gaps.nth(index).waitFor();
+  }
+  await page.click("#timeline .bar.open");
+  await shows(page, "dialog dl", /Longest gap.*Silent for/);
+});
+
 test("each model and team has its own figures, which filter and sort the requests", async (t) => {
   const proxy = await startProxy(t, TEAMS);
   await proxy.chat({ model: "fast", max_tokens: 40, ...WITH_USAGE }, { "x-team": "chat" });
@@ -320,7 +341,7 @@ test("a freeze is drawn under the prompt that caused it, and leads to it", async
   const lost = { interrupted_ms: 5000 };
   Object.assign(culprit, lasting(6000), caused, { started_at: ago(15_000), ttft_ms: 5000, server: null });
   Object.assign(victim, lasting(15_000), lost, { started_at: ago(20_000), interrupted_by: culprit.id });
-  Object.assign(victim, { longest_gap_at_ms: 5000, longest_gap_ms: 5000 });
+  Object.assign(victim, { longest_gap_at_ms: 5000, longest_gap_ms: 5000, interrupted_others_ms: 30 });
   for (const team of feed.groups.labels.team) Object.assign(team, team.value === "batch" ? caused : lost);
   await page.route(FEED, (route) => route.fulfill({ json: feed }));
 
@@ -330,6 +351,7 @@ test("a freeze is drawn under the prompt that caused it, and leads to it", async
   const [prompt, gap, link] = [await box(".bar .culprit"), await box(".bar .gap"), await box(".link")];
   assert.ok(Math.abs(prompt.left - gap.left) < 1 && Math.abs(prompt.right - gap.right) < 1);
   assert.ok(Math.abs(link.left - gap.right) < 1 && link.top < prompt.bottom && link.bottom > gap.top);
+  assert.equal(await page.locator("#timeline .bar .culprit").count(), 1);
   await screenshot(page, "freeze");
 
   await page.click(`#timeline [data-key="${victim.id}"]`);

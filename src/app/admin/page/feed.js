@@ -37,19 +37,13 @@ async function fetchFeed() {
   }
 }
 
-/**
- * An open stream's present silence is the only gap that is known of it.
- * @type {(request: OpenEntry, now: number) => Entry}
- */
+/** @type {(request: OpenEntry, now: number) => Entry} */
 function entryOf(request, now) {
-  const lastOutput = request.generating ? request.age_ms - request.silence_ms : null;
   return {
     ...request,
     outcome: "open",
     start: now - request.age_ms,
     duration_ms: request.age_ms,
-    last_output_ms: lastOutput,
-    longest_gap_at_ms: lastOutput,
-    longest_gap_ms: request.generating ? request.silence_ms : null,
+    last_output_ms: request.generating ? request.age_ms - request.silence_ms : null,
   };
 }

@@ -32,6 +32,8 @@ struct OpenEntry<'a> {
     stalled: bool,
     age_ms: f64,
     ttft_ms: Option<f64>,
+    longest_gap_at_ms: Option<f64>,
+    longest_gap_ms: Option<f64>,
     silence_ms: f64,
 }
 
@@ -71,6 +73,8 @@ impl<'a> OpenEntry<'a> {
             stalled: is_stalled(request),
             age_ms: to_ms(request.age),
             ttft_ms: request.ttft.map(to_ms),
+            longest_gap_at_ms: request.longest_gap.map(|(at, _)| to_ms(at)),
+            longest_gap_ms: request.longest_gap.map(|(_, length)| to_ms(length)),
             silence_ms: to_ms(request.silence),
         }
     }

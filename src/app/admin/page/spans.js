@@ -1,4 +1,4 @@
-// One request as a bar of spans: waiting, generating, and its longest gap.
+// One request as a bar of spans: waiting, generating, its longest gap, and an open stream's present silence.
 
 import { element, withVariables } from "./dom.js";
 
@@ -20,7 +20,8 @@ export function observedSpans(entry) {
     ["output", ttft_ms, last_output_ms],
   ];
   if (ttft_ms !== null) spans.unshift(["rest", 0, duration_ms]);
-  if (entry.interrupted_others_ms) {
+  // A short prompt that is read beside a long one gets a small share of the blame, and must not look like the cause.
+  if ((entry.interrupted_others_ms ?? 0) >= NOTICEABLE_GAP_MS) {
     // Time in the queue holds nobody up.
     spans.push(["culprit", entry.server?.queue_ms ?? 0, ttft_ms ?? entry.server?.ttft_ms ?? duration_ms]);
   }
@@ -28,6 +29,7 @@ export function observedSpans(entry) {
   if (longest_gap_at_ms !== null && gap >= Math.max(NOTICEABLE_GAP_MS, UNUSUAL_GAP_IN_ITLS * (entry.itl_ms ?? 0))) {
     spans.push(["gap", longest_gap_at_ms, longest_gap_at_ms + gap]);
   }
+  if ((entry.silence_ms ?? 0) >= NOTICEABLE_GAP_MS) spans.push(["gap", last_output_ms, duration_ms]);
   return spans;
 }
 

@@ -71,6 +71,8 @@ interface OpenEntry {
   stalled: boolean;
   age_ms: number;
   ttft_ms: Known;
+  longest_gap_at_ms: Known;
+  longest_gap_ms: Known;
   silence_ms: number;
 }
 
@@ -114,7 +116,7 @@ interface RequestRecord extends RequestBase {
 }
 
 /** A request of either kind, with its arrival in ms since the epoch. An open one's outcome is "open". */
-type Entry = RequestBase & Partial<RequestRecord> & { start: number; stalled?: boolean };
+type Entry = RequestBase & Partial<RequestRecord> & { start: number; stalled?: boolean; silence_ms?: number };
 
 /** One poll's result. The entries are in order of arrival. */
 interface Snapshot {
