@@ -20,6 +20,8 @@ const CHAT_USERS: usize = 9;
 /// Long enough for chat's streams to show their usual pace between two freezes.
 const BATCH_REST: Duration = Duration::from_secs(5);
 const SENTENCE: &str = "Tell me about the river. ";
+/// Every prompt begins alike, so the server has this much of it in its cache.
+const SHARED_TOKENS: u64 = 20;
 /// Longer than the demo's `--stall-after`.
 const STALL: &str = "6s";
 const CANCEL_AFTER: Duration = Duration::from_millis(900);
@@ -111,7 +113,7 @@ fn chat_request(
     let short = round == 0 || variation == Some(Variation::Unstreamed);
     let tokens = if short { 12..32 } else { 48..160 };
     let prompt = Prompt {
-        text: &SENTENCE.repeat(fastrand::usize(1..10)),
+        text: &SENTENCE.repeat(fastrand::usize(4..10)),
         model: Some(model),
         max_tokens: fastrand::u32(tokens),
         stream: variation != Some(Variation::Unstreamed),
@@ -137,5 +139,7 @@ fn request(
         Some(Variation::Fail(scenario)) => request.header(SCENARIO_HEADER, scenario.name()),
         _ => request,
     };
-    request.body(sample.body.unwrap_or_default().to_string().into())
+    let mut body = sample.body.unwrap_or_default();
+    body["sim_cached_tokens"] = SHARED_TOKENS.into();
+    request.body(body.to_string().into())
 }
