@@ -124,6 +124,21 @@ fn a_colder_cache_is_named_only_if_the_server_reports_its_cache() {
 }
 
 #[test]
+fn a_rise_in_only_one_request_of_ten_is_named() {
+    let with_a_few = |odd: Phase, usual: Phase| {
+        let mixed = [Phase { requests: 9, ..usual }, Phase { requests: 1, ..odd }].repeat(20);
+        [vec![Phase { requests: 200, ..usual }], mixed].concat()
+    };
+    let phases = with_a_few(Phase { prompt: 400, ..USUAL }, USUAL);
+    assert_kinds(&phases, as_served, "longer_prompts");
+    assert_kinds(&with_a_few(Phase { cached_share: 0.5, ..CACHED }, CACHED), as_served, "colder_cache");
+
+    let found = &findings(&serve(1, &phases))[0];
+    assert_eq!(found["tail_only"], true);
+    assert!(found["text"].as_str().unwrap().contains("among the slowest in every 20 requests, TTFT p50"), "{found}");
+}
+
+#[test]
 fn a_slow_first_request_hides_no_modest_rise() {
     let mut records = serve(1, &[CACHED, Phase { cached_share: 0.0, ..CACHED }]);
     for (index, record) in records.iter_mut().enumerate() {
@@ -188,6 +203,16 @@ fn steady_traffic_seldom_has_a_finding_however_noisy() {
     assert!(false_findings.iter().all(|found| found.ends_with(": queueing")), "{false_findings:#?}");
     println!("{} of {logs} steady logs have a finding", false_findings.len());
     assert!(false_findings.len() * 100 <= logs, "{false_findings:#?}");
+}
+
+#[test]
+fn chance_makes_no_rise_among_the_slowest_of_steady_traffic() {
+    for load in [Load::Users(1), Load::Users(6), Load::Every(4000.0), Load::Every(1500.0)] {
+        for seed in 0..20 {
+            let found = findings(&serve(seed, &[Phase { requests: 400, load, spread: 1.0, ..USUAL }]));
+            assert!(found.iter().all(|finding| finding["tail_only"] != true), "seed {seed}: {found:#?}");
+        }
+    }
 }
 
 #[test]
@@ -313,6 +338,12 @@ fn giving_up_is_no_stall_for_as_long_as_one_prefill_could_take() {
         kinds(&[serve(1, &[USUAL]), attempts.collect()].concat())
     };
     assert_eq!([log(1, 8000), log(1, 200), log(10, 8000)], ["", "stall", "stall"]);
+}
+
+#[test]
+fn an_earlier_queue_does_not_pass_for_slow_prefill_and_hide_a_stall() {
+    let overloaded = serve(1, &[Phase { requests: 40, load: Load::Users(30), ..USUAL }]);
+    assert_eq!(kinds(&[overloaded, vec![given_up(60, 19_900, 200)]].concat()), "stall queueing");
 }
 
 #[test]

@@ -147,23 +147,27 @@ def test_a_stopped_engine_is_hung_and_an_overloaded_one_is_not(tmp_path):
         stack.llamacpp_process(tmp_path) as (url, engine),
         gauge.proxy(url, tmp_path, "--hang-after", "5s") as proxy,
     ):
-        with chatting(proxy.url, users=8, tokens=24):
-            until = time.monotonic() + 7
-            while time.monotonic() < until:
-                assert upstreamz(proxy) == 200
-                time.sleep(0.1)
+
+        def has_queued_beyond_the_limit():
+            time.sleep(0.1)
+            assert upstreamz(proxy) == 200
+            return proxy.total("longest_silence_seconds") > 7
+
+        with chatting(proxy.url, users=32, tokens=24):
+            stack.wait_for("a long queue", has_queued_beyond_the_limit)
         assert max(record["ttft_ms"] for record in finished(proxy)) > 5000
 
-        def gives_up_and_finds_it_hung():
+        def gives_up_and_finds_it_hung(timeout=2):
             with suppress(httpx.TimeoutException):
-                ask(proxy.url, short(), timeout=2)
+                ask(proxy.url, short(), timeout=timeout)
             return upstreamz(proxy) == 503
 
         engine.child.send_signal(signal.SIGSTOP)
         try:
             stack.wait_for("/upstreamz to fail", gives_up_and_finds_it_hung)
             gauge.logged(proxy.process, "the upstream is hung")
-            gives_up_and_finds_it_hung()
+            # On a slow machine, a few seconds of silence could be one prompt's prefill.
+            assert gives_up_and_finds_it_hung(timeout=10)
             assert proxy.total("upstream_hung") == 1
         finally:
             engine.child.send_signal(signal.SIGCONT)

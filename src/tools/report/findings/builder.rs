@@ -36,7 +36,7 @@ impl ModelEvidence {
 
     fn pace(&self) -> UsualPace {
         UsualPace {
-            prefill_ms: self.median(|sample| Some(sample.ttft_ms / sample.prompt.to_prefill()?)),
+            prefill_ms: self.median(|sample| Some(sample.unqueued_ttft_ms() / sample.prompt.to_prefill()?)),
             decode_ms: self.median(|sample| sample.itl_ms),
             knows_cache: self.median(|sample| sample.prompt.cached).is_some(),
         }
@@ -101,7 +101,9 @@ impl FindingsBuilder {
         }
         if !neighbours.is_empty() {
             let is_about_prompts = |rise: &Rise| rise.causes.iter().any(|&cause| cause != RiseCause::Queueing);
-            all_rises.retain(|rise| is_about_prompts(rise) || rise.interrupted_share < MOSTLY_INTERRUPTED);
+            // Those who arrive during a freeze wait for its end, and so make a slow tail.
+            let is_their_effect = |rise: &Rise| rise.tail_only || rise.interrupted_share >= MOSTLY_INTERRUPTED;
+            all_rises.retain(|rise| is_about_prompts(rise) || !is_their_effect(rise));
         }
         loads.sort_by(|a, b| b.load_ms.total_cmp(&a.load_ms));
 

@@ -1,5 +1,7 @@
 //! The stretches in which one model's TTFT stood above its earlier level by more than noise.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use super::causes::{BEYOND_SWING, Contrast, NOTABLE, RiseCause};
@@ -14,12 +16,16 @@ const MIN_ADDED_MS: f64 = 20.0;
 const MAX_WARM_UP: usize = 3;
 /// Under steady load, chance makes queues that last fewer requests than this.
 const LASTING_QUEUE: f64 = 500.0;
+/// The slowest of this many streams in a row stands for their p95.
+pub const TAIL_OF: usize = 20;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Rise {
     pub model: String,
     #[serde(flatten)]
     pub period: Period,
+    /// Whether only the slowest streams got slower. `before` and `after` then describe the slowest in every 20.
+    pub tail_only: bool,
     pub before: Conditions,
     pub after: Conditions,
     #[serde(skip)]
@@ -35,6 +41,18 @@ pub struct Rise {
 /// `samples` are in order of arrival, and each stands for `weight` streams.
 pub fn rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> {
     let samples = without_warm_up(samples);
+    let mut rises = level_rises(model, samples, weight);
+
+    // A few much slower streams hardly move the level of all, so the slowest are searched as a series of their own.
+    let slowest = |block: &[StreamSample]| block.iter().copied().max_by(|a, b| a.ttft_ms.total_cmp(&b.ttft_ms));
+    let tail: Vec<StreamSample> = samples.chunks_exact(TAIL_OF).filter_map(slowest).collect();
+    let mut tail_rises = level_rises(model, &tail, weight);
+    tail_rises.retain(|of_tail| !rises.iter().any(|of_all| of_all.period.overlaps(of_tail.period)));
+    rises.extend(tail_rises.into_iter().map(|rise| Rise { tail_only: true, ..rise }));
+    rises
+}
+
+fn level_rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> {
     let levels: Vec<f64> = samples.iter().map(|sample| sample.ttft_ms.max(1.0).ln()).collect();
     let mut segments = segments(&levels).into_iter().peekable();
     let mut baseline: Vec<StreamSample> = Vec::new();
@@ -42,8 +60,9 @@ pub fn rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> {
     while let Some(mut range) = segments.next() {
         let causes_in = |stretch| Contrast::of_rise(&baseline, stretch).map(|contrast| contrast.causes());
         if let Some(causes) = causes_in(&samples[range.clone()]) {
-            while let Some(next) = segments.next_if(|next| causes_in(&samples[next.clone()]).as_ref() == Some(&causes))
-            {
+            // Segments in a row that rose for the same reasons are one incident.
+            let is_alike = |next: &Range<usize>| causes_in(&samples[next.clone()]).as_ref() == Some(&causes);
+            while let Some(next) = segments.next_if(is_alike) {
                 range.end = next.end;
             }
         }
@@ -97,6 +116,7 @@ fn judge(model: &str, baseline: &[StreamSample], stretch: &[StreamSample], all: 
     Some(Rise {
         model: model.into(),
         period: Period { start: stretch.first()?.wait.start, end: stretch.last()?.wait.end },
+        tail_only: false,
         before,
         after,
         causes,

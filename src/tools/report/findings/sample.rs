@@ -49,6 +49,11 @@ impl StreamSample {
             freeze_ms: freeze_ms(record),
         })
     }
+
+    /// A queue says nothing of how fast prompts are read. It is left out as far as the server's timings show it.
+    pub fn unqueued_ttft_ms(&self) -> f64 {
+        (self.ttft_ms - self.queue_ms.unwrap_or(0.0) - self.residual_ms.unwrap_or(0.0)).max(0.0)
+    }
 }
 
 /// What this request's prefill cost each of the other requests that were open.

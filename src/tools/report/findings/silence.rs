@@ -153,7 +153,8 @@ impl SilenceTally {
     fn add_wait(&mut self, model: &str, record: &Record, wait_ms: f64) {
         let period = Period::between(record, 0.0, wait_ms);
         if period.micros() < MIN_STALL {
-            return self.working.add(Period { start: period.end, ..period });
+            self.working.add(Period { start: period.end, ..period });
+            return;
         }
         if record.ttft_ms.is_some() {
             self.waiting.add(period);

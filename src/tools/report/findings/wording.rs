@@ -4,7 +4,7 @@ use super::conditions::Conditions;
 use super::finding::Evidence;
 use super::interference::NoisyNeighbour;
 use super::model_load::ModelLoad;
-use super::rise::Rise;
+use super::rise::{Rise, TAIL_OF};
 use super::silence::ReplicaStall;
 use crate::tools::show::{Clock, counted, latency, seconds};
 
@@ -75,8 +75,13 @@ fn describe_rise(title: &str, rise: &Rise, clauses: &[Clause], clock: Clock) -> 
             .into_iter()
             .find(|&(_, from, to)| to >= from.map(|from| 1.5 * from))
             .unwrap_or(("mean", before.ttft_mean_ms, after.ttft_mean_ms));
+    let (among, of_them) = if rise.tail_only {
+        (format!("among the slowest in every {TAIL_OF} requests, "), " for those")
+    } else {
+        (String::new(), "")
+    };
     let mut text = format!(
-        "{title}: from {} to {}, TTFT {name} of {model} was {}, up from {}.",
+        "{title}: from {} to {}, {among}TTFT {name} of {model} was {}, up from {}.",
         clock.time(period.start),
         clock.time(period.end),
         latency(to),
@@ -84,7 +89,7 @@ fn describe_rise(title: &str, rise: &Rise, clauses: &[Clause], clock: Clock) -> 
     );
     let clauses: Vec<String> = clauses.iter().filter_map(|clause| clause(before, after)).collect();
     if !clauses.is_empty() {
-        text += &format!(" On average, {}.", clauses.join("; "));
+        text += &format!(" On average{of_them}, {}.", clauses.join("; "));
     }
     text
 }
