@@ -580,6 +580,21 @@ fn models_that_share_a_proxy_get_no_capacity_of_their_own() {
     assert_eq!(report(&[], log(["a", "b"]))["proxy_sharing"], json!({"m0": "alone", "m1": "alone"}));
 }
 
+#[test]
+fn no_sentence_is_about_a_figure_that_is_not_there() {
+    let record = |model| {
+        with(
+            request(0, 1000, 10, 1),
+            json!({"model": model, "instance": "a", "interrupted_ms": 0, "interrupted_others_ms": 0}),
+        )
+    };
+    let words = words(&[], lines(["m0", "m1"].map(record).into_iter()));
+    assert!(
+        words.contains("Capacity: no figure") && !words.contains("Caution") && !words.contains("0 streams"),
+        "{words}"
+    );
+}
+
 fn teams() -> String {
     let chat = json!({
         "labels": {"team": "chat"}, "input_tokens": 300, "cached_tokens": 240, "longest_gap_ms": 700,

@@ -39,7 +39,9 @@ fn prefill(page: &mut Page, group: &GroupReport) {
             percent(cache.cached_share)
         ));
     }
-    if let Some(interruptions) = group.interruptions {
+    if let Some(interruptions) = group.interruptions
+        && interruptions.interrupted_requests > 0
+    {
         let streams = counted(interruptions.interrupted_requests, "stream");
         sentences.push(format!("{streams} lost {} to other requests' prefill.", latency(interruptions.interrupted_ms)));
     }

@@ -9,7 +9,9 @@ use crate::tools::show::{number, percent};
 
 pub fn of_all(report: &Report) -> Vec<String> {
     let mut sentences = of_replica(&report.all);
-    if !sentences.is_empty() && report.models.len() > 1 {
+    let Capacity { saturation, levels_off, slo, failing_from, .. } = report.all.capacity;
+    let names_a_load = saturation.is_some() || levels_off.is_some() || slo.is_some() || failing_from.is_some();
+    if !sentences.is_empty() && names_a_load && report.models.len() > 1 {
         let is_shared = report.proxy_sharing.values().any(|&sharing| sharing != ProxySharing::Alone);
         sentences.push(if is_shared { SEVERAL_BACKENDS } else { OWN_REPLICAS }.into());
     }
