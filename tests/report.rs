@@ -588,7 +588,7 @@ fn no_sentence_is_about_a_figure_that_is_not_there() {
             json!({"model": model, "instance": "a", "interrupted_ms": 0, "interrupted_others_ms": 0}),
         )
     };
-    let words = words(&[], lines(["m0", "m1"].map(record).into_iter()));
+    let words = words(&[], lines(["m0", "m1"].map(record)));
     assert!(
         words.contains("Capacity: no figure") && !words.contains("Caution") && !words.contains("0 streams"),
         "{words}"
