@@ -91,6 +91,8 @@ impl Trial {
         cpus.extend(Some(options.load_cpu).filter(|cpu| !entrant.cpus.contains(cpu)));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         SockRef::from(&listener).listen(4096)?;
+        // Free ports are not reserved, so everything else takes its port before the proxy's are chosen.
+        let collector = entrant.has_otlp.then(Collector::start).transpose()?;
         let (listen, admin) = proxy::free_addresses()?;
         let setup = Setup {
             upstream: listener.local_addr()?,
@@ -98,7 +100,7 @@ impl Trial {
             admin,
             streams: traffic.streams,
             tokenizer: traffic.tokenizer.map(|model| options.tokenizer(model)),
-            collector: entrant.has_otlp.then(Collector::start).transpose()?,
+            collector,
             window: options.window(),
             folder: folder.to_owned(),
         };
