@@ -148,11 +148,13 @@ def ollama_models() -> Path:
 
 
 def _ollama_embedders() -> Path:
-    # `ollama create` uploads no subfolder, so the pooling module's settings join the model's own.
+    # `ollama create` keeps no subfolders, and of two files named config.json may take either.
+    # So the pooling module's settings join the model's own.
     with tempfile.TemporaryDirectory() as name:
         flat = shutil.copytree(installed("embedder"), Path(name, "model"))
         config = json.loads((flat / "config.json").read_text())
         pooling = json.loads((flat / "1_Pooling/config.json").read_text())
+        shutil.rmtree(flat / "1_Pooling")
         modules = json.loads((flat / "modules.json").read_text())
         (flat / "config.json").write_text(json.dumps(config | pooling))
         (flat / "modules.json").write_text(json.dumps([each | {"path": "."} for each in modules]))
