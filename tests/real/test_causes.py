@@ -39,15 +39,19 @@ def steady(url):
     ask_many(url, 24, 2, short)
 
 
+# A rise must stand out from the noise, and on a shared machine ten requests a side may not show it.
+EACH_SIDE = 24
+
+
 def longer_prompts(url):
-    ask_many(url, 10, 1, short)
-    ask_many(url, 10, 1, lambda: words(130))
+    ask_many(url, EACH_SIDE, 1, short)
+    ask_many(url, EACH_SIDE, 1, lambda: words(130))
 
 
 def colder_cache(url):
     shared = words(130)
-    ask_many(url, 11, 1, lambda: f"{shared} {words(3)}")
-    ask_many(url, 10, 1, lambda: words(133))
+    ask_many(url, EACH_SIDE, 1, lambda: f"{shared} {words(3)}")
+    ask_many(url, EACH_SIDE, 1, lambda: words(133))
 
 
 def queueing(url):
