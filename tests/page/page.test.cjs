@@ -395,7 +395,20 @@ test("it says when the proxy is gone, and recovers when one is back", async (t) 
   assert.equal(await page.isVisible("#offline"), false);
 });
 
-test("the demo shows its noisy neighbour in both themes and at every width", async (t) => {
+// The demo's traffic is random. A request of team chat that arrives with a long prompt shares the blame, and a culprit
+// may still be open. So no row is known in advance to be a victim's, and the records have to say which is.
+async function finishedFreeze(page, admin) {
+  for (;;) {
+    const records = (await (await fetch(`${admin}/page.json`)).json()).kept.added;
+    await nextDraw(page);
+    for (const victim of records.toSorted((a, b) => b.interrupted_ms - a.interrupted_ms)) {
+      const culprit = records.find(({ id }) => id === victim.interrupted_by);
+      if (culprit?.labels.team === "batch") return { victim, culprit };
+    }
+  }
+}
+
+test("the demo shows its noisy neighbour in both themes and at every width", { timeout: 180_000 }, async (t) => {
   const { urls } = await start(t, ["demo", "--listen", ANY_PORT, "--admin-listen", ANY_PORT], [ADMIN]);
   const { page, problems } = await open(t, urls[0]);
   for (const outcome of ["completed", "stream_error", "cancelled"]) await shows(page, "#outcomes", outcome);
@@ -423,13 +436,14 @@ test("the demo shows its noisy neighbour in both themes and at every width", asy
   await page.click("#neighbour button");
   await shows(page, "#verdict", "Its prompt held up other streams");
   await page.click("#close");
+
+  const { victim, culprit } = await finishedFreeze(page, urls[0]);
   await page.selectOption("#show", "interrupted");
-  await page
-    .locator(`${ROWS} button`, { has: page.locator("small", { hasText: "chat" }) })
-    .first()
-    .click();
+  await page.fill("#search", victim.id);
+  await page.click(`${ROWS} [data-key="${victim.id}"]`);
   await screenshot(page, "victim");
-  await page.click("#verdict button");
+  await page.click("#verdict button >> text=team batch");
+  await shows(page, "dialog dd", culprit.id);
   await shows(page, "#verdict", "Its prompt held up other streams");
   assert.deepEqual(problems, []);
 });
