@@ -24,6 +24,7 @@ pub(super) struct Socket {
     put_back: RefCell<Bytes>,
     received_at: Cell<Option<SystemTime>>,
     reads: Cell<u64>,
+    sent_at: Cell<SystemTime>,
 }
 
 impl Socket {
@@ -39,12 +40,23 @@ impl Socket {
         // SAFETY: `stream` owns its descriptor, and nothing here replaces or closes it while it is registered.
         #[expect(unsafe_code, reason = "tokio's own TcpStream would make timestamps cost a second read per event")]
         let stream = unsafe { AsyncFd::register(stream) }?;
-        Ok(Self { stream, put_back: RefCell::default(), received_at: Cell::default(), reads: Cell::default() })
+        Ok(Self {
+            stream,
+            put_back: RefCell::default(),
+            received_at: Cell::default(),
+            reads: Cell::default(),
+            sent_at: Cell::new(SystemTime::UNIX_EPOCH),
+        })
     }
 
     /// When the kernel received the newest bytes of the latest read, where the platform says.
     pub fn received_at(&self) -> Option<SystemTime> {
         self.received_at.get()
+    }
+
+    /// When the latest write began, or the epoch before the first.
+    pub fn sent_at(&self) -> SystemTime {
+        self.sent_at.get()
     }
 
     /// How often something has been read.
@@ -101,11 +113,11 @@ impl Socket {
 
     /// Writes what the kernel takes at once, which may be nothing.
     pub fn try_send(&self, bytes: &[u8]) -> io::Result<usize> {
-        none_if_blocked(self.stream.get_ref().write(bytes))
+        none_if_blocked(self.begin_write().write(bytes))
     }
 
     pub fn try_send_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        none_if_blocked(self.stream.get_ref().write_vectored(slices))
+        none_if_blocked(self.begin_write().write_vectored(slices))
     }
 
     pub fn close_for_writing(&self) {
@@ -133,10 +145,16 @@ impl Socket {
     fn poll_send(&self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
         loop {
             let mut readiness = ready!(self.stream.poll_write_ready(cx))?;
-            if let Ok(result) = readiness.try_io(|stream| stream.get_ref().write_vectored(slices)) {
+            if let Ok(result) = readiness.try_io(|_| self.begin_write().write_vectored(slices)) {
                 return Poll::Ready(result);
             }
         }
+    }
+
+    /// A write wakes the peer, which may then take our CPU. A clock that is read afterwards would include that stall.
+    fn begin_write(&self) -> &TcpStream {
+        self.sent_at.set(SystemTime::now());
+        self.stream.get_ref()
     }
 }
 

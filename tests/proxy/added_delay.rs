@@ -4,6 +4,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use serde_json::Value;
 
 use crate::support::frames::Framed;
@@ -82,17 +83,47 @@ fn a_pause_deep_in_a_stream_is_seen() {
     assert_owns_up(&rig.gauge.record());
 }
 
+/// Runs `test` on one CPU, which the proxy that it starts must share.
+fn on_one_cpu(test: fn()) {
+    let pinned = std::thread::spawn(move || {
+        let mut cpus = CpuSet::new();
+        cpus.set(sched_getcpu());
+        sched_setaffinity(None, &cpus).unwrap();
+        test();
+    });
+    pinned.join().unwrap();
+}
+
 #[test]
 fn a_pause_that_the_request_sat_through_is_seen() {
+    // There the first reply's write hands the CPU to the client, so the pause begins before that write has returned.
+    on_one_cpu(|| {
+        let rig = Rig::new(&[]);
+        let (mut client, mut server) = rig.send(&post("/first", ""));
+        server.send(reply("200 OK", "text/plain", ""));
+        client.message();
+        during_a_pause(&rig.gauge, || _ = client.send(chat_request("m")));
+        let mut server = rig.upstream.accept();
+        server.message();
+        server.send(reply("200 OK", "text/event-stream", &(content("a") + DONE)));
+        assert_owns_up(&rig.gauge.record());
+    });
+}
+
+#[test]
+fn waiting_behind_an_earlier_request_is_not_our_delay() {
     let rig = Rig::new(&[]);
-    let (mut client, mut server) = rig.send(&post("/first", ""));
-    server.send(reply("200 OK", "text/plain", ""));
+    let (mut client, mut server) = rig.send(&(chat_request("first") + &chat_request("second")));
+    let answer = reply("200 OK", "text/event-stream", &(content("a") + DONE));
+    sleep(Duration::from_secs(2));
+    server.send(&answer);
     client.message();
-    during_a_pause(&rig.gauge, || _ = client.send(chat_request("m")));
     let mut server = rig.upstream.accept();
     server.message();
-    server.send(reply("200 OK", "text/event-stream", &(content("a") + DONE)));
-    assert_owns_up(&rig.gauge.record());
+    server.send(&answer);
+    let [first, second] = [rig.gauge.record(), rig.gauge.record()];
+    // The second request sat in our socket for all of the first, so counting that would give at least as much.
+    assert!(second["added_delay_ms"].as_f64().unwrap() < 0.9 * first["duration_ms"].as_f64().unwrap(), "{second}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! An HTTP/1 connection: one request after another.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use hyper::{Method, Version};
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
@@ -24,12 +24,11 @@ use crate::support::logging::Throttle;
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
-    // A request that was sent behind another has waited for that one, and not for us.
-    let mut free_since = SystemTime::UNIX_EPOCH;
     loop {
         let (body_read, on_body_read) = oneshot::channel();
         let Some((head, body)) = Box::pin(next_request(context, socket, guard, body_read)).await else { return };
-        let waited = socket.received_at().and_then(|at| at.max(free_since).elapsed().ok());
+        // A request that was sent behind another waited for that one until its reply's last write, and not for us.
+        let waited = socket.received_at().and_then(|at| at.max(socket.sent_at()).elapsed().ok());
         let mut writer = Http1Writer::new(socket, head.version, head.method == Method::HEAD, keeps_alive(&head));
         if is_admitted && head.version == Version::HTTP_11 && head.fields.has_token("expect", "100-continue") {
             writer.send_continue();
@@ -43,7 +42,7 @@ pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted:
         }
         drop(open);
         match writer.afterwards() {
-            Afterwards::KeepAlive => free_since = SystemTime::now(),
+            Afterwards::KeepAlive => {}
             Afterwards::Close => return Box::pin(socket.linger(LINGER)).await,
             Afterwards::Abort => return,
         }
