@@ -273,6 +273,8 @@ fn logs_as_people_have_them_give_the_same_result() {
         ("gzip", gzip(LOG.as_bytes()), 0),
         ("two gzip members", [gzip(head), gzip(tail)].concat(), 0),
         ("zstd", zstd::encode_all(LOG.as_bytes(), 1).unwrap(), 0),
+        ("gzip twice", gzip(&gzip(LOG.as_bytes())), 0),
+        ("zstd in gzip", gzip(&zstd::encode_all(LOG.as_bytes(), 1).unwrap()), 0),
         ("UTF-16 LE", utf16("\u{feff}", u16::to_le_bytes), 0),
         ("UTF-16 BE", utf16("\u{feff}", u16::to_be_bytes), 0),
         ("two zstd frames", [head, tail].map(|part| zstd::encode_all(part, 1).unwrap()).concat(), 0),

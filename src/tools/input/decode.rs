@@ -15,7 +15,8 @@ const ZSTD_WINDOW_LOG: u32 = if usize::BITS >= 64 { 31 } else { 30 };
 
 /// Undoes gzip or zstd, then UTF-16 with a byte order mark, which is what `>` writes in Windows PowerShell.
 pub fn text<'a>(source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
-    let bytes = decompress(source)?;
+    // A log that was compressed when it was rotated may be compressed again on its way here.
+    let bytes = decompress(decompress(source)?)?;
     Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
 }
 
