@@ -71,6 +71,11 @@ const screenshot = (page, name) => page.screenshot({ path: path.join(process.env
 const overflow = (page) =>
   page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth);
 
+// Each poll replaces what is inside a region, and a node that was found a moment ago may be gone. So this finds and
+// measures in one step.
+const box = (page, selector) =>
+  page.locator("body").evaluate((body, wanted) => body.querySelector(wanted).getBoundingClientRect(), selector);
+
 // The second poll starts only after the first has been drawn.
 async function nextDraw(page) {
   await page.waitForResponse(FEED);
@@ -121,7 +126,7 @@ test("figures and bars are those of the record", async (t) => {
 
   const [, value, unit] = (await page.textContent("#ttft_ms .figure")).match(/^([\d.]+) (m?s) median$/);
   assert.equal(Math.round(value * (unit === "s" ? 1000 : 1)), summary.ttft_ms.p50);
-  const track = await page.locator(".track div").boundingBox();
+  const track = await box(page, ".track div");
   const scale = await page.locator("#requests table").evaluate((list) => list.style.getPropertyValue("--scale"));
   const ends = {
     wait: record.ttft_ms,
@@ -130,7 +135,7 @@ test("figures and bars are those of the record", async (t) => {
     decode: record.server.e2el_ms,
   };
   for (const [kind, ms] of Object.entries(ends)) {
-    const { x, width } = await page.locator(`.track .${kind}`).boundingBox();
+    const { x, width } = await box(page, `.track .${kind}`);
     assert.ok(Math.abs(x + width - track.x - (ms / scale) * track.width) < 1, `${kind} ends at ${ms} ms`);
   }
   assert.deepEqual(problems, []);
@@ -211,6 +216,7 @@ test("each model and team has its own figures, which filter and sort the request
   await shows(page, "#outcomes", "3 requests");
   assert.deepEqual(await texts(page, "#groups tbody :is(bdi, td:nth-child(2))"), ["batch", "2", "chat", "1"]);
 
+  await page.selectOption("#span", "5 min");
   await page.click("#groupings >> text=model");
   await page.click("#groups th >> text='ITL'");
   assert.deepEqual(await texts(page, "#groups bdi"), ["slow", "fast"]);
@@ -244,11 +250,10 @@ test("stalled streams are named in full before any head, and ahead of unstreamed
   const model = "meta-llama/Meta-Llama-3.1-8B-Instruct";
   send({ model, stream: true });
   await shows(page, "#silences", "and 6 more");
-  const name = page.locator("#silences bdi").first();
-  assert.equal(await name.textContent(), model);
+  assert.equal(await page.locator("#silences bdi").first().textContent(), model);
   for (const viewport of [DESKTOP, PHONE]) {
     await page.setViewportSize(viewport);
-    assert.ok(await name.evaluate((node) => node.scrollWidth <= node.closest("ul").clientWidth));
+    assert.ok(await page.$eval("#silences", (list) => list.querySelector("bdi").scrollWidth <= list.clientWidth));
   }
 });
 
@@ -273,6 +278,8 @@ test("the list holds still under the pointer, the keyboard and a pause", async (
     Array.from({ length: 50 }, (_, n) => `model-${55 - n}`),
   );
 
+  // Until a key has been pressed, the browser takes a focus for the mouse's, which does not hold the list.
+  await page.keyboard.press("Tab");
   await page.locator(`${ROWS} button`).first().press("ArrowDown");
   await finish("later");
   await shows(page, "#outcomes", "57 requests");
@@ -346,9 +353,9 @@ test("a freeze is drawn under the prompt that caused it, and leads to it", async
   await page.route(FEED, (route) => route.fulfill({ json: feed }));
 
   await shows(page, "#neighbour", /team batch held up other streams for 5 s.*team chat lost 5 s/);
-  const box = (selector) =>
-    page.$eval("#timeline", (root, s) => root.querySelector(s).getBoundingClientRect(), selector);
-  const [prompt, gap, link] = [await box(".bar .culprit"), await box(".bar .gap"), await box(".link")];
+  const prompt = await box(page, "#timeline .bar .culprit");
+  const gap = await box(page, "#timeline .bar .gap");
+  const link = await box(page, "#timeline .link");
   assert.ok(Math.abs(prompt.left - gap.left) < 1 && Math.abs(prompt.right - gap.right) < 1);
   assert.ok(Math.abs(link.left - gap.right) < 1 && link.top < prompt.bottom && link.bottom > gap.top);
   assert.equal(await page.locator("#timeline .bar .culprit").count(), 1);
