@@ -127,6 +127,24 @@ fn waiting_behind_an_earlier_request_is_not_our_delay() {
 }
 
 #[test]
+fn waiting_behind_a_reply_that_the_client_is_slow_to_read_is_not_our_delay() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.send(&(chat_request("first") + &chat_request("second")));
+    server.send(SSE_HEAD);
+    let (_, unsent) = server.fill(&format!(":{}\n", "x".repeat(60_000)));
+    sleep(Duration::from_secs(2));
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.send(unsent).chunk(DONE).chunk(""));
+        client.message();
+    });
+    let mut server = rig.upstream.accept();
+    server.message();
+    server.send(reply("200 OK", "text/event-stream", DONE));
+    let [first, second] = [rig.gauge.record(), rig.gauge.record()];
+    assert!(second["added_delay_ms"].as_f64().unwrap() < 0.9 * first["client_wait_ms"].as_f64().unwrap(), "{second}");
+}
+
+#[test]
 fn a_pause_is_seen_through_tls() {
     let upstream = Upstream::new();
     let tls = Terminator::new(&upstream.url(), "127.0.0.1", "http/1.1");

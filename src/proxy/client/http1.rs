@@ -28,6 +28,7 @@ pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted:
         let (body_read, on_body_read) = oneshot::channel();
         let Some((head, body)) = Box::pin(next_request(context, socket, guard, body_read)).await else { return };
         // A request that was sent behind another waited for that one until its reply's last write, and not for us.
+        // If that one's upload ended later still, which is rare, the rest of the wait is counted as ours.
         let waited = socket.received_at().and_then(|at| at.max(socket.sent_at()).elapsed().ok());
         let mut writer = Http1Writer::new(socket, head.version, head.method == Method::HEAD, keeps_alive(&head));
         if is_admitted && head.version == Version::HTTP_11 && head.fields.has_token("expect", "100-continue") {
