@@ -137,7 +137,7 @@ fn waiting_behind_a_reply_that_the_client_is_slow_to_read_is_not_our_delay() {
         scope.spawn(|| server.send(unsent).chunk(DONE).chunk(""));
         client.message();
     });
-    let mut server = rig.upstream.accept();
+    // The first reply left the upstream's connection open, so the second request comes on it.
     server.message();
     server.send(reply("200 OK", "text/event-stream", DONE));
     let [first, second] = [rig.gauge.record(), rig.gauge.record()];
