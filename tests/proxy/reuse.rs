@@ -57,3 +57,28 @@ fn a_reply_with_both_a_length_and_chunks_ends_reuse() {
 fn a_flag_turns_reuse_off() {
     assert!(!is_reused(&Rig::new(&["--no-upstream-reuse"]), &answer(200, "")));
 }
+
+const OFFER: &str = "Connection: upgrade\r\nUpgrade: example\r\nHost:";
+
+#[test]
+fn an_upgrade_offer_with_a_body_is_dropped_and_the_body_passes() {
+    let rig = Rig::new(&[]);
+    let chunked = "POST /a HTTP/1.1\r\nHost: front\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n";
+    for request in [&post("/a", "body"), chunked] {
+        let mut client = rig.gauge.connect();
+        client.send(request.replace("Host:", OFFER));
+        let (head, body) = rig.upstream.accept().message();
+        assert!(!head.to_lowercase().contains("upgrade") && body == b"body", "{head}");
+    }
+}
+
+#[test]
+fn a_declined_upgrade_ends_reuse() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.send(&post("/first", "").replace("Host:", OFFER));
+    server.send(answer(200, ""));
+    client.message();
+    client.send(post("/second", ""));
+    assert_eq!(server.rest().0, b"");
+    assert!(rig.upstream.accept().head().starts_with("POST /second"));
+}

@@ -28,9 +28,13 @@ pub struct RequestHead {
 }
 
 impl RequestHead {
-    /// An offer of `h2c` is to us and not to the upstream, and is declined by ignoring it.
+    /// Whether the request offers an upgrade that we pass on. Any other offer is declined by dropping it.
+    ///
+    /// An offer of `h2c` is to us and not to the upstream. One with a body can be read in two ways: uvicorn's
+    /// httptools skips that body, and then takes it for the next request.
     pub fn wants_upgrade(&self) -> bool {
         self.version == Version::HTTP_11
+            && self.length == BodyLength::NoBody
             && self.fields.has_token("connection", "upgrade")
             && self.fields.contains("upgrade")
             && !self.fields.has_token("upgrade", "h2c")

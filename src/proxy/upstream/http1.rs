@@ -107,7 +107,8 @@ impl Http1Pool {
             decoder: None,
             data: Vec::new(),
             first_tunnel_bytes: None,
-            pool: Some(self.clone()),
+            // A parser may stop reading HTTP at an offer, even if the application then declines it.
+            pool: (!head.wants_upgrade()).then(|| self.clone()),
         };
         Ok((sender, reader))
     }
