@@ -68,7 +68,9 @@ fn agrees_with_httparse(mut wire: &[u8], ours: &Decoded) {
     loop {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut theirs = httparse::Response::new(&mut headers);
-        let Ok(httparse::Status::Complete(length)) = theirs.parse(wire) else {
+        let mut config = httparse::ParserConfig::default();
+        config.allow_spaces_after_header_name_in_responses(true);
+        let Ok(httparse::Status::Complete(length)) = config.parse_response(&mut theirs, wire) else {
             return assert!(!matches!(ours, Ok(Some(_))), "{ours:?}");
         };
         wire = &wire[length..];
@@ -129,9 +131,8 @@ fn survives_encoding(method: &Method, first: Response) {
             chunk_size_line(&mut wire, piece.len());
             wire.extend([piece, b"\r\n"].concat());
         }
-        expected_trailers = without_framing(trailers.clone());
-        expected_trailers.remove("host");
-        last_chunk(&mut wire, trailers);
+        last_chunk(&mut wire, &trailers);
+        expected_trailers = trailers;
     } else {
         wire.extend(&body);
     }

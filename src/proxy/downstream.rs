@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::http::{Part, RequestHead, ResponseHead};
+use super::upstream::Http1Pool;
 
 /// The client has left, or sent something that is not HTTP.
 #[derive(Debug)]
 pub(super) struct ClientGone;
 
-pub(super) struct ClientRequest<B> {
+pub(super) struct ClientRequest<'a, B> {
     pub head: RequestHead,
     pub body: B,
     pub arrived: Instant,
@@ -16,6 +17,8 @@ pub(super) struct ClientRequest<B> {
     pub waited: Option<Duration>,
     /// False if there is no room for it.
     pub is_admitted: bool,
+    /// That of the connection which it came on.
+    pub pool: &'a Http1Pool,
 }
 
 pub(super) trait RequestBody {

@@ -1,9 +1,8 @@
 //! An HTTP/2 body, which is the same on the client's side as on the upstream's.
 
 use h2::RecvStream;
-use hyper::HeaderMap;
 
-use super::http::{BodyLength, Fields, Part, remove_hop_by_hop};
+use super::http::{BodyLength, Fields, Part};
 
 /// The most that one stream holds unread.
 pub(super) const STREAM_WINDOW: u32 = 256 << 10;
@@ -29,11 +28,4 @@ pub(super) async fn next_part(body: &mut RecvStream) -> Result<Part, h2::Error> 
         }
     }
     Ok(Part::End(body.trailers().await?.as_ref().map(Fields::from_map).unwrap_or_default()))
-}
-
-/// HTTP/2 forbids the fields that concern one connection, and h2 refuses to send trailers that have one.
-pub(super) fn trailers_to_send(mut trailers: Fields) -> HeaderMap {
-    remove_hop_by_hop(&mut trailers, false);
-    trailers.remove("transfer-encoding");
-    trailers.to_map()
 }

@@ -13,11 +13,11 @@ use tokio::time::{sleep, timeout};
 
 use super::context::ThreadContext;
 use super::downstream::{ClientGone, RequestBody, ResponseWriter};
-use super::http::{BodyLength, Part, RequestHead, remove_hop_by_hop};
+use super::http::{BodyLength, HopByHop, Part, RequestHead};
 use super::pace::Pace;
 use super::read_time::{Moment, ReadTime};
 use super::upload::Upload;
-use super::upstream::{RequestSender, ResponseReader, Tunnel, UpstreamError};
+use super::upstream::{Http1Pool, RequestSender, ResponseReader, Tunnel, UpstreamError};
 use crate::exchange::{Ending, Exchange};
 use crate::record::Cause;
 
@@ -60,6 +60,7 @@ pub(super) enum Answered {
 
 pub(super) struct Relay<'a, 'upload> {
     pub context: &'a ThreadContext,
+    pub pool: &'a Http1Pool,
     pub head: &'a RequestHead,
     pub exchange: &'a RefCell<Exchange>,
     pub upload: &'a Upload<'upload>,
@@ -129,7 +130,7 @@ impl Relay<'_, '_> {
         };
         tokio::select! {
             biased;
-            opened = self.context.upstream.open(self.head) => Ok(opened?),
+            opened = self.context.upstream.open(self.head, self.pool) => Ok(opened?),
             gone = read_ahead => Err(gone.into()),
         }
     }
@@ -150,7 +151,7 @@ impl Relay<'_, '_> {
     }
 
     async fn download(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
-        let mut length_left = Box::pin(self.pass_head(reader, writer)).await?;
+        let (mut length_left, hop_by_hop) = Box::pin(self.pass_head(reader, writer)).await?;
         let (mut pace, mut read_time) = (Pace::default(), ReadTime::default());
         loop {
             // What came in one read leaves in one write.
@@ -158,14 +159,17 @@ impl Relay<'_, '_> {
                 self.wait_for_client(writer).await?;
                 read_time = ReadTime::default();
             }
-            let part = reader.next().await?;
-            let Part::Data(data) = &part else {
-                // The request is in the books before the client can know that it has ended.
-                self.exchange.borrow_mut().finish(Ending::Clean, Instant::now());
-                writer.part(part)?;
-                writer.flush().await?;
-                self.answered.set(Answered::All);
-                return Ok(());
+            let data = match reader.next().await? {
+                Part::Data(data) => data,
+                Part::End(mut trailers) => {
+                    // The record is published before the last write, so a client that then scrapes sees it.
+                    self.exchange.borrow_mut().finish(Ending::Clean, Instant::now());
+                    hop_by_hop.remove_from_trailers(&mut trailers);
+                    writer.part(Part::End(trailers))?;
+                    writer.flush().await?;
+                    self.answered.set(Answered::All);
+                    return Ok(());
+                }
             };
 
             let now = Moment { instant: Instant::now(), wall: SystemTime::now() };
@@ -176,7 +180,7 @@ impl Relay<'_, '_> {
             if stalled.max(newest_waited) >= NOTICEABLE_PAUSE {
                 self.exchange.borrow_mut().driver_paused(stalled.max(newest_waited), now.instant);
             }
-            self.exchange.borrow_mut().response_body(data, self.read_at.get());
+            self.exchange.borrow_mut().response_body(&data, self.read_at.get());
             length_left = length_left.map(|left| left.saturating_sub(data.len() as u64));
             if length_left == Some(0) {
                 self.answered.set(Answered::Body);
@@ -187,7 +191,7 @@ impl Relay<'_, '_> {
                 self.exchange.borrow_mut().delayed(waited);
             }
             let has_more_work = data.len() >= LARGE_PIECE || self.exchange.borrow().has_backlog();
-            writer.part(part)?;
+            writer.part(Part::Data(data))?;
             if has_more_work {
                 writer.try_flush()?;
                 yield_now().await;
@@ -196,12 +200,12 @@ impl Relay<'_, '_> {
         }
     }
 
-    /// Returns the body's length, if that is announced.
+    /// Returns the body's length, if that is announced, and what is to be removed from the trailers.
     async fn pass_head(
         &self,
         reader: &mut ResponseReader,
         writer: &mut impl ResponseWriter,
-    ) -> Result<Option<u64>, RelayError> {
+    ) -> Result<(Option<u64>, HopByHop), RelayError> {
         let mut head = reader.head().await?;
         let now = Instant::now();
         self.upload.stop_keeping();
@@ -219,12 +223,13 @@ impl Relay<'_, '_> {
         if is_coded {
             exchange.stop_reading(Cause::TransferEncoding);
         }
-        remove_hop_by_hop(&mut head.fields, is_switching);
+        let hop_by_hop = HopByHop::of(&head.fields);
+        hop_by_hop.remove_from_head(&mut head.fields, is_switching);
         self.answered.set(Answered::Part);
         self.response_began.notify_one();
         let length = if let BodyLength::Exact(length) = head.length { Some(length) } else { None };
         writer.head(head, self.should_close() && !is_switching)?;
-        Ok(length)
+        Ok((length, hop_by_hop))
     }
 
     /// Whether a response that begins now should tell the client to send no more on its connection.

@@ -11,6 +11,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
 use bytes::{Buf, Bytes};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -127,6 +128,30 @@ impl Socket {
     /// Makes the close a reset, which no peer can take for a clean end.
     pub fn reset_on_close(&self) {
         let _ = SockRef::from(self.stream.get_ref()).set_linger(Some(Duration::ZERO));
+    }
+
+    /// Makes the close free the port at once, and drop what has not been sent. If all has been, the peer reads an
+    /// ordinary end before the reset, and so logs no error.
+    pub fn abort(&self) {
+        self.reset_on_close();
+        self.close_for_writing();
+    }
+
+    /// Whether the kernel is known to have sent all that was written.
+    pub fn has_sent_all(&self) -> bool {
+        let mut socket = [PollFd::new(self.stream.get_ref(), PollFlags::OUT)];
+        self.limit_unsent(1)
+            && poll(&mut socket, Some(&Timespec::default())).is_ok()
+            && socket[0].revents().contains(PollFlags::OUT)
+    }
+
+    /// Makes the socket writable only while the kernel holds less than this unsent. Returns whether the platform can.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn limit_unsent(&self, bytes: u32) -> bool {
+        #[cfg(target_os = "linux")]
+        return SockRef::from(self.stream.get_ref()).set_tcp_notsent_lowat(bytes).is_ok();
+        #[cfg(not(target_os = "linux"))]
+        false
     }
 
     /// Closing with bytes unread resets the connection, which can destroy a response on its way to the peer. So

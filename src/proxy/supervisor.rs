@@ -39,12 +39,12 @@ enum Stop {
 /// `departure` is ready once the client has left. After a 101, the result is the upstream's connection.
 pub(super) async fn supervise(
     context: &ThreadContext,
-    request: ClientRequest<impl RequestBody>,
+    request: ClientRequest<'_, impl RequestBody>,
     writer: &mut impl ResponseWriter,
     departure: impl Future<Output = ()>,
     guard: &RequestGuard,
 ) -> Option<Tunnel> {
-    let ClientRequest { mut head, mut body, arrived, waited, is_admitted } = request;
+    let ClientRequest { mut head, mut body, arrived, waited, is_admitted, pool } = request;
     if let Some(refusal) = refuse_by_head(&head) {
         let line = RequestLine::new(head.method.as_str(), head.uri.path());
         context.recorder.refused(Some(&line), refusal.status.as_u16());
@@ -53,10 +53,11 @@ pub(super) async fn supervise(
     }
     let cause_if_dropped = if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded };
     let exchange = FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, waited)), cause_if_dropped);
-    prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
-    let upload = Upload::new(&exchange.0, context.upstream.resend_budget());
+    let hop_by_hop = prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
+    let upload = Upload::new(&exchange.0, hop_by_hop, context.upstream.resend_budget());
     let relay = Relay {
         context,
+        pool,
         head: &head,
         exchange: &exchange.0,
         upload: &upload,
@@ -113,11 +114,8 @@ pub(super) async fn supervise(
 fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
     if head.method == Method::CONNECT {
         Some(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "CONNECT is not forwarded"))
-    } else if head.fields.has_unusual_transfer_coding() {
-        // Servers differ on where such a body ends, so a second request could hide in it.
-        Some(Refusal::new(StatusCode::BAD_REQUEST, "a request's Transfer-Encoding can only be chunked"))
     } else {
-        None
+        head.ambiguity().map(|why| Refusal::new(StatusCode::BAD_REQUEST, why))
     }
 }
 

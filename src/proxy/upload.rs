@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::downstream::{ClientGone, RequestBody};
-use super::http::Part;
+use super::http::{HopByHop, Part};
 use super::upstream::RequestSender;
 use crate::exchange::Exchange;
 
@@ -20,6 +20,7 @@ const PARTS_READ_AHEAD: u64 = 3;
 /// the client's `RequestBody` is passed to whichever method is to read it.
 pub(super) struct Upload<'a> {
     exchange: &'a RefCell<Exchange>,
+    hop_by_hop: HopByHop,
     /// The parts that the present attempt has sent, for as long as the request may have to be sent again.
     sent: RefCell<Option<Vec<(Part, SemaphorePermit<'a>)>>>,
     /// The parts that were read ahead, or that an earlier attempt had sent, and this one has not sent yet.
@@ -35,9 +36,10 @@ pub(super) struct Upload<'a> {
 
 impl<'a> Upload<'a> {
     /// Without a budget, the request can be sent only once.
-    pub fn new(exchange: &'a RefCell<Exchange>, resend_budget: Option<&'a Semaphore>) -> Self {
+    pub fn new(exchange: &'a RefCell<Exchange>, hop_by_hop: HopByHop, resend_budget: Option<&'a Semaphore>) -> Self {
         Self {
             exchange,
+            hop_by_hop,
             sent: RefCell::new(resend_budget.map(|_| Vec::new())),
             unsent: RefCell::default(),
             resend_budget,
@@ -120,12 +122,13 @@ impl<'a> Upload<'a> {
 
     async fn read(&self, body: &mut impl RequestBody) -> Result<Part, ClientGone> {
         self.waited_until.set(None);
-        let part = body.next().await.inspect_err(|_| self.is_broken.set(true))?;
+        let mut part = body.next().await.inspect_err(|_| self.is_broken.set(true))?;
         self.waited_until.set(Some(Instant::now()));
         self.parts_read.set(self.parts_read.get() + 1);
-        match &part {
+        match &mut part {
             Part::Data(data) => self.exchange.borrow_mut().request_body(data),
-            Part::End(_) => {
+            Part::End(trailers) => {
+                self.hop_by_hop.remove_from_trailers(trailers);
                 self.is_read.set(true);
                 self.exchange.borrow_mut().request_body_ended(Instant::now());
             }

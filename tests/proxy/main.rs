@@ -5,6 +5,7 @@
 mod added_delay;
 mod addresses;
 mod departures;
+mod differential;
 mod draining;
 mod early_answers;
 mod faults;

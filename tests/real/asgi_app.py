@@ -77,6 +77,16 @@ async def app(scope: Message, receive: Receive, send: Send) -> None:
             await start(send, 200)
             await write(send, b"sha256:", more=True)
             await write(send, hashlib.sha256(await read_body(receive)).hexdigest().encode())
+        case "/echo":
+            body = await read_body(receive)
+            # A reply that came at once could not be taken for that of a later request.
+            await asyncio.sleep(0.02 if b"hidden" in body else 0)
+            await start(send, 200)
+            await write(send, body)
+        case "/slow":
+            await asyncio.sleep(0.01)
+            await start(send, 200)
+            await write(send, b"")
         case "/caller":
             await start(send, 200, b"application/json")
             await write(send, json.dumps([scope["client"][0], scope["scheme"]]).encode())

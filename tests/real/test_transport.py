@@ -1,4 +1,4 @@
-"""No stream is harmed behind real nginx and HAProxy, or in front of real uvicorn."""
+"""No stream is harmed behind real nginx and HAProxy, or in front of real uvicorn and engines."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
@@ -52,6 +52,26 @@ def streams(upstream: str) -> Counter[str]:
     return Counter(http.get(f"{upstream}/streams").json())
 
 
+def run_rust_test(name: str, settings: dict[str, str]) -> None:
+    command = f"cargo test --locked --test proxy -- --ignored --nocapture --exact {name}"
+    run = subprocess.run(
+        command.split(),
+        check=False,
+        cwd=fronts.ROOT,
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
+    print(run.stdout)
+    assert " 1 passed" in run.stdout, run.stderr
+
+
+def send_odd_requests(proxy: gauge.Proxy, paths: str) -> None:
+    """The reply at the first of `paths` must repeat what was posted there."""
+    settings = {"ODD_PROXY": proxy.url.removeprefix("http://"), "ODD_PATHS": paths}
+    run_rust_test("differential::with_a_real_server", settings)
+
+
 @contextmanager
 def paused(proxy: gauge.Proxy) -> Iterator[None]:
     child = proxy.process.child
@@ -72,15 +92,25 @@ def test_the_fault_run_is_exact_behind_a_front(name: str, protocol: str, tmp_pat
             "FAULT_LISTEN": listen,
             "FAULT_FRONT": address,
         }
-        command = "cargo test --locked --test proxy -- --ignored --exact faults::behind_a_front"
-        run = subprocess.run(
-            command.split(),
-            check=False,
-            cwd=fronts.ROOT,
-            env=os.environ | settings,
-            capture_output=True,
-        )
-    assert b" 1 passed" in run.stdout, (run.stdout + run.stderr).decode()
+        run_rust_test("faults::behind_a_front", settings)
+
+
+def test_no_odd_request_shifts_a_reply_of_uvicorn(proxy: gauge.Proxy) -> None:
+    send_odd_requests(proxy, "/echo /slow /streams /too-large")
+
+
+@pytest.mark.parametrize(
+    ("server", "paths"),
+    [
+        ("llamacpp", "/apply-template /health /v1/models /tokenize"),
+        ("ollama", "/api/show / /api/version /api/tags"),
+    ],
+)
+def test_no_odd_request_shifts_a_reply_of_an_engine(
+    server: str, paths: str, url_of: Callable[[str], str], tmp_path: Path
+) -> None:
+    with gauge.proxy(url_of(server), tmp_path) as proxy:
+        send_odd_requests(proxy, paths)
 
 
 @pytest.mark.parametrize(("name", "protocol"), FRONTS)

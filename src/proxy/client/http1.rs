@@ -16,7 +16,7 @@ use crate::proxy::http::RequestHead;
 use crate::proxy::refusal::Refusal;
 use crate::proxy::socket::{Socket, SocketIo};
 use crate::proxy::supervisor::supervise;
-use crate::proxy::upstream::Tunnel;
+use crate::proxy::upstream::{Http1Pool, Tunnel};
 use crate::proxy::when_woken::WhenWoken;
 use crate::support::logging::Throttle;
 
@@ -24,6 +24,7 @@ use crate::support::logging::Throttle;
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
+    let pool = &Http1Pool::default();
     loop {
         let (body_read, on_body_read) = oneshot::channel();
         let Some((head, body)) = Box::pin(next_request(context, socket, guard, body_read)).await else { return };
@@ -35,7 +36,7 @@ pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted:
             writer.send_continue();
         }
 
-        let request = ClientRequest { head, body, arrived: Instant::now(), waited, is_admitted };
+        let request = ClientRequest { head, body, arrived: Instant::now(), waited, is_admitted, pool };
         let departure = WhenWoken::new(departure(socket, on_body_read));
         let open = context.drain.request();
         if let Some(tunnel) = supervise(context, request, &mut writer, departure, &open).await {
@@ -101,7 +102,7 @@ async fn carry_tunnel(context: &ThreadContext, socket: &Socket, mut tunnel: Tunn
     let mut client = SocketIo(socket);
     let copy = async {
         client.write_all(&tunnel.first_bytes).await?;
-        copy_bidirectional(&mut client, &mut tunnel.stream).await
+        copy_bidirectional(&mut client, tunnel.stream()).await
     };
     context.drain.expired.run_until_cancelled(copy).await;
 }

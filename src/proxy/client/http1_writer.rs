@@ -117,7 +117,7 @@ impl ResponseWriter for Http1Writer<'_> {
             (Part::Data(data), _) => self.queued.extend_from_slice(&data),
             (Part::End(trailers), framing) => {
                 if framing == ResponseFraming::Chunked {
-                    http::last_chunk(&mut self.queued, trailers);
+                    http::last_chunk(&mut self.queued, &trailers);
                 }
                 self.has_ended = true;
             }

@@ -19,6 +19,7 @@ use crate::proxy::http::MAX_HEAD;
 use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::proxy::quiet_writes::QuietWrites;
 use crate::proxy::socket::{Socket, SocketIo};
+use crate::proxy::upstream::Http1Pool;
 
 const MAX_STREAMS: u32 = 4096;
 /// While we are paused, users go on arriving and leaving, and a gateway sends all of that on one connection. Only
@@ -47,6 +48,7 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
     let stream = join(Http2Input { socket, has_ended }, QuietWrites(SocketIo(socket)));
     let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(stream)).await else { return };
 
+    let pool = Http1Pool::default();
     let streams = TaskTracker::new();
     streams.close();
     let mut is_closing = false;
@@ -60,7 +62,7 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
             accepted = connection.accept() => {
                 let Some(Ok((request, respond))) = accepted else { break };
                 let waited = socket.received_at().and_then(|at| at.elapsed().ok());
-                streams.spawn_local(serve_stream(context.clone(), request, respond, waited, is_admitted));
+                streams.spawn_local(serve_stream(context.clone(), pool.clone(), request, respond, waited, is_admitted));
                 !is_admitted
             }
             () = poll_fn(|_| if has_ended.get() { Poll::Ready(()) } else { Poll::Pending }) => break,

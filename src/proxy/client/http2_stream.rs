@@ -9,22 +9,24 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, Bytes};
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream, SendStream};
-use hyper::{Method, Request, Response, Version};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use tokio::sync::Notify;
 
 use crate::proxy::context::ThreadContext;
 use crate::proxy::downstream::{ClientGone, ClientRequest, RequestBody, ResponseWriter};
 use crate::proxy::http::{BodyLength, Fields, Part, RequestHead, ResponseHead};
-use crate::proxy::http2_body::{body_length, next_part, trailers_to_send};
+use crate::proxy::http2_body::{body_length, next_part};
 use crate::proxy::supervisor::supervise;
+use crate::proxy::upstream::Http1Pool;
 
 /// With more than this waiting for the client's window or its socket, the client counts as blocked.
 const MAX_QUEUED: usize = 64 << 10;
 
 pub(super) fn serve_stream(
     context: Rc<ThreadContext>,
+    pool: Http1Pool,
     request: Request<RecvStream>,
-    respond: SendResponse<QueuedData>,
+    mut respond: SendResponse<QueuedData>,
     waited: Option<Duration>,
     is_admitted: bool,
 ) -> impl Future<Output = ()> {
@@ -37,7 +39,15 @@ pub(super) fn serve_stream(
         let length = body_length(&body, &fields);
         let is_head_request = head.method == Method::HEAD;
         let head = RequestHead { method: head.method, uri: head.uri, version: Version::HTTP_2, fields, length };
-        let request = ClientRequest { head, body: Http2Body(body), arrived, waited, is_admitted: permit.is_some() };
+        let request =
+            ClientRequest { head, body: Http2Body(body), arrived, waited, is_admitted: permit.is_some(), pool: &pool };
+
+        if request.is_admitted && request.head.fields.has_token("expect", "100-continue") {
+            let mut interim = Response::new(());
+            *interim.status_mut() = StatusCode::CONTINUE;
+            // If the client has gone, reading its body will say so.
+            let _ = respond.send_informational(interim);
+        }
 
         let stream = RefCell::new(SendHalf::BeforeHead(respond));
         let departure = poll_fn(|cx| stream.borrow_mut().poll_reset(cx));
@@ -117,7 +127,7 @@ impl ResponseWriter for Http2Writer<'_> {
             Part::End(trailers) if trailers.is_empty() => {
                 stream.send_data(QueuedData::new(Bytes::new(), &self.backlog), true)
             }
-            Part::End(trailers) => stream.send_trailers(trailers_to_send(trailers)),
+            Part::End(trailers) => stream.send_trailers(trailers.to_map()),
         };
         sent.map_err(|_| ClientGone)
     }

@@ -56,7 +56,10 @@ impl HeadDecoder {
     fn parse(&mut self) -> Result<Option<(ResponseHead, BodyDecoder)>, InvalidResponse> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut parsed = httparse::Response::new(&mut headers);
-        if parsed.parse(&self.bytes).map_err(InvalidResponse::Syntax)?.is_partial() {
+        // A proxy must remove a space before a header's colon, and pass the response on (RFC 9112, section 5.1).
+        let mut config = httparse::ParserConfig::default();
+        config.allow_spaces_after_header_name_in_responses(true);
+        if config.parse_response(&mut parsed, &self.bytes).map_err(InvalidResponse::Syntax)?.is_partial() {
             // Blank lines may come before the status line.
             if self.bytes.trim_ascii().is_empty() {
                 self.bytes.clear();

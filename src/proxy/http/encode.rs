@@ -51,11 +51,9 @@ pub fn chunk_size_line(wire: &mut Vec<u8>, size: usize) {
     wire.extend_from_slice(b"\r\n");
 }
 
-pub fn last_chunk(wire: &mut Vec<u8>, mut trailers: Fields) {
-    // Some servers merge trailers into the head, where these could reframe or redirect the message.
-    ["content-length", "transfer-encoding", "host"].into_iter().for_each(|name| trailers.remove(name));
+pub fn last_chunk(wire: &mut Vec<u8>, trailers: &Fields) {
     wire.extend_from_slice(b"0\r\n");
-    write_fields(wire, &trailers);
+    write_fields(wire, trailers);
 }
 
 fn set_length(fields: &mut Fields, length: u64) {

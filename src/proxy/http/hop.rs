@@ -1,4 +1,4 @@
-//! The only changes that are made to a message: its hop-by-hop headers, and `Host`.
+//! The only changes that are made to a message: its hop-by-hop fields, and `Host`.
 
 use hyper::Version;
 use hyper::http::uri::Authority;
@@ -6,31 +6,56 @@ use hyper::http::uri::Authority;
 use super::fields::Fields;
 use super::message::RequestHead;
 
-const HOP_BY_HOP: [&str; 5] = ["connection", "keep-alive", "proxy-connection", "te", "upgrade"];
+const ALWAYS: [&str; 5] = ["connection", "keep-alive", "proxy-connection", "te", "upgrade"];
 
-/// `Content-Length` and `Transfer-Encoding` are left for whoever frames the body on the next hop.
-pub fn remove_hop_by_hop(fields: &mut Fields, upgrading: bool) {
-    let listed: Vec<Vec<u8>> = fields.tokens("connection").map(Vec::from).collect();
-    fields.retain(|name| {
-        let is = |other: &str| name.eq_ignore_ascii_case(other);
-        if is("content-length") || is("transfer-encoding") || (upgrading && (is("upgrade") || is("connection"))) {
-            return true;
+/// The fields of one message that concern only the connection that it came on (RFC 9110, section 7.6.1). Some
+/// always do, and its `Connection` header may list more.
+pub struct HopByHop {
+    listed: String,
+}
+
+impl HopByHop {
+    pub fn of(head: &Fields) -> Self {
+        Self { listed: head.joined("connection") }
+    }
+
+    fn includes(&self, name: &str) -> bool {
+        ALWAYS.into_iter().chain(self.listed.split(',')).any(|other| name.eq_ignore_ascii_case(other.trim_ascii()))
+    }
+
+    /// `Content-Length` and `Transfer-Encoding` are left for whoever frames the body on the next hop.
+    pub fn remove_from_head(&self, fields: &mut Fields, upgrading: bool) {
+        fields.retain(|name| {
+            let is = |other: &str| name.eq_ignore_ascii_case(other);
+            let is_offer = upgrading && (is("upgrade") || is("connection"));
+            is("content-length") || is("transfer-encoding") || is_offer || !self.includes(name)
+        });
+        if upgrading {
+            // It moves behind `Upgrade`, and no longer lists anything else.
+            let spelling = fields.iter().map(|(name, _)| name).find(|name| name.eq_ignore_ascii_case("connection"));
+            let spelling = spelling.unwrap_or("connection").to_owned();
+            fields.remove("connection");
+            fields.set(&spelling, "Upgrade");
         }
-        !HOP_BY_HOP.into_iter().any(is) && !listed.iter().any(|other| other.eq_ignore_ascii_case(name.as_bytes()))
-    });
-    if upgrading {
-        // It moves behind `Upgrade`, and no longer lists anything else.
-        let spelling = fields.iter().map(|(name, _)| name).find(|name| name.eq_ignore_ascii_case("connection"));
-        let spelling = spelling.unwrap_or("connection").to_owned();
-        fields.remove("connection");
-        fields.set(&spelling, "Upgrade");
+    }
+
+    /// Some parsers obey a trailer as if it were in the head, so those that frame or direct a message go too.
+    pub fn remove_from_trailers(&self, trailers: &mut Fields) {
+        trailers.retain(|name| !self.includes(name));
+        for name in ["content-length", "transfer-encoding", "host", "expect"] {
+            trailers.remove(name);
+        }
     }
 }
 
-/// With `keep_host`, the upstream sees the client's `Host` if there is one. Otherwise it sees its own name.
-pub fn prepare_request(head: &mut RequestHead, upstream: &Authority, keep_host: bool) {
+/// With `keep_host`, the upstream sees the host that the client named, if it named one. Otherwise it sees its own.
+///
+/// Returns what is to be removed from the trailers, when they come.
+pub fn prepare_request(head: &mut RequestHead, upstream: &Authority, keep_host: bool) -> HopByHop {
+    let host = head.host().filter(|_| keep_host).unwrap_or(upstream.as_str().as_bytes()).to_vec();
     let (accepts_trailers, upgrading) = (head.fields.has_token("te", "trailers"), head.wants_upgrade());
-    remove_hop_by_hop(&mut head.fields, upgrading);
+    let hop_by_hop = HopByHop::of(&head.fields);
+    hop_by_hop.remove_from_head(&mut head.fields, upgrading);
     if accepts_trailers {
         head.fields.set("te", "trailers");
     }
@@ -39,9 +64,6 @@ pub fn prepare_request(head: &mut RequestHead, upstream: &Authority, keep_host: 
         let joined = head.fields.values("cookie").collect::<Vec<_>>().join(&b"; "[..]);
         head.fields.set("cookie", joined);
     }
-    if !keep_host {
-        head.fields.set("host", upstream.as_str());
-    } else if !head.fields.contains("host") {
-        head.fields.set("host", head.uri.authority().unwrap_or(upstream).as_str());
-    }
+    head.fields.set("host", host);
+    hop_by_hop
 }

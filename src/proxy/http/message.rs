@@ -1,6 +1,7 @@
 //! The parts of a request and a response, in a form that no HTTP version owns.
 
 use bytes::Bytes;
+use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode, Uri, Version};
 
 use super::fields::Fields;
@@ -40,7 +41,33 @@ impl RequestHead {
             && !self.fields.has_token("upgrade", "h2c")
     }
 
-    /// The path and query to ask the upstream for. Any host in the request's own URL is ignored.
+    /// Why servers may differ on what this request is, where it goes or where it ends. Such a one is not passed on.
+    pub fn ambiguity(&self) -> Option<&'static str> {
+        let path = self.uri.path();
+        let has_path = path.starts_with('/') || (path == "*" && self.method == Method::OPTIONS);
+        if self.fields.has_unusual_transfer_coding() {
+            Some("a request's Transfer-Encoding can only be chunked")
+        } else if !has_path {
+            Some("a request's target must be a path or a URL")
+        } else if self.fields.values("host").count() > 1 {
+            Some("a request can have only one Host")
+        } else if !self.host().is_none_or(is_valid_host) {
+            Some("a request's host must be a name or an address, with an optional port")
+        } else {
+            None
+        }
+    }
+
+    /// A host in the target, or in HTTP/2's `:authority`, overrules the `Host` field (RFC 9112, section 3.2.2).
+    pub fn host(&self) -> Option<&[u8]> {
+        match self.uri.authority() {
+            // A user's name and password may come before it.
+            Some(authority) => authority.as_str().rsplit('@').next().map(str::as_bytes),
+            None => self.fields.values("host").next().filter(|host| !host.is_empty()),
+        }
+    }
+
+    /// The path and query to ask the upstream for.
     pub fn target(&self, prefix: &str) -> String {
         match (self.uri.path(), self.uri.query()) {
             ("*", _) => "*".into(),
@@ -48,6 +75,15 @@ impl RequestHead {
             (path, None) => format!("{prefix}{path}"),
         }
     }
+}
+
+/// `Authority` also takes a user's name before the host, and any text for the port.
+fn is_valid_host(text: &[u8]) -> bool {
+    let Ok(authority) = Authority::try_from(text) else { return false };
+    let after_host = authority.as_str().strip_prefix(authority.host());
+    let is_port =
+        |text: &str| text.strip_prefix(':').is_some_and(|port| port.bytes().all(|byte| byte.is_ascii_digit()));
+    !authority.host().is_empty() && after_host.is_some_and(|rest| rest.is_empty() || is_port(rest))
 }
 
 #[derive(Debug, PartialEq, Eq)]

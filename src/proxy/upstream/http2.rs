@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::dialer::Dialer;
 use super::error::UpstreamError;
 use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, Part, RequestHead, ResponseHead};
-use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW, body_length, next_part, trailers_to_send};
+use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW, body_length, next_part};
 use crate::proxy::quiet_writes::QuietWrites;
 use crate::proxy::socket::Socket;
 use crate::support::client::{CONNECT_TIMEOUT, POOL_IDLE_TIMEOUT};
@@ -204,7 +204,7 @@ impl Http2Sender {
             _ if !self.has_body => Ok(()),
             Part::Data(data) => self.send_data(data).await,
             Part::End(trailers) if trailers.is_empty() => Ok(self.stream.send_data(Bytes::new(), true)?),
-            Part::End(trailers) => Ok(self.stream.send_trailers(trailers_to_send(trailers))?),
+            Part::End(trailers) => Ok(self.stream.send_trailers(trailers.to_map())?),
         }
     }
 

@@ -3,6 +3,8 @@
 mod dialer;
 mod error;
 mod http1;
+mod http1_connection;
+mod http1_pool;
 mod http2;
 mod loopback;
 mod reuse;
@@ -14,7 +16,8 @@ use tokio::sync::Semaphore;
 pub(super) use self::dialer::Dialer;
 pub(super) use self::error::UpstreamError;
 pub(super) use self::http1::Tunnel;
-use self::http1::{Http1Pool, Http1Reader, Http1Sender};
+use self::http1::{Http1Reader, Http1Sender};
+pub(super) use self::http1_pool::Http1Pool;
 use self::http2::{Http2Pool, Http2Reader, Http2Sender};
 use super::http::{Part, RequestHead, ResponseHead};
 use crate::support::client::POOL_IDLE_TIMEOUT;
@@ -22,10 +25,9 @@ use crate::support::client::POOL_IDLE_TIMEOUT;
 /// The most that one thread keeps of requests' bodies, in case they have to be sent again.
 const RESEND_BUDGET: usize = 32 << 20;
 
-/// One thread's connections to the upstream.
+/// One thread's way to the upstream. Its clients share HTTP/2 connections, on which each reply names its request.
 pub(super) struct Upstream {
     dialer: Dialer,
-    http1: Http1Pool,
     http2: Http2Pool,
     resend_budget: Semaphore,
 }
@@ -33,7 +35,7 @@ pub(super) struct Upstream {
 impl Upstream {
     pub fn new(dialer: Dialer) -> Self {
         let resend_budget = Semaphore::new(RESEND_BUDGET);
-        Self { dialer, http1: Http1Pool::default(), http2: Http2Pool::default(), resend_budget }
+        Self { dialer, http2: Http2Pool::default(), resend_budget }
     }
 
     /// Only HTTP/2 can prove that a request was not processed, so on HTTP/1 none is sent twice.
@@ -42,12 +44,16 @@ impl Upstream {
     }
 
     /// Sends a request's head. An upgrade always goes over HTTP/1, as only that has them.
-    pub async fn open(&self, head: &RequestHead) -> Result<(RequestSender, ResponseReader), UpstreamError> {
+    pub async fn open(
+        &self,
+        head: &RequestHead,
+        pool: &Http1Pool,
+    ) -> Result<(RequestSender, ResponseReader), UpstreamError> {
         if self.dialer.settings.upstream.http2 && !head.wants_upgrade() {
             let (sender, reader) = self.http2.open(&self.dialer, head).await?;
             Ok((RequestSender::Http2(sender), ResponseReader::Http2(reader)))
         } else {
-            let (sender, reader) = self.http1.open(&self.dialer, head).await?;
+            let (sender, reader) = http1::open(&self.dialer, pool, head).await?;
             Ok((RequestSender::Http1(sender), ResponseReader::Http1(reader)))
         }
     }
@@ -55,7 +61,6 @@ impl Upstream {
     pub async fn sweep_idle_connections(&self) {
         loop {
             tokio::time::sleep(POOL_IDLE_TIMEOUT).await;
-            self.http1.close_idle();
             self.http2.close_idle();
         }
     }

@@ -1,20 +1,28 @@
-//! Whether an HTTP/1 connection that claims to stay open can be believed.
+//! Whether an HTTP/1 connection may carry another request.
 //!
-//! A request that crosses the server's close is lost, since nothing proves that it was not processed. A new
-//! connection costs far less than that, so any doubt decides against reuse.
+//! A gateway sends many users' requests down one connection. If the server takes part of one request for the next,
+//! those users get each other's replies. And a request that crosses the server's close is lost, since nothing proves
+//! that it was not processed. A new connection costs far less than either, so any doubt decides against reuse.
 
-use crate::proxy::http::{BodyLength, ResponseHead};
+use hyper::{Method, StatusCode};
+
+use crate::proxy::http::{BodyLength, RequestHead, ResponseHead};
 use crate::proxy::settings::ProxySettings;
 use crate::support::client::POOL_IDLE_TIMEOUT;
 
-pub(super) fn may_follow(response: &ResponseHead, settings: &ProxySettings) -> bool {
-    // Servers often close after their own failures, and after a request that they could not read, without saying
-    // so. uvicorn does after a 500.
-    let is_closing_status = matches!(response.status.as_u16(), 101 | 400 | 408 | 411 | 413 | 414 | 431 | 500..);
-    settings.reuses_connections
-        && !is_closing_status
-        && !expires_soon(response)
-        && !has_closing_quirk(response, settings)
+pub(super) fn may_follow_request(request: &RequestHead) -> bool {
+    // A server may not look for a body where the method has no use for one, or where it has not asked for it.
+    let takes_a_body = matches!(request.method, Method::POST | Method::PUT | Method::PATCH);
+    let may_go_unread = request.length != BodyLength::NoBody && (!takes_a_body || request.fields.contains("expect"));
+    // A parser may stop reading HTTP at an offer, even if the application then declines it.
+    !may_go_unread && !request.wants_upgrade()
+}
+
+pub(super) fn may_follow_response(response: &ResponseHead, settings: &ProxySettings) -> bool {
+    // A server that turns a request down may not have read its body, and may close without saying so, as uvicorn
+    // does after a 500.
+    let is_served = response.status.is_success() || response.status == StatusCode::NOT_MODIFIED;
+    settings.reuses_connections && is_served && !expires_soon(response) && !has_closing_quirk(response, settings)
 }
 
 /// A server may announce its idle timeout and the requests that are left, as in `Keep-Alive: timeout=1, max=5`.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::support::setting;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
     Http1,
@@ -34,8 +36,4 @@ impl Route {
             length: Duration::from_secs(60 * setting("FAULT_MINUTES", 0)),
         }
     }
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }

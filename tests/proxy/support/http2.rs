@@ -8,7 +8,7 @@ use h2::client::{ResponseFuture, SendRequest};
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream, SendStream};
 use hyper::http::{request, response};
-use hyper::{Request, Response};
+use hyper::{HeaderMap, Request, Response};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{CHAT, PATIENCE, Upstream, in_background, wait_for};
@@ -67,6 +67,14 @@ impl Outbound {
     #[track_caller]
     pub fn end(&mut self) {
         self.0.send_data(Bytes::new(), true).unwrap();
+    }
+
+    /// The peer may have stopped the upload.
+    pub fn try_send_all(&mut self, body: &[u8], trailers: HeaderMap) {
+        let _ = self.0.send_data(Bytes::copy_from_slice(body), trailers.is_empty());
+        if !trailers.is_empty() {
+            let _ = self.0.send_trailers(trailers);
+        }
     }
 
     /// Drops whatever is still queued.

@@ -60,6 +60,11 @@ pub fn has_header(head: &str, line: &str) -> bool {
     head.to_lowercase().contains(&format!("\r\n{line}\r\n"))
 }
 
+/// A number from the environment, which sizes or seeds a run.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + PATIENCE;
