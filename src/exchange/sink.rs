@@ -72,15 +72,30 @@ pub enum Unmeasured {
     InternalError,
 }
 
-/// A request's method and path. The query is left out, as it may hold a key.
+/// A request's method, and as much of its path as is safe to log.
+///
+/// A key may be in the query, which is left out. A mistyped query puts that key in the path, as with `&key=`. So the
+/// path ends at the first character that no API's path has, and a segment as long as a key is left out too.
 #[derive(Clone, Debug)]
 pub struct RequestLine(String);
 
 impl RequestLine {
     const MAX_CHARS: usize = 256;
+    const SHORTEST_KEY: usize = 32;
 
     pub fn new(method: &str, path: &str) -> Self {
-        Self(method.chars().chain([' ']).chain(path.chars()).take(Self::MAX_CHARS).collect())
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || "/-_.:@~*".contains(character);
+        let plain = path.split(|character| !is_plain(character)).next().unwrap_or_default();
+        let mut line = format!("{method} ");
+        for segment in plain.split_inclusive(['/', ':']) {
+            let name = segment.trim_end_matches(['/', ':']);
+            line += if name.len() < Self::SHORTEST_KEY { name } else { "…" };
+            line += &segment[name.len()..];
+        }
+        if plain.len() < path.len() {
+            line += "…";
+        }
+        Self(line.chars().take(Self::MAX_CHARS).collect())
     }
 
     pub fn path(&self) -> &str {

@@ -6,6 +6,7 @@ use memchr::memchr;
 
 /// Only this much of a line is kept. A boundary has at most 70 characters.
 const LONGEST_LINE: usize = 512;
+const DISPOSITION: &[u8] = b"content-disposition:";
 
 #[derive(Default)]
 pub struct Form {
@@ -13,20 +14,20 @@ pub struct Form {
     /// Empty until the first one has come.
     boundary: Vec<u8>,
     line: Vec<u8>,
-    /// That of the part being read.
-    name: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 enum Place {
-    Headers,
-    FirstLine,
+    BeforeDisposition,
+    /// These two are in a field, and have its name.
+    AfterDisposition(Vec<u8>),
+    FirstLine(Vec<u8>),
     #[default]
     Elsewhere,
 }
 
 impl Form {
-    /// Calls `visit` with each part's name and its first line.
+    /// Calls `visit` with each field's name and its first line. Files are passed over.
     pub fn feed(&mut self, mut input: &[u8], visit: &mut dyn FnMut(&[u8], &[u8])) {
         while let Some(end) = memchr(b'\n', input) {
             self.keep(&input[..end]);
@@ -45,32 +46,40 @@ impl Form {
         let line = self.line.trim_ascii_end();
         if line.starts_with(b"--") && (self.boundary.is_empty() || line == self.boundary) {
             self.boundary = line.into();
-            self.name.clear();
-            self.place = Place::Headers;
+            self.place = Place::BeforeDisposition;
             return;
         }
-        match self.place {
-            Place::Headers if line.is_empty() => self.place = Place::FirstLine,
-            Place::Headers => {
-                if let Some(name) = name_in(line) {
-                    self.name = name.into();
+        self.place = match std::mem::take(&mut self.place) {
+            Place::BeforeDisposition if line.is_empty() => Place::Elsewhere,
+            Place::BeforeDisposition => match line.split_at_checked(DISPOSITION.len()) {
+                Some((header, value)) if header.eq_ignore_ascii_case(DISPOSITION) => {
+                    let is_whole = self.line.len() < LONGEST_LINE;
+                    let name = field_name(value).filter(|_| is_whole);
+                    name.map_or(Place::Elsewhere, |name| Place::AfterDisposition(name.into()))
                 }
+                _ => Place::BeforeDisposition,
+            },
+            Place::AfterDisposition(name) if line.is_empty() => Place::FirstLine(name),
+            // An indented line goes on with the header before it, and so may hold a `filename`.
+            Place::AfterDisposition(_) if line[0].is_ascii_whitespace() => Place::Elsewhere,
+            Place::AfterDisposition(name) => Place::AfterDisposition(name),
+            Place::FirstLine(name) => {
+                visit(&name, line);
+                Place::Elsewhere
             }
-            Place::FirstLine => {
-                visit(&self.name, line);
-                self.place = Place::Elsewhere;
-            }
-            Place::Elsewhere => {}
-        }
+            Place::Elsewhere => Place::Elsewhere,
+        };
     }
 }
 
-/// Reads `Content-Disposition: form-data; name="model"`.
-fn name_in(header: &[u8]) -> Option<&[u8]> {
-    let mut parameters = header.split(|&byte| byte == b';');
-    if !parameters.next()?.to_ascii_lowercase().starts_with(b"content-disposition:") {
-        return None;
-    }
-    let name = parameters.find_map(|parameter| parameter.trim_ascii().strip_prefix(b"name="))?;
+/// Reads ` form-data; name="model"`.
+///
+/// A part with any further parameter is a file. Its content is private, and its `filename` may hold anything, even
+/// what looks like another parameter. So it has no name here.
+fn field_name(disposition: &[u8]) -> Option<&[u8]> {
+    let mut parameters =
+        disposition.split(|&byte| byte == b';').map(<[u8]>::trim_ascii).filter(|text| !text.is_empty());
+    let (Some(_), Some(only), None) = (parameters.next(), parameters.next(), parameters.next()) else { return None };
+    let name = only.strip_prefix(b"name=")?;
     Some(name.strip_prefix(b"\"").and_then(|name| name.strip_suffix(b"\"")).unwrap_or(name))
 }

@@ -42,7 +42,10 @@ impl Endpoint {
     /// A path that is known to be of `api`.
     pub fn new(api: Api, path: &str) -> Self {
         let facts = (api.spec().read_path)(path.trim_end_matches('/'));
-        let model = facts.model.and_then(|model| short_text::to_string(model.as_bytes()));
+        // A parameter here is a mistyped query, and may be a key.
+        let has_parameter = |name: &str| ["=", "%3D", "%3d"].iter().any(|equals| name.contains(equals));
+        let model =
+            facts.model.filter(|name| !has_parameter(name)).and_then(|model| short_text::to_string(model.as_bytes()));
         Self { api, model, stream: facts.stream, alternatives: Vec::new(), needs_body: false }
     }
 

@@ -232,7 +232,7 @@ fn a_request_that_is_not_inference_has_no_record_but_a_reason() {
     }
     insta::assert_snapshot!(sink.calls().join("\n"), @r#"
     passed "GET /v1/chat/completions" None: it is not a POST
-    passed "POST /v1/files\u{1b}" Some(404): its path is not that of a known API; --route can name one
+    passed "POST /v1/files…" Some(404): its path is not that of a known API; --route can name one
     passed "POST /private/v1/completions" Some(404): a --route turns measuring off for its path
     "#);
 }

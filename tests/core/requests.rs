@@ -146,3 +146,26 @@ fn sequences_are_prompts_times_choices() {
         assert_eq!(asked.prompts.zip(asked.sequences), counts, "{body}");
     }
 }
+
+#[test]
+fn no_file_in_a_form_gives_the_model() {
+    let model_of = |disposition: &str| {
+        let mut scan = RequestScan::new(Endpoint::recognise("/v1/audio/transcriptions").unwrap());
+        scan.feed(format!("--b\r\nContent-Disposition: form-data; {disposition}\r\n\r\ntext\r\n--b--\r\n").as_bytes());
+        scan.description().model.clone()
+    };
+    for field in ["name=\"model\"", "name=model", "name=model;", "name=model\r\nContent-Type: text/plain"] {
+        assert_eq!(model_of(field).as_deref(), Some("text"), "{field}");
+    }
+    for file in [
+        r#"filename="a; name=model; b"; name="file""#,
+        r#"filename="a\"; name=model; b"; name="file""#,
+        r#"name="model"; filename="a""#,
+        "name=model; filename*=UTF-8''a",
+        "name=model;\r\n filename=a",
+        "name=file; filename=\"a\r\nContent-Disposition: form-data; name=model",
+        &format!("name=model{}; filename=a", " ".repeat(600)),
+    ] {
+        assert_eq!(model_of(file), None, "{file}");
+    }
+}

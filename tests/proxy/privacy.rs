@@ -162,3 +162,28 @@ fn labels_reveal_only_the_values_that_were_named() {
     assert_eq!(refused.status.code(), Some(64));
     assert!(String::from_utf8(refused.stderr).unwrap().contains("use the source api-key"));
 }
+
+#[test]
+fn a_key_in_a_mistyped_path_is_not_repeated() {
+    let rig = Rig::new(&["--log-level", "debug"]);
+    let long_key = MARK.repeat(6);
+    for path in [
+        format!("/v1beta/models/g:generateContent&key={MARK}"),
+        format!("/v1beta/models/g:generateContent%3Fkey%3D{MARK}"),
+        format!("/v1beta/models/g&key={MARK}:generateContent"),
+        format!("/openai/deployments/d%3Fapi-key%3D{MARK}/chat/completions"),
+        format!("/v1/chat/completions;key={MARK}"),
+        format!("/v1/chat/completions/key={MARK}"),
+        format!("/v1/chat/completions%20Bearer%20{MARK}"),
+        format!("/v1/{long_key}/chat/completions"),
+    ] {
+        rig.pass(&post(&path, "{}"), &reply("200 OK", "text/event-stream", DONE));
+    }
+    rig.gauge.logged("POST /v1/…/chat/completions");
+    let page = published(&rig.gauge);
+    let (records, log) = rig.gauge.stop();
+    assert!(log.contains("POST /v1beta/models/g:generateContent…"), "{log}");
+    for text in [page, records.concat(), log] {
+        assert!(!text.contains(MARK), "{text}");
+    }
+}
