@@ -321,6 +321,12 @@ fn clients_that_give_up_and_retry_show_a_stall_and_refusals_do_not() {
         [&json!("stall"), &json!(29.9), &json!(false)]
     );
     assert_eq!(kinds(&log("upstream_error", 2)), "");
+
+    let mut stalled_clients = log("cancelled", 2900);
+    for record in stalled_clients.iter_mut().filter(|record| !record.outcome.is_success()) {
+        record.cause = Some(streamgauge::record::Cause::ClientTimeout);
+    }
+    assert_eq!(kinds(&stalled_clients), "");
 }
 
 fn given_up(second: u64, duration_ms: u64, request_bytes: u64) -> Record {

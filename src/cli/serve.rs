@@ -135,6 +135,9 @@ pub(super) struct Args {
     /// End a stream that has waited this long for its first or next output [default: none]
     #[arg(long, env = "STREAMGAUGE_SILENCE_TIMEOUT", value_name = "D", value_parser = parse_positive_duration, help_heading = "Forwarding")]
     silence_timeout: Option<Duration>,
+    /// How long a client may send none of its body, or take none of its reply
+    #[arg(long, env = "STREAMGAUGE_CLIENT_TIMEOUT", value_name = "D", default_value = "60s", value_parser = parse_positive_duration, help_heading = "Forwarding")]
+    client_timeout: Duration,
     /// How long a client may stay idle, or take to send a request's head
     // Above the 600 s of the most patient cloud load balancers: they must be the ones to close.
     #[arg(long, env = "STREAMGAUGE_IDLE_TIMEOUT", value_name = "D", default_value = "620s", value_parser = parse_positive_duration, help_heading = "Forwarding")]
@@ -226,6 +229,7 @@ impl Args {
                 max_connections: self.max_connections.map_or_else(default_max_connections, |most| most as usize),
                 request_timeout: self.request_timeout,
                 silence_timeout: self.silence_timeout,
+                client_timeout: self.client_timeout,
                 idle_timeout: self.idle_timeout,
                 drain_delay: self.drain_delay,
                 drain_timeout: self.drain_timeout,
@@ -244,8 +248,8 @@ fn otlp_settings(endpoint: Option<String>, port: u16) -> Result<OtlpSettings, Co
     Ok(OtlpSettings::read(endpoint.as_ref(), environment, &instance))
 }
 
-/// A connection takes up to 64 KiB while it uploads. Half of the memory is left for tokenizers, metrics, queues
-/// and the kernel's socket buffers.
+/// A request holds about 64 KiB while the engine takes none of its upload, or the client none of its reply. The rest
+/// of the memory is left for tokenizers, metrics, queues and the kernel's socket buffers.
 fn default_max_connections() -> usize {
     const MOST: u64 = 50_000;
     const BYTES_FOR_EACH: u64 = 128 << 10;

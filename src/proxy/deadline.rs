@@ -1,60 +1,61 @@
 //! When a request has taken too long.
 
-use std::cell::RefCell;
 use std::future::pending;
 use std::time::{Duration, Instant};
 
-use tokio::time::{sleep, sleep_until};
+use tokio::time::sleep;
 
-use super::context::ThreadContext;
-use super::upload::Upload;
-use crate::exchange::Exchange;
+use super::relay::Relay;
 use crate::record::Cause;
 
-/// If the proxy itself was paused, output may be waiting unread. This is the relay's time to read it.
+/// If the proxy itself was paused, bytes may be waiting unread. This is the relay's time to read them.
 const TIME_TO_READ: Duration = Duration::from_millis(10);
 
 /// Ready when one of the request's own deadlines passes, or the drain's.
-pub(super) async fn deadline(
-    context: &ThreadContext,
-    arrived: Instant,
-    exchange: &RefCell<Exchange>,
-    upload: &Upload<'_>,
-) -> Cause {
-    let whole = async {
-        match context.settings.request_timeout {
-            Some(timeout) => sleep_until((arrived + timeout).into()).await,
-            None => pending().await,
-        }
-    };
-    let silence = async {
-        match context.settings.silence_timeout {
-            // Boxed, so that streams don't carry its timer while the flag is off.
-            Some(timeout) => Box::pin(silent_for(timeout, exchange, upload)).await,
-            None => pending().await,
-        }
-    };
+pub(super) async fn deadline(relay: &Relay<'_, '_>, arrived: Instant) -> Cause {
+    let settings = &relay.context.settings;
     tokio::select! {
-        () = whole => Cause::RequestTimeout,
-        () = silence => Cause::SilenceTimeout,
-        () = context.drain.expired.cancelled() => Cause::DrainTimeout,
+        () = reaches_if_set(settings.request_timeout, |now| now.saturating_duration_since(arrived)) => Cause::RequestTimeout,
+        () = reaches_if_set(settings.silence_timeout, |now| upstream_silence(relay, now)) => Cause::SilenceTimeout,
+        () = reaches(settings.client_timeout, |now| client_stall(relay, now)) => Cause::ClientTimeout,
+        () = relay.context.drain.expired.cancelled() => Cause::DrainTimeout,
     }
 }
 
-/// Output does not reset the timer. It runs to the earliest moment at which the silence could be too long, and is
-/// then set anew.
-async fn silent_for(timeout: Duration, exchange: &RefCell<Exchange>, upload: &Upload<'_>) {
-    let time_left = || {
-        let now = Instant::now();
-        timeout.saturating_sub(exchange.borrow().silence(now).min(upload.since_waiting_for_client(now)))
-    };
+/// A server can't answer before it has the request, so a wait for the upload is no silence of its own.
+fn upstream_silence(relay: &Relay<'_, '_>, now: Instant) -> Duration {
+    relay.exchange.borrow().silence(now).min(relay.upload.wait.since_last(now))
+}
+
+/// How long the client has taken none of its reply, or sent none of its body.
+fn client_stall(relay: &Relay<'_, '_>, now: Instant) -> Duration {
+    // A client may leave its body open while it listens to the reply, and a gRPC client may do so for ever.
+    let since_reply = now.saturating_duration_since(relay.read_at.get());
+    let not_sending =
+        if relay.head.is_grpc() { Duration::ZERO } else { relay.upload.wait.length(now).min(since_reply) };
+    relay.reply_wait.length(now).max(not_sending)
+}
+
+/// Ready once the time that `so_far` gives has reached `timeout`.
+///
+/// Progress does not reset the timer, which would cost something for each event. It runs to the earliest moment at
+/// which the timeout could be reached, and is then set anew.
+pub(super) async fn reaches(timeout: Duration, so_far: impl Fn(Instant) -> Duration) {
+    let mut was_reached = false;
     loop {
-        sleep(time_left()).await;
-        if time_left().is_zero() {
-            sleep(TIME_TO_READ).await;
-            if time_left().is_zero() {
-                return;
-            }
+        let time_left = timeout.saturating_sub(so_far(Instant::now()));
+        if time_left.is_zero() && was_reached {
+            return;
         }
+        was_reached = time_left.is_zero();
+        sleep(if was_reached { TIME_TO_READ } else { time_left }).await;
+    }
+}
+
+async fn reaches_if_set(timeout: Option<Duration>, so_far: impl Fn(Instant) -> Duration) {
+    match timeout {
+        // Boxed, so that streams don't carry its timer while the flag is off.
+        Some(timeout) => Box::pin(reaches(timeout, so_far)).await,
+        None => pending().await,
     }
 }

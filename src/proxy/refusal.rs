@@ -2,7 +2,7 @@
 
 use hyper::StatusCode;
 
-use super::downstream::{ClientGone, ResponseWriter};
+use super::downstream::{ClientGone, ClientWait, ResponseWriter};
 use super::http::{BodyLength, Fields, Part, ResponseHead};
 
 pub(super) struct Refusal {
@@ -20,7 +20,7 @@ impl Refusal {
         let kind = match self.status {
             StatusCode::BAD_GATEWAY => "upstream_error",
             StatusCode::SERVICE_UNAVAILABLE => "overloaded",
-            StatusCode::GATEWAY_TIMEOUT => "timeout",
+            StatusCode::GATEWAY_TIMEOUT | StatusCode::REQUEST_TIMEOUT => "timeout",
             _ => "invalid_request_error",
         };
         let message = format!("streamgauge: {}", self.message);
@@ -34,6 +34,6 @@ impl Refusal {
         writer.head(ResponseHead { status: self.status, reason: None, fields, length }, closing)?;
         writer.part(Part::Data(body.into()))?;
         writer.part(Part::End(Fields::default()))?;
-        writer.flush().await
+        writer.flush(&ClientWait::new()).await
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::context::ThreadContext;
-use super::downstream::{ClientGone, RequestBody, ResponseWriter};
+use super::downstream::{ClientGone, ClientWait, RequestBody, ResponseWriter};
 use super::http::{BodyLength, HopByHop, Part, RequestHead};
 use super::pace::Pace;
 use super::read_time::{Moment, ReadTime};
@@ -65,6 +65,7 @@ pub(super) struct Relay<'a, 'upload> {
     pub exchange: &'a RefCell<Exchange>,
     pub upload: &'a Upload<'upload>,
     pub response_began: Notify,
+    pub reply_wait: ClientWait,
     pub answered: Cell<Answered>,
     /// When the latest part of the response was read.
     pub read_at: Cell<Instant>,
@@ -156,7 +157,7 @@ impl Relay<'_, '_> {
         loop {
             // What came in one read leaves in one write.
             if !reader.has_part_ready() && !writer.try_flush()? {
-                self.wait_for_client(writer).await?;
+                Box::pin(self.wait_for_client(reader, writer)).await?;
                 read_time = ReadTime::default();
             }
             let data = match reader.next().await? {
@@ -166,7 +167,7 @@ impl Relay<'_, '_> {
                     self.exchange.borrow_mut().finish(Ending::Clean, Instant::now());
                     hop_by_hop.remove_from_trailers(&mut trailers);
                     writer.part(Part::End(trailers))?;
-                    writer.flush().await?;
+                    Box::pin(writer.flush(&self.reply_wait)).await?;
                     self.answered.set(Answered::All);
                     return Ok(());
                 }
@@ -238,9 +239,17 @@ impl Relay<'_, '_> {
         !self.upload.is_read() || self.context.drain.is_shedding()
     }
 
-    async fn wait_for_client(&self, writer: &mut impl ResponseWriter) -> Result<(), ClientGone> {
+    async fn wait_for_client(
+        &self,
+        reader: &mut ResponseReader,
+        writer: &mut impl ResponseWriter,
+    ) -> Result<(), ClientGone> {
         self.exchange.borrow_mut().client_blocked(Instant::now());
-        writer.wait_for_room().await?;
+        tokio::select! {
+            biased;
+            room = writer.wait_for_room(&self.reply_wait) => room?,
+            never = reader.hold() => match never {},
+        }
         self.exchange.borrow_mut().client_resumed(Instant::now());
         Ok(())
     }

@@ -17,6 +17,7 @@ pub struct ProxySettings {
     pub max_connections: usize,
     pub request_timeout: Option<Duration>,
     pub silence_timeout: Option<Duration>,
+    pub client_timeout: Duration,
     pub idle_timeout: Duration,
     pub drain_delay: Duration,
     pub drain_timeout: Duration,

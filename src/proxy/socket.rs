@@ -105,6 +105,15 @@ impl Socket {
         matches!(peek.await, Ok(1..))
     }
 
+    /// Ready once the peer has closed or reset the connection, even if we have yet to read what it sent before.
+    pub async fn closed(&self) {
+        // While there is input, the socket stays readable and nothing would wake us for the close.
+        const LOOK_AGAIN: Duration = Duration::from_millis(100);
+        while self.stream.readable().await.is_ok_and(|readiness| !readiness.ready().is_read_closed()) {
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
     /// Whether the peer has neither sent anything nor closed. This asks the kernel, since the runtime may not
     /// have heard yet.
     pub fn is_silent(&self) -> bool {

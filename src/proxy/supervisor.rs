@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::context::ThreadContext;
 use super::deadline::deadline;
-use super::downstream::{ClientRequest, RequestBody, ResponseWriter};
+use super::downstream::{ClientRequest, ClientWait, RequestBody, ResponseWriter};
 use super::drain::RequestGuard;
 use super::http::{RequestHead, prepare_request};
 use super::refusal::Refusal;
@@ -36,20 +36,28 @@ enum Stop {
     Upstream(UpstreamError),
 }
 
-/// `departure` is ready once the client has left. After a 101, the result is the upstream's connection.
+/// What the client's connection needs to know of how a request ended.
+pub(super) enum Served {
+    /// The response was a 101.
+    Upgraded(Tunnel),
+    ClientStalled,
+    Otherwise,
+}
+
+/// `departure` is ready once the client has left.
 pub(super) async fn supervise(
     context: &ThreadContext,
     request: ClientRequest<'_, impl RequestBody>,
     writer: &mut impl ResponseWriter,
     departure: impl Future<Output = ()>,
     guard: &RequestGuard,
-) -> Option<Tunnel> {
+) -> Served {
     let ClientRequest { mut head, mut body, arrived, waited, is_admitted, pool } = request;
     if let Some(refusal) = refuse_by_head(&head) {
         let line = RequestLine::new(head.method.as_str(), head.uri.path());
         context.recorder.refused(Some(&line), refusal.status.as_u16());
         send_refusal(&refusal, writer, true).await;
-        return None;
+        return Served::Otherwise;
     }
     let cause_if_dropped = if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded };
     let exchange = FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, waited)), cause_if_dropped);
@@ -62,6 +70,7 @@ pub(super) async fn supervise(
         exchange: &exchange.0,
         upload: &upload,
         response_began: Notify::new(),
+        reply_wait: ClientWait::new(),
         answered: Cell::new(Answered::Nothing),
         read_at: Cell::new(arrived),
     };
@@ -69,8 +78,8 @@ pub(super) async fn supervise(
     let mut interruption = pin!(async {
         tokio::select! {
             biased;
-            cause = WhenWoken::new(deadline(context, arrived, &exchange.0, &upload)) => Stop::Deadline(cause),
-            () = departure => Stop::ClientLeft,
+            cause = WhenWoken::new(deadline(&relay, arrived)) => Stop::Deadline(cause),
+            () = departure_before_the_end(departure, &relay) => Stop::ClientLeft,
         }
     });
     let stop = if is_admitted {
@@ -79,7 +88,7 @@ pub(super) async fn supervise(
             biased;
             stop = &mut interruption => stop,
             result = relay.run(&mut body, writer) => match result {
-                Ok(tunnel) => return tunnel,
+                Ok(tunnel) => return tunnel.map_or(Served::Otherwise, Served::Upgraded),
                 Err(RelayError::Client) => Stop::ClientLeft,
                 Err(RelayError::Upstream(error)) => Stop::Upstream(error),
             },
@@ -90,6 +99,7 @@ pub(super) async fn supervise(
 
     // The relay has been dropped, and that has closed the request to the upstream.
     let ending = stop.ending(guard);
+    let served = if ending == Ending::Failed(Cause::ClientTimeout) { Served::ClientStalled } else { Served::Otherwise };
     match relay.answered.get() {
         Answered::Nothing => Box::pin(answer_instead(&relay, stop, ending, &mut body, writer)).await,
         answered @ (Answered::Part | Answered::Body) => {
@@ -100,7 +110,7 @@ pub(super) async fn supervise(
             if matches!(stop, Stop::Upstream(_)) {
                 // All that did arrive reaches the client before the break does.
                 tokio::select! {
-                    _ = writer.flush() => {}
+                    _ = Box::pin(writer.flush(&relay.reply_wait)) => {}
                     _ = interruption => {}
                 }
             }
@@ -108,7 +118,15 @@ pub(super) async fn supervise(
         }
         Answered::All => {}
     }
-    None
+    served
+}
+
+/// A client that has its whole answer may close while the end of its upload is still on its way through us.
+async fn departure_before_the_end(departure: impl Future<Output = ()>, relay: &Relay<'_, '_>) {
+    departure.await;
+    if relay.answered.get() == Answered::All {
+        std::future::pending().await
+    }
 }
 
 fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
@@ -172,6 +190,9 @@ async fn answer_instead(
             return;
         }
         (Stop::Overloaded, _) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "--max-connections is reached"),
+        (Stop::Deadline(Cause::ClientTimeout), _) => {
+            Refusal::new(StatusCode::REQUEST_TIMEOUT, "no more of the request's body came within --client-timeout")
+        }
         (Stop::Deadline(_), _) | (_, Ending::Failed(Cause::DrainTimeout)) => {
             Refusal::new(StatusCode::GATEWAY_TIMEOUT, "the upstream did not answer before the deadline")
         }

@@ -2,11 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::downstream::{ClientGone, RequestBody};
+use super::downstream::{ClientGone, ClientWait, RequestBody};
 use super::http::{HopByHop, Part};
 use super::upstream::RequestSender;
 use crate::exchange::Exchange;
@@ -28,8 +28,7 @@ pub(super) struct Upload<'a> {
     /// Bounds the bytes in `sent`, over all requests.
     resend_budget: Option<&'a Semaphore>,
     parts_read: Cell<u64>,
-    /// When the latest wait for the client ended. `None` during one.
-    waited_until: Cell<Option<Instant>>,
+    pub wait: ClientWait,
     is_read: Cell<bool>,
     is_broken: Cell<bool>,
 }
@@ -44,7 +43,7 @@ impl<'a> Upload<'a> {
             unsent: RefCell::default(),
             resend_budget,
             parts_read: Cell::new(0),
-            waited_until: Cell::new(Some(Instant::now())),
+            wait: ClientWait::new(),
             is_read: Cell::new(false),
             is_broken: Cell::new(false),
         }
@@ -64,13 +63,8 @@ impl<'a> Upload<'a> {
         self.parts_read.get()
     }
 
-    /// A server can't answer before it has the request, so its silence is no longer than this.
-    pub fn since_waiting_for_client(&self, now: Instant) -> Duration {
-        self.waited_until.get().map_or(Duration::ZERO, |until| now.saturating_duration_since(until))
-    }
-
-    /// Reads the start of the body while there is no connection to send it on, because a client's leaving shows only
-    /// behind its body. Returns only if that breaks off.
+    /// Reads the start of the body while there is no connection to send it on, so that a small request is known
+    /// to be waiting for the engine. Returns only if the body breaks off.
     pub async fn read_ahead(&self, body: &mut impl RequestBody) -> ClientGone {
         while !self.is_read() && self.parts_read() < PARTS_READ_AHEAD {
             match self.read(body).await {
@@ -78,7 +72,7 @@ impl<'a> Upload<'a> {
                 Err(gone) => return gone,
             }
         }
-        std::future::pending().await
+        match body.hold().await {}
     }
 
     /// Returns once all is sent, or the upstream takes no more. A server may answer and close without reading a
@@ -88,11 +82,16 @@ impl<'a> Upload<'a> {
             let earlier = self.unsent.borrow_mut().pop_front();
             let part = match earlier {
                 Some(part) => part,
-                None => self.read(body).await?,
+                None => self.read_more(body).await?,
             };
             self.keep(&part);
             let is_last = matches!(part, Part::End(_));
-            if sender.send(part).await.is_err() || is_last {
+            let sent = tokio::select! {
+                biased;
+                sent = sender.send(part) => sent,
+                never = body.hold() => match never {},
+            };
+            if sent.is_err() || is_last {
                 return Ok(());
             }
         }
@@ -102,7 +101,7 @@ impl<'a> Upload<'a> {
     /// until they have sent it all.
     pub async fn discard(&self, body: &mut impl RequestBody) -> Result<(), ClientGone> {
         while !self.is_read() && !self.is_broken() {
-            self.read(body).await?;
+            self.read_more(body).await?;
         }
         Ok(())
     }
@@ -120,10 +119,14 @@ impl<'a> Upload<'a> {
         self.sent.take();
     }
 
+    /// Reads the next part, once we are rid of those before it.
+    async fn read_more(&self, body: &mut impl RequestBody) -> Result<Part, ClientGone> {
+        body.make_room();
+        self.read(body).await
+    }
+
     async fn read(&self, body: &mut impl RequestBody) -> Result<Part, ClientGone> {
-        self.waited_until.set(None);
-        let mut part = body.next().await.inspect_err(|_| self.is_broken.set(true))?;
-        self.waited_until.set(Some(Instant::now()));
+        let mut part = self.wait.during(body.next()).await.inspect_err(|_| self.is_broken.set(true))?;
         self.parts_read.set(self.parts_read.get() + 1);
         match &mut part {
             Part::Data(data) => self.exchange.borrow_mut().request_body(data),

@@ -36,6 +36,9 @@ pub enum Cause {
     /// --drain-timeout passed
     DrainTimeout,
 
+    /// the client sent none of its body, or took none of its reply, for --client-timeout
+    ClientTimeout,
+
     /// the upstream's status is not 2xx
     HttpStatus,
     /// the proxy refused it, as --max-connections was reached
@@ -79,6 +82,8 @@ impl Cause {
                 Outcome::UpstreamError
             }
             RequestTimeout | SilenceTimeout | DrainTimeout => Outcome::Timeout,
+            // The server did nothing wrong: the client left in all but name.
+            ClientTimeout => Outcome::Cancelled,
             HttpStatus | Overloaded => Outcome::HttpError,
             ErrorInReply => Outcome::StreamError,
             NoDoneSignal => Outcome::Incomplete,

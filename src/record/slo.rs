@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use strum::{IntoStaticStr, VariantArray};
 
+use super::cause::Cause;
 use super::outcome::Outcome;
 use super::schema::{Record, to_ms};
 use super::workload::Workload;
@@ -34,7 +35,7 @@ impl Slo {
     /// `None` for a request that says nothing about how callers are served: one that could not be read, was the
     /// caller's own fault or only a router's prefill, or whose client left while it was still within every limit.
     pub fn judge(&self, record: &Record) -> Option<SloResult> {
-        if record.prefill_only {
+        if record.prefill_only || record.cause == Some(Cause::ClientTimeout) {
             return None;
         }
         match record.outcome {

@@ -1,5 +1,5 @@
 use streamgauge::observe::Ending;
-use streamgauge::record::{Record, Slo, SloResult, SloResult::*};
+use streamgauge::record::{Cause, Outcome, Record, Slo, SloResult, SloResult::*};
 
 use crate::support::*;
 
@@ -51,4 +51,10 @@ fn a_callers_mistake_and_a_routers_prefill_are_not_judged() {
 fn audio_is_held_only_to_the_limit_on_e2el() {
     let speech = Run::new("/v1/audio/speech", "audio/mpeg").at(100, "ID3").at(200, "more").end();
     assert_eq!([judge("ttft=1ms,itl=1ms", &speech), judge("e2el=199ms", &speech)], [Some(Good), Some(Slow)]);
+}
+
+#[test]
+fn a_client_that_stalls_says_nothing_of_the_server() {
+    let record = Run::chat().finish(60_000, Ending::Failed(Cause::ClientTimeout)).into_record(None);
+    assert_eq!((record.outcome, judge("ttft=1s,e2el=1s", &record)), (Outcome::Cancelled, None));
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -83,4 +84,56 @@ fn leaving_while_the_upstream_takes_no_connection_is_a_cancellation() {
     let gauge = Gauge::start(&format!("http://{address}"), &[]);
     gauge.connect().send(chat_request("m"));
     assert_eq!(gauge.record()["outcome"], "cancelled");
+}
+
+/// A client whose upload has filled every buffer on the way to a server that reads none of it.
+fn blocked_upload(rig: &Rig) -> (Peer, Peer) {
+    let mut client = rig.gauge.connect();
+    client.send(format!("POST {CHAT} HTTP/1.1\r\nHost: front\r\nTransfer-Encoding: chunked\r\n\r\n"));
+    let frozen = rig.upstream.accept();
+    client.fill(&" ".repeat(60_000));
+    (client, frozen)
+}
+
+#[test]
+fn leaving_is_seen_while_the_upstream_takes_none_of_the_upload() {
+    let rig = Rig::new(&[]);
+    let (client, mut frozen) = blocked_upload(&rig);
+    socket2::SockRef::from(client.0.get_ref()).set_linger(Some(Duration::ZERO)).unwrap();
+    drop(client);
+    assert_eq!(rig.gauge.record()["outcome"], "cancelled");
+    assert!(!frozen.rest().1, "what we still held of the upload is dropped");
+}
+
+#[test]
+fn leaving_is_seen_behind_a_pipelined_request() {
+    let rig = Rig::new(&[]);
+    let (client, mut server) = rig.send(&chat_request("m").repeat(2));
+    drop(client);
+    assert_eq!(rig.gauge.record()["outcome"], "cancelled");
+    assert_eq!(server.rest().0, b"");
+}
+
+#[test]
+fn leaving_after_the_whole_answer_cuts_no_upload() {
+    let rig = Rig::new(&[]);
+    let (mut client, upload) = (rig.gauge.connect(), "x".repeat(24 << 20));
+    let request = post("/a", &upload);
+    let (head, _) = request.split_at(request.len() - upload.len());
+    client.send(head);
+    let mut server = rig.upstream.accept();
+    server.head();
+    server.send("HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n");
+    client.head();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            client.send(&upload);
+            drop(client);
+        });
+        // A slow server lets the close overtake the end of the upload.
+        for _ in 0..24 {
+            server.exactly(1 << 20);
+            std::thread::sleep(Duration::from_millis(110));
+        }
+    });
 }

@@ -4,6 +4,7 @@
 
 mod added_delay;
 mod addresses;
+mod client_timeout;
 mod departures;
 mod differential;
 mod draining;

@@ -3,6 +3,7 @@
 
 use std::thread;
 
+use crate::support::frames::{self, Framed};
 use crate::support::*;
 
 const MIB: usize = 1 << 20;
@@ -51,4 +52,56 @@ fn a_huge_event_is_counted_and_the_next_is_read() {
     pass(&rig, &mut server, &mut client, [r#"data: {"choices":[{"delta":{"content":""#, "text", &end], 30);
     assert_eq!(rig.gauge.record()["output_tokens"], 9);
     rig.gauge.expect("dropped_total", &["event_too_large"], 1);
+}
+
+/// The most that the default of `--max-connections` allows one stream to hold.
+const ALLOWED: usize = 128 << 10;
+
+#[test]
+fn an_http2_upload_that_the_server_does_not_take_is_held_back_within_what_is_allowed() {
+    // This upstream never finishes its handshake.
+    let rig = Rig::new(&["--upstream-http2"]);
+    let mut client = rig.gauge.connect();
+    client.send(frames::preface());
+    let mut client = Framed(client);
+    let settings = client.until(frames::SETTINGS).payload;
+    let window = settings.chunks(6).find(|setting| setting[..2] == [0, 4]).unwrap();
+    let window = u32::from_be_bytes(window[2..].try_into().unwrap()) as usize;
+    assert!(window <= ALLOWED / 2, "{window}");
+
+    client.0.send(frames::headers_frame(1, &[(":method", "POST"), (":scheme", "http"), (":path", CHAT)]));
+    let body = format!("{{\"model\":\"m\",{}", " ".repeat(60_000));
+    body.as_bytes().chunks(16 << 10).for_each(|data| _ = client.0.send(frames::frame(frames::DATA, 0, 1, data)));
+    // The model shows once the proxy has read ahead, and that must not have opened the window again.
+    rig.gauge.expect("requests_in_flight", &[], 1);
+    eventually("the model", || String::from_utf8_lossy(&rig.gauge.admin_get("/page.json", "*/*").1).contains("\"m\""));
+    client.0.send(frames::frame(frames::PING, 0, 0, &[0; 8]));
+    while let Some(frame) = client.read().filter(|frame| frame.kind != frames::PING) {
+        assert!(frame.kind != frames::WINDOW_UPDATE || frame.stream == 0, "{frame:?}");
+    }
+}
+
+#[test]
+fn the_small_frames_of_an_unread_http2_stream_keep_no_other_streams_data_alive() {
+    let rig = Rig::new(&["--upstream-http2"]);
+    let mut stalled = Framed::client(rig.gauge.connect());
+    let no_window = frames::frame(frames::SETTINGS, 0, 0, &[0, 4, 0, 0, 0, 0]);
+    stalled.0.send(no_window).send(frames::chat_frames(1));
+    let mut server = Framed::server(rig.upstream.accept());
+    let (unread, _) = server.request();
+    let mut busy = rig.gauge.connect();
+    busy.send(post("/busy", "{}"));
+    let (read, _) = server.request();
+    server.begin_reply(unread).begin_reply(read);
+    busy.head();
+
+    let before = rig.gauge.memory_kib("VmHWM");
+    let step = [frames::frame(frames::DATA, 0, unread, b":\n"), frames::frame(frames::DATA, 0, read, &[b' '; 8000])];
+    for _ in 0..2000 {
+        server.0.send(step.concat());
+        assert_eq!(busy.next_chunk().unwrap().len(), 8000);
+    }
+    // The other stream's data comes to 16 MB.
+    let growth = rig.gauge.memory_kib("VmHWM").saturating_sub(before);
+    assert!(growth < 4 << 10, "grew by {growth} KiB");
 }

@@ -3,20 +3,20 @@
 use std::time::{Duration, Instant};
 
 use hyper::{Method, Version};
-use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::sync::oneshot;
 use tokio::time::{timeout, timeout_at};
 
 use super::http1_reader::{Http1Body, UnreadRequest, read_request};
 use super::http1_writer::{Afterwards, Http1Writer};
+use super::tunnel;
 use crate::proxy::context::ThreadContext;
 use crate::proxy::downstream::ClientRequest;
 use crate::proxy::drain::ConnectionGuard;
 use crate::proxy::http::RequestHead;
 use crate::proxy::refusal::Refusal;
-use crate::proxy::socket::{Socket, SocketIo};
-use crate::proxy::supervisor::supervise;
-use crate::proxy::upstream::{Http1Pool, Tunnel};
+use crate::proxy::socket::Socket;
+use crate::proxy::supervisor::{Served, supervise};
+use crate::proxy::upstream::Http1Pool;
 use crate::proxy::when_woken::WhenWoken;
 use crate::support::logging::Throttle;
 
@@ -39,8 +39,8 @@ pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted:
         let request = ClientRequest { head, body, arrived: Instant::now(), waited, is_admitted, pool };
         let departure = WhenWoken::new(departure(socket, on_body_read));
         let open = context.drain.request();
-        if let Some(tunnel) = supervise(context, request, &mut writer, departure, &open).await {
-            return Box::pin(carry_tunnel(context, socket, tunnel)).await;
+        if let Served::Upgraded(tunnel) = supervise(context, request, &mut writer, departure, &open).await {
+            return Box::pin(tunnel::carry(context, socket, tunnel)).await;
         }
         drop(open);
         match writer.afterwards() {
@@ -89,20 +89,15 @@ fn keeps_alive(head: &RequestHead) -> bool {
     is_wanted && !is_ambiguous && !head.fields.has_token("connection", "close")
 }
 
-/// Ready once the client has closed. That shows only behind all that it sent, so reading the body finds it until
-/// then. If a further request is waiting in between, only our next write will.
+/// Ready once the client has closed.
 async fn departure(socket: &Socket, body_read: oneshot::Receiver<()>) {
-    if body_read.await.is_err() || socket.has_input().await {
-        std::future::pending().await
+    tokio::select! {
+        biased;
+        _ = body_read => {}
+        () = Box::pin(socket.closed()) => return,
     }
-}
-
-/// Carries an upgraded connection, such as a WebSocket, both ways without looking at it.
-async fn carry_tunnel(context: &ThreadContext, socket: &Socket, mut tunnel: Tunnel) {
-    let mut client = SocketIo(socket);
-    let copy = async {
-        client.write_all(&tunnel.first_bytes).await?;
-        copy_bidirectional(&mut client, tunnel.stream()).await
-    };
-    context.drain.expired.run_until_cancelled(copy).await;
+    // Behind its request, most clients send nothing but their close, and waiting for that takes no timer.
+    if socket.has_input().await {
+        Box::pin(socket.closed()).await;
+    }
 }

@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut};
 use hyper::Version;
 use tokio::io::AsyncWriteExt;
 
-use crate::proxy::downstream::{ClientGone, ResponseWriter};
+use crate::proxy::downstream::{ClientGone, ClientWait, ResponseWriter};
 use crate::proxy::http::{self, BodyLength, Part, ResponseHead};
 use crate::proxy::socket::{Socket, SocketIo};
 
@@ -133,12 +133,20 @@ impl ResponseWriter for Http1Writer<'_> {
         Ok(self.queued.is_empty())
     }
 
-    async fn wait_for_room(&mut self) -> Result<(), ClientGone> {
-        SocketIo(self.socket).write_all(&std::mem::take(&mut self.queued)).await.map_err(|_| ClientGone)
+    async fn wait_for_room(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
+        let queued = std::mem::take(&mut self.queued);
+        let mut unsent = &queued[..];
+        while !unsent.is_empty() {
+            match wait.during(SocketIo(self.socket).write(unsent)).await {
+                Ok(sent @ 1..) => unsent.advance(sent),
+                Ok(0) | Err(_) => return Err(ClientGone),
+            }
+        }
+        Ok(())
     }
 
-    async fn flush(&mut self) -> Result<(), ClientGone> {
-        self.wait_for_room().await?;
+    async fn flush(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
+        self.wait_for_room(wait).await?;
         // The upload may go on for a while yet, and the client should not have to wait for that.
         if self.has_ended && self.framing == ResponseFraming::UntilClose {
             self.socket.close_for_writing();

@@ -12,14 +12,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::http2_input::Http2Input;
-use super::http2_stream::{QueuedData, serve_stream};
+use super::http2_stream::{ConnectionState, QueuedData, serve_stream};
 use crate::proxy::context::ThreadContext;
 use crate::proxy::drain::ConnectionGuard;
 use crate::proxy::http::MAX_HEAD;
 use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::proxy::quiet_writes::QuietWrites;
 use crate::proxy::socket::{Socket, SocketIo};
-use crate::proxy::upstream::Http1Pool;
 
 const MAX_STREAMS: u32 = 4096;
 /// While we are paused, users go on arriving and leaving, and a gateway sends all of that on one connection. Only
@@ -48,21 +47,27 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
     let stream = join(Http2Input { socket, has_ended }, QuietWrites(SocketIo(socket)));
     let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(stream)).await else { return };
 
-    let pool = Http1Pool::default();
+    let state = Rc::new(ConnectionState::default());
     let streams = TaskTracker::new();
     streams.close();
     let mut is_closing = false;
     loop {
         let idle = async {
             streams.wait().await;
-            sleep(if is_closing { GOAWAY_GRACE } else { idle_timeout }).await;
+            // The connection of a client that has stalled holds a place too, so it is not kept for further requests.
+            if is_closing {
+                sleep(GOAWAY_GRACE).await;
+            } else if !state.has_stalled.get() {
+                sleep(idle_timeout).await;
+            }
         };
         let should_close = tokio::select! {
             biased;
             accepted = connection.accept() => {
                 let Some(Ok((request, respond))) = accepted else { break };
+                state.has_stalled.set(false);
                 let waited = socket.received_at().and_then(|at| at.elapsed().ok());
-                streams.spawn_local(serve_stream(context.clone(), pool.clone(), request, respond, waited, is_admitted));
+                streams.spawn_local(serve_stream(context.clone(), state.clone(), request, respond, waited, is_admitted));
                 !is_admitted
             }
             () = poll_fn(|_| if has_ended.get() { Poll::Ready(()) } else { Poll::Pending }) => break,
@@ -70,7 +75,7 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
             () = idle => {
                 // A graceful close waits for the client to answer a ping, which one that is not reading never does.
                 if is_closing {
-                    close_now(&mut connection, idle_timeout).await;
+                    close_now(&mut connection, context.settings.client_timeout).await;
                     break;
                 }
                 true

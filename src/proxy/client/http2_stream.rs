@@ -1,6 +1,7 @@
 //! One request on an HTTP/2 connection.
 
 use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -13,18 +14,28 @@ use hyper::{Method, Request, Response, StatusCode, Version};
 use tokio::sync::Notify;
 
 use crate::proxy::context::ThreadContext;
-use crate::proxy::downstream::{ClientGone, ClientRequest, RequestBody, ResponseWriter};
+use crate::proxy::downstream::{ClientGone, ClientRequest, ClientWait, RequestBody, ResponseWriter};
 use crate::proxy::http::{BodyLength, Fields, Part, RequestHead, ResponseHead};
-use crate::proxy::http2_body::{body_length, next_part};
-use crate::proxy::supervisor::supervise;
+use crate::proxy::http2_body::Http2Body;
+use crate::proxy::supervisor::{Served, supervise};
 use crate::proxy::upstream::Http1Pool;
 
 /// With more than this waiting for the client's window or its socket, the client counts as blocked.
-const MAX_QUEUED: usize = 64 << 10;
+const MAX_QUEUED: usize = 32 << 10;
+/// What h2 needs to queue a frame, besides its data.
+const FRAME_OVERHEAD: usize = 320;
+
+/// What the streams of one connection share.
+#[derive(Default)]
+pub(super) struct ConnectionState {
+    pool: Http1Pool,
+    /// Whether a stream has met `--client-timeout` since the client last began one.
+    pub has_stalled: Cell<bool>,
+}
 
 pub(super) fn serve_stream(
     context: Rc<ThreadContext>,
-    pool: Http1Pool,
+    connection: Rc<ConnectionState>,
     request: Request<RecvStream>,
     mut respond: SendResponse<QueuedData>,
     waited: Option<Duration>,
@@ -36,11 +47,12 @@ pub(super) fn serve_stream(
     async move {
         let (head, body) = request.into_parts();
         let fields = Fields::from_map(&head.headers);
-        let length = body_length(&body, &fields);
+        let body = Http2Body::new(body);
+        let length = body.length(&fields);
         let is_head_request = head.method == Method::HEAD;
         let head = RequestHead { method: head.method, uri: head.uri, version: Version::HTTP_2, fields, length };
         let request =
-            ClientRequest { head, body: Http2Body(body), arrived, waited, is_admitted: permit.is_some(), pool: &pool };
+            ClientRequest { head, body, arrived, waited, is_admitted: permit.is_some(), pool: &connection.pool };
 
         if request.is_admitted && request.head.fields.has_token("expect", "100-continue") {
             let mut interim = Response::new(());
@@ -58,16 +70,24 @@ pub(super) fn serve_stream(
             has_ended: false,
             backlog: Rc::default(),
         };
-        supervise(&context, request, &mut writer, departure, &open).await;
+        if matches!(supervise(&context, request, &mut writer, departure, &open).await, Served::ClientStalled) {
+            connection.has_stalled.set(true);
+        }
         drop(permit);
     }
 }
 
-struct Http2Body(RecvStream);
-
 impl RequestBody for Http2Body {
     async fn next(&mut self) -> Result<Part, ClientGone> {
-        next_part(&mut self.0).await.map_err(|_| ClientGone)
+        Http2Body::next(self).await.map_err(|_| ClientGone)
+    }
+
+    fn make_room(&mut self) {
+        Http2Body::make_room(self);
+    }
+
+    async fn hold(&mut self) -> Infallible {
+        Http2Body::hold(self).await
     }
 }
 
@@ -136,17 +156,17 @@ impl ResponseWriter for Http2Writer<'_> {
         Ok(self.backlog.bytes.get() <= MAX_QUEUED)
     }
 
-    async fn wait_for_room(&mut self) -> Result<(), ClientGone> {
-        self.backlog.fallen_to(MAX_QUEUED).await;
+    async fn wait_for_room(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
+        self.backlog.fallen_to(MAX_QUEUED, wait).await;
         Ok(())
     }
 
-    async fn flush(&mut self) -> Result<(), ClientGone> {
+    async fn flush(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
         // h2 doesn't say when it has sent a head. Data that is queued behind it shows that.
         if !self.has_ended && !self.has_queued_a_part {
             self.part(Part::Data(Bytes::new()))?;
         }
-        self.backlog.fallen_to(0).await;
+        self.backlog.fallen_to(0, wait).await;
         Ok(())
     }
 
@@ -162,13 +182,14 @@ impl ResponseWriter for Http2Writer<'_> {
 #[derive(Default)]
 struct Backlog {
     bytes: Cell<usize>,
-    fell: Notify,
+    /// Notified whenever the client has taken any of it.
+    taken: Notify,
 }
 
 impl Backlog {
-    async fn fallen_to(&self, bytes: usize) {
+    async fn fallen_to(&self, bytes: usize, wait: &ClientWait) {
         while self.bytes.get() > bytes {
-            self.fell.notified().await;
+            wait.during(self.taken.notified()).await;
         }
     }
 }
@@ -182,8 +203,7 @@ pub(super) struct QueuedData {
 
 impl QueuedData {
     fn new(data: Bytes, backlog: &Rc<Backlog>) -> Self {
-        // An empty piece must be waited for too.
-        let size = data.len().max(1);
+        let size = data.len() + FRAME_OVERHEAD;
         backlog.bytes.set(backlog.bytes.get() + size);
         Self { data, size, backlog: backlog.clone() }
     }
@@ -192,7 +212,7 @@ impl QueuedData {
 impl Drop for QueuedData {
     fn drop(&mut self) {
         self.backlog.bytes.set(self.backlog.bytes.get() - self.size);
-        self.backlog.fell.notify_waiters();
+        self.backlog.taken.notify_waiters();
     }
 }
 
@@ -207,5 +227,8 @@ impl Buf for QueuedData {
 
     fn advance(&mut self, count: usize) {
         self.data.advance(count);
+        if self.data.has_remaining() {
+            self.backlog.taken.notify_waiters();
+        }
     }
 }

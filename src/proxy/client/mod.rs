@@ -6,6 +6,7 @@ mod http1_writer;
 mod http2;
 mod http2_input;
 mod http2_stream;
+mod tunnel;
 
 use std::future::poll_fn;
 use std::net::TcpStream;
@@ -21,10 +22,14 @@ use super::socket::Socket;
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// How long a connection for which there is no room may take to send a request and hear that.
 const UNADMITTED_LIFETIME: Duration = Duration::from_secs(5);
+/// By itself the kernel takes megabytes for a client that reads nothing, and asks for more only once a third of them
+/// has gone. A slow reader would look like a stalled one.
+const MAX_UNSENT: u32 = 128 << 10;
 
 /// Unless the connection `is_admitted`, its requests are answered 503.
 pub(super) async fn serve(context: &Rc<ThreadContext>, stream: TcpStream, is_admitted: bool, guard: &ConnectionGuard) {
     let Ok(socket) = Socket::new(stream) else { return };
+    socket.limit_unsent(MAX_UNSENT);
     let is_http2 = tokio::select! {
         biased;
         is_http2 = starts_with_http2_preface(&socket) => is_http2,

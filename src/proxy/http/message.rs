@@ -41,6 +41,11 @@ impl RequestHead {
             && !self.fields.has_token("upgrade", "h2c")
     }
 
+    pub fn is_grpc(&self) -> bool {
+        let content_type = self.fields.text("content-type").unwrap_or_default();
+        self.version == Version::HTTP_2 && content_type.starts_with("application/grpc")
+    }
+
     /// Why servers may differ on what this request is, where it goes or where it ends. Such a one is not passed on.
     pub fn ambiguity(&self) -> Option<&'static str> {
         let path = self.uri.path();

@@ -1,15 +1,16 @@
 //! Requests as streams on HTTP/2 connections. Each connection has a task of its own, which owns its socket.
 
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::convert::Infallible;
+use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use h2::SendStream;
 use h2::client::{ResponseFuture, SendRequest};
-use h2::{RecvStream, SendStream};
 use hyper::http::uri::Authority;
 use hyper::{Method, Request, Uri, Version};
 use tokio::task::spawn_local;
@@ -19,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::dialer::Dialer;
 use super::error::UpstreamError;
 use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, Part, RequestHead, ResponseHead};
-use crate::proxy::http2_body::{CONNECTION_WINDOW, STREAM_WINDOW, body_length, next_part};
+use crate::proxy::http2_body::{CONNECTION_WINDOW, Http2Body, STREAM_WINDOW};
 use crate::proxy::quiet_writes::QuietWrites;
 use crate::proxy::socket::Socket;
 use crate::support::client::{CONNECT_TIMEOUT, POOL_IDLE_TIMEOUT};
@@ -29,6 +30,8 @@ use crate::support::url::BaseUrl;
 /// If it is only slow, that costs one more connection. Pings could tell, but gRPC servers punish those by
 /// closing the connection, with all of its streams.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(1);
+/// The most of one upload that h2 holds while the socket takes no more.
+const MAX_UNSENT: usize = 16 << 10;
 
 struct Http2Connection {
     requests: SendRequest<Bytes>,
@@ -48,6 +51,7 @@ impl Http2Connection {
             .initial_max_send_streams(0)
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_send_buffer_size(MAX_UNSENT)
             .max_header_list_size(MAX_HEAD as u32)
             .enable_push(false);
         let (requests, mut connection) = builder.handshake(QuietWrites(stream)).await?;
@@ -225,7 +229,7 @@ impl Http2Sender {
 pub(in crate::proxy) struct Http2Reader {
     response: ResponseFuture,
     /// `None` before the head.
-    body: Option<RecvStream>,
+    body: Option<Box<Http2Body>>,
     is_head_request: bool,
     slot: StreamSlot,
 }
@@ -234,7 +238,8 @@ impl Http2Reader {
     pub async fn head(&mut self) -> Result<ResponseHead, UpstreamError> {
         let (head, body) = (&mut self.response).await?.into_parts();
         let fields = Fields::from_map(&head.headers);
-        let length = match body_length(&body, &fields) {
+        let body = Box::new(Http2Body::new(body));
+        let length = match body.length(&fields) {
             _ if self.is_head_request || matches!(head.status.as_u16(), 204 | 304) => BodyLength::NoBody,
             // An HTTP/1 client must be told that this one is empty.
             BodyLength::NoBody => BodyLength::Exact(0),
@@ -245,11 +250,20 @@ impl Http2Reader {
     }
 
     pub async fn next(&mut self) -> Result<Part, UpstreamError> {
-        Ok(next_part(self.body.as_mut().ok_or(UpstreamError::Closed)?).await?)
+        let body = self.body.as_mut().ok_or(UpstreamError::Closed)?;
+        body.make_room();
+        Ok(body.next().await?)
+    }
+
+    pub async fn hold(&mut self) -> Infallible {
+        match &mut self.body {
+            Some(body) => body.hold().await,
+            None => pending().await,
+        }
     }
 
     pub fn has_ended(&self) -> bool {
-        self.body.as_ref().is_some_and(RecvStream::is_end_stream)
+        self.body.as_ref().is_some_and(|body| body.has_ended())
     }
 
     pub fn received_at(&self) -> Option<SystemTime> {

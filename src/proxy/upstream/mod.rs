@@ -9,6 +9,8 @@ mod http2;
 mod loopback;
 mod reuse;
 
+use std::convert::Infallible;
+use std::future::pending;
 use std::time::SystemTime;
 
 use tokio::sync::Semaphore;
@@ -22,8 +24,11 @@ use self::http2::{Http2Pool, Http2Reader, Http2Sender};
 use super::http::{Part, RequestHead, ResponseHead};
 use crate::support::client::POOL_IDLE_TIMEOUT;
 
-/// The most that one thread keeps of requests' bodies, in case they have to be sent again.
-const RESEND_BUDGET: usize = 32 << 20;
+/// Requests' bodies are kept in case they have to be sent again. The default of `--max-connections` follows the memory
+/// limit, so a thread's budget for them follows that flag, within these bounds.
+const RESEND_BUDGET_A_CONNECTION: usize = 8 << 10;
+const LEAST_RESEND_BUDGET: usize = 1 << 20;
+const MOST_RESEND_BUDGET: usize = 32 << 20;
 
 /// One thread's way to the upstream. Its clients share HTTP/2 connections, on which each reply names its request.
 pub(super) struct Upstream {
@@ -34,7 +39,9 @@ pub(super) struct Upstream {
 
 impl Upstream {
     pub fn new(dialer: Dialer) -> Self {
-        let resend_budget = Semaphore::new(RESEND_BUDGET);
+        let connections = dialer.settings.max_connections / dialer.settings.threads;
+        let bytes = connections.saturating_mul(RESEND_BUDGET_A_CONNECTION);
+        let resend_budget = Semaphore::new(bytes.clamp(LEAST_RESEND_BUDGET, MOST_RESEND_BUDGET));
         Self { dialer, http2: Http2Pool::default(), resend_budget }
     }
 
@@ -98,6 +105,14 @@ impl ResponseReader {
         match self {
             Self::Http1(reader) => reader.next().await,
             Self::Http2(reader) => reader.next().await,
+        }
+    }
+
+    /// Keeps what goes on arriving in little memory. Run it during any long wait between calls of `next`.
+    pub async fn hold(&mut self) -> Infallible {
+        match self {
+            Self::Http1(_) => pending().await,
+            Self::Http2(reader) => reader.hold().await,
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::sample::PromptLength;
-use crate::record::{Outcome, Period, Record};
+use crate::record::{Cause, Outcome, Period, Record};
 use crate::tools::report::coverage::Coverage;
 use crate::tools::report::names::shortened;
 
@@ -111,10 +111,12 @@ impl Default for SilenceTally {
 
 impl SilenceTally {
     pub fn add(&mut self, model: &str, record: &Record) {
-        let was_cut_off = matches!(
-            record.outcome,
-            Outcome::Cancelled | Outcome::Timeout | Outcome::UpstreamError | Outcome::Incomplete
-        );
+        // The silence before a client's timeout is the client's own.
+        let was_cut_off = record.cause != Some(Cause::ClientTimeout)
+            && matches!(
+                record.outcome,
+                Outcome::Cancelled | Outcome::Timeout | Outcome::UpstreamError | Outcome::Incomplete
+            );
         match record.ttft_ms {
             Some(ttft_ms) => {
                 self.add_wait(model, record, ttft_ms);
