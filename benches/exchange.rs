@@ -1,4 +1,5 @@
-//! What labels and the watch on the engine add to measuring an event: `cargo bench --bench exchange`.
+//! What labels and the watch on the engine add to measuring an event, and what an ending costs while many requests are
+//! open: `cargo bench --bench exchange`.
 //!
 //! Each is far less than the noise of a race between proxies. So this plays streams on a made-up clock, with no
 //! sockets, and compares each setup with a plain one in the same round.
@@ -57,15 +58,21 @@ fn recorder(setup: &Setup) -> Arc<Recorder> {
 }
 
 fn begin(recorder: &Arc<Recorder>, stream: u32, at: Instant) -> Exchange {
+    let mut exchange = send(recorder, stream, true, at);
+    exchange.response_head(200, &|name| (name == "content-type").then_some("text/event-stream"), at);
+    exchange
+}
+
+fn send(recorder: &Arc<Recorder>, stream: u32, is_streamed: bool, at: Instant) -> Exchange {
     let team = format!("team-{}", stream % TEAMS);
     let header = |name: &str| ["x-team", "x-api-key"].contains(&name).then_some(team.as_str());
     let path = "/v1/chat/completions";
     let start = RequestStart { method: "POST", path, query: None, header: &header, at, wall_clock: SystemTime::now() };
     let mut exchange = Exchange::begin(recorder, &start);
-    let body = format!(r#"{{"model":"m","stream":true,"user":"{team}","messages":[{{"content":"{:4096}"}}]}}"#, "");
+    let body =
+        format!(r#"{{"model":"m","stream":{is_streamed},"user":"{team}","messages":[{{"content":"{:4096}"}}]}}"#, "");
     exchange.request_body(body.as_bytes());
     exchange.request_body_ended(at);
-    exchange.response_head(200, &|name| (name == "content-type").then_some("text/event-stream"), at);
     exchange
 }
 
@@ -90,7 +97,43 @@ fn nanoseconds_an_event(setup: &Setup) -> f64 {
     began.elapsed().as_nanos() as f64 / f64::from(STEPS * STREAMS)
 }
 
+/// Streams run, a batch arrives, and 15 steps are slow. Then the streams' clients leave, and then the batch's.
+fn microseconds_an_ending(batch: u32, is_streamed: bool) -> f64 {
+    let recorder = recorder(&SETUPS[0]);
+    let mut now = Instant::now();
+    let mut streams: Vec<_> = (0..STREAMS).map(|stream| begin(&recorder, stream, now)).collect();
+    let mut run_steps = |now: &mut Instant, length: Duration| {
+        for _ in 0..15 {
+            *now += length;
+            streams.iter_mut().for_each(|exchange| exchange.response_body(EVENT, *now));
+        }
+    };
+    run_steps(&mut now, STEP);
+    let mut waiting: Vec<_> = (0..batch).map(|request| send(&recorder, request, is_streamed, now)).collect();
+    run_steps(&mut now, STEP * 16);
+
+    let began = Instant::now();
+    for exchange in streams.iter_mut().chain(&mut waiting) {
+        now += Duration::from_micros(100);
+        exchange.finish(Ending::ClientLeft, now);
+    }
+    began.elapsed().as_secs_f64() * 1e6 / f64::from(STREAMS + batch)
+}
+
 fn main() {
+    print_events();
+    println!("\n| Requests in the batch | µs an ending, if they are streamed | If not |\n|---|---|---|");
+    for batch in [300, 3000, 30_000] {
+        let [streamed, unstreamed] = [true, false].map(|is_streamed| {
+            let mut rounds = [(); 5].map(|()| microseconds_an_ending(batch, is_streamed));
+            rounds.sort_by(f64::total_cmp);
+            rounds[2]
+        });
+        println!("| {batch} | {streamed:.1} | {unstreamed:.1} |");
+    }
+}
+
+fn print_events() {
     println!("| Setup | Plain, ns an event | Added, ns: median (quartiles) |\n|---|---|---|");
     for setup in &SETUPS {
         let mut plain: Vec<f64> = Vec::new();

@@ -1,6 +1,7 @@
 //! The requests that the engine has been sent, and what each has lost to others and cost them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::{Bound, Range};
 use std::time::{Duration, Instant};
 
 use crate::observe::Interruption;
@@ -15,14 +16,17 @@ pub struct PromptSent {
     pub is_streamed: bool,
 }
 
-/// One slow step, and the requests whose prompts were read in it.
+/// One slow step that has suspects.
 pub(super) struct Charge {
+    /// When it began.
+    pub step: Instant,
     /// A stream lost this step if it was waiting for output from `from` until `until`.
     pub from: Instant,
     pub until: Instant,
     pub lost: Duration,
-    /// Their ids, and shares that add up to 1.
-    pub culprits: Vec<(u64, f64)>,
+    pub suspects_bytes: u64,
+    /// The largest of them, and its part of `lost`.
+    pub main: Debt,
 }
 
 /// A stretch in which a stream that had begun was ready for more output.
@@ -40,19 +44,32 @@ enum ListeningState {
 }
 
 impl Listening {
-    fn covers(self, charge: &Charge) -> bool {
-        let lasted = match self.state {
-            ListeningState::Ready => true,
-            ListeningState::HeldByClient(at) | ListeningState::Done(at) => at >= charge.until,
+    /// Those of `charges`, which are in order, that the stream sat through.
+    fn covered(self, charges: &[Charge]) -> Range<usize> {
+        let start = charges.partition_point(|charge| charge.from < self.since);
+        let end = match self.state {
+            ListeningState::Ready => charges.len(),
+            ListeningState::HeldByClient(at) | ListeningState::Done(at) => {
+                charges.partition_point(|charge| charge.until <= at)
+            }
         };
-        self.since <= charge.from && lasted
+        start..end.max(start)
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Debt {
-    culprit: u64,
-    cost: Duration,
+pub(super) struct Debt {
+    pub culprit: u64,
+    pub cost: Duration,
+}
+
+/// What a stream loses to `charges`, with one entry for each run of them that has the same main culprit.
+fn losses(charges: &[Charge]) -> Vec<(Duration, Debt)> {
+    let total = |run: &[Charge]| {
+        let main = Debt { culprit: run[0].main.culprit, cost: run.iter().map(|charge| charge.main.cost).sum() };
+        (run.iter().map(|charge| charge.lost).sum(), main)
+    };
+    charges.chunk_by(|earlier, later| earlier.main.culprit == later.main.culprit).map(total).collect()
 }
 
 #[derive(Debug, Default)]
@@ -97,22 +114,39 @@ impl Owed {
 pub(super) struct Roster {
     /// Those with no output yet. An unstreamed request stays here to its end.
     waiting: HashMap<u64, PromptSent>,
+    /// When the streamed ones among them were sent, and their ids.
+    queue: BTreeSet<(Instant, u64)>,
     accounts: HashMap<u64, Account>,
 }
 
 impl Roster {
     pub fn add(&mut self, prompt: PromptSent) {
         self.waiting.insert(prompt.id, prompt);
+        if prompt.is_streamed {
+            self.queue.insert((prompt.at, prompt.id));
+        }
         self.accounts.insert(prompt.id, Account::default());
     }
 
-    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &PromptSent> + Clone {
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &PromptSent> {
         self.waiting.values()
+    }
+
+    /// The streams that have had no output, oldest first, and from `since` on if that is given.
+    pub fn queue(&self, since: Option<Instant>) -> impl Iterator<Item = &PromptSent> {
+        let start = since.map_or(Bound::Unbounded, |at| Bound::Included((at, 0)));
+        self.queue.range((start, Bound::Unbounded)).filter_map(|(_, id)| self.waiting.get(id))
+    }
+
+    fn stop_waiting(&mut self, id: u64) -> Option<PromptSent> {
+        let prompt = self.waiting.remove(&id)?;
+        self.queue.remove(&(prompt.at, id));
+        Some(prompt)
     }
 
     pub fn begin_stream(&mut self, id: u64, now: Instant) -> Option<PromptSent> {
         self.accounts.get_mut(&id)?.listening = Some(Listening { since: now, state: ListeningState::Ready });
-        self.waiting.remove(&id)
+        self.stop_waiting(id)
     }
 
     pub fn hold(&mut self, id: u64, now: Instant) {
@@ -128,11 +162,12 @@ impl Roster {
         }
     }
 
-    pub fn end_stream(&mut self, id: u64, now: Instant) {
-        self.waiting.remove(&id);
+    /// Returns the request if it has had no output.
+    pub fn end_stream(&mut self, id: u64, now: Instant) -> Option<PromptSent> {
         if let Some(listening) = self.listening(id) {
             listening.state = ListeningState::Done(now);
         }
+        self.stop_waiting(id)
     }
 
     /// `None` before a stream's first output, and once it is done.
@@ -142,31 +177,37 @@ impl Roster {
     }
 
     pub fn remove(&mut self, id: u64) -> Interruption {
-        self.waiting.remove(&id);
+        self.stop_waiting(id);
         let Account { suffered, caused, largest, .. } = self.accounts.remove(&id).unwrap_or_default();
         Interruption { suffered, by: (!suffered.is_zero()).then_some(largest.culprit), caused }
     }
 
-    /// Enters each loss twice, for the stream and for the culprits, so that the two sums are equal.
-    pub fn book(&mut self, charges: &[Charge], only_stream: Option<u64>) {
-        for charge in charges {
-            let Some(&(culprit, share)) = charge.culprits.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { continue };
-            let mut streams = 0;
-            let lose = |account: &mut Account| {
-                if account.listening.is_some_and(|listening| listening.covers(charge)) {
-                    account.lose(charge.lost, Debt { culprit, cost: charge.lost.mul_f64(share) });
-                    streams += 1;
-                }
-            };
-            match only_stream {
-                Some(id) => self.accounts.get_mut(&id).into_iter().for_each(lose),
-                None => self.accounts.values_mut().for_each(lose),
+    /// Enters what the streams have lost. Returns how many of them lost each of `charges`.
+    pub fn add_suffered(&mut self, charges: &[Charge], only_stream: Option<u64>) -> Vec<u32> {
+        // Nearly all streams sat through the same steps, so those are added up only once.
+        let mut by_steps = HashMap::new();
+        let lose = |account: &mut Account| {
+            let Some(steps) = account.listening.map(|listening| listening.covered(charges)) else { return };
+            let (losses, streams) = by_steps.entry(steps.clone()).or_insert_with(|| (losses(&charges[steps]), 0));
+            *streams += 1;
+            for &(lost, main) in &*losses {
+                account.lose(lost, main);
             }
-            for (id, share) in &charge.culprits {
-                if let Some(account) = self.accounts.get_mut(id) {
-                    account.caused += (charge.lost * streams).mul_f64(*share);
-                }
-            }
+        };
+        match only_stream {
+            Some(id) => self.accounts.get_mut(&id).into_iter().for_each(lose),
+            None => self.accounts.values_mut().for_each(lose),
+        }
+        let mut streams_by_charge = vec![0; charges.len()];
+        for (steps, (_, streams)) in by_steps {
+            streams_by_charge[steps].iter_mut().for_each(|count| *count += streams);
+        }
+        streams_by_charge
+    }
+
+    pub fn add_caused(&mut self, id: u64, cost: Duration) {
+        if let Some(account) = self.accounts.get_mut(&id) {
+            account.caused += cost;
         }
     }
 

@@ -6,7 +6,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::roster::{Charge, PromptSent};
+use super::roster::{Charge, Debt, PromptSent, Roster};
+use super::suspects::{Evidence, Present, Suspects};
 use super::usual_step::is_slow;
 
 /// Beyond this, the oldest steps are forgotten.
@@ -33,6 +34,8 @@ pub(super) struct SlowStep {
     pub length: Duration,
     /// A request ended as it began, and so freed a slot.
     pub follows_departure: bool,
+    /// The silence goes on, and `end` is only how far it has come.
+    pub is_unfinished: bool,
 }
 
 /// What is known of the time after a spell's last step.
@@ -40,29 +43,51 @@ pub(super) struct SlowStep {
 pub(super) enum Sequel {
     UsualPace,
     SlowStep,
-    /// A request's record is due before the spell is over.
-    Unknown,
 }
 
-#[derive(Clone, Debug)]
+/// It keeps its suspects up to date as things happen, so that it can say at any time who is to blame.
+#[derive(Debug)]
 pub(super) struct Spell {
     usual: Duration,
-    /// A stream joined the batch as it began, and its first steps are no slower than that alone could make them.
-    may_be_larger_batch: bool,
+    /// A stream joined the batch as it began.
+    follows_first_output: bool,
     /// Never empty.
     steps: Vec<SlowStep>,
-    /// The requests whose first output came as the last step ended.
-    first_outputs: Vec<(PromptSent, Instant)>,
+    suspects: Suspects,
+    has_provisional_suspects: bool,
     has_ended: bool,
+    admitted: Option<Admitted>,
+}
+
+/// The requests whose first output came as the last step ended.
+#[derive(Clone, Copy, Debug)]
+struct Admitted {
+    first_output: Instant,
+    /// When the newest of them was sent.
+    newest: Instant,
+    /// Whether any of them could have been read in the first step.
+    explains_the_start: bool,
 }
 
 impl Spell {
-    pub fn new(step: SlowStep, usual: Duration, latest_first_output: Option<Instant>) -> Self {
-        let mut spell =
-            Self { usual, may_be_larger_batch: false, steps: vec![step], first_outputs: Vec::new(), has_ended: false };
-        let follows_first_output = latest_first_output.is_some_and(|at| at + spell.slack() >= step.start);
-        spell.may_be_larger_batch = follows_first_output && step.length < usual * MOST_BATCH_SLOWDOWN;
+    pub fn new(step: SlowStep, usual: Duration, latest_first_output: Option<Instant>, roster: &Roster) -> Self {
+        let mut spell = Self {
+            usual,
+            follows_first_output: false,
+            steps: vec![step],
+            suspects: Suspects::default(),
+            has_provisional_suspects: false,
+            has_ended: false,
+            admitted: None,
+        };
+        spell.follows_first_output = latest_first_output.is_some_and(|at| at + spell.slack() >= step.start);
+        spell.suspect_long_arrivals(roster.waiting().filter(|prompt| !prompt.is_streamed), Evidence::Arrival);
         spell
+    }
+
+    /// Whether its first steps are no slower than a stream's joining the batch alone could make them.
+    fn may_be_larger_batch(&self) -> bool {
+        self.follows_first_output && self.steps[0].length < self.usual * MOST_BATCH_SLOWDOWN
     }
 
     /// The outputs of one step reach us within this of each other.
@@ -89,23 +114,112 @@ impl Spell {
         self.has_ended
     }
 
-    pub fn push(&mut self, step: SlowStep) {
+    pub fn push(&mut self, step: SlowStep, roster: &mut Roster) {
+        self.steps.pop_if(|last| last.is_unfinished);
         if self.steps.len() == MAX_STEPS {
             self.steps.remove(0);
+            // They were suspected for when the spell began, which is now forgotten.
+            self.suspects.remove_all(|_| true, roster);
+            self.has_provisional_suspects = false;
         }
         self.steps.push(step);
     }
 
-    pub fn first_output(&mut self, prompt: PromptSent, now: Instant, latest_departure: Option<Instant>) {
+    /// Takes back a step that was pushed before its end. Returns `None` if that was the only one.
+    pub fn without_unfinished_step(mut self: Box<Self>, roster: &mut Roster) -> Option<Box<Self>> {
+        if self.steps.pop_if(|last| last.is_unfinished).is_some() {
+            self.forget_provisional_suspects(roster);
+        }
+        if self.steps.is_empty() {
+            self.close(roster);
+            return None;
+        }
+        Some(self)
+    }
+
+    pub fn first_output(
+        &mut self,
+        prompt: PromptSent,
+        now: Instant,
+        latest_departure: Option<Instant>,
+        roster: &mut Roster,
+    ) {
         self.has_ended = true;
+        self.forget_provisional_suspects(roster);
+        self.suspects.remove(prompt.id, roster);
         let end = self.last().end;
         // A full batch was slow until a request left it, and this one then took the slot without slowing anything.
-        let took_a_freed_slot = self.may_be_larger_batch
+        let took_a_freed_slot = self.may_be_larger_batch()
             && now > end + self.tolerance()
             && latest_departure.is_some_and(|at| at + self.tolerance() >= end);
-        let is_of_a_later_step = self.first_outputs.first().is_some_and(|&(_, at)| now > at + self.tolerance());
+        let is_of_a_later_step = self.admitted.is_some_and(|earlier| now > earlier.first_output + self.tolerance());
         if self.could_be_in(&prompt, &self.last()) && !took_a_freed_slot && !is_of_a_later_step {
-            self.first_outputs.push((prompt, now));
+            self.admit(&prompt, now, roster);
+        }
+    }
+
+    /// Those that it overtook are suspects too, for as long as nothing else explains how the spell began.
+    fn admit(&mut self, prompt: &PromptSent, now: Instant, roster: &mut Roster) {
+        self.suspect(prompt, Evidence::FirstOutput);
+        let before = self.admitted;
+        let was_explained = before.is_some_and(|before| before.explains_the_start);
+        let explains_the_start = was_explained || self.could_be_in(prompt, &self.steps[0]);
+        self.admitted = Some(Admitted {
+            first_output: before.map_or(now, |before| before.first_output),
+            newest: before.map_or(prompt.at, |before| before.newest.max(prompt.at)),
+            explains_the_start,
+        });
+        if !explains_the_start {
+            self.suspect_overtaken(before.map(|before| before.newest), roster);
+        } else if !was_explained {
+            self.suspects.remove_all(|evidence| evidence == Evidence::Overtaken, roster);
+        }
+    }
+
+    /// A request has ended, or is done with no output.
+    pub fn acquit(&mut self, id: u64, roster: &mut Roster) {
+        self.suspects.remove(id, roster);
+    }
+
+    fn suspect(&mut self, prompt: &PromptSent, evidence: Evidence) {
+        let too_early = self.steps.partition_point(|step| !self.could_be_in(prompt, step));
+        if let Some(step) = self.steps.get(too_early) {
+            self.suspects.add(prompt, evidence, step.start);
+        }
+    }
+
+    fn suspect_overtaken(&mut self, since: Option<Instant>, roster: &Roster) {
+        let Some(Admitted { newest, .. }) = self.admitted else { return };
+        for prompt in roster.queue(since).take_while(|prompt| prompt.at < newest) {
+            self.suspect(prompt, Evidence::Overtaken);
+        }
+    }
+
+    fn suspect_long_arrivals<'a>(&mut self, prompts: impl Iterator<Item = &'a PromptSent>, evidence: Evidence) {
+        for prompt in prompts {
+            if prompt.bytes >= LONG_PROMPT_BYTES && self.began_on_arrival_of(prompt) {
+                self.suspect(prompt, evidence);
+            }
+        }
+    }
+
+    /// With no first output to go by yet, takes the streams that will probably have it.
+    fn suspect_provisionally(&mut self, roster: &Roster) {
+        if !std::mem::replace(&mut self.has_provisional_suspects, true) {
+            self.suspect_long_arrivals(roster.queue(None), Evidence::Provisional);
+        }
+        // A smaller batch is not slower. So a spell that begins as a slot is freed is of the next in the queue.
+        if self.suspects.first_step().is_none()
+            && self.steps[0].follows_departure
+            && let Some(next) = roster.queue(None).next().filter(|next| next.bytes >= LONG_PROMPT_BYTES)
+        {
+            self.suspect(next, Evidence::Provisional);
+        }
+    }
+
+    fn forget_provisional_suspects(&mut self, roster: &mut Roster) {
+        if std::mem::take(&mut self.has_provisional_suspects) {
+            self.suspects.remove_all(|evidence| evidence == Evidence::Provisional, roster);
         }
     }
 
@@ -121,76 +235,92 @@ impl Spell {
         self.could_be_in(prompt, first) && prompt.at + tokenizing.min(LONGEST_TOKENIZING) + self.slack() >= first.start
     }
 
-    /// What each step cost a stream, and who is to blame. `waiting` are the requests that have had no output.
-    pub fn blame<'a>(&self, waiting: impl Iterator<Item = &'a PromptSent> + Clone, sequel: Sequel) -> Vec<Charge> {
-        let suspects = self.suspects(waiting, sequel);
-        let bytes: u64 = suspects.iter().map(|prompt| prompt.bytes).sum();
-        let Some(explained) = self.steps_explained_by(&suspects, bytes) else { return Vec::new() };
+    /// The spell is over, so every account is settled.
+    pub fn settle(mut self, sequel: Sequel, roster: &mut Roster) {
+        self.forget_provisional_suspects(roster);
+        if sequel == Sequel::SlowStep {
+            self.suspect_overtaken(None, roster);
+        }
+        self.book(&self.charges(), None, roster);
+        self.close(roster);
+    }
+
+    /// A request's record is due before the spell is over, so its account is settled on what is known now.
+    ///
+    /// What a culprit has cost is known only by settling every stream's account. That ends the spell, and `None` is
+    /// returned.
+    pub fn settle_for(mut self: Box<Self>, id: u64, roster: &mut Roster) -> Option<Box<Self>> {
+        if !self.has_ended && !self.may_be_larger_batch() {
+            self.suspect_provisionally(roster);
+        }
+        let charges = self.charges();
+        let is_culprit =
+            self.suspects.first_step_of(id).zip(charges.last()).is_some_and(|(first, last)| first <= last.step);
+        if is_culprit {
+            self.book(&charges, None, roster);
+            self.close(roster);
+            return None;
+        }
+        self.book(&charges, Some(id), roster);
+        self.acquit(id, roster);
+        Some(self)
+    }
+
+    /// Enters each loss twice, for the stream and for the suspects, so that the two sums are equal.
+    fn book(&mut self, charges: &[Charge], only_stream: Option<u64>, roster: &mut Roster) {
+        if !charges.is_empty() {
+            self.suspects.charge(charges, &roster.add_suffered(charges, only_stream));
+        }
+    }
+
+    fn close(mut self, roster: &mut Roster) {
+        self.suspects.remove_all(|_| true, roster);
+    }
+
+    /// What each step that the suspects explain cost a stream.
+    fn charges(&self) -> Vec<Charge> {
+        let bytes = self.suspects.bytes();
+        let Some(explained) = self.steps_explained(bytes) else { return Vec::new() };
         // If the engine was already slow before the prefill, that was the streams' pace.
         let pace = match self.steps[..explained.start] {
             [.., earlier, later] => earlier.length.min(later.length),
             _ => self.usual,
         };
         let slow_steps = self.steps[explained].iter().filter(|step| is_slow(step.length, pace));
-        let charges: Vec<_> = slow_steps.map(|step| self.charge(step, pace, &suspects)).collect();
+        let present = self.suspects.present_in(slow_steps.clone().map(|step| step.start));
+        let charges: Vec<_> = slow_steps.zip(present).map(|(step, present)| self.charge(step, pace, present)).collect();
 
         // No engine needs a whole step for each byte of a prompt. One that seems to has stalled.
         let most = self.usual.saturating_mul(u32::try_from(bytes).unwrap_or(u32::MAX)).max(ANY_PREFILL);
         if charges.iter().map(|charge| charge.lost).sum::<Duration>() > most { Vec::new() } else { charges }
     }
 
-    fn suspects<'a>(&self, waiting: impl Iterator<Item = &'a PromptSent> + Clone, sequel: Sequel) -> Vec<PromptSent> {
-        let mut suspects: Vec<_> = self.first_outputs.iter().map(|&(prompt, _)| prompt).collect();
-        let first = self.steps[0];
-        let newest_admitted = suspects.iter().map(|prompt| prompt.at).max();
-        let outlasts_them =
-            sequel == Sequel::SlowStep || !suspects.iter().any(|prompt| self.could_be_in(prompt, &first));
-        let may_yet_end = sequel == Sequel::Unknown && !self.has_ended && !self.may_be_larger_batch;
-
-        for prompt in waiting.clone() {
-            // Engines admit in order. So one that was overtaken is not queued, but is being read in chunks.
-            let was_overtaken = prompt.is_streamed && outlasts_them && newest_admitted.is_some_and(|at| prompt.at < at);
-            let shows_no_first_output = !prompt.is_streamed || may_yet_end;
-            let is_long = prompt.bytes >= LONG_PROMPT_BYTES;
-            if was_overtaken || (shows_no_first_output && is_long && self.began_on_arrival_of(prompt)) {
-                suspects.push(*prompt);
-            }
-        }
-        // A smaller batch is not slower. So a spell that begins as a slot is freed is of the next in the queue.
-        if suspects.is_empty() && may_yet_end && first.follows_departure {
-            let next = waiting.filter(|prompt| prompt.is_streamed).min_by_key(|prompt| (prompt.at, prompt.id));
-            suspects.extend(next.filter(|prompt| prompt.bytes >= LONG_PROMPT_BYTES));
-        }
-        suspects
-    }
-
-    fn steps_explained_by(&self, suspects: &[PromptSent], bytes: u64) -> Option<Range<usize>> {
-        let mut start =
-            self.steps.iter().position(|step| suspects.iter().any(|prompt| self.could_be_in(prompt, step)))?;
-        if self.may_be_larger_batch {
+    fn steps_explained(&self, bytes: u64) -> Option<Range<usize>> {
+        let first_step = self.suspects.first_step()?;
+        let mut start = self.steps.iter().position(|step| step.start >= first_step)?;
+        if self.may_be_larger_batch() {
             // If the steps grew sharply when a slot was freed, the suspects had queued for it until then.
             let is_admission = |pair: &[SlowStep]| pair[1].follows_departure && pair[1].length > pair[0].length * 2;
             start = start.max(self.steps.windows(2).rposition(is_admission).map_or(0, |before| before + 1));
         }
         let most = (bytes / LEAST_CHUNK_BYTES + 1).min(MAX_STEPS as u64) as usize;
         let count = self.steps.len();
-        if self.first_outputs.is_empty() {
+        if self.admitted.is_none() {
             Some(start..count.min(start + most))
         } else {
             Some(start.max(count.saturating_sub(most))..count)
         }
     }
 
-    /// Prompts that were read together share the step by their size.
-    fn charge(&self, step: &SlowStep, pace: Duration, suspects: &[PromptSent]) -> Charge {
-        let present = suspects.iter().filter(|prompt| self.could_be_in(prompt, step));
-        let weight = |prompt: &PromptSent| prompt.bytes.max(1) as f64;
-        let total: f64 = present.clone().map(weight).sum();
+    fn charge(&self, step: &SlowStep, pace: Duration, present: Present) -> Charge {
+        let (lost, (largest_bytes, culprit)) = (step.length - pace, present.largest);
         Charge {
+            step: step.start,
             from: step.start + self.tolerance(),
             until: step.end - self.tolerance(),
-            lost: step.length - pace,
-            culprits: present.map(|prompt| (prompt.id, weight(prompt) / total)).collect(),
+            lost,
+            suspects_bytes: present.bytes,
+            main: Debt { culprit, cost: lost.mul_f64(largest_bytes as f64 / present.bytes.max(1) as f64) },
         }
     }
 }

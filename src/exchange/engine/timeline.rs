@@ -14,7 +14,7 @@ pub(super) struct EngineTimeline {
     pub roster: Roster,
     pub hang: Hang,
     usual_step: UsualStep,
-    spell: Option<Spell>,
+    spell: Option<Box<Spell>>,
     /// When any stream last had output.
     silent_since: Option<Instant>,
     latest_first_output: Option<Instant>,
@@ -52,7 +52,13 @@ impl EngineTimeline {
         self.output(None, now);
         self.latest_first_output = Some(now);
         if let (Some(prompt), Some(spell)) = (self.roster.begin_stream(id, now), &mut self.spell) {
-            spell.first_output(prompt, now, self.latest_departure);
+            spell.first_output(prompt, now, self.latest_departure, &mut self.roster);
+        }
+    }
+
+    pub fn done(&mut self, id: u64, now: Instant) {
+        if let (Some(_), Some(spell)) = (self.roster.end_stream(id, now), &mut self.spell) {
+            spell.acquit(id, &mut self.roster);
         }
     }
 
@@ -61,9 +67,8 @@ impl EngineTimeline {
         self.hang.output(now);
         let step = self.slow_step(gap, now);
         self.silent_since = self.silent_since.max(Some(now));
-        self.settle_if_over(step);
-        let spell = self.spell.take();
-        self.spell = self.extend(spell, step);
+        self.forget_unfinished_step();
+        self.advance(step);
         if let Some(gap) = gap {
             self.usual_step.add(gap, now, self.roster.waiting().len() > 0);
         }
@@ -74,17 +79,16 @@ impl EngineTimeline {
         if let Some(owed) = self.roster.owed_to(id) {
             self.hang.leave(owed, ending, now);
         }
-        let step_so_far = self.slow_step(None, now);
-        self.settle_if_over(step_so_far);
-        if let Some(spell) = self.extend(self.spell.clone(), step_so_far) {
-            let charges = spell.blame(self.roster.waiting(), Sequel::Unknown);
-            let is_culprit = charges.iter().flat_map(|charge| &charge.culprits).any(|&(culprit, _)| culprit == id);
-            if is_culprit {
-                self.roster.book(&charges, None);
-                self.spell = None;
+        let step_so_far = self.slow_step(None, now).map(|step| SlowStep { is_unfinished: true, ..step });
+        if step_so_far.is_none() {
+            self.forget_unfinished_step();
+        }
+        self.advance(step_so_far);
+        if let Some(spell) = self.spell.take() {
+            self.spell = spell.settle_for(id, &mut self.roster);
+            if self.spell.is_none() {
+                // The silence so far has been charged, and must not be charged again.
                 self.silent_since = self.silent_since.max(step_so_far.map(|step| step.end));
-            } else {
-                self.roster.book(&charges, Some(id));
             }
         }
         self.latest_departure = Some(now);
@@ -101,7 +105,21 @@ impl EngineTimeline {
         let paused = self.own_pause.as_ref().map(|pause| pause.end.saturating_duration_since(pause.start.max(start)));
         let length = whole.saturating_sub(paused.unwrap_or_default());
         let follows_departure = self.latest_departure.is_some_and(|at| at + usual >= start);
-        is_slow(length, usual).then_some(SlowStep { start, end: now, length, follows_departure })
+        is_slow(length, usual).then_some(SlowStep { start, end: now, length, follows_departure, is_unfinished: false })
+    }
+
+    fn forget_unfinished_step(&mut self) {
+        self.spell = self.spell.take().and_then(|spell| spell.without_unfinished_step(&mut self.roster));
+    }
+
+    /// `step` is the latest silence, if that was a slow step.
+    fn advance(&mut self, step: Option<SlowStep>) {
+        self.settle_if_over(step);
+        let (Some(step), Some(usual)) = (step, self.usual_step.get()) else { return };
+        match &mut self.spell {
+            Some(spell) => spell.push(step, &mut self.roster),
+            None => self.spell = Some(Box::new(Spell::new(step, usual, self.latest_first_output, &self.roster))),
+        }
     }
 
     fn settle_if_over(&mut self, next: Option<SlowStep>) {
@@ -114,19 +132,8 @@ impl EngineTimeline {
         } else {
             return;
         };
-        let charges = spell.blame(self.roster.waiting(), sequel);
-        self.roster.book(&charges, None);
-        self.spell = None;
-    }
-
-    fn extend(&self, spell: Option<Spell>, step: Option<SlowStep>) -> Option<Spell> {
-        match (spell, step) {
-            (Some(mut spell), Some(step)) => {
-                spell.push(step);
-                Some(spell)
-            }
-            (None, Some(step)) => Some(Spell::new(step, self.usual_step.get()?, self.latest_first_output)),
-            (spell, None) => spell,
+        if let Some(spell) = self.spell.take() {
+            spell.settle(sequel, &mut self.roster);
         }
     }
 }

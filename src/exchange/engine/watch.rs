@@ -65,7 +65,7 @@ impl Attendance {
     }
 
     pub fn done(&self, now: Instant) {
-        self.timeline().roster.end_stream(self.id, now);
+        self.timeline().done(self.id, now);
     }
 
     pub fn client_blocked(&self, now: Instant) {

@@ -179,3 +179,21 @@ fn an_undisturbed_stream_has_zero_and_no_culprit() {
         (Some(0.0), &None, Some(0.0))
     );
 }
+
+#[test]
+fn a_large_batch_shares_what_it_cost_streams_that_ended_one_by_one() {
+    // Ten steps take 400 ms, and twenty streams leave in the middle of each.
+    let stream = |steps: u64| steady().every(400, 1400, 1000 + 400 * steps);
+    let leaving = (0..200).map(|n| stream(n / 20).at(1200 + 400 * (n / 20), Act::End(Ending::ClientLeft)));
+    let batch = (0..1000).map(|n| Plan::unstreamed(990, if n == 0 { 4000 } else { 2000 }).at(9000, Act::Finish));
+    let plans: Vec<_> = batch.chain([stream(10).every(20, 5020, 6000).done()]).chain(leaving).collect();
+    let accounts = accounts(&plans);
+
+    assert_eq!(accounts[1000], (3800, 0, Some(0)));
+    for (n, &account) in (0..).zip(&accounts[1001..]) {
+        assert_eq!(account, (380 * (n / 20) + 180, 0, Some(0)), "stream {n}");
+    }
+    // They lost 381,800 ms in all, and the batch has 1,001 times 2,000 bytes.
+    assert_eq!(accounts[0], (0, 763, None));
+    assert!(accounts[1..1000].iter().all(|&account| account == (0, 381, None)));
+}
