@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::drain::Drain;
 use super::limit::Limit;
 use super::settings::ProxySettings;
-use super::stall_watch::StallWatch;
 use super::upstream::Upstream;
 use crate::exchange::Recorder;
 
@@ -17,5 +16,4 @@ pub(super) struct ThreadContext {
     pub http2_streams: Arc<Limit>,
     /// Each thread has its own connections, so that an event never changes threads.
     pub upstream: Upstream,
-    pub stalls: StallWatch,
 }

@@ -15,9 +15,8 @@ pub(super) struct ClientGone;
 pub(super) struct ClientRequest<'a, B> {
     pub head: RequestHead,
     pub body: B,
-    pub arrived: Instant,
-    /// How long the head had lain in the kernel by then.
-    pub waited: Option<Duration>,
+    /// When the kernel received the head, where the platform says.
+    pub received_at: Option<Instant>,
     /// False if there is no room for it.
     pub is_admitted: bool,
     /// That of the connection which it came on.

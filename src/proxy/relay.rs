@@ -4,7 +4,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::pin::{Pin, pin};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
 use tokio::sync::Notify;
@@ -14,8 +14,6 @@ use tokio::time::{sleep, timeout};
 use super::context::ThreadContext;
 use super::downstream::{ClientGone, ClientWait, RequestBody, ResponseWriter};
 use super::http::{BodyLength, HopByHop, Part, RequestHead};
-use super::pace::Pace;
-use super::read_time::{Moment, ReadTime};
 use super::upload::Upload;
 use super::upstream::{Http1Pool, RequestSender, ResponseReader, Tunnel, UpstreamError};
 use crate::exchange::{Ending, Exchange};
@@ -67,7 +65,7 @@ pub(super) struct Relay<'a, 'upload> {
     pub response_began: Notify,
     pub reply_wait: ClientWait,
     pub answered: Cell<Answered>,
-    /// When the latest part of the response was read.
+    /// When the latest part of the response was read, or when the client last let us read on.
     pub read_at: Cell<Instant>,
 }
 
@@ -153,12 +151,10 @@ impl Relay<'_, '_> {
 
     async fn download(&self, reader: &mut ResponseReader, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
         let (mut length_left, hop_by_hop) = Box::pin(self.pass_head(reader, writer)).await?;
-        let (mut pace, mut read_time) = (Pace::default(), ReadTime::default());
         loop {
             // What came in one read leaves in one write.
             if !reader.has_part_ready() && !writer.try_flush()? {
                 Box::pin(self.wait_for_client(reader, writer)).await?;
-                read_time = ReadTime::default();
             }
             let data = match reader.next().await? {
                 Part::Data(data) => data,
@@ -173,23 +169,10 @@ impl Relay<'_, '_> {
                 }
             };
 
-            let now = Moment { instant: Instant::now(), wall: SystemTime::now() };
-            self.read_at.set(read_time.of_part(reader.received_at(), now));
-            let stalled = self.context.stalls.stalled_for(now.instant);
-            let newest_waited =
-                reader.received_at().and_then(|at| now.wall.duration_since(at).ok()).unwrap_or_default();
-            if stalled.max(newest_waited) >= NOTICEABLE_PAUSE {
-                self.exchange.borrow_mut().driver_paused(stalled.max(newest_waited), now.instant);
-            }
-            self.exchange.borrow_mut().response_body(&data, self.read_at.get());
+            self.measure(&data, reader);
             length_left = length_left.map(|left| left.saturating_sub(data.len() as u64));
             if length_left == Some(0) {
                 self.answered.set(Answered::Body);
-            }
-            if let Some(received_at) = reader.received_at() {
-                pace.arrived(received_at, data.len());
-                let waited = pace.oldest_waited(newest_waited, stalled);
-                self.exchange.borrow_mut().delayed(waited);
             }
             let has_more_work = data.len() >= LARGE_PIECE || self.exchange.borrow().has_backlog();
             writer.part(Part::Data(data))?;
@@ -201,6 +184,21 @@ impl Relay<'_, '_> {
         }
     }
 
+    /// Shows the exchange a part that `reader` has just returned, with its time and its wait for us.
+    fn measure(&self, data: &[u8], reader: &ResponseReader) {
+        let (receipt, now, read_before) = (reader.receipt(), Instant::now(), self.read_at.get());
+        self.read_at.set(receipt.time_of_part(now).max(read_before));
+        let mut exchange = self.exchange.borrow_mut();
+        let pause = receipt.arrival.map_or(Duration::ZERO, |arrival| now.saturating_duration_since(arrival.oldest));
+        if pause >= NOTICEABLE_PAUSE {
+            exchange.driver_paused(pause, now);
+        }
+        exchange.response_body(data, self.read_at.get());
+        if let Some(arrival) = receipt.arrival {
+            exchange.delayed(now.saturating_duration_since(arrival.waiting_since(reader.was_one_piece(), read_before)));
+        }
+    }
+
     /// Returns the body's length, if that is announced, and what is to be removed from the trailers.
     async fn pass_head(
         &self,
@@ -208,7 +206,7 @@ impl Relay<'_, '_> {
         writer: &mut impl ResponseWriter,
     ) -> Result<(Option<u64>, HopByHop), RelayError> {
         let mut head = reader.head().await?;
-        let now = Instant::now();
+        let now = reader.receipt().time_of_part(Instant::now());
         self.upload.stop_keeping();
         let is_switching = head.status == StatusCode::SWITCHING_PROTOCOLS;
         if is_switching && !self.head.wants_upgrade() {
@@ -250,7 +248,8 @@ impl Relay<'_, '_> {
             room = writer.wait_for_room(&self.reply_wait) => room?,
             never = reader.hold() => match never {},
         }
-        self.exchange.borrow_mut().client_resumed(Instant::now());
+        self.read_at.set(Instant::now());
+        self.exchange.borrow_mut().client_resumed(self.read_at.get());
         Ok(())
     }
 

@@ -6,9 +6,10 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::net::{Shutdown, TcpStream};
 use std::ops::Deref;
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::{Buf, Bytes};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -16,6 +17,8 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::receipt::{Arrival, Receipt};
+use super::stall_watch::{self, Presence};
 use super::timestamps;
 use crate::support::client::{KEEPALIVE_IDLE, KEEPALIVE_INTERVAL, KEEPALIVE_PROBES};
 
@@ -23,9 +26,11 @@ pub(super) struct Socket {
     stream: AsyncFd<TcpStream>,
     /// Bytes that one reader took but did not need, which the next one gets first.
     put_back: RefCell<Bytes>,
-    received_at: Cell<Option<SystemTime>>,
+    receipt: Cell<Receipt>,
+    /// While input is known to be left in the kernel, since when it may have been there.
+    unread_since: Cell<Option<Instant>>,
     reads: Cell<u64>,
-    sent_at: Cell<SystemTime>,
+    sent_at: Cell<Option<Instant>>,
 }
 
 impl Socket {
@@ -44,19 +49,27 @@ impl Socket {
         Ok(Self {
             stream,
             put_back: RefCell::default(),
-            received_at: Cell::default(),
+            receipt: Cell::new(Receipt { read_at: Instant::now(), arrival: None }),
+            unread_since: Cell::default(),
             reads: Cell::default(),
-            sent_at: Cell::new(SystemTime::UNIX_EPOCH),
+            sent_at: Cell::default(),
         })
     }
 
-    /// When the kernel received the newest bytes of the latest read, where the platform says.
-    pub fn received_at(&self) -> Option<SystemTime> {
-        self.received_at.get()
+    /// That of the latest read.
+    pub fn receipt(&self) -> Receipt {
+        self.receipt.get()
     }
 
-    /// When the latest write began, or the epoch before the first.
-    pub fn sent_at(&self) -> SystemTime {
+    /// The socket has waited to be accepted, by a thread that had last caught up at `caught_up_at`.
+    pub fn was_queued(&self, caught_up_at: Instant) {
+        if !self.is_silent() {
+            self.unread_since.set(Some(caught_up_at));
+        }
+    }
+
+    /// When the latest write began.
+    pub fn sent_at(&self) -> Option<Instant> {
         self.sent_at.get()
     }
 
@@ -83,17 +96,35 @@ impl Socket {
         }
         loop {
             let mut readiness = ready!(self.stream.poll_read_ready(cx))?;
-            let Ok(result) = readiness.try_io(|stream| timestamps::receive(stream.get_ref(), buffer)) else { continue };
-            let (length, received_at) = result?;
-            self.received_at.set(received_at);
-            self.reads.set(self.reads.get() + 1);
-            // A short read of a stream socket shows that it is drained (see epoll(7)). That saves a second
-            // read for each event, which would only find that out.
-            if 0 < length && length < buffer.len() {
-                readiness.clear_ready();
+            let Ok(result) = readiness.try_io(|stream| timestamps::receive(stream.get_ref(), buffer)) else {
+                self.unread_since.set(None);
+                continue;
+            };
+            let (length, stamp) = result?;
+            if length > 0 {
+                // A short read of a stream socket shows that it is drained (see epoll(7)). That saves a second
+                // read for each event, which would only find that out.
+                let is_drained = length < buffer.len();
+                if is_drained {
+                    readiness.clear_ready();
+                }
+                self.note_read(stamp, is_drained);
             }
             return Poll::Ready(Ok(length));
         }
+    }
+
+    fn note_read(&self, stamp: Option<SystemTime>, is_drained: bool) {
+        let (stamp_age, now) = (stamp.map(|stamp| stamp.elapsed().ok()), Instant::now());
+        let (mut presence, mut read_at) = (stall_watch::presence(now), now);
+        if let Some(caught_up_at) = self.unread_since.get() {
+            // The thread may have caught up since, but not with this socket.
+            presence = Presence { caught_up_at, ..presence };
+            read_at = self.receipt.get().time_of_part(now);
+        }
+        self.receipt.set(Receipt { read_at, arrival: stamp_age.map(|age| Arrival::new(age, presence, now)) });
+        self.unread_since.set((!is_drained).then_some(presence.caught_up_at));
+        self.reads.set(self.reads.get() + 1);
     }
 
     /// Waits until there is something to read, and leaves it there. Returns false if the peer has closed instead.
@@ -148,10 +179,7 @@ impl Socket {
 
     /// Whether the kernel is known to have sent all that was written.
     pub fn has_sent_all(&self) -> bool {
-        let mut socket = [PollFd::new(self.stream.get_ref(), PollFlags::OUT)];
-        self.limit_unsent(1)
-            && poll(&mut socket, Some(&Timespec::default())).is_ok()
-            && socket[0].revents().contains(PollFlags::OUT)
+        self.limit_unsent(1) && is_ready(self.stream.get_ref(), PollFlags::OUT)
     }
 
     /// Makes the socket writable only while the kernel holds less than this unsent. Returns whether the platform can.
@@ -187,9 +215,15 @@ impl Socket {
 
     /// A write wakes the peer, which may then take our CPU. A clock that is read afterwards would include that stall.
     fn begin_write(&self) -> &TcpStream {
-        self.sent_at.set(SystemTime::now());
+        self.sent_at.set(Some(Instant::now()));
         self.stream.get_ref()
     }
+}
+
+/// Asks the kernel, without waiting.
+pub(super) fn is_ready(socket: &impl AsFd, wanted: PollFlags) -> bool {
+    let mut sockets = [PollFd::new(socket, wanted)];
+    poll(&mut sockets, Some(&Timespec::default())).is_ok() && sockets[0].revents().contains(wanted)
 }
 
 fn none_if_blocked(written: io::Result<usize>) -> io::Result<usize> {

@@ -1,51 +1,124 @@
-//! Notices when a forwarding thread can't run, as under CPU throttling, by a timer that then fires late.
+//! Tells when a forwarding thread was away, as under CPU throttling, by a timer that then fires late.
+//!
+//! The timer's task queues behind those of all the sockets that are ready. So a beat that comes on time also shows
+//! that the thread has caught up with its input.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use tokio::time::sleep_until;
 
 /// A stall is known to have begun by the first beat that it made late, so up to this much of it is missed.
-const BEAT: Duration = Duration::from_millis(20);
+const BEAT: Duration = Duration::from_millis(10);
+/// Once nothing has been read for `BEATS_BEFORE_REST`, the timer slows to this, so that an idle proxy mostly sleeps.
+const RESTING_BEAT: Duration = Duration::from_millis(100);
+const BEATS_BEFORE_REST: u8 = 100;
+/// After a late beat, the next only has to show when the thread has caught up.
+const FOLLOW_UP: Duration = Duration::from_millis(1);
 /// The timer is not exact, and a beat that is late by less than this says nothing.
 const TOLERANCE: Duration = Duration::from_millis(5);
-/// The timer rests once nobody has asked for this many beats, so that an idle proxy sleeps.
-const BEATS_BEFORE_REST: u8 = 50;
 
-#[derive(Default)]
-pub(super) struct StallWatch {
-    /// `None` while the timer rests.
-    next_beat: Cell<Option<Instant>>,
-    /// When the latest beat was due, if it came late. What had queued up by then is read before the next.
-    missed_beat: Cell<Option<Instant>>,
+/// What the beats show at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Presence {
+    /// All that could be read by then has been.
+    pub caught_up_at: Instant,
+    /// When the stall began that the thread is just coming out of, if it is.
+    pub away_since: Option<Instant>,
+}
+
+struct StallWatch {
+    /// As of the latest beat.
+    presence: Cell<Presence>,
+    next_beat: Cell<Instant>,
     beats_left: Cell<u8>,
-    wanted: Notify,
+    woken: Notify,
+}
+
+thread_local! {
+    static WATCH: Rc<StallWatch> = Rc::new(StallWatch::new(Instant::now()));
+}
+
+/// That of the calling thread, which has just read something.
+pub(super) fn presence(now: Instant) -> Presence {
+    WATCH.with(|watch| {
+        if watch.beats_left.replace(BEATS_BEFORE_REST) == 0 {
+            watch.woken.notify_one();
+        }
+        watch.presence(now)
+    })
+}
+
+/// Each forwarding thread must run this.
+pub(super) async fn run() {
+    let watch = WATCH.with(Rc::clone);
+    loop {
+        watch.next_beat.set(Instant::now() + watch.interval());
+        tokio::select! {
+            biased;
+            () = sleep_until(watch.next_beat.get().into()) => watch.beat(Instant::now()),
+            () = watch.woken.notified() => {}
+        }
+    }
 }
 
 impl StallWatch {
-    /// How long ago the stall began that the thread is just coming out of, or zero if it is not.
-    pub fn stalled_for(&self, now: Instant) -> Duration {
-        if self.beats_left.replace(BEATS_BEFORE_REST) == 0 {
-            self.wanted.notify_one();
-        }
-        // After a stall, the streams may run before the timer's task does, or after it.
-        let overdue = self.next_beat.get().filter(|&due| now > due + TOLERANCE);
-        self.missed_beat.get().or(overdue).map_or(Duration::ZERO, |due| now.saturating_duration_since(due))
+    fn new(now: Instant) -> Self {
+        let presence = Cell::new(Presence { caught_up_at: now, away_since: None });
+        Self { presence, next_beat: Cell::new(now), beats_left: Cell::new(0), woken: Notify::new() }
     }
 
-    pub async fn run(&self) {
-        loop {
-            self.wanted.notified().await;
-            while self.beats_left.get() > 0 {
-                let due = Instant::now() + BEAT;
-                self.next_beat.set(Some(due));
-                sleep_until(due.into()).await;
-                self.missed_beat.set(Some(due).filter(|due| due.elapsed() > TOLERANCE));
-                self.beats_left.set(self.beats_left.get() - 1);
-            }
-            self.next_beat.set(None);
-            self.missed_beat.set(None);
+    fn interval(&self) -> Duration {
+        match (self.presence.get().away_since, self.beats_left.get()) {
+            (Some(_), _) => FOLLOW_UP,
+            (None, 0) => RESTING_BEAT,
+            (None, _) => BEAT,
         }
+    }
+
+    fn beat(&self, now: Instant) {
+        self.beats_left.set(self.beats_left.get().saturating_sub(1));
+        self.presence.set(match self.overdue(now) {
+            Some(due) => Presence { away_since: Some(due), ..self.presence.get() },
+            None => Presence { caught_up_at: self.next_beat.get(), away_since: None },
+        });
+    }
+
+    /// After a stall, the streams may run before the timer's task does, or after it.
+    fn presence(&self, now: Instant) -> Presence {
+        let latest = self.presence.get();
+        Presence { away_since: latest.away_since.or(self.overdue(now)), ..latest }
+    }
+
+    fn overdue(&self, now: Instant) -> Option<Instant> {
+        Some(self.next_beat.get()).filter(|&due| now > due + TOLERANCE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_shows_from_its_first_missed_beat_until_a_beat_is_on_time_again() {
+        let start = Instant::now();
+        let (at, watch) = (|ms| start + Duration::from_millis(ms), StallWatch::new(start));
+        let seen_at = |ms| {
+            let Presence { caught_up_at, away_since } = watch.presence(at(ms));
+            ((caught_up_at - start).as_millis(), away_since.map(|since| (since - start).as_millis()))
+        };
+        let beat = |ms, next| {
+            watch.beat(at(ms));
+            watch.next_beat.set(at(next));
+        };
+        beat(0, 10);
+        beat(12, 22);
+        assert_eq!([seen_at(27), seen_at(300)], [(10, None), (10, Some(22))]);
+        beat(300, 301);
+        assert_eq!((seen_at(300), watch.interval()), ((10, Some(22)), FOLLOW_UP));
+        beat(302, 312);
+        assert_eq!(seen_at(303), (301, None));
     }
 }

@@ -52,15 +52,18 @@ pub(super) async fn supervise(
     departure: impl Future<Output = ()>,
     guard: &RequestGuard,
 ) -> Served {
-    let ClientRequest { mut head, mut body, arrived, waited, is_admitted, pool } = request;
+    let ClientRequest { mut head, mut body, received_at, is_admitted, pool } = request;
     if let Some(refusal) = refuse_by_head(&head) {
         let line = RequestLine::new(head.method.as_str(), head.uri.path());
         context.recorder.refused(Some(&line), refusal.status.as_u16());
         send_refusal(&refusal, writer, true).await;
         return Served::Otherwise;
     }
+    // The caller has been waiting since its request arrived, however long we took to read it.
+    let arrived = received_at.unwrap_or_else(Instant::now);
     let cause_if_dropped = if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded };
-    let exchange = FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, waited)), cause_if_dropped);
+    let exchange =
+        FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, received_at.is_some())), cause_if_dropped);
     let hop_by_hop = prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
     let upload = Upload::new(&exchange.0, hop_by_hop, context.upstream.resend_budget());
     let relay = Relay {
@@ -137,7 +140,8 @@ fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
     }
 }
 
-fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant, waited: Option<Duration>) -> Exchange {
+fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant, is_stamped: bool) -> Exchange {
+    let waited = arrived.elapsed();
     // Each hop may add a `baggage` header of its own.
     let baggage = head.fields.joined("baggage");
     let start = RequestStart {
@@ -146,10 +150,10 @@ fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant,
         query: head.uri.query(),
         header: &|name| if name == "baggage" { Some(&baggage) } else { head.fields.text(name) },
         at: arrived,
-        wall_clock: SystemTime::now(),
+        wall_clock: SystemTime::now() - waited,
     };
     let mut exchange = Exchange::begin(&context.recorder, &start);
-    if let Some(waited) = waited {
+    if is_stamped {
         exchange.delayed(waited);
     }
     exchange

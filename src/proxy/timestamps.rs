@@ -1,6 +1,4 @@
-//! The kernel's receive timestamps. They show how long bytes had waited for us, even if we were not running.
-//!
-//! A read gets the time of its newest bytes only, so older ones in the same read may have waited longer. See `pace`.
+//! The kernel's receive timestamps. They show when bytes arrived, even if we were not running. See `receipt`.
 
 pub(super) use platform::{enable, receive};
 

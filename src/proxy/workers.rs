@@ -5,7 +5,9 @@ use std::net::{TcpListener, TcpStream};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
+use rustix::event::PollFlags;
 use tokio::runtime::{Builder, Handle, LocalOptions};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::spawn_local;
@@ -15,9 +17,9 @@ use super::context::ThreadContext;
 use super::drain::{ConnectionGuard, Drain};
 use super::limit::{Limit, Permit};
 use super::settings::ProxySettings;
-use super::stall_watch::StallWatch;
-use super::timestamps;
+use super::socket::is_ready;
 use super::upstream::{Dialer, Upstream};
+use super::{stall_watch, timestamps};
 use crate::exchange::Recorder;
 use crate::support::logging::Throttle;
 use crate::support::net;
@@ -26,9 +28,13 @@ use crate::support::net;
 const MAX_OPEN_REFUSALS: usize = 256;
 /// As many as a listener's queue usually holds. Clients that keep coming must not keep it open.
 const MAX_LAST_ACCEPTS: usize = 4096;
+/// After a stall every socket is ready, and `stall_watch` needs them all to be queued before its next beat.
+const MAX_READY_SOCKETS: usize = 1 << 14;
 
 struct Accepted {
     stream: TcpStream,
+    /// It was not yet in the kernel's queue at this time.
+    queued_after: Instant,
     is_admitted: bool,
     permit: Permit,
     guard: ConnectionGuard,
@@ -60,14 +66,8 @@ impl Workers {
         for number in 0..settings.threads {
             let (settings, recorder, drain) = (settings.clone(), recorder.clone(), drain.clone());
             let (http2_streams, dialer) = (http2_streams.clone(), dialer.clone());
-            let context = || ThreadContext {
-                settings,
-                recorder,
-                drain,
-                http2_streams,
-                upstream: Upstream::new(dialer),
-                stalls: StallWatch::default(),
-            };
+            let context =
+                || ThreadContext { settings, recorder, drain, http2_streams, upstream: Upstream::new(dialer) };
             inboxes.push(workers.add_thread(number, context)?);
         }
 
@@ -101,7 +101,9 @@ impl Workers {
         let (stop, stopped) = oneshot::channel();
         let (started, start) = std::sync::mpsc::channel();
         let thread = thread::Builder::new().name(format!("forward-{number}")).spawn(move || {
-            match Builder::new_current_thread().enable_all().build_local(LocalOptions::default()) {
+            let mut builder = Builder::new_current_thread();
+            builder.enable_all().max_io_events_per_tick(MAX_READY_SOCKETS);
+            match builder.build_local(LocalOptions::default()) {
                 Ok(runtime) => {
                     let _ = started.send(Ok(runtime.handle().clone()));
                     runtime.spawn_local(serve(Rc::new(context()), accepted));
@@ -130,12 +132,11 @@ impl Drop for Workers {
 async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Accepted>) {
     let sweeping = context.clone();
     spawn_local(async move { sweeping.upstream.sweep_idle_connections().await });
-    let watching = context.clone();
-    spawn_local(async move { watching.stalls.run().await });
-    while let Some(Accepted { stream, is_admitted, permit, guard }) = inbox.recv().await {
+    spawn_local(stall_watch::run());
+    while let Some(Accepted { stream, queued_after, is_admitted, permit, guard }) = inbox.recv().await {
         let context = context.clone();
         spawn_local(async move {
-            client::serve(&context, stream, is_admitted, &guard).await;
+            client::serve(&context, stream, queued_after, is_admitted, &guard).await;
             drop(permit);
         });
     }
@@ -153,21 +154,26 @@ impl Acceptor {
     async fn run(self, listener: tokio::net::TcpListener) {
         let _listening = self.drain.listener();
         let mut inboxes = self.inboxes.iter().cycle();
+        let caught_up_at = || stall_watch::presence(Instant::now()).caught_up_at;
+        // After a stall, the thread may catch up with all else before it has accepted the whole queue.
+        let mut queue_began_after = None;
         while let Some(stream) = self.drain.listener_closed.run_until_cancelled(net::accept(&listener)).await {
+            let queued_after = queue_began_after.unwrap_or_else(caught_up_at);
+            queue_began_after = is_ready(&listener, PollFlags::IN).then_some(queued_after);
             if let (Ok(stream), Some(inbox)) = (stream.into_std(), inboxes.next()) {
-                self.admit(stream, inbox);
+                self.admit(stream, queued_after, inbox);
             }
         }
         // The clients in the kernel's queue have connected, and closing the listener would reset them.
         let Ok(listener) = listener.into_std() else { return };
         for (stream, inbox) in listener.incoming().map_while(Result::ok).zip(inboxes).take(MAX_LAST_ACCEPTS) {
             if stream.set_nonblocking(true).is_ok() {
-                self.admit(stream, inbox);
+                self.admit(stream, queue_began_after.unwrap_or_else(caught_up_at), inbox);
             }
         }
     }
 
-    fn admit(&self, stream: TcpStream, inbox: &mpsc::UnboundedSender<Accepted>) {
+    fn admit(&self, stream: TcpStream, queued_after: Instant, inbox: &mpsc::UnboundedSender<Accepted>) {
         static REFUSED: Throttle = Throttle::new();
         let permit = self.connections.try_acquire();
         let is_admitted = permit.is_some();
@@ -175,7 +181,9 @@ impl Acceptor {
             REFUSED.warn(format_args!("refusing connections, as --max-connections is reached"));
         }
         match permit.or_else(|| self.refusals.try_acquire()) {
-            Some(permit) => drop(inbox.send(Accepted { stream, is_admitted, permit, guard: self.drain.connection() })),
+            Some(permit) => {
+                drop(inbox.send(Accepted { stream, queued_after, is_admitted, permit, guard: self.drain.connection() }))
+            }
             None => self.recorder.refused(None, 503),
         }
     }

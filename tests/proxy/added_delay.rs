@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use serde_json::Value;
 
-use crate::support::frames::Framed;
+use crate::support::frames::{self, Framed};
 use crate::support::*;
 
 const PAUSE_MS: u64 = 200;
@@ -50,25 +50,52 @@ fn a_pause_is_in_the_record_and_the_histogram_and_latencies_stay_what_the_caller
 }
 
 #[test]
-fn a_pause_is_seen_in_a_stream_that_keeps_coming_through_it() {
+fn a_pause_is_seen_in_a_stream_that_keeps_coming_through_it_from_its_start() {
     let rig = Rig::new(&[]);
     let (mut client, mut server) = rig.stream();
-    let mut send_next = || {
-        sleep(Duration::from_millis(20));
-        server.chunk(content("word"));
-    };
-    for _ in 0..10 {
-        send_next();
-        client.next_chunk().unwrap();
-    }
     // The newest of these has hardly waited when it is read, and only that one has the kernel's stamp.
     let pause = rig.gauge.pause();
-    (0..PAUSE_MS / 20 * 3).for_each(|_| send_next());
+    server.chunk(content("early"));
+    sleep(Duration::from_millis(2 * PAUSE_MS));
+    server.chunk(content("late"));
     drop(pause);
-    client.next_chunk().unwrap();
     server.chunk(DONE).chunk("");
     client.chunks();
     assert_owns_up(&rig.gauge.record());
+}
+
+#[test]
+fn a_pause_before_a_piece_came_is_not_its_delay() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.stream();
+    let pause = rig.gauge.pause();
+    sleep(Duration::from_secs(2));
+    server.chunk(content("late"));
+    drop(pause);
+    client.next_chunk();
+    server.chunk(DONE).chunk("");
+    let record = rig.gauge.record();
+    let [ours, gap] = ["added_delay_ms", "longest_gap_ms"].map(|key| record[key].as_f64().unwrap());
+    assert!(ours < 0.9 * gap, "{record}");
+}
+
+#[test]
+fn latencies_include_the_wait_to_be_accepted_and_read_on_every_thread() {
+    // More than are accepted in one go.
+    const CLIENTS: usize = 300;
+    let upstream = Mock::new(|_, _| reply("200 OK", "text/event-stream", &(content("a") + DONE)));
+    let gauge = Gauge::start(&upstream.url, &["--threads", "2"]);
+    let mut http2 = Framed::client(gauge.connect());
+    let mut clients = vec![];
+    during_a_pause(&gauge, || {
+        http2.0.send(frames::chat_frames(1));
+        clients.extend((0..CLIENTS).map(|_| gauge.connect()));
+        clients.iter_mut().for_each(|client| _ = client.send(chat_request("m")));
+    });
+    for record in (0..=CLIENTS).map(|_| gauge.record()) {
+        assert_owns_up(&record);
+        assert!(record["ttft_ms"].as_f64() >= record["added_delay_ms"].as_f64(), "{record}");
+    }
 }
 
 #[test]

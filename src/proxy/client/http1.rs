@@ -30,13 +30,13 @@ pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted:
         let Some((head, body)) = Box::pin(next_request(context, socket, guard, body_read)).await else { return };
         // A request that was sent behind another waited for that one until its reply's last write, and not for us.
         // If that one's upload ended later still, which is rare, the rest of the wait is counted as ours.
-        let waited = socket.received_at().and_then(|at| at.max(socket.sent_at()).elapsed().ok());
+        let received_at = socket.receipt().arrival.and_then(|arrival| socket.sent_at().max(Some(arrival.newest)));
         let mut writer = Http1Writer::new(socket, head.version, head.method == Method::HEAD, keeps_alive(&head));
         if is_admitted && head.version == Version::HTTP_11 && head.fields.has_token("expect", "100-continue") {
             writer.send_continue();
         }
 
-        let request = ClientRequest { head, body, arrived: Instant::now(), waited, is_admitted, pool };
+        let request = ClientRequest { head, body, received_at, is_admitted, pool };
         let departure = WhenWoken::new(departure(socket, on_body_read));
         let open = context.drain.request();
         if let Served::Upgraded(tunnel) = supervise(context, request, &mut writer, departure, &open).await {

@@ -66,8 +66,8 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
             accepted = connection.accept() => {
                 let Some(Ok((request, respond))) = accepted else { break };
                 state.has_stalled.set(false);
-                let waited = socket.received_at().and_then(|at| at.elapsed().ok());
-                streams.spawn_local(serve_stream(context.clone(), state.clone(), request, respond, waited, is_admitted));
+                let received_at = socket.receipt().arrival.map(|arrival| arrival.newest);
+                streams.spawn_local(serve_stream(context.clone(), state.clone(), request, respond, received_at, is_admitted));
                 !is_admitted
             }
             () = poll_fn(|_| if has_ended.get() { Poll::Ready(()) } else { Poll::Pending }) => break,

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::{Buf, Bytes};
 use h2::server::SendResponse;
@@ -38,11 +38,11 @@ pub(super) fn serve_stream(
     connection: Rc<ConnectionState>,
     request: Request<RecvStream>,
     mut respond: SendResponse<QueuedData>,
-    waited: Option<Duration>,
+    received_at: Option<Instant>,
     is_admitted: bool,
 ) -> impl Future<Output = ()> {
     // These are taken now, as the stream's task may have to wait its turn.
-    let (arrived, open) = (Instant::now(), context.drain.request());
+    let open = context.drain.request();
     let permit = if is_admitted { context.http2_streams.try_acquire() } else { None };
     async move {
         let (head, body) = request.into_parts();
@@ -51,8 +51,7 @@ pub(super) fn serve_stream(
         let length = body.length(&fields);
         let is_head_request = head.method == Method::HEAD;
         let head = RequestHead { method: head.method, uri: head.uri, version: Version::HTTP_2, fields, length };
-        let request =
-            ClientRequest { head, body, arrived, waited, is_admitted: permit.is_some(), pool: &connection.pool };
+        let request = ClientRequest { head, body, received_at, is_admitted: permit.is_some(), pool: &connection.pool };
 
         if request.is_admitted && request.head.fields.has_token("expect", "100-continue") {
             let mut interim = Response::new(());

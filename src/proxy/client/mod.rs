@@ -11,7 +11,7 @@ mod tunnel;
 use std::future::poll_fn;
 use std::net::TcpStream;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
 
@@ -27,8 +27,15 @@ const UNADMITTED_LIFETIME: Duration = Duration::from_secs(5);
 const MAX_UNSENT: u32 = 128 << 10;
 
 /// Unless the connection `is_admitted`, its requests are answered 503.
-pub(super) async fn serve(context: &Rc<ThreadContext>, stream: TcpStream, is_admitted: bool, guard: &ConnectionGuard) {
+pub(super) async fn serve(
+    context: &Rc<ThreadContext>,
+    stream: TcpStream,
+    queued_after: Instant,
+    is_admitted: bool,
+    guard: &ConnectionGuard,
+) {
     let Ok(socket) = Socket::new(stream) else { return };
+    socket.was_queued(queued_after);
     socket.limit_unsent(MAX_UNSENT);
     let is_http2 = tokio::select! {
         biased;

@@ -3,10 +3,10 @@
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use bytes::Buf;
 use hyper::{Method, StatusCode};
+use tokio_util::either::Either;
 
 use super::dialer::{Dialer, UpstreamStream};
 use super::error::UpstreamError;
@@ -14,6 +14,7 @@ use super::http1_connection::{Http1Connection, Stage};
 use super::http1_pool::Http1Pool;
 use super::reuse;
 use crate::proxy::http::{self, BodyDecoder, BodyLength, HeadDecoder, Part, RequestHead, ResponseHead};
+use crate::proxy::receipt::Receipt;
 use crate::proxy::settings::ProxySettings;
 
 /// Sends a request's head, on a connection from `pool` or a new one.
@@ -154,8 +155,14 @@ impl Http1Reader {
         !self.data.is_empty() || self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
     }
 
-    pub fn received_at(&self) -> Option<SystemTime> {
-        self.connection.socket.received_at()
+    pub fn receipt(&self) -> Receipt {
+        self.connection.socket.receipt()
+    }
+
+    pub fn was_one_piece(&self) -> bool {
+        // TLS may give us less than it has read.
+        self.decoder.as_ref().is_some_and(BodyDecoder::was_one_piece)
+            && matches!(*self.connection.stream.borrow(), Either::Left(_))
     }
 
     pub fn into_tunnel(self) -> Option<Tunnel> {

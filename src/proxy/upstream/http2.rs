@@ -6,7 +6,7 @@ use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use h2::SendStream;
@@ -22,6 +22,7 @@ use super::error::UpstreamError;
 use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, Part, RequestHead, ResponseHead};
 use crate::proxy::http2_body::{CONNECTION_WINDOW, Http2Body, STREAM_WINDOW};
 use crate::proxy::quiet_writes::QuietWrites;
+use crate::proxy::receipt::Receipt;
 use crate::proxy::socket::Socket;
 use crate::support::client::{CONNECT_TIMEOUT, POOL_IDLE_TIMEOUT};
 use crate::support::url::BaseUrl;
@@ -266,7 +267,7 @@ impl Http2Reader {
         self.body.as_ref().is_some_and(|body| body.has_ended())
     }
 
-    pub fn received_at(&self) -> Option<SystemTime> {
-        self.slot.0.socket.received_at()
+    pub fn receipt(&self) -> Receipt {
+        self.slot.0.socket.receipt()
     }
 }

@@ -11,7 +11,6 @@ mod reuse;
 
 use std::convert::Infallible;
 use std::future::pending;
-use std::time::SystemTime;
 
 use tokio::sync::Semaphore;
 
@@ -22,6 +21,7 @@ use self::http1::{Http1Reader, Http1Sender};
 pub(super) use self::http1_pool::Http1Pool;
 use self::http2::{Http2Pool, Http2Reader, Http2Sender};
 use super::http::{Part, RequestHead, ResponseHead};
+use super::receipt::Receipt;
 use crate::support::client::POOL_IDLE_TIMEOUT;
 
 /// Requests' bodies are kept in case they have to be sent again. The default of `--max-connections` follows the memory
@@ -124,12 +124,17 @@ impl ResponseReader {
         }
     }
 
-    /// When the kernel received the newest bytes that have been read from this request's connection.
-    pub fn received_at(&self) -> Option<SystemTime> {
+    /// That of the latest read from this request's connection.
+    pub fn receipt(&self) -> Receipt {
         match self {
-            Self::Http1(reader) => reader.received_at(),
-            Self::Http2(reader) => reader.received_at(),
+            Self::Http1(reader) => reader.receipt(),
+            Self::Http2(reader) => reader.receipt(),
         }
+    }
+
+    /// Whether the latest part is known to be all that came in its read, and to have been sent as one.
+    pub fn was_one_piece(&self) -> bool {
+        matches!(self, Self::Http1(reader) if reader.was_one_piece())
     }
 
     /// The connection, if the response was a 101. The sender must have been dropped.
