@@ -22,7 +22,7 @@ spec:
       initContainers:
         - name: streamgauge
           restartPolicy: Always
-          image: registry.example.com/streamgauge:0.2.0
+          image: registry.example.com/streamgauge:0.2.1
           imagePullPolicy: IfNotPresent
           args:
             - --upstream=http://localhost:8000

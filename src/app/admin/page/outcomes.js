@@ -5,7 +5,7 @@ export const MEANINGS = {
   open: "It has not ended yet.",
   completed: "The reply had output, and ended as it should.",
   empty: "The reply ended as it should, but had no output.",
-  cancelled: "The client left first.",
+  cancelled: "The client left first, or stalled.",
   incomplete: "The reply ended before the server said that it was done.",
   stream_error: "The server answered 200, and then reported an error.",
   malformed: "The reply broke its API's format.",
