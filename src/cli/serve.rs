@@ -135,7 +135,7 @@ pub(super) struct Args {
     /// End a stream that has waited this long for its first or next output [default: none]
     #[arg(long, env = "STREAMGAUGE_SILENCE_TIMEOUT", value_name = "D", value_parser = parse_positive_duration, help_heading = "Forwarding")]
     silence_timeout: Option<Duration>,
-    /// How long a client may send none of its body, or take none of its reply
+    /// How long a client may stop sending its body, or stop reading its reply
     #[arg(long, env = "STREAMGAUGE_CLIENT_TIMEOUT", value_name = "D", default_value = "60s", value_parser = parse_positive_duration, help_heading = "Forwarding")]
     client_timeout: Duration,
     /// How long a client may stay idle, or take to send a request's head

@@ -157,6 +157,14 @@ impl Exchange {
         }
     }
 
+    /// How many events so far had output.
+    pub fn output_events(&self) -> u64 {
+        match &self.stage {
+            ExchangeStage::Measuring(measurement) => measurement.observer.output_events(),
+            _ => 0,
+        }
+    }
+
     /// How long the server has owed a stream its next output. It is zero for any other request.
     pub fn silence(&self, now: Instant) -> Duration {
         match &self.stage {

@@ -190,6 +190,10 @@ impl Observer {
         self.reply.timeline.last_output
     }
 
+    pub fn output_events(&self) -> u64 {
+        self.reply.timeline.output_events
+    }
+
     /// When the longest gap so far began, and its length.
     pub fn longest_gap(&self) -> Option<(Duration, Duration)> {
         let timeline = &self.reply.timeline;

@@ -24,7 +24,7 @@ pub(super) async fn deadline(relay: &Relay<'_, '_>, arrived: Instant) -> Cause {
 
 /// A server can't answer before it has the request, so a wait for the upload is no silence of its own.
 fn upstream_silence(relay: &Relay<'_, '_>, now: Instant) -> Duration {
-    relay.exchange.borrow().silence(now).min(relay.upload.wait.since_last(now))
+    relay.exchange.borrow().silence(now).min(relay.upload.wait.since_last_wait(now))
 }
 
 /// How long the client has taken none of its reply, or sent none of its body.
@@ -32,8 +32,8 @@ fn client_stall(relay: &Relay<'_, '_>, now: Instant) -> Duration {
     // A client may leave its body open while it listens to the reply, and a gRPC client may do so for ever.
     let since_reply = now.saturating_duration_since(relay.read_at.get());
     let not_sending =
-        if relay.head.is_grpc() { Duration::ZERO } else { relay.upload.wait.length(now).min(since_reply) };
-    relay.reply_wait.length(now).max(not_sending)
+        if relay.head.is_grpc_stream() { Duration::ZERO } else { relay.upload.wait.waiting_for(now).min(since_reply) };
+    relay.reply_wait.waiting_for(now).max(not_sending)
 }
 
 /// Ready once the time that `so_far` gives has reached `timeout`.

@@ -1,16 +1,16 @@
 //! When bytes were read from a socket, and since when they had waited for us.
 //!
-//! Bytes wait for us only while we are not reading. The kernel stamps them as they arrive, and `stall_watch` knows
+//! Bytes wait for us only while we are not reading. The kernel stamps them as they arrive, and `pause_watch` knows
 //! when the thread last had read all that there was. A stamp from before then is of bytes that could not be read yet,
 //! as behind a lost packet, or is from a clock that has since been set. So the watch bounds every wait, and the stamp
 //! only makes it more exact.
 
 use std::time::{Duration, Instant};
 
-use super::stall_watch::Presence;
+use super::pause_watch::Presence;
 
 /// The time that we take between the parts of one burst is no gap of the server's, so they are given the same time.
-/// If we take longer than this, as in a stall, the caller has waited too, and its latencies must show that.
+/// If we take longer than this, as in a pause, the caller has waited too, and its latencies must show that.
 const LONGEST_BURST: Duration = Duration::from_millis(5);
 
 /// What is known of a socket's latest read.
@@ -23,8 +23,9 @@ pub(super) struct Receipt {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Arrival {
+    /// The kernel stamps only a read's newest bytes.
     pub newest: Instant,
-    /// The kernel stamps only a read's newest bytes. After a stall, the others may be as old as that stall.
+    /// If the read holds more than one thing, the others may have come as early as this, which is when our pause began.
     pub oldest: Instant,
 }
 
@@ -35,11 +36,6 @@ impl Arrival {
         let away_since = presence.away_since.unwrap_or(now);
         let newest = stamp.unwrap_or(away_since);
         Self { newest, oldest: newest.min(away_since) }
-    }
-
-    /// Since when a stream's bytes have waited, if it was last read at `read_before`.
-    pub fn waiting_since(self, is_one_piece: bool, read_before: Instant) -> Instant {
-        if is_one_piece { self.newest } else { self.oldest.max(read_before).min(self.newest) }
     }
 }
 
@@ -54,25 +50,24 @@ impl Receipt {
 mod tests {
     use super::*;
 
-    /// The wait of bytes that are read at 1,000 ms, as one piece and as several. Their stream was last read at 600.
+    /// The waits of the newest and the oldest bytes of a read at 1,000 ms.
     fn waited(stamp_age: Option<u64>, caught_up_at: u64, away_since: Option<u64>) -> [u128; 2] {
         let start = Instant::now();
         let at = |ms| start + Duration::from_millis(ms);
         let presence = Presence { caught_up_at: at(caught_up_at), away_since: away_since.map(at) };
         let arrival = Arrival::new(stamp_age.map(Duration::from_millis), presence, at(1000));
-        [true, false].map(|is_one_piece| (at(1000) - arrival.waiting_since(is_one_piece, at(600))).as_millis())
+        [arrival.newest, arrival.oldest].map(|since| (at(1000) - since).as_millis())
     }
 
     #[test]
-    fn without_a_stall_the_stamp_gives_the_wait() {
+    fn without_a_pause_the_stamp_gives_the_wait() {
         assert_eq!(waited(Some(3), 992, None), [3, 3]);
     }
 
     #[test]
-    fn pieces_that_piled_up_in_a_stall_count_from_its_start_or_from_the_last_read() {
+    fn pieces_that_piled_up_in_a_pause_count_from_its_start() {
         assert_eq!(waited(Some(2), 690, Some(700)), [2, 300]);
         assert_eq!(waited(Some(305), 690, Some(700)), [305, 305]);
-        assert_eq!(waited(Some(2), 490, Some(500)), [2, 400]);
     }
 
     #[test]
@@ -89,7 +84,7 @@ mod tests {
     }
 
     #[test]
-    fn parts_share_their_reads_time_unless_we_stall_between_them() {
+    fn parts_share_their_reads_time_unless_we_pause_between_them() {
         let receipt = Receipt { read_at: Instant::now(), arrival: None };
         let times = [4, 5].map(|ms| receipt.time_of_part(receipt.read_at + Duration::from_millis(ms)));
         assert_eq!(times.map(|time| (time - receipt.read_at).as_millis()), [0, 5]);

@@ -2,8 +2,9 @@
 
 use hyper::StatusCode;
 
-use super::downstream::{ClientGone, ClientWait, ResponseWriter};
+use super::downstream::{ClientGone, ResponseWriter};
 use super::http::{BodyLength, Fields, Part, ResponseHead};
+use super::peer_wait::PeerWait;
 
 pub(super) struct Refusal {
     pub status: StatusCode,
@@ -34,6 +35,6 @@ impl Refusal {
         writer.head(ResponseHead { status: self.status, reason: None, fields, length }, closing)?;
         writer.part(Part::Data(body.into()))?;
         writer.part(Part::End(Fields::default()))?;
-        writer.flush(&ClientWait::new()).await
+        writer.flush(&PeerWait::new()).await
     }
 }

@@ -12,8 +12,10 @@ use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::context::ThreadContext;
-use super::downstream::{ClientGone, ClientWait, RequestBody, ResponseWriter};
+use super::downstream::{ClientGone, RequestBody, ResponseWriter};
 use super::http::{BodyLength, HopByHop, Part, RequestHead};
+use super::peer_wait::PeerWait;
+use super::receipt::Receipt;
 use super::upload::Upload;
 use super::upstream::{Http1Pool, RequestSender, ResponseReader, Tunnel, UpstreamError};
 use crate::exchange::{Ending, Exchange};
@@ -63,7 +65,7 @@ pub(super) struct Relay<'a, 'upload> {
     pub exchange: &'a RefCell<Exchange>,
     pub upload: &'a Upload<'upload>,
     pub response_began: Notify,
-    pub reply_wait: ClientWait,
+    pub reply_wait: PeerWait,
     pub answered: Cell<Answered>,
     /// When the latest part of the response was read, or when the client last let us read on.
     pub read_at: Cell<Instant>,
@@ -169,7 +171,7 @@ impl Relay<'_, '_> {
                 }
             };
 
-            self.measure(&data, reader);
+            self.measure(&data, reader.receipt());
             length_left = length_left.map(|left| left.saturating_sub(data.len() as u64));
             if length_left == Some(0) {
                 self.answered.set(Answered::Body);
@@ -184,18 +186,20 @@ impl Relay<'_, '_> {
         }
     }
 
-    /// Shows the exchange a part that `reader` has just returned, with its time and its wait for us.
-    fn measure(&self, data: &[u8], reader: &ResponseReader) {
-        let (receipt, now, read_before) = (reader.receipt(), Instant::now(), self.read_at.get());
-        self.read_at.set(receipt.time_of_part(now).max(read_before));
+    /// Shows the exchange a part, with its time and its wait for us.
+    fn measure(&self, data: &[u8], receipt: Receipt) {
+        let now = Instant::now();
+        self.read_at.set(receipt.time_of_part(now).max(self.read_at.get()));
         let mut exchange = self.exchange.borrow_mut();
         let pause = receipt.arrival.map_or(Duration::ZERO, |arrival| now.saturating_duration_since(arrival.oldest));
         if pause >= NOTICEABLE_PAUSE {
             exchange.driver_paused(pause, now);
         }
+        let outputs_before = exchange.output_events();
         exchange.response_body(data, self.read_at.get());
         if let Some(arrival) = receipt.arrival {
-            exchange.delayed(now.saturating_duration_since(arrival.waiting_since(reader.was_one_piece(), read_before)));
+            let has_piled_up = exchange.output_events() > outputs_before + 1;
+            exchange.delayed(if has_piled_up { pause } else { now.saturating_duration_since(arrival.newest) });
         }
     }
 

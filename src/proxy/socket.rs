@@ -17,8 +17,8 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::pause_watch::{self, Presence};
 use super::receipt::{Arrival, Receipt};
-use super::stall_watch::{self, Presence};
 use super::timestamps;
 use crate::support::client::{KEEPALIVE_IDLE, KEEPALIVE_INTERVAL, KEEPALIVE_PROBES};
 
@@ -27,8 +27,10 @@ pub(super) struct Socket {
     /// Bytes that one reader took but did not need, which the next one gets first.
     put_back: RefCell<Bytes>,
     receipt: Cell<Receipt>,
-    /// While input is known to be left in the kernel, since when it may have been there.
-    unread_since: Cell<Option<Instant>>,
+    /// No unread input is older than this.
+    caught_up_at: Cell<Instant>,
+    /// Whether input is known to be left in the kernel.
+    has_backlog: Cell<bool>,
     reads: Cell<u64>,
     sent_at: Cell<Option<Instant>>,
 }
@@ -46,11 +48,13 @@ impl Socket {
         // SAFETY: `stream` owns its descriptor, and nothing here replaces or closes it while it is registered.
         #[expect(unsafe_code, reason = "tokio's own TcpStream would make timestamps cost a second read per event")]
         let stream = unsafe { AsyncFd::register(stream) }?;
+        let now = Instant::now();
         Ok(Self {
             stream,
             put_back: RefCell::default(),
-            receipt: Cell::new(Receipt { read_at: Instant::now(), arrival: None }),
-            unread_since: Cell::default(),
+            receipt: Cell::new(Receipt { read_at: now, arrival: None }),
+            caught_up_at: Cell::new(now),
+            has_backlog: Cell::new(false),
             reads: Cell::default(),
             sent_at: Cell::default(),
         })
@@ -64,7 +68,8 @@ impl Socket {
     /// The socket has waited to be accepted, by a thread that had last caught up at `caught_up_at`.
     pub fn was_queued(&self, caught_up_at: Instant) {
         if !self.is_silent() {
-            self.unread_since.set(Some(caught_up_at));
+            self.caught_up_at.set(caught_up_at);
+            self.has_backlog.set(true);
         }
     }
 
@@ -97,7 +102,7 @@ impl Socket {
         loop {
             let mut readiness = ready!(self.stream.poll_read_ready(cx))?;
             let Ok(result) = readiness.try_io(|stream| timestamps::receive(stream.get_ref(), buffer)) else {
-                self.unread_since.set(None);
+                self.has_backlog.set(false);
                 continue;
             };
             let (length, stamp) = result?;
@@ -116,14 +121,16 @@ impl Socket {
 
     fn note_read(&self, stamp: Option<SystemTime>, is_drained: bool) {
         let (stamp_age, now) = (stamp.map(|stamp| stamp.elapsed().ok()), Instant::now());
-        let (mut presence, mut read_at) = (stall_watch::presence(now), now);
-        if let Some(caught_up_at) = self.unread_since.get() {
-            // The thread may have caught up since, but not with this socket.
-            presence = Presence { caught_up_at, ..presence };
-            read_at = self.receipt.get().time_of_part(now);
-        }
+        let (thread, had_backlog) = (pause_watch::presence(now), self.has_backlog.replace(!is_drained));
+        // A thread can catch up with all else before it is through one socket's backlog. And a socket that has
+        // been read since a pause holds nothing from that pause any more.
+        let presence = Presence {
+            caught_up_at: if had_backlog { self.caught_up_at.get() } else { thread.caught_up_at },
+            away_since: thread.away_since.map(|since| since.max(self.caught_up_at.get())),
+        };
+        let read_at = if had_backlog { self.receipt.get().time_of_part(now) } else { now };
         self.receipt.set(Receipt { read_at, arrival: stamp_age.map(|age| Arrival::new(age, presence, now)) });
-        self.unread_since.set((!is_drained).then_some(presence.caught_up_at));
+        self.caught_up_at.set(if is_drained { now } else { presence.caught_up_at });
         self.reads.set(self.reads.get() + 1);
     }
 
@@ -170,8 +177,9 @@ impl Socket {
         let _ = SockRef::from(self.stream.get_ref()).set_linger(Some(Duration::ZERO));
     }
 
-    /// Makes the close free the port at once, and drop what has not been sent. If all has been, the peer reads an
-    /// ordinary end before the reset, and so logs no error.
+    /// Makes the close drop what has not been sent, and free the port at once. If all has been sent, the peer reads an
+    /// ordinary end before the reset, and so logs no error. A peer on this machine may now and then close in between,
+    /// and that port is held as usual.
     pub fn abort(&self) {
         self.reset_on_close();
         self.close_for_writing();

@@ -10,9 +10,10 @@ use tokio::time::timeout;
 
 use super::context::ThreadContext;
 use super::deadline::deadline;
-use super::downstream::{ClientRequest, ClientWait, RequestBody, ResponseWriter};
+use super::downstream::{ClientRequest, RequestBody, ResponseWriter};
 use super::drain::RequestGuard;
 use super::http::{RequestHead, prepare_request};
+use super::peer_wait::PeerWait;
 use super::refusal::Refusal;
 use super::relay::{Answered, Relay, RelayError};
 use super::upload::Upload;
@@ -41,7 +42,8 @@ pub(super) enum Served {
     /// The response was a 101.
     Upgraded(Tunnel),
     ClientStalled,
-    Otherwise,
+    /// In any other way.
+    Ended,
 }
 
 /// `departure` is ready once the client has left.
@@ -52,12 +54,13 @@ pub(super) async fn supervise(
     departure: impl Future<Output = ()>,
     guard: &RequestGuard,
 ) -> Served {
+    static STALLED: Throttle = Throttle::new();
     let ClientRequest { mut head, mut body, received_at, is_admitted, pool } = request;
     if let Some(refusal) = refuse_by_head(&head) {
         let line = RequestLine::new(head.method.as_str(), head.uri.path());
         context.recorder.refused(Some(&line), refusal.status.as_u16());
         send_refusal(&refusal, writer, true).await;
-        return Served::Otherwise;
+        return Served::Ended;
     }
     // The caller has been waiting since its request arrived, however long we took to read it.
     let arrived = received_at.unwrap_or_else(Instant::now);
@@ -73,7 +76,7 @@ pub(super) async fn supervise(
         exchange: &exchange.0,
         upload: &upload,
         response_began: Notify::new(),
-        reply_wait: ClientWait::new(),
+        reply_wait: PeerWait::new(),
         answered: Cell::new(Answered::Nothing),
         read_at: Cell::new(arrived),
     };
@@ -91,7 +94,7 @@ pub(super) async fn supervise(
             biased;
             stop = &mut interruption => stop,
             result = relay.run(&mut body, writer) => match result {
-                Ok(tunnel) => return tunnel.map_or(Served::Otherwise, Served::Upgraded),
+                Ok(tunnel) => return tunnel.map_or(Served::Ended, Served::Upgraded),
                 Err(RelayError::Client) => Stop::ClientLeft,
                 Err(RelayError::Upstream(error)) => Stop::Upstream(error),
             },
@@ -102,7 +105,10 @@ pub(super) async fn supervise(
 
     // The relay has been dropped, and that has closed the request to the upstream.
     let ending = stop.ending(guard);
-    let served = if ending == Ending::Failed(Cause::ClientTimeout) { Served::ClientStalled } else { Served::Otherwise };
+    let has_stalled = ending == Ending::Failed(Cause::ClientTimeout);
+    if has_stalled {
+        STALLED.warn(format_args!("cut a request off, as {}", Cause::ClientTimeout.explanation()));
+    }
     match relay.answered.get() {
         Answered::Nothing => Box::pin(answer_instead(&relay, stop, ending, &mut body, writer)).await,
         answered @ (Answered::Part | Answered::Body) => {
@@ -121,7 +127,7 @@ pub(super) async fn supervise(
         }
         Answered::All => {}
     }
-    served
+    if has_stalled { Served::ClientStalled } else { Served::Ended }
 }
 
 /// A client that has its whole answer may close while the end of its upload is still on its way through us.
@@ -133,10 +139,13 @@ async fn departure_before_the_end(departure: impl Future<Output = ()>, relay: &R
 }
 
 fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
+    static AMBIGUOUS: Throttle = Throttle::new();
     if head.method == Method::CONNECT {
         Some(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "CONNECT is not forwarded"))
     } else {
-        head.ambiguity().map(|why| Refusal::new(StatusCode::BAD_REQUEST, why))
+        let why = head.ambiguity()?;
+        AMBIGUOUS.warn(format_args!("refused a request: {why}"));
+        Some(Refusal::new(StatusCode::BAD_REQUEST, why))
     }
 }
 

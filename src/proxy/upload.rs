@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::downstream::{ClientGone, ClientWait, RequestBody};
+use super::downstream::{ClientGone, RequestBody};
 use super::http::{HopByHop, Part};
+use super::peer_wait::PeerWait;
 use super::upstream::RequestSender;
 use crate::exchange::Exchange;
 
@@ -28,7 +29,7 @@ pub(super) struct Upload<'a> {
     /// Bounds the bytes in `sent`, over all requests.
     resend_budget: Option<&'a Semaphore>,
     parts_read: Cell<u64>,
-    pub wait: ClientWait,
+    pub wait: PeerWait,
     is_read: Cell<bool>,
     is_broken: Cell<bool>,
 }
@@ -43,7 +44,7 @@ impl<'a> Upload<'a> {
             unsent: RefCell::default(),
             resend_budget,
             parts_read: Cell::new(0),
-            wait: ClientWait::new(),
+            wait: PeerWait::new(),
             is_read: Cell::new(false),
             is_broken: Cell::new(false),
         }
@@ -126,10 +127,19 @@ impl<'a> Upload<'a> {
     }
 
     async fn read(&self, body: &mut impl RequestBody) -> Result<Part, ClientGone> {
+        let asked_at = Instant::now();
         let mut part = self.wait.during(body.next()).await.inspect_err(|_| self.is_broken.set(true))?;
         self.parts_read.set(self.parts_read.get() + 1);
         match &mut part {
-            Part::Data(data) => self.exchange.borrow_mut().request_body(data),
+            Part::Data(data) => {
+                let mut exchange = self.exchange.borrow_mut();
+                // Until we asked for these bytes, they were waiting for the upstream and not for us.
+                let waited = body.receipt().arrival.map(|arrival| arrival.newest.max(asked_at).elapsed());
+                exchange.request_body(data);
+                if let Some(waited) = waited {
+                    exchange.delayed(waited);
+                }
+            }
             Part::End(trailers) => {
                 self.hop_by_hop.remove_from_trailers(trailers);
                 self.is_read.set(true);

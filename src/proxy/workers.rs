@@ -19,7 +19,7 @@ use super::limit::{Limit, Permit};
 use super::settings::ProxySettings;
 use super::socket::is_ready;
 use super::upstream::{Dialer, Upstream};
-use super::{stall_watch, timestamps};
+use super::{pause_watch, timestamps};
 use crate::exchange::Recorder;
 use crate::support::logging::Throttle;
 use crate::support::net;
@@ -28,7 +28,7 @@ use crate::support::net;
 const MAX_OPEN_REFUSALS: usize = 256;
 /// As many as a listener's queue usually holds. Clients that keep coming must not keep it open.
 const MAX_LAST_ACCEPTS: usize = 4096;
-/// After a stall every socket is ready, and `stall_watch` needs them all to be queued before its next beat.
+/// After a stall every socket is ready, and `pause_watch` needs them all to be queued before its next beat.
 const MAX_READY_SOCKETS: usize = 1 << 14;
 
 struct Accepted {
@@ -132,10 +132,11 @@ impl Drop for Workers {
 async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Accepted>) {
     let sweeping = context.clone();
     spawn_local(async move { sweeping.upstream.sweep_idle_connections().await });
-    spawn_local(stall_watch::run());
+    spawn_local(pause_watch::run());
     while let Some(Accepted { stream, queued_after, is_admitted, permit, guard }) = inbox.recv().await {
         let context = context.clone();
         spawn_local(async move {
+            let _watching = pause_watch::KeepWatching::new();
             client::serve(&context, stream, queued_after, is_admitted, &guard).await;
             drop(permit);
         });
@@ -154,7 +155,7 @@ impl Acceptor {
     async fn run(self, listener: tokio::net::TcpListener) {
         let _listening = self.drain.listener();
         let mut inboxes = self.inboxes.iter().cycle();
-        let caught_up_at = || stall_watch::presence(Instant::now()).caught_up_at;
+        let caught_up_at = || pause_watch::presence(Instant::now()).caught_up_at;
         // After a stall, the thread may catch up with all else before it has accepted the whole queue.
         let mut queue_began_after = None;
         while let Some(stream) = self.drain.listener_closed.run_until_cancelled(net::accept(&listener)).await {

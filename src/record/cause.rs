@@ -36,7 +36,7 @@ pub enum Cause {
     /// --drain-timeout passed
     DrainTimeout,
 
-    /// the client sent none of its body, or took none of its reply, for --client-timeout
+    /// the client stopped sending its body or reading its reply for --client-timeout
     ClientTimeout,
 
     /// the upstream's status is not 2xx

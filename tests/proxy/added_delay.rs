@@ -49,11 +49,9 @@ fn a_pause_is_in_the_record_and_the_histogram_and_latencies_stay_what_the_caller
     });
 }
 
-#[test]
-fn a_pause_is_seen_in_a_stream_that_keeps_coming_through_it_from_its_start() {
-    let rig = Rig::new(&[]);
+/// The newest event has hardly waited when it is read, and only that one has the kernel's stamp.
+fn pile_up_events(rig: &Rig) {
     let (mut client, mut server) = rig.stream();
-    // The newest of these has hardly waited when it is read, and only that one has the kernel's stamp.
     let pause = rig.gauge.pause();
     server.chunk(content("early"));
     sleep(Duration::from_millis(2 * PAUSE_MS));
@@ -65,12 +63,35 @@ fn a_pause_is_seen_in_a_stream_that_keeps_coming_through_it_from_its_start() {
 }
 
 #[test]
+fn a_pause_is_seen_in_a_stream_that_keeps_coming_through_it_from_its_start() {
+    pile_up_events(&Rig::new(&[]));
+    let upstream = Upstream::new();
+    let tls = Terminator::new(&upstream.url(), "127.0.0.1", "http/1.1");
+    pile_up_events(&Rig { gauge: Gauge::start(&tls.url, &["--upstream-ca", tls.certificate_path()]), upstream });
+}
+
+#[test]
+fn a_later_request_on_its_http2_connection_hides_no_requests_wait() {
+    let upstream = Mock::new(|_, _| reply("200 OK", "text/event-stream", &(content("a") + DONE)));
+    let gauge = Gauge::start(&upstream.url, &[]);
+    let mut client = Framed::client(gauge.connect());
+    let pause = gauge.pause();
+    client.0.send(frames::chat_frames(1));
+    sleep(Duration::from_millis(2 * PAUSE_MS));
+    client.0.send(frames::chat_frames(3));
+    drop(pause);
+    for record in [gauge.record(), gauge.record()] {
+        assert!(record["ttft_ms"].as_f64().unwrap() >= PAUSE_MS as f64, "{record}");
+    }
+}
+
+#[test]
 fn a_pause_before_a_piece_came_is_not_its_delay() {
     let rig = Rig::new(&[]);
     let (mut client, mut server) = rig.stream();
     let pause = rig.gauge.pause();
     sleep(Duration::from_secs(2));
-    server.chunk(content("late"));
+    server.chunk(content("")).chunk(content("late")).chunk(usage(2));
     drop(pause);
     client.next_chunk();
     server.chunk(DONE).chunk("");
@@ -96,6 +117,20 @@ fn latencies_include_the_wait_to_be_accepted_and_read_on_every_thread() {
         assert_owns_up(&record);
         assert!(record["ttft_ms"].as_f64() >= record["added_delay_ms"].as_f64(), "{record}");
     }
+}
+
+#[test]
+fn a_pause_during_the_upload_is_seen() {
+    let rig = Rig::new(&[]);
+    let mut client = rig.gauge.connect();
+    client.send(chat_request("m").trim_end_matches('}'));
+    let mut server = rig.upstream.accept();
+    let head = server.head();
+    server.exactly(1);
+    during_a_pause(&rig.gauge, || _ = client.send("}"));
+    server.exactly(chat_request("m").len() - head.len() - 1);
+    server.send(reply("200 OK", "text/event-stream", &(content("a") + DONE)));
+    assert_owns_up(&rig.gauge.record());
 }
 
 #[test]

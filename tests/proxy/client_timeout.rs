@@ -64,6 +64,7 @@ fn a_stalled_upload_is_answered_408_and_frees_both_connections() {
     assert!(client.head().starts_with("HTTP/1.1 408"));
     rig.upstream.accept().rest();
     assert_timed_out(&rig.gauge);
+    rig.gauge.logged("WARN cut a request off");
     rig.gauge.expect("requests_total", &[], 1);
     assert_eq!(rig.gauge.metric("slo_requests_total", &[]).unwrap_or(0.0), 0.0);
     assert_place_is_freed(&rig.gauge);
@@ -150,6 +151,14 @@ fn a_quiet_tunnel_and_clients_that_wait_for_the_engine_are_spared() {
     assert_eq!(tunnelled.exactly(4), b"ping");
     silent.chunk(DONE).chunk("");
     assert_eq!(waiting.chunks(), (DONE.into(), Some("\r\n".into())));
+}
+
+#[test]
+fn a_body_of_known_length_is_no_idle_grpc_stream() {
+    let rig = Rig::new(&FLAGS);
+    let request = Request::post(format!("http://front{CHAT}")).header("content-type", "application/grpc");
+    let mut call = Http2Client::connect(&rig.gauge.listen).open(request.header("content-length", 9));
+    assert_eq!(call.reply().0.status, 408);
 }
 
 #[test]

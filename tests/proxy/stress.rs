@@ -4,7 +4,7 @@
 use std::net::TcpListener;
 use std::process::Command;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use streamgauge::tools::sim::{Scenario, api_names, example_request};
@@ -53,16 +53,100 @@ fn a_name_that_comes_to_mean_ourselves_is_a_502() {
     rig.gauge.expect("requests_total", &[], 2);
 }
 
+/// The proxy reads its memory cap as it starts, so it must be in the group by then.
+fn start_under_the_cap(upstream: &str, flags: &[&str]) -> Gauge {
+    hosts();
+    let script = r#"echo $$ >"$0/cgroup.procs" && exec "$@""#;
+    let mut command = command_for("/bin/sh");
+    command.args(["-c", script, &std::env::var("STRESS_CGROUP").unwrap(), env!("CARGO_BIN_EXE_streamgauge")]);
+    Gauge::spawn(command.args(["--upstream", upstream]).args(flags))
+}
+
+/// The default of `--max-connections` under the cap.
+const ADMITTED: u64 = 2048;
+
+#[track_caller]
+fn assert_survived(gauge: &Gauge, what: &str) {
+    let peak = gauge.memory_kib("VmHWM");
+    println!("{ADMITTED} {what}: {} MiB, or {} KiB each", peak >> 10, peak / ADMITTED);
+    assert!(peak < 256 << 10);
+    gauge.expect("requests_in_flight", &[], ADMITTED);
+}
+
+/// Waits until the proxy has stopped taking more.
+fn settle(gauge: &Gauge) {
+    let mut earlier = 0;
+    while std::mem::replace(&mut earlier, gauge.memory_kib("VmHWM")) != earlier {
+        thread::sleep(Duration::from_secs(2));
+    }
+}
+
+#[test]
+#[ignore = "needs tests/stress/run"]
+fn as_many_http2_uploads_as_are_admitted_fit_the_memory_cap() {
+    for flags in [&[][..], &["--upstream-http2"]] {
+        let (frozen, stalled) = (Upstream::new(), Http2Upstream::with_stream_limit(10_000));
+        // The kernel must not take the uploads for it.
+        socket2::SockRef::from(&frozen.0).set_recv_buffer_size(1).unwrap();
+        let gauge = start_under_the_cap(&if flags.is_empty() { frozen.url() } else { stalled.url.clone() }, flags);
+        let client = Http2Client::connect(&gauge.listen);
+        let upload = || {
+            let mut call = client.open(hyper::Request::post(format!("http://front{CHAT}")));
+            call.upload.try_send_all(&[b' '; 500_000], Default::default());
+            call
+        };
+        let _calls: Vec<_> = (0..ADMITTED + 500).map(|_| upload()).collect();
+        settle(&gauge);
+        assert_survived(&gauge, &format!("uploads with {flags:?}"));
+    }
+}
+
+#[test]
+#[ignore = "needs tests/stress/run"]
+fn as_many_unread_http2_streams_as_are_admitted_fit_the_memory_cap() {
+    let upstream = Http2Upstream::with_stream_limit(10_000);
+    let gauge = start_under_the_cap(&upstream.url, &["--upstream-http2", "--client-timeout", "10m"]);
+    let client = Http2Client::connect(&gauge.listen);
+    let mut streams: Vec<_> = (0..ADMITTED).map(|_| (client.chat(), upstream.accept().stream())).collect();
+    let event = content(&"a".repeat(500));
+    for _ in 0..500 {
+        streams.iter_mut().for_each(|(_, reply)| _ = reply.send(&event));
+    }
+    settle(&gauge);
+    assert_survived(&gauge, "unread streams");
+}
+
+#[test]
+#[ignore = "needs tests/stress/run"]
+fn a_client_that_connects_for_each_request_never_runs_us_out_of_ports() {
+    // Linux reuses a closed connection's port early, but only on loopback. This makes loopback like any other link.
+    hosts();
+    std::fs::write("/proc/sys/net/ipv4/tcp_tw_reuse", "0").unwrap();
+    let upstream = Upstream::new();
+    let gauge = Gauge::start(&upstream.url(), &[]);
+    upstream.0.set_nonblocking(false).unwrap();
+    socket2::SockRef::from(&upstream.0).set_read_timeout(Some(PATIENCE)).unwrap();
+    let (start, mut requests) = (Instant::now(), 0);
+    // There are some 28,000 ports, and a plain close holds one for a minute.
+    while requests < 150_000 || start.elapsed() < Duration::from_secs(70) {
+        let mut client = gauge.connect();
+        client.send(post("/a", "body"));
+        let mut server = Peer::new(upstream.0.accept().expect("a connection from the proxy").0);
+        server.message();
+        server.send("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok");
+        assert_eq!(client.message().1, b"ok");
+        client.reset();
+        server.rest();
+        requests += 1;
+    }
+    println!("{requests} connections in {:.0?}", start.elapsed());
+}
+
 #[test]
 #[ignore = "needs tests/stress/run"]
 fn the_default_limit_on_connections_is_reached_before_the_memory_cap() {
-    hosts();
-    // The proxy reads its cap as it starts, so it must be in the group by then.
-    let script = r#"echo $$ >"$0/cgroup.procs" && exec "$@""#;
     let upstream = Upstream::new();
-    let mut command = command_for("/bin/sh");
-    command.args(["-c", script, &std::env::var("STRESS_CGROUP").unwrap(), env!("CARGO_BIN_EXE_streamgauge")]);
-    let gauge = Gauge::spawn(command.args(["--upstream", &upstream.url()]));
+    let gauge = start_under_the_cap(&upstream.url(), &[]);
     thread::spawn(move || {
         upstream.0.set_nonblocking(false).unwrap();
         let mut held = vec![];

@@ -24,6 +24,7 @@ use tokio::sync::oneshot;
 
 use crate::proxy::downstream::{ClientGone, RequestBody};
 use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, MAX_HEADERS, Part, RequestHead};
+use crate::proxy::receipt::Receipt;
 use crate::proxy::socket::{Socket, SocketIo};
 
 pub(super) enum UnreadRequest {
@@ -118,6 +119,10 @@ impl RequestBody for Http1Body<'_> {
             let _ = body_read.send(());
         }
         Ok(Part::End(trailers))
+    }
+
+    fn receipt(&self) -> Receipt {
+        self.socket.receipt()
     }
 }
 

@@ -6,8 +6,9 @@ use bytes::{Buf, BufMut};
 use hyper::Version;
 use tokio::io::AsyncWriteExt;
 
-use crate::proxy::downstream::{ClientGone, ClientWait, ResponseWriter};
+use crate::proxy::downstream::{ClientGone, ResponseWriter};
 use crate::proxy::http::{self, BodyLength, Part, ResponseHead};
+use crate::proxy::peer_wait::PeerWait;
 use crate::proxy::socket::{Socket, SocketIo};
 
 /// The most that framing adds to a piece of data.
@@ -133,7 +134,7 @@ impl ResponseWriter for Http1Writer<'_> {
         Ok(self.queued.is_empty())
     }
 
-    async fn wait_for_room(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
+    async fn wait_for_room(&mut self, wait: &PeerWait) -> Result<(), ClientGone> {
         let queued = std::mem::take(&mut self.queued);
         let mut unsent = &queued[..];
         while !unsent.is_empty() {
@@ -145,7 +146,7 @@ impl ResponseWriter for Http1Writer<'_> {
         Ok(())
     }
 
-    async fn flush(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
+    async fn flush(&mut self, wait: &PeerWait) -> Result<(), ClientGone> {
         self.wait_for_room(wait).await?;
         // The upload may go on for a while yet, and the client should not have to wait for that.
         if self.has_ended && self.framing == ResponseFraming::UntilClose {

@@ -9,7 +9,6 @@ use std::time::Duration;
 use h2::Reason;
 use tokio::io::{Join, join};
 use tokio::time::{sleep, timeout};
-use tokio_util::task::TaskTracker;
 
 use super::http2_input::Http2Input;
 use super::http2_stream::{ConnectionState, QueuedData, serve_stream};
@@ -33,7 +32,9 @@ const LINGER: Duration = Duration::from_secs(1);
 
 type ServerConnection<'s> = h2::server::Connection<Join<Http2Input<'s>, QuietWrites<SocketIo<&'s Socket>>>, QueuedData>;
 
-pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
+pub(super) async fn serve(context: &Rc<ThreadContext>, socket: Socket, is_admitted: bool, guard: &ConnectionGuard) {
+    let state = ConnectionState::new(socket);
+    let ConnectionState { socket, streams, .. } = &*state;
     let mut builder = h2::server::Builder::new();
     builder
         .max_concurrent_streams(MAX_STREAMS)
@@ -47,27 +48,19 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
     let stream = join(Http2Input { socket, has_ended }, QuietWrites(SocketIo(socket)));
     let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(stream)).await else { return };
 
-    let state = Rc::new(ConnectionState::default());
-    let streams = TaskTracker::new();
-    streams.close();
     let mut is_closing = false;
     loop {
         let idle = async {
             streams.wait().await;
             // The connection of a client that has stalled holds a place too, so it is not kept for further requests.
-            if is_closing {
-                sleep(GOAWAY_GRACE).await;
-            } else if !state.has_stalled.get() {
-                sleep(idle_timeout).await;
-            }
+            sleep(if is_closing || state.has_stalled.get() { GOAWAY_GRACE } else { idle_timeout }).await;
         };
         let should_close = tokio::select! {
             biased;
             accepted = connection.accept() => {
                 let Some(Ok((request, respond))) = accepted else { break };
                 state.has_stalled.set(false);
-                let received_at = socket.receipt().arrival.map(|arrival| arrival.newest);
-                streams.spawn_local(serve_stream(context.clone(), state.clone(), request, respond, received_at, is_admitted));
+                streams.spawn_local(serve_stream(context.clone(), state.clone(), request, respond, is_admitted));
                 !is_admitted
             }
             () = poll_fn(|_| if has_ended.get() { Poll::Ready(()) } else { Poll::Pending }) => break,
@@ -75,7 +68,8 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: &Socket, is_admit
             () = idle => {
                 // A graceful close waits for the client to answer a ping, which one that is not reading never does.
                 if is_closing {
-                    close_now(&mut connection, context.settings.client_timeout).await;
+                    let longest = if state.has_stalled.get() { LINGER } else { context.settings.client_timeout };
+                    close_now(&mut connection, longest).await;
                     break;
                 }
                 true

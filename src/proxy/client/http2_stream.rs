@@ -5,18 +5,21 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use bytes::{Buf, Bytes};
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream, SendStream};
 use hyper::{Method, Request, Response, StatusCode, Version};
 use tokio::sync::Notify;
+use tokio_util::task::TaskTracker;
 
 use crate::proxy::context::ThreadContext;
-use crate::proxy::downstream::{ClientGone, ClientRequest, ClientWait, RequestBody, ResponseWriter};
+use crate::proxy::downstream::{ClientGone, ClientRequest, RequestBody, ResponseWriter};
 use crate::proxy::http::{BodyLength, Fields, Part, RequestHead, ResponseHead};
 use crate::proxy::http2_body::Http2Body;
+use crate::proxy::peer_wait::PeerWait;
+use crate::proxy::receipt::Receipt;
+use crate::proxy::socket::Socket;
 use crate::proxy::supervisor::{Served, supervise};
 use crate::proxy::upstream::Http1Pool;
 
@@ -26,11 +29,22 @@ const MAX_QUEUED: usize = 32 << 10;
 const FRAME_OVERHEAD: usize = 320;
 
 /// What the streams of one connection share.
-#[derive(Default)]
 pub(super) struct ConnectionState {
+    /// The connection's own task reads and writes it. Streams only ask when bytes came.
+    pub socket: Socket,
+    pub streams: TaskTracker,
     pool: Http1Pool,
     /// Whether a stream has met `--client-timeout` since the client last began one.
     pub has_stalled: Cell<bool>,
+}
+
+impl ConnectionState {
+    pub fn new(socket: Socket) -> Rc<Self> {
+        // A tracker that is closed still takes tasks. Its `wait` then returns whenever it has none.
+        let streams = TaskTracker::new();
+        streams.close();
+        Rc::new(Self { socket, streams, pool: Http1Pool::default(), has_stalled: Cell::new(false) })
+    }
 }
 
 pub(super) fn serve_stream(
@@ -38,10 +52,10 @@ pub(super) fn serve_stream(
     connection: Rc<ConnectionState>,
     request: Request<RecvStream>,
     mut respond: SendResponse<QueuedData>,
-    received_at: Option<Instant>,
     is_admitted: bool,
 ) -> impl Future<Output = ()> {
     // These are taken now, as the stream's task may have to wait its turn.
+    let arrival = connection.socket.receipt().arrival;
     let open = context.drain.request();
     let permit = if is_admitted { context.http2_streams.try_acquire() } else { None };
     async move {
@@ -51,6 +65,10 @@ pub(super) fn serve_stream(
         let length = body.length(&fields);
         let is_head_request = head.method == Method::HEAD;
         let head = RequestHead { method: head.method, uri: head.uri, version: Version::HTTP_2, fields, length };
+        // Beside other streams, the read's stamp may be of one of theirs.
+        let is_alone = connection.streams.len() == 1;
+        let received_at = arrival.map(|arrival| if is_alone { arrival.newest } else { arrival.oldest });
+        let body = Http2Upload { body, socket: &connection.socket };
         let request = ClientRequest { head, body, received_at, is_admitted: permit.is_some(), pool: &connection.pool };
 
         if request.is_admitted && request.head.fields.has_token("expect", "100-continue") {
@@ -76,17 +94,26 @@ pub(super) fn serve_stream(
     }
 }
 
-impl RequestBody for Http2Body {
+struct Http2Upload<'s> {
+    body: Http2Body,
+    socket: &'s Socket,
+}
+
+impl RequestBody for Http2Upload<'_> {
     async fn next(&mut self) -> Result<Part, ClientGone> {
-        Http2Body::next(self).await.map_err(|_| ClientGone)
+        self.body.next().await.map_err(|_| ClientGone)
+    }
+
+    fn receipt(&self) -> Receipt {
+        self.socket.receipt()
     }
 
     fn make_room(&mut self) {
-        Http2Body::make_room(self);
+        self.body.make_room();
     }
 
     async fn hold(&mut self) -> Infallible {
-        Http2Body::hold(self).await
+        self.body.hold().await
     }
 }
 
@@ -155,12 +182,12 @@ impl ResponseWriter for Http2Writer<'_> {
         Ok(self.backlog.bytes.get() <= MAX_QUEUED)
     }
 
-    async fn wait_for_room(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
+    async fn wait_for_room(&mut self, wait: &PeerWait) -> Result<(), ClientGone> {
         self.backlog.fallen_to(MAX_QUEUED, wait).await;
         Ok(())
     }
 
-    async fn flush(&mut self, wait: &ClientWait) -> Result<(), ClientGone> {
+    async fn flush(&mut self, wait: &PeerWait) -> Result<(), ClientGone> {
         // h2 doesn't say when it has sent a head. Data that is queued behind it shows that.
         if !self.has_ended && !self.has_queued_a_part {
             self.part(Part::Data(Bytes::new()))?;
@@ -186,7 +213,7 @@ struct Backlog {
 }
 
 impl Backlog {
-    async fn fallen_to(&self, bytes: usize, wait: &ClientWait) {
+    async fn fallen_to(&self, bytes: usize, wait: &PeerWait) {
         while self.bytes.get() > bytes {
             wait.during(self.taken.notified()).await;
         }

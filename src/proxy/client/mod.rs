@@ -45,12 +45,12 @@ pub(super) async fn serve(
     };
     match (is_http2, is_admitted) {
         (false, true) => http1::serve(context, &socket, true, guard).await,
-        (true, true) => Box::pin(http2::serve(context, &socket, true, guard)).await,
+        (true, true) => Box::pin(http2::serve(context, socket, true, guard)).await,
         (false, false) => {
             drop(Box::pin(timeout(UNADMITTED_LIFETIME, http1::serve(context, &socket, false, guard))).await)
         }
         (true, false) => {
-            drop(Box::pin(timeout(UNADMITTED_LIFETIME, http2::serve(context, &socket, false, guard))).await)
+            drop(Box::pin(timeout(UNADMITTED_LIFETIME, http2::serve(context, socket, false, guard))).await)
         }
     }
 }

@@ -60,10 +60,6 @@ impl Chunked {
         input
     }
 
-    pub fn is_one_chunk(&self, input: &[u8]) -> bool {
-        *self == Self::Start && whole_chunk(input).is_some_and(|(_, rest)| rest.is_empty())
-    }
-
     fn trailers(mut section: Vec<u8>, input: &[u8]) -> (Self, &[u8]) {
         let (line, rest) = input.split_at(memchr(b'\n', input).map_or(input.len(), |end| end + 1));
         section.extend_from_slice(line);

@@ -87,10 +87,7 @@ impl HeadDecoder {
             && !fields.has_token("connection", "close")
             && framing != BodyFraming::UntilClose;
         let reason = parsed.reason.filter(|reason| !reason.is_empty()).map(String::from);
-        Ok(Some((
-            ResponseHead { status, reason, fields, length },
-            BodyDecoder { framing, keeps_alive, was_one_piece: false },
-        )))
+        Ok(Some((ResponseHead { status, reason, fields, length }, BodyDecoder { framing, keeps_alive })))
     }
 
     /// The rules of RFC 9112, section 6.3, in their order.
@@ -138,17 +135,11 @@ enum BodyFraming {
 pub struct BodyDecoder {
     framing: BodyFraming,
     keeps_alive: bool,
-    was_one_piece: bool,
 }
 
 impl BodyDecoder {
     /// Appends the body's bytes in `input` to `data`.
     pub fn feed(&mut self, input: &[u8], data: &mut Vec<u8>) {
-        self.was_one_piece = match &self.framing {
-            BodyFraming::Remaining(_) => true,
-            BodyFraming::Chunked(chunked) => chunked.is_one_chunk(input),
-            BodyFraming::NoBody | BodyFraming::UntilClose => false,
-        };
         let excess = match &mut self.framing {
             BodyFraming::NoBody => input,
             BodyFraming::Remaining(remaining) => {
@@ -165,11 +156,6 @@ impl BodyDecoder {
         };
         // Whatever follows the response would be taken for the start of the next.
         self.keeps_alive &= excess.is_empty();
-    }
-
-    /// Whether the latest input was a single chunk, or was of a body whose length was known and so is one piece.
-    pub fn was_one_piece(&self) -> bool {
-        self.was_one_piece
     }
 
     /// The upstream has closed the connection. Returns whether that is how this body ends.

@@ -41,9 +41,10 @@ impl RequestHead {
             && !self.fields.has_token("upgrade", "h2c")
     }
 
-    pub fn is_grpc(&self) -> bool {
-        let content_type = self.fields.text("content-type").unwrap_or_default();
-        self.version == Version::HTTP_2 && content_type.starts_with("application/grpc")
+    /// Whether it is a gRPC call whose messages may go on for as long as the client likes.
+    pub fn is_grpc_stream(&self) -> bool {
+        let media_type = self.fields.text("content-type").and_then(|value| value.split(['+', ';']).next());
+        self.version == Version::HTTP_2 && self.length == BodyLength::Unknown && media_type == Some("application/grpc")
     }
 
     /// Why servers may differ on what this request is, where it goes or where it ends. Such a one is not passed on.

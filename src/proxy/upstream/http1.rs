@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use bytes::Buf;
 use hyper::{Method, StatusCode};
-use tokio_util::either::Either;
 
 use super::dialer::{Dialer, UpstreamStream};
 use super::error::UpstreamError;
@@ -27,8 +26,7 @@ pub(super) async fn open(
         Some(connection) => connection,
         None => Rc::new(Box::pin(Http1Connection::dial(dialer)).await?),
     };
-    connection.stage.set(Stage::Open);
-    connection.has_sent_plain_end.set(false);
+    connection.stage.set(Stage::Sending);
     // If this fails, reading finds out why, or finds an answer that the server gave before it closed.
     let _ = connection.write(&http::request_head(head, &dialer.settings.upstream.url.prefix)[..]).await;
 
@@ -64,7 +62,9 @@ impl Http1Sender {
                     http::last_chunk(&mut framing, &trailers);
                 }
                 self.connection.write(&framing[..]).await?;
-                self.connection.has_sent_plain_end.set(trailers.is_empty());
+                if matches!(self.connection.stage.get(), Stage::Sending) {
+                    self.connection.stage.set(Stage::Sent { had_trailers: !trailers.is_empty() });
+                }
                 Ok(())
             }
         }
@@ -116,8 +116,7 @@ impl Http1Reader {
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             self.first_tunnel_bytes = Some(rest);
         }
-        // A server that answers before the request's end, or is sent trailers, may not see that end where we do.
-        if !self.connection.has_sent_plain_end.get() || !reuse::may_follow_response(&head, &self.settings) {
+        if !reuse::may_follow_response(&head, self.connection.stage.get(), &self.settings) {
             self.pool = None;
         }
         Ok(head)
@@ -157,12 +156,6 @@ impl Http1Reader {
 
     pub fn receipt(&self) -> Receipt {
         self.connection.socket.receipt()
-    }
-
-    pub fn was_one_piece(&self) -> bool {
-        // TLS may give us less than it has read.
-        self.decoder.as_ref().is_some_and(BodyDecoder::was_one_piece)
-            && matches!(*self.connection.stream.borrow(), Either::Left(_))
     }
 
     pub fn into_tunnel(self) -> Option<Tunnel> {

@@ -23,7 +23,8 @@ thread_local! {
 /// How far the latest request has come.
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
-    Open,
+    Sending,
+    Sent { had_trailers: bool },
     Answered,
     Upgraded,
 }
@@ -33,8 +34,6 @@ pub(super) struct Http1Connection {
     pub stream: RefCell<UpstreamStream>,
     pub socket: Rc<Socket>,
     pub stage: Cell<Stage>,
-    /// Whether the latest request has been sent to its end, and had no trailers.
-    pub has_sent_plain_end: Cell<bool>,
     /// The kernel reports a reset only once. If a write has had that, reading finds what looks like a clean close.
     was_reset: Cell<bool>,
 }
@@ -42,8 +41,8 @@ pub(super) struct Http1Connection {
 impl Http1Connection {
     pub async fn dial(dialer: &Dialer) -> Result<Self, UpstreamError> {
         let (stream, socket) = dialer.dial(false).await?;
-        let (stream, stage) = (RefCell::new(stream), Cell::new(Stage::Open));
-        Ok(Self { stream, socket, stage, has_sent_plain_end: Cell::new(false), was_reset: Cell::new(false) })
+        let (stream, stage) = (RefCell::new(stream), Cell::new(Stage::Sending));
+        Ok(Self { stream, socket, stage, was_reset: Cell::new(false) })
     }
 
     pub async fn write(&self, mut bytes: impl Buf) -> Result<(), UpstreamError> {
@@ -86,7 +85,7 @@ impl Http1Connection {
 impl Drop for Http1Connection {
     fn drop(&mut self) {
         let has_nothing_to_deliver = match self.stage.get() {
-            Stage::Open => true,
+            Stage::Sending | Stage::Sent { .. } => true,
             // A server may answer first, and read the upload afterwards.
             Stage::Answered => self.socket.has_sent_all(),
             Stage::Upgraded => false,

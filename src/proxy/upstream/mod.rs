@@ -132,11 +132,6 @@ impl ResponseReader {
         }
     }
 
-    /// Whether the latest part is known to be all that came in its read, and to have been sent as one.
-    pub fn was_one_piece(&self) -> bool {
-        matches!(self, Self::Http1(reader) if reader.was_one_piece())
-    }
-
     /// The connection, if the response was a 101. The sender must have been dropped.
     pub fn into_tunnel(self) -> Option<Tunnel> {
         match self {

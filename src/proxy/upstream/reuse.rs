@@ -3,9 +3,12 @@
 //! A gateway sends many users' requests down one connection. If the server takes part of one request for the next,
 //! those users get each other's replies. And a request that crosses the server's close is lost, since nothing proves
 //! that it was not processed. A new connection costs far less than either, so any doubt decides against reuse.
+//!
+//! Besides these rules, a server must say nothing out of turn. The decoder and the pool look for that.
 
 use hyper::{Method, StatusCode};
 
+use super::http1_connection::Stage;
 use crate::proxy::http::{BodyLength, RequestHead, ResponseHead};
 use crate::proxy::settings::ProxySettings;
 use crate::support::client::POOL_IDLE_TIMEOUT;
@@ -18,11 +21,18 @@ pub(super) fn may_follow_request(request: &RequestHead) -> bool {
     !may_go_unread && !request.wants_upgrade()
 }
 
-pub(super) fn may_follow_response(response: &ResponseHead, settings: &ProxySettings) -> bool {
+/// `request` is how far the request had come when the response began.
+pub(super) fn may_follow_response(response: &ResponseHead, request: Stage, settings: &ProxySettings) -> bool {
+    // A server that answers before the request's end, or is sent trailers, may not see that end where we do.
+    let ended_plainly = matches!(request, Stage::Sent { had_trailers: false });
     // A server that turns a request down may not have read its body, and may close without saying so, as uvicorn
     // does after a 500.
     let is_served = response.status.is_success() || response.status == StatusCode::NOT_MODIFIED;
-    settings.reuses_connections && is_served && !expires_soon(response) && !has_closing_quirk(response, settings)
+    settings.reuses_connections
+        && ended_plainly
+        && is_served
+        && !expires_soon(response)
+        && !has_closing_quirk(response, settings)
 }
 
 /// A server may announce its idle timeout and the requests that are left, as in `Keep-Alive: timeout=1, max=5`.

@@ -10,11 +10,10 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio::time::sleep_until;
 
-/// A stall is known to have begun by the first beat that it made late, so up to this much of it is missed.
+/// A pause is known to have begun by the first beat that it made late, so up to this much of it is missed.
 const BEAT: Duration = Duration::from_millis(10);
-/// Once nothing has been read for `BEATS_BEFORE_REST`, the timer slows to this, so that an idle proxy mostly sleeps.
+/// With no connection to watch, the timer slows to this, so that the thread mostly sleeps.
 const RESTING_BEAT: Duration = Duration::from_millis(100);
-const BEATS_BEFORE_REST: u8 = 100;
 /// After a late beat, the next only has to show when the thread has caught up.
 const FOLLOW_UP: Duration = Duration::from_millis(1);
 /// The timer is not exact, and a beat that is late by less than this says nothing.
@@ -25,30 +24,45 @@ const TOLERANCE: Duration = Duration::from_millis(5);
 pub(super) struct Presence {
     /// All that could be read by then has been.
     pub caught_up_at: Instant,
-    /// When the stall began that the thread is just coming out of, if it is.
+    /// When the pause began that the thread is just coming out of, if it is.
     pub away_since: Option<Instant>,
 }
 
-struct StallWatch {
+struct PauseWatch {
     /// As of the latest beat.
     presence: Cell<Presence>,
     next_beat: Cell<Instant>,
-    beats_left: Cell<u8>,
-    woken: Notify,
+    connections: Cell<usize>,
+    rest_ended: Notify,
 }
 
 thread_local! {
-    static WATCH: Rc<StallWatch> = Rc::new(StallWatch::new(Instant::now()));
+    static WATCH: Rc<PauseWatch> = Rc::new(PauseWatch::new(Instant::now()));
 }
 
-/// That of the calling thread, which has just read something.
+/// That of the calling thread.
 pub(super) fn presence(now: Instant) -> Presence {
-    WATCH.with(|watch| {
-        if watch.beats_left.replace(BEATS_BEFORE_REST) == 0 {
-            watch.woken.notify_one();
+    WATCH.with(|watch| watch.presence(now))
+}
+
+/// Keeps the calling thread's timer from resting, for as long as one connection is open.
+pub(super) struct KeepWatching(Rc<PauseWatch>);
+
+impl KeepWatching {
+    pub fn new() -> Self {
+        let watch = WATCH.with(Rc::clone);
+        if watch.next_beat.get() > Instant::now() + BEAT {
+            watch.rest_ended.notify_one();
         }
-        watch.presence(now)
-    })
+        watch.connections.update(|open| open + 1);
+        Self(watch)
+    }
+}
+
+impl Drop for KeepWatching {
+    fn drop(&mut self) {
+        self.0.connections.update(|open| open - 1);
+    }
 }
 
 /// Each forwarding thread must run this.
@@ -59,19 +73,19 @@ pub(super) async fn run() {
         tokio::select! {
             biased;
             () = sleep_until(watch.next_beat.get().into()) => watch.beat(Instant::now()),
-            () = watch.woken.notified() => {}
+            () = watch.rest_ended.notified() => {}
         }
     }
 }
 
-impl StallWatch {
+impl PauseWatch {
     fn new(now: Instant) -> Self {
         let presence = Cell::new(Presence { caught_up_at: now, away_since: None });
-        Self { presence, next_beat: Cell::new(now), beats_left: Cell::new(0), woken: Notify::new() }
+        Self { presence, next_beat: Cell::new(now), connections: Cell::new(0), rest_ended: Notify::new() }
     }
 
     fn interval(&self) -> Duration {
-        match (self.presence.get().away_since, self.beats_left.get()) {
+        match (self.presence.get().away_since, self.connections.get()) {
             (Some(_), _) => FOLLOW_UP,
             (None, 0) => RESTING_BEAT,
             (None, _) => BEAT,
@@ -79,14 +93,13 @@ impl StallWatch {
     }
 
     fn beat(&self, now: Instant) {
-        self.beats_left.set(self.beats_left.get().saturating_sub(1));
         self.presence.set(match self.overdue(now) {
             Some(due) => Presence { away_since: Some(due), ..self.presence.get() },
             None => Presence { caught_up_at: self.next_beat.get(), away_since: None },
         });
     }
 
-    /// After a stall, the streams may run before the timer's task does, or after it.
+    /// After a pause, the streams may run before the timer's task does, or after it.
     fn presence(&self, now: Instant) -> Presence {
         let latest = self.presence.get();
         Presence { away_since: latest.away_since.or(self.overdue(now)), ..latest }
@@ -102,9 +115,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stall_shows_from_its_first_missed_beat_until_a_beat_is_on_time_again() {
+    fn a_pause_shows_from_its_first_missed_beat_until_a_beat_is_on_time_again() {
         let start = Instant::now();
-        let (at, watch) = (|ms| start + Duration::from_millis(ms), StallWatch::new(start));
+        let (at, watch) = (|ms| start + Duration::from_millis(ms), PauseWatch::new(start));
         let seen_at = |ms| {
             let Presence { caught_up_at, away_since } = watch.presence(at(ms));
             ((caught_up_at - start).as_millis(), away_since.map(|since| (since - start).as_millis()))
