@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::drain::Drain;
-use super::limit::Limit;
+use super::limit::Admission;
 use super::settings::ProxySettings;
 use super::upstream::Upstream;
 use crate::exchange::Recorder;
@@ -12,8 +12,7 @@ pub(super) struct ThreadContext {
     pub settings: Arc<ProxySettings>,
     pub recorder: Arc<Recorder>,
     pub drain: Arc<Drain>,
-    /// An HTTP/2 stream costs as much as a connection, so there may be only as many. All threads share this.
-    pub http2_streams: Arc<Limit>,
+    pub admission: Admission,
     /// Each thread has its own connections, so that an event never changes threads.
     pub upstream: Upstream,
 }

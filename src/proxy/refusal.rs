@@ -16,8 +16,17 @@ impl Refusal {
         Self { status, message: message.into() }
     }
 
-    /// The body has the shape of OpenAI's errors, which most clients can show.
+    pub fn overloaded() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "--max-connections is reached")
+    }
+
     pub async fn send(&self, writer: &mut impl ResponseWriter, closing: bool) -> Result<(), ClientGone> {
+        self.queue(writer, closing)?;
+        writer.flush(&PeerWait::new()).await
+    }
+
+    /// The body has the shape of OpenAI's errors, which most clients can show.
+    pub fn queue(&self, writer: &mut impl ResponseWriter, closing: bool) -> Result<(), ClientGone> {
         let kind = match self.status {
             StatusCode::BAD_GATEWAY => "upstream_error",
             StatusCode::SERVICE_UNAVAILABLE => "overloaded",
@@ -34,7 +43,6 @@ impl Refusal {
         let length = BodyLength::Exact(body.len() as u64);
         writer.head(ResponseHead { status: self.status, reason: None, fields, length }, closing)?;
         writer.part(Part::Data(body.into()))?;
-        writer.part(Part::End(Fields::default()))?;
-        writer.flush(&PeerWait::new()).await
+        writer.part(Part::End(Fields::default()))
     }
 }

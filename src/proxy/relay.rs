@@ -246,6 +246,11 @@ impl Relay<'_, '_> {
         reader: &mut ResponseReader,
         writer: &mut impl ResponseWriter,
     ) -> Result<(), ClientGone> {
+        // On HTTP/2 another task does the writing, and waiting for that one is not waiting for the client.
+        yield_now().await;
+        if writer.try_flush()? {
+            return Ok(());
+        }
         self.exchange.borrow_mut().client_blocked(Instant::now());
         tokio::select! {
             biased;

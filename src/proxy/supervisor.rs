@@ -130,6 +130,15 @@ pub(super) async fn supervise(
     if has_stalled { Served::ClientStalled } else { Served::Ended }
 }
 
+/// For a request that there is no room to wait for. Its body stays unread, so its record lacks the model.
+pub(super) fn refuse_at_once(context: &ThreadContext, head: &RequestHead, writer: &mut impl ResponseWriter) {
+    let (refusal, now) = (Refusal::overloaded(), Instant::now());
+    let mut exchange = begin_exchange(context, head, now, false);
+    exchange.answered_with(refusal.status.as_u16());
+    exchange.finish(Ending::Failed(Cause::Overloaded), now);
+    let _ = refusal.queue(writer, true);
+}
+
 /// A client that has its whole answer may close while the end of its upload is still on its way through us.
 async fn departure_before_the_end(departure: impl Future<Output = ()>, relay: &Relay<'_, '_>) {
     departure.await;
@@ -202,7 +211,7 @@ async fn answer_instead(
             }
             return;
         }
-        (Stop::Overloaded, _) => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "--max-connections is reached"),
+        (Stop::Overloaded, _) => Refusal::overloaded(),
         (Stop::Deadline(Cause::ClientTimeout), _) => {
             Refusal::new(StatusCode::REQUEST_TIMEOUT, "no more of the request's body came within --client-timeout")
         }

@@ -15,17 +15,14 @@ use tokio::task::spawn_local;
 use super::client;
 use super::context::ThreadContext;
 use super::drain::{ConnectionGuard, Drain};
-use super::limit::{Limit, Permit};
+use super::limit::{Admission, Ticket};
 use super::settings::ProxySettings;
 use super::socket::is_ready;
 use super::upstream::{Dialer, Upstream};
 use super::{pause_watch, timestamps};
 use crate::exchange::Recorder;
-use crate::support::logging::Throttle;
 use crate::support::net;
 
-/// A client beyond `--max-connections` is told so, which takes memory too. Beyond this many, the rest are just closed.
-const MAX_OPEN_REFUSALS: usize = 256;
 /// As many as a listener's queue usually holds. Clients that keep coming must not keep it open.
 const MAX_LAST_ACCEPTS: usize = 4096;
 /// After a stall every socket is ready, and `pause_watch` needs them all to be queued before its next beat.
@@ -35,8 +32,7 @@ struct Accepted {
     stream: TcpStream,
     /// It was not yet in the kernel's queue at this time.
     queued_after: Instant,
-    is_admitted: bool,
-    permit: Permit,
+    ticket: Ticket,
     guard: ConnectionGuard,
 }
 
@@ -58,16 +54,13 @@ impl Workers {
         let settings = Arc::new(ProxySettings { listen: listener.local_addr()?, ..settings });
         let dialer = Dialer::new(settings.clone()).map_err(io::Error::other)?;
         let mut workers = Self { threads: Vec::new(), runtimes: Vec::new(), burst_passed: Arc::default() };
-        let limit = |most| Limit::new(most, workers.burst_passed.clone());
-        let (connections, http2_streams) = (limit(settings.max_connections), limit(settings.max_connections));
-        let refusals = limit(MAX_OPEN_REFUSALS);
+        let admission = Admission::new(settings.max_connections, &workers.burst_passed);
 
         let mut inboxes = Vec::new();
         for number in 0..settings.threads {
             let (settings, recorder, drain) = (settings.clone(), recorder.clone(), drain.clone());
-            let (http2_streams, dialer) = (http2_streams.clone(), dialer.clone());
-            let context =
-                || ThreadContext { settings, recorder, drain, http2_streams, upstream: Upstream::new(dialer) };
+            let (admission, dialer) = (admission.clone(), dialer.clone());
+            let context = || ThreadContext { settings, recorder, drain, admission, upstream: Upstream::new(dialer) };
             inboxes.push(workers.add_thread(number, context)?);
         }
 
@@ -78,7 +71,7 @@ impl Workers {
             let _context = first.enter();
             tokio::net::TcpListener::from_std(listener)?
         };
-        first.spawn(Acceptor { inboxes, connections, refusals, recorder, drain }.run(listener));
+        first.spawn(Acceptor { inboxes, admission, recorder, drain }.run(listener));
         Ok(workers)
     }
 
@@ -133,20 +126,19 @@ async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Ac
     let sweeping = context.clone();
     spawn_local(async move { sweeping.upstream.sweep_idle_connections().await });
     spawn_local(pause_watch::run());
-    while let Some(Accepted { stream, queued_after, is_admitted, permit, guard }) = inbox.recv().await {
+    while let Some(Accepted { stream, queued_after, ticket, guard }) = inbox.recv().await {
         let context = context.clone();
         spawn_local(async move {
             let _watching = pause_watch::KeepWatching::new();
-            client::serve(&context, stream, queued_after, is_admitted, &guard).await;
-            drop(permit);
+            client::serve(&context, stream, queued_after, ticket.is_admitted, &guard).await;
+            drop(ticket);
         });
     }
 }
 
 struct Acceptor {
     inboxes: Vec<mpsc::UnboundedSender<Accepted>>,
-    connections: Arc<Limit>,
-    refusals: Arc<Limit>,
+    admission: Admission,
     recorder: Arc<Recorder>,
     drain: Arc<Drain>,
 }
@@ -175,16 +167,8 @@ impl Acceptor {
     }
 
     fn admit(&self, stream: TcpStream, queued_after: Instant, inbox: &mpsc::UnboundedSender<Accepted>) {
-        static REFUSED: Throttle = Throttle::new();
-        let permit = self.connections.try_acquire();
-        let is_admitted = permit.is_some();
-        if !is_admitted {
-            REFUSED.warn(format_args!("refusing connections, as --max-connections is reached"));
-        }
-        match permit.or_else(|| self.refusals.try_acquire()) {
-            Some(permit) => {
-                drop(inbox.send(Accepted { stream, queued_after, is_admitted, permit, guard: self.drain.connection() }))
-            }
+        match self.admission.ticket() {
+            Some(ticket) => drop(inbox.send(Accepted { stream, queued_after, ticket, guard: self.drain.connection() })),
             None => self.recorder.refused(None, 503),
         }
     }

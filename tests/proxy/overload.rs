@@ -97,3 +97,25 @@ fn memory_comes_back_after_a_burst() {
     drop(clients);
     eventually("most of it to come back", || rig.gauge.memory_kib("RssAnon") < before + 300 * 20);
 }
+
+#[test]
+fn connections_and_http2_streams_share_the_places() {
+    let rig = Rig::new(&["--max-connections", "3"]);
+    let _http1 = rig.stream();
+    let client = Http2Client::connect(&rig.gauge.listen);
+    let _open = [(); 2].map(|()| (client.chat(), rig.upstream.accept()));
+    assert_eq!(client.chat().reply().0.status, 503);
+    assert!(rig.gauge.connect().send(chat_request("m")).head().starts_with("HTTP/1.1 503"));
+}
+
+#[test]
+fn more_http2_streams_than_may_wait_to_be_refused_still_get_a_503_and_a_record() {
+    let rig = Rig::new(&["--max-connections", "1", "--slo", "ttft=1h"]);
+    let client = Http2Client::connect(&rig.gauge.listen);
+    let _open = (client.chat(), rig.upstream.accept());
+    let calls = [(); 600].map(|()| client.open(hyper::Request::post(format!("http://front{CHAT}"))));
+    for mut call in calls {
+        assert_eq!(call.reply().0.status, 503);
+    }
+    expect_refusals(&rig.gauge, 600);
+}

@@ -95,7 +95,7 @@ fn as_many_http2_uploads_as_are_admitted_fit_the_memory_cap() {
             call.upload.try_send_all(&[b' '; 500_000], Default::default());
             call
         };
-        let _calls: Vec<_> = (0..ADMITTED + 500).map(|_| upload()).collect();
+        let _calls: Vec<_> = (0..2 * ADMITTED).map(|_| upload()).collect();
         settle(&gauge);
         assert_survived(&gauge, &format!("uploads with {flags:?}"));
     }
@@ -106,8 +106,9 @@ fn as_many_http2_uploads_as_are_admitted_fit_the_memory_cap() {
 fn as_many_unread_http2_streams_as_are_admitted_fit_the_memory_cap() {
     let upstream = Http2Upstream::with_stream_limit(10_000);
     let gauge = start_under_the_cap(&upstream.url, &["--upstream-http2", "--client-timeout", "10m"]);
-    let client = Http2Client::connect(&gauge.listen);
-    let mut streams: Vec<_> = (0..ADMITTED).map(|_| (client.chat(), upstream.accept().stream())).collect();
+    // A connection for each stream costs most.
+    let open = |_| (Http2Client::connect(&gauge.listen).chat(), upstream.accept().stream());
+    let mut streams: Vec<_> = (0..ADMITTED).map(open).collect();
     let event = content(&"a".repeat(500));
     for _ in 0..500 {
         streams.iter_mut().for_each(|(_, reply)| _ = reply.send(&event));

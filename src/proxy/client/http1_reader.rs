@@ -23,7 +23,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
 
 use crate::proxy::downstream::{ClientGone, RequestBody};
-use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, MAX_HEADERS, Part, RequestHead};
+use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, MAX_HEADERS, Part, RequestHead, copy_of};
 use crate::proxy::receipt::Receipt;
 use crate::proxy::socket::{Socket, SocketIo};
 
@@ -67,9 +67,7 @@ pub(super) async fn read_request(
         None => BodyLength::Unknown,
     };
     let fields = fields_as_sent(&seen.head.take()).unwrap_or_else(|| Fields::from_map(&head.headers));
-    // hyper's `Uri` points into its read buffer, and would keep all of that for as long as the response lasts.
-    let uri = head.uri.to_string().parse().unwrap_or(head.uri);
-    let head = RequestHead { method: head.method, uri, version: head.version, fields, length };
+    let head = RequestHead { method: head.method, uri: copy_of(&head.uri), version: head.version, fields, length };
     let parser = Parser {
         connection,
         has_finished: result.is_some(),

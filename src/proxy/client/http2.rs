@@ -6,12 +6,15 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use h2::Reason;
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream};
+use hyper::Request;
 use tokio::io::{Join, join};
 use tokio::time::{sleep, timeout};
 
 use super::http2_input::Http2Input;
-use super::http2_stream::{ConnectionState, QueuedData, serve_stream};
+use super::http2_stream::{ConnectionState, spawn_stream};
+use super::http2_writer::QueuedData;
 use crate::proxy::context::ThreadContext;
 use crate::proxy::drain::ConnectionGuard;
 use crate::proxy::http::MAX_HEAD;
@@ -48,6 +51,7 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: Socket, is_admitt
     let stream = join(Http2Input { socket, has_ended }, QuietWrites(SocketIo(socket)));
     let Ok(Ok(mut connection)) = timeout(idle_timeout, builder.handshake(stream)).await else { return };
 
+    let spawn = |request, respond| spawn_stream(context, &state, request, respond, is_admitted);
     let mut is_closing = false;
     loop {
         let idle = async {
@@ -57,10 +61,11 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: Socket, is_admitt
         };
         let should_close = tokio::select! {
             biased;
-            accepted = connection.accept() => {
-                let Some(Ok((request, respond))) = accepted else { break };
+            is_open = accept_all(&mut connection, spawn) => {
+                if !is_open {
+                    break;
+                }
                 state.has_stalled.set(false);
-                streams.spawn_local(serve_stream(context.clone(), state.clone(), request, respond, is_admitted));
                 !is_admitted
             }
             () = poll_fn(|_| if has_ended.get() { Poll::Ready(()) } else { Poll::Pending }) => break,
@@ -83,6 +88,25 @@ pub(super) async fn serve(context: &Rc<ThreadContext>, socket: Socket, is_admitt
     // This fails any stream that is still open.
     drop(connection);
     socket.linger(LINGER).await;
+}
+
+/// Waits for new streams, and hands out all that there are. Returns false once the connection has closed.
+///
+/// Each poll of h2 reads on. If we took only one stream in a turn, the others would pile up unseen, with their bodies.
+async fn accept_all(
+    connection: &mut ServerConnection<'_>,
+    spawn: impl Fn(Request<RecvStream>, SendResponse<QueuedData>),
+) -> bool {
+    poll_fn(|cx| {
+        let mut result = Poll::Pending;
+        while let Poll::Ready(accepted) = connection.poll_accept(cx) {
+            let Some(Ok((request, respond))) = accepted else { return Poll::Ready(false) };
+            spawn(request, respond);
+            result = Poll::Ready(true);
+        }
+        result
+    })
+    .await
 }
 
 async fn close_now(connection: &mut ServerConnection<'_>, longest: Duration) {

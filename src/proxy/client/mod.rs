@@ -6,6 +6,7 @@ mod http1_writer;
 mod http2;
 mod http2_input;
 mod http2_stream;
+mod http2_writer;
 mod tunnel;
 
 use std::future::poll_fn;

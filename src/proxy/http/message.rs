@@ -83,6 +83,15 @@ impl RequestHead {
     }
 }
 
+/// A parser's `Uri` points into its read buffer, and a clone would keep all of that for as long as the response lasts.
+pub fn copy_of(uri: &Uri) -> Uri {
+    // Each part is copied by itself. Joined, those of an HTTP/2 request could be read as another URL.
+    let mut parts = uri.clone().into_parts();
+    parts.authority = parts.authority.map(|authority| authority.as_str().parse().unwrap_or(authority));
+    parts.path_and_query = parts.path_and_query.map(|target| target.as_str().parse().unwrap_or(target));
+    Uri::from_parts(parts).unwrap_or_else(|_| uri.clone())
+}
+
 /// `Authority` also takes a user's name before the host, and any text for the port.
 fn is_valid_host(text: &[u8]) -> bool {
     let Ok(authority) = Authority::try_from(text) else { return false };

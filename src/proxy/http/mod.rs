@@ -11,4 +11,4 @@ pub use decode::{BodyDecoder, HeadDecoder, InvalidResponse};
 pub use encode::{chunk_size_line, last_chunk, request_head, response_head};
 pub use fields::Fields;
 pub use hop::{HopByHop, prepare_request};
-pub use message::{BodyLength, MAX_HEAD, MAX_HEADERS, Part, RequestHead, ResponseHead};
+pub use message::{BodyLength, MAX_HEAD, MAX_HEADERS, Part, RequestHead, ResponseHead, copy_of};

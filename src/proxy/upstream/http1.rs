@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Buf;
-use hyper::{Method, StatusCode};
+use hyper::{Method, StatusCode, Version};
 
 use super::dialer::{Dialer, UpstreamStream};
 use super::error::UpstreamError;
-use super::http1_connection::{Http1Connection, Stage};
+use super::http1_connection::{Http1Connection, LARGEST_READ, Stage};
 use super::http1_pool::Http1Pool;
 use super::reuse;
 use crate::proxy::http::{self, BodyDecoder, BodyLength, HeadDecoder, Part, RequestHead, ResponseHead};
@@ -35,6 +35,8 @@ pub(super) async fn open(
         connection,
         method: head.method.clone(),
         settings: dialer.settings.clone(),
+        // A client that stops reading leaves us holding one read. On HTTP/2, its connection's buffers come on top.
+        largest_read: if head.version == Version::HTTP_2 { LARGEST_READ / 2 } else { LARGEST_READ },
         decoder: None,
         data: Vec::new(),
         first_tunnel_bytes: None,
@@ -75,6 +77,7 @@ pub(in crate::proxy) struct Http1Reader {
     connection: Rc<Http1Connection>,
     method: Method,
     settings: Arc<ProxySettings>,
+    largest_read: usize,
     /// `None` before the head.
     decoder: Option<BodyDecoder>,
     /// What has been decoded and not yet handed on.
@@ -107,7 +110,7 @@ impl Http1Reader {
             Ok(head_decoder.feed(&mut input)?.map(|(head, decoder)| (head, decoder, input.to_vec())))
         };
         let (head, mut decoder, rest) = loop {
-            if let Some(whole) = poll_fn(|cx| self.connection.poll_read(cx, &mut decode)).await?? {
+            if let Some(whole) = poll_fn(|cx| self.connection.poll_read(cx, self.largest_read, &mut decode)).await?? {
                 break whole;
             }
         };
@@ -124,7 +127,7 @@ impl Http1Reader {
 
     /// All the chunks of one read make one part.
     pub async fn next(&mut self) -> Result<Part, UpstreamError> {
-        let Self { connection, decoder, data, pool, .. } = self;
+        let Self { connection, largest_read, decoder, data, pool, .. } = self;
         let decoder = decoder.as_mut().ok_or(UpstreamError::Closed)?;
         while data.is_empty() && !decoder.is_over() {
             let mut decode = |input: &[u8]| {
@@ -135,7 +138,7 @@ impl Http1Reader {
                 decoder.feed(input, data);
                 Ok(())
             };
-            poll_fn(|cx| connection.poll_read(cx, &mut decode)).await??;
+            poll_fn(|cx| connection.poll_read(cx, *largest_read, &mut decode)).await??;
         }
         if !data.is_empty() {
             return Ok(Part::Data(std::mem::take(data).into()));

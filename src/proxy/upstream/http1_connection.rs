@@ -15,9 +15,11 @@ use super::dialer::{Dialer, UpstreamStream};
 use super::error::UpstreamError;
 use crate::proxy::socket::Socket;
 
+pub(super) const LARGEST_READ: usize = 64 << 10;
+
 thread_local! {
     /// All of a thread's streams read into this, so that a stream has no buffer while it waits.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; LARGEST_READ].into());
 }
 
 /// How far the latest request has come.
@@ -58,10 +60,15 @@ impl Http1Connection {
         Ok(poll_fn(|cx| Pin::new(&mut *self.stream.borrow_mut()).poll_flush(cx)).await?)
     }
 
-    /// Gives `take` the bytes of one read, or none if the upstream has closed.
-    pub fn poll_read<T>(&self, cx: &mut Context<'_>, take: impl FnOnce(&[u8]) -> T) -> Poll<Result<T, UpstreamError>> {
+    /// Gives `take` the bytes of one read of up to `most`, or none if the upstream has closed.
+    pub fn poll_read<T>(
+        &self,
+        cx: &mut Context<'_>,
+        most: usize,
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Poll<Result<T, UpstreamError>> {
         SCRATCH.with_borrow_mut(|scratch| {
-            let mut buffer = ReadBuf::new(scratch);
+            let mut buffer = ReadBuf::new(&mut scratch[..most]);
             match ready!(Pin::new(&mut *self.stream.borrow_mut()).poll_read(cx, &mut buffer)) {
                 // Many TLS servers close without saying so first. That is a close like any other.
                 Err(error) if error.kind() != ErrorKind::UnexpectedEof => Poll::Ready(Err(error.into())),
@@ -76,7 +83,7 @@ impl Http1Connection {
     /// An idle server has nothing to say, so anything to read means that it has closed or gone wrong.
     pub fn is_silent(&self) -> bool {
         // TLS may hold input that the socket no longer has.
-        self.poll_read(&mut Context::from_waker(Waker::noop()), |_| ()).is_pending() && self.socket.is_silent()
+        self.poll_read(&mut Context::from_waker(Waker::noop()), 1, |_| ()).is_pending() && self.socket.is_silent()
     }
 }
 
