@@ -32,7 +32,6 @@ pub(super) struct Socket {
     /// Whether input is known to be left in the kernel.
     has_backlog: Cell<bool>,
     reads: Cell<u64>,
-    sent_at: Cell<Option<Instant>>,
 }
 
 impl Socket {
@@ -56,7 +55,6 @@ impl Socket {
             caught_up_at: Cell::new(now),
             has_backlog: Cell::new(false),
             reads: Cell::default(),
-            sent_at: Cell::default(),
         })
     }
 
@@ -71,11 +69,6 @@ impl Socket {
             self.caught_up_at.set(caught_up_at);
             self.has_backlog.set(true);
         }
-    }
-
-    /// When the latest write began.
-    pub fn sent_at(&self) -> Option<Instant> {
-        self.sent_at.get()
     }
 
     /// How often something has been read.
@@ -161,11 +154,11 @@ impl Socket {
 
     /// Writes what the kernel takes at once, which may be nothing.
     pub fn try_send(&self, bytes: &[u8]) -> io::Result<usize> {
-        none_if_blocked(self.begin_write().write(bytes))
+        none_if_blocked(self.stream.get_ref().write(bytes))
     }
 
     pub fn try_send_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        none_if_blocked(self.begin_write().write_vectored(slices))
+        none_if_blocked(self.stream.get_ref().write_vectored(slices))
     }
 
     pub fn close_for_writing(&self) {
@@ -215,16 +208,10 @@ impl Socket {
     fn poll_send(&self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
         loop {
             let mut readiness = ready!(self.stream.poll_write_ready(cx))?;
-            if let Ok(result) = readiness.try_io(|_| self.begin_write().write_vectored(slices)) {
+            if let Ok(result) = readiness.try_io(|_| self.stream.get_ref().write_vectored(slices)) {
                 return Poll::Ready(result);
             }
         }
-    }
-
-    /// A write wakes the peer, which may then take our CPU. A clock that is read afterwards would include that stall.
-    fn begin_write(&self) -> &TcpStream {
-        self.sent_at.set(Some(Instant::now()));
-        self.stream.get_ref()
     }
 }
 

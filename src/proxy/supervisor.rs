@@ -1,7 +1,6 @@
 //! Owns one request from its head to its end. It holds the deadlines, and can end the request whoever is blocked.
 
 use std::cell::{Cell, RefCell};
-use std::pin::pin;
 use std::time::{Duration, Instant, SystemTime};
 
 use hyper::{Method, StatusCode};
@@ -81,10 +80,10 @@ pub(super) async fn supervise(
         read_at: Cell::new(arrived),
     };
 
-    let mut interruption = pin!(async {
+    let mut interruption = WhenWoken::new(async {
         tokio::select! {
             biased;
-            cause = WhenWoken::new(deadline(&relay, arrived)) => Stop::Deadline(cause),
+            cause = deadline(&relay, arrived) => Stop::Deadline(cause),
             () = departure_before_the_end(departure, &relay) => Stop::ClientLeft,
         }
     });

@@ -17,7 +17,6 @@ use crate::proxy::refusal::Refusal;
 use crate::proxy::socket::Socket;
 use crate::proxy::supervisor::{Served, supervise};
 use crate::proxy::upstream::Http1Pool;
-use crate::proxy::when_woken::WhenWoken;
 use crate::support::logging::Throttle;
 
 /// How long we wait for more of an unwanted upload before we close.
@@ -25,24 +24,26 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted: bool, guard: &ConnectionGuard) {
     let pool = &Http1Pool::default();
+    let mut last_reply_sent_at = None;
     loop {
         let (body_read, on_body_read) = oneshot::channel();
         let Some((head, body)) = Box::pin(next_request(context, socket, guard, body_read)).await else { return };
         // A request that was sent behind another waited for that one until its reply's last write, and not for us.
         // If that one's upload ended later still, which is rare, the rest of the wait is counted as ours.
-        let received_at = socket.receipt().arrival.and_then(|arrival| socket.sent_at().max(Some(arrival.newest)));
+        let received_at = socket.receipt().arrival.and_then(|arrival| last_reply_sent_at.max(Some(arrival.newest)));
         let mut writer = Http1Writer::new(socket, head.version, head.method == Method::HEAD, keeps_alive(&head));
         if is_admitted && head.version == Version::HTTP_11 && head.fields.has_token("expect", "100-continue") {
             writer.send_continue();
         }
 
         let request = ClientRequest { head, body, received_at, is_admitted, pool };
-        let departure = WhenWoken::new(departure(socket, on_body_read));
+        let departure = departure(socket, on_body_read);
         let open = context.drain.request();
         if let Served::Upgraded(tunnel) = supervise(context, request, &mut writer, departure, &open).await {
             return Box::pin(tunnel::carry(context, socket, tunnel)).await;
         }
         drop(open);
+        last_reply_sent_at = writer.flushed_at();
         match writer.afterwards() {
             Afterwards::KeepAlive => {}
             Afterwards::Close => return Box::pin(socket.linger(LINGER)).await,

@@ -1,10 +1,13 @@
 //! Writes one response to an HTTP/1 client.
 
-use std::io::IoSlice;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::time::Instant;
 
 use bytes::{Buf, BufMut};
 use hyper::Version;
-use tokio::io::AsyncWriteExt;
+use tokio::io::AsyncWrite;
 
 use crate::proxy::downstream::{ClientGone, ResponseWriter};
 use crate::proxy::http::{self, BodyLength, Part, ResponseHead};
@@ -24,6 +27,8 @@ pub(super) struct Http1Writer<'s> {
     /// It is freed whenever it has been sent, so that a stream has no buffer while it waits.
     queued: Vec<u8>,
     has_ended: bool,
+    /// When the latest write of a flush began.
+    flushed_at: Option<Instant>,
     is_broken_off: bool,
 }
 
@@ -48,7 +53,17 @@ impl<'s> Http1Writer<'s> {
     /// `keeps_alive` is what the request asks for.
     pub fn new(socket: &'s Socket, version: Version, is_head_request: bool, keeps_alive: bool) -> Self {
         let (framing, queued) = (ResponseFraming::NoBody, Vec::new());
-        Self { socket, version, is_head_request, keeps_alive, framing, queued, has_ended: false, is_broken_off: false }
+        Self {
+            socket,
+            version,
+            is_head_request,
+            keeps_alive,
+            framing,
+            queued,
+            has_ended: false,
+            flushed_at: None,
+            is_broken_off: false,
+        }
     }
 
     pub fn send_continue(&mut self) {
@@ -67,6 +82,20 @@ impl<'s> Http1Writer<'s> {
         rest.advance(sent);
         self.queued.put(rest);
         Ok(())
+    }
+
+    async fn write_some(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        poll_fn(|cx| {
+            // A write wakes the peer, which may then take our CPU. A clock that is read afterwards would include that.
+            self.flushed_at = Some(Instant::now());
+            Pin::new(&mut SocketIo(self.socket)).poll_write(cx, bytes)
+        })
+        .await
+    }
+
+    /// Once the response has ended, when its last write began.
+    pub fn flushed_at(&self) -> Option<Instant> {
+        self.flushed_at
     }
 
     pub fn afterwards(&self) -> Afterwards {
@@ -138,7 +167,7 @@ impl ResponseWriter for Http1Writer<'_> {
         let queued = std::mem::take(&mut self.queued);
         let mut unsent = &queued[..];
         while !unsent.is_empty() {
-            match wait.during(SocketIo(self.socket).write(unsent)).await {
+            match wait.during(self.write_some(unsent)).await {
                 Ok(sent @ 1..) => unsent.advance(sent),
                 Ok(0) | Err(_) => return Err(ClientGone),
             }
@@ -147,6 +176,7 @@ impl ResponseWriter for Http1Writer<'_> {
     }
 
     async fn flush(&mut self, wait: &PeerWait) -> Result<(), ClientGone> {
+        self.flushed_at = Some(Instant::now());
         self.wait_for_room(wait).await?;
         // The upload may go on for a while yet, and the client should not have to wait for that.
         if self.has_ended && self.framing == ResponseFraming::UntilClose {
