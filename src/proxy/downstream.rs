@@ -14,7 +14,8 @@ use super::upstream::Http1Pool;
 pub(super) struct ClientGone;
 
 pub(super) struct ClientRequest<'a, B> {
-    pub head: RequestHead,
+    /// Boxed, as each future that it is handed through would else keep room for a copy.
+    pub head: Box<RequestHead>,
     pub body: B,
     /// When the kernel received the head, where the platform says.
     pub received_at: Option<Instant>,

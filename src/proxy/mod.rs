@@ -4,6 +4,7 @@
 //! on: it has `relay` carry the request to `upstream` and the response back, and tells the request's `Exchange`.
 //! Each socket belongs to one task at a time.
 
+mod alarm;
 mod client;
 mod context;
 mod deadline;

@@ -1,14 +1,15 @@
 //! Tells when a forwarding thread was away, as under CPU throttling, by a timer that then fires late.
 //!
-//! The timer's task queues behind those of all the sockets that are ready. So a beat that comes on time also shows
+//! The timer's task queues behind those of the sockets that were ready before it. So a beat that comes on time also shows
 //! that the thread has caught up with its input.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::convert::Infallible;
+use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
-use tokio::time::sleep_until;
+use super::alarm::Alarm;
 
 /// A pause is known to have begun by the first beat that it made late, so up to this much of it is missed.
 const BEAT: Duration = Duration::from_millis(10);
@@ -31,9 +32,10 @@ pub(super) struct Presence {
 struct PauseWatch {
     /// As of the latest beat.
     presence: Cell<Presence>,
-    next_beat: Cell<Instant>,
+    /// `None` where there is no timer. The kernel's stamps are then taken as they are.
+    next_beat: Cell<Option<Instant>>,
     connections: Cell<usize>,
-    rest_ended: Notify,
+    alarm: OnceCell<Alarm>,
 }
 
 thread_local! {
@@ -51,10 +53,12 @@ pub(super) struct KeepWatching(Rc<PauseWatch>);
 impl KeepWatching {
     pub fn new() -> Self {
         let watch = WATCH.with(Rc::clone);
-        if watch.next_beat.get() > Instant::now() + BEAT {
-            watch.rest_ended.notify_one();
-        }
         watch.connections.update(|open| open + 1);
+        let is_resting = watch.next_beat.get() > Some(Instant::now() + BEAT);
+        if let (true, Some(alarm)) = (is_resting, watch.alarm.get()) {
+            // If this fails, the next beat only comes as late as it was going to.
+            let _ = watch.schedule(alarm);
+        }
         Self(watch)
     }
 }
@@ -68,20 +72,33 @@ impl Drop for KeepWatching {
 /// Each forwarding thread must run this.
 pub(super) async fn run() {
     let watch = WATCH.with(Rc::clone);
-    loop {
-        watch.next_beat.set(Instant::now() + watch.interval());
-        tokio::select! {
-            biased;
-            () = sleep_until(watch.next_beat.get().into()) => watch.beat(Instant::now()),
-            () = watch.rest_ended.notified() => {}
-        }
-    }
+    let Err(error) = watch.keep_beating().await;
+    watch.next_beat.set(None);
+    watch.presence.update(|presence| Presence { away_since: None, ..presence });
+    tracing::debug!("pauses of the proxy can't be watched for: {error}");
 }
 
 impl PauseWatch {
     fn new(now: Instant) -> Self {
         let presence = Cell::new(Presence { caught_up_at: now, away_since: None });
-        Self { presence, next_beat: Cell::new(now), connections: Cell::new(0), rest_ended: Notify::new() }
+        Self { presence, next_beat: Cell::new(None), connections: Cell::new(0), alarm: OnceCell::new() }
+    }
+
+    async fn keep_beating(&self) -> io::Result<Infallible> {
+        let alarm = Alarm::new()?;
+        let alarm = self.alarm.get_or_init(|| alarm);
+        loop {
+            self.schedule(alarm)?;
+            alarm.rung().await?;
+            self.beat(Instant::now());
+        }
+    }
+
+    fn schedule(&self, alarm: &Alarm) -> io::Result<()> {
+        let due = Instant::now() + self.interval();
+        alarm.set(self.interval())?;
+        self.next_beat.set(Some(due));
+        Ok(())
     }
 
     fn interval(&self) -> Duration {
@@ -95,7 +112,7 @@ impl PauseWatch {
     fn beat(&self, now: Instant) {
         self.presence.set(match self.overdue(now) {
             Some(due) => Presence { away_since: Some(due), ..self.presence.get() },
-            None => Presence { caught_up_at: self.next_beat.get(), away_since: None },
+            None => Presence { caught_up_at: self.next_beat.get().unwrap_or(now), away_since: None },
         });
     }
 
@@ -106,7 +123,7 @@ impl PauseWatch {
     }
 
     fn overdue(&self, now: Instant) -> Option<Instant> {
-        Some(self.next_beat.get()).filter(|&due| now > due + TOLERANCE)
+        self.next_beat.get().filter(|&due| now > due + TOLERANCE)
     }
 }
 
@@ -124,7 +141,7 @@ mod tests {
         };
         let beat = |ms, next| {
             watch.beat(at(ms));
-            watch.next_beat.set(at(next));
+            watch.next_beat.set(Some(at(next)));
         };
         beat(0, 10);
         beat(12, 22);

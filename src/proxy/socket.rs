@@ -3,6 +3,7 @@
 //! Its methods take `&self`, so that one task can read and write it at once.
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::net::{Shutdown, TcpStream};
 use std::ops::Deref;
@@ -132,8 +133,12 @@ impl Socket {
         if !self.put_back.borrow().is_empty() {
             return true;
         }
-        let peek = self.stream.async_io(tokio::io::Interest::READABLE, |stream| stream.peek(&mut [0]));
-        matches!(peek.await, Ok(1..))
+        while let Ok(mut readiness) = poll_fn(|cx| self.stream.poll_read_ready(cx)).await {
+            if let Ok(peeked) = readiness.try_io(|stream| stream.get_ref().peek(&mut [0])) {
+                return matches!(peeked, Ok(1..));
+            }
+        }
+        false
     }
 
     /// Ready once the peer has closed or reset the connection, even if we have yet to read what it sent before.
@@ -199,7 +204,7 @@ impl Socket {
         self.close_for_writing();
         let mut discarded = vec![0; 16 << 10];
         let discard = async {
-            let mut receive = async || std::future::poll_fn(|cx| self.poll_receive(cx, &mut discarded)).await;
+            let mut receive = async || poll_fn(|cx| self.poll_receive(cx, &mut discarded)).await;
             while let Ok(Ok(1..)) = tokio::time::timeout(silence, receive()).await {}
         };
         let _ = tokio::time::timeout(LONGEST, discard).await;

@@ -37,7 +37,7 @@ pub(super) async fn serve(context: &ThreadContext, socket: &Socket, is_admitted:
         }
 
         let request = ClientRequest { head, body, received_at, is_admitted, pool };
-        let departure = departure(socket, on_body_read);
+        let departure = Box::pin(departure(socket, on_body_read));
         let open = context.drain.request();
         if let Served::Upgraded(tunnel) = supervise(context, request, &mut writer, departure, &open).await {
             return Box::pin(tunnel::carry(context, socket, tunnel)).await;
@@ -58,7 +58,7 @@ async fn next_request<'s>(
     socket: &'s Socket,
     guard: &ConnectionGuard,
     body_read: oneshot::Sender<()>,
-) -> Option<(RequestHead, Http1Body<'s>)> {
+) -> Option<(Box<RequestHead>, Http1Body<'s>)> {
     static REFUSED: Throttle = Throttle::new();
     let deadline = (Instant::now() + context.settings.idle_timeout).into();
     let has_input = tokio::select! {
@@ -70,7 +70,7 @@ async fn next_request<'s>(
         return None;
     }
     match timeout_at(deadline, read_request(socket, body_read)).await.ok()? {
-        Ok(request) => Some(request),
+        Ok((head, body)) => Some((Box::new(head), body)),
         Err(UnreadRequest::Closed) => None,
         Err(UnreadRequest::Refused(status, why)) => {
             context.recorder.refused(None, status.as_u16());

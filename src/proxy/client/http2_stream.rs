@@ -58,7 +58,8 @@ pub(super) fn spawn_stream(
     let (head, body) = request.into_parts();
     let (fields, body) = (Fields::from_map(&head.headers), Http2Body::new(body));
     let (length, is_head_request) = (body.length(&fields), head.method == Method::HEAD);
-    let head = RequestHead { method: head.method, uri: copy_of(&head.uri), version: Version::HTTP_2, fields, length };
+    let uri = copy_of(&head.uri);
+    let head = Box::new(RequestHead { method: head.method, uri, version: Version::HTTP_2, fields, length });
     let Some(place) = Place::find(context, connection, is_admitted) else {
         let stream = RefCell::new(SendHalf::BeforeHead(respond));
         return refuse_at_once(context, &head, &mut Http2Writer::new(&stream, is_head_request));
