@@ -9,6 +9,8 @@ use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use tokio::task::spawn_local;
+
 use super::alarm::Alarm;
 
 /// A pause is known to have begun by the first beat that it made late, so up to this much of it is missed.
@@ -69,13 +71,15 @@ impl Drop for KeepWatching {
     }
 }
 
-/// Each forwarding thread must run this.
-pub(super) async fn run() {
-    let watch = WATCH.with(Rc::clone);
-    let Err(error) = watch.keep_beating().await;
-    watch.next_beat.set(None);
-    watch.presence.update(|presence| Presence { away_since: None, ..presence });
-    tracing::debug!("pauses of the proxy can't be watched for: {error}");
+/// Each forwarding thread must call this, inside its runtime.
+pub(super) fn start() {
+    let (watch, alarm) = (WATCH.with(Rc::clone), Alarm::new());
+    spawn_local(async move {
+        let Err(error) = watch.keep_beating(alarm).await;
+        watch.next_beat.set(None);
+        watch.presence.update(|presence| Presence { away_since: None, ..presence });
+        tracing::debug!("pauses of the proxy can't be watched for: {error}");
+    });
 }
 
 impl PauseWatch {
@@ -84,8 +88,8 @@ impl PauseWatch {
         Self { presence, next_beat: Cell::new(None), connections: Cell::new(0), alarm: OnceCell::new() }
     }
 
-    async fn keep_beating(&self) -> io::Result<Infallible> {
-        let alarm = Alarm::new()?;
+    async fn keep_beating(&self, alarm: io::Result<Alarm>) -> io::Result<Infallible> {
+        let alarm = alarm?;
         let alarm = self.alarm.get_or_init(|| alarm);
         loop {
             self.schedule(alarm)?;

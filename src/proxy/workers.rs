@@ -98,6 +98,7 @@ impl Workers {
             builder.enable_all().max_io_events_per_tick(MAX_READY_SOCKETS);
             match builder.build_local(LocalOptions::default()) {
                 Ok(runtime) => {
+                    runtime.block_on(async { pause_watch::start() });
                     let _ = started.send(Ok(runtime.handle().clone()));
                     runtime.spawn_local(serve(Rc::new(context()), accepted));
                     let _ = runtime.block_on(stopped);
@@ -125,7 +126,6 @@ impl Drop for Workers {
 async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Accepted>) {
     let sweeping = context.clone();
     spawn_local(async move { sweeping.upstream.sweep_idle_connections().await });
-    spawn_local(pause_watch::run());
     while let Some(Accepted { stream, queued_after, ticket, guard }) = inbox.recv().await {
         let context = context.clone();
         spawn_local(async move {

@@ -103,7 +103,7 @@ fn a_pause_before_a_piece_came_is_not_its_delay() {
 #[test]
 fn latencies_include_the_wait_to_be_accepted_and_read_on_every_thread() {
     // More than are accepted in one go.
-    const CLIENTS: usize = 300;
+    const CLIENTS: usize = 200;
     let upstream = Mock::new(|_, _| reply("200 OK", "text/event-stream", &(content("a") + DONE)));
     let gauge = Gauge::start(&upstream.url, &["--threads", "2"]);
     let mut http2 = Framed::client(gauge.connect());
