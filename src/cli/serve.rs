@@ -248,8 +248,8 @@ fn otlp_settings(endpoint: Option<String>, port: u16) -> Result<OtlpSettings, Co
     Ok(OtlpSettings::read(endpoint.as_ref(), environment, &instance))
 }
 
-/// A request holds about 64 KiB while the engine takes none of its upload, or the client none of its reply. The rest
-/// of the memory is left for tokenizers, metrics, queues and the kernel's socket buffers.
+/// A request holds up to about 100 KiB while the engine takes none of its upload, or the client none of its reply. The
+/// rest of the memory is left for tokenizers, metrics, queues and the kernel's socket buffers.
 fn default_max_connections() -> usize {
     const MOST: u64 = 50_000;
     const BYTES_FOR_EACH: u64 = 128 << 10;
