@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by tests/deploy/run and tests/cluster/run, from the repository's root.
+# Sourced by tests/system/deploy/run and tests/system/cluster/run, from the repository's root.
 
 cache=${STREAMGAUGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/streamgauge}
 
@@ -29,14 +29,14 @@ conda_tools() {
 
 make_venv() {
     python3 -m venv "$cache/deploy-python"
-    "$cache/deploy-python/bin/pip" install --quiet --requirement tests/deploy/requirements.txt
+    "$cache/deploy-python/bin/pip" install --quiet --requirement tests/system/deploy/requirements.txt
 }
 
 conda_tools deploy-tools kubernetes-helm=4.2.0 kubernetes-client=1.34.3 actionlint=1.7.12 docker-compose=5.5.1 shellcheck
-cached deploy-python "$(<tests/deploy/requirements.txt)" make_venv
+cached deploy-python "$(<tests/system/deploy/requirements.txt)" make_venv
 PATH=$cache/deploy-python/bin:$PATH
 
-PROMETHEUS_OLDEST=$(tests/real/install-prometheus oldest)
-PROMETHEUS_NEWEST=$(tests/real/install-prometheus newest)
+PROMETHEUS_OLDEST=$(tests/system/real/install-prometheus oldest)
+PROMETHEUS_NEWEST=$(tests/system/real/install-prometheus newest)
 export PROMETHEUS_OLDEST PROMETHEUS_NEWEST
-export PYTHONPATH=$PWD/dashboards:$PWD/tests/deploy
+export PYTHONPATH=$PWD/dashboards:$PWD/tests/system/deploy

@@ -1,4 +1,4 @@
-"""The chart as rendered. tests/cluster installs it."""
+"""The chart as rendered. tests/system/cluster installs it."""
 
 import json
 import os

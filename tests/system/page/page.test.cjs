@@ -1,4 +1,4 @@
-// The live page in Chromium, served by the real binary. Start it with tests/page/run.
+// The live page in Chromium, served by the real binary. Start it with tests/system/page/run.
 
 const assert = require("node:assert/strict");
 const { spawn } = require("node:child_process");

@@ -16,7 +16,7 @@ import yaml
 Json = dict[str, Any]
 T = TypeVar("T")
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 CHART = ROOT / "charts/streamgauge"
 EXAMPLES = ROOT / "charts/examples"
 RULES = ROOT / "dashboards/rules.yaml"

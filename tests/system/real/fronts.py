@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stack import HERE, Process, free_address, installed, running, wait_for
 
-ROOT = HERE.parent.parent
+ROOT = HERE.parents[2]
 
 # Neither front may send a request again, or the books could not be compared.
 NGINX = """

@@ -1,6 +1,6 @@
 """Records short replies from real servers into tests/fixtures, and updates the index there.
 
-Usage: "$(tests/real/install python)/bin/python" tests/real/record.py SERVER...
+Usage: "$(tests/system/real/install python)/bin/python" tests/system/real/record.py SERVER...
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 import replies
 from stack import GENERATING_SERVERS, HERE, MODEL, SERVERS, Json, http
 
-FIXTURES = HERE.parent / "fixtures"
+FIXTURES = HERE.parents[1] / "fixtures"
 EXTENSIONS = {"text/event-stream": "sse", "application/x-ndjson": "ndjson"}
 
 QUESTION = "What is the capital of France?"

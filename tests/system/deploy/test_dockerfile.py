@@ -1,4 +1,4 @@
-"""What can be said of the image without building it. tests/cluster builds it."""
+"""What can be said of the image without building it. tests/system/cluster builds it."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-// Started by tests/grafana/run. The test ids are those of the package @grafana/e2e-selectors.
+// Started by tests/system/grafana/run. The test ids are those of the package @grafana/e2e-selectors.
 const assert = require("node:assert/strict");
 const { before, test } = require("node:test");
 const { setTimeout: sleep } = require("node:timers/promises");
@@ -27,7 +27,7 @@ before(async () => {
 
 for (const [name, drawn] of Object.entries(DRAWN)) {
   test(name, async (context) => {
-    const dashboard = require(`../../dashboards/${name}.json`);
+    const dashboard = require(`../../../dashboards/${name}.json`);
     const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
     context.after(() => browser.close());
     // Grafana loads only the panels that are in view.
