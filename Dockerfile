@@ -25,14 +25,14 @@ RUN set -eu; \
       > .cargo/config.toml
 # An empty program compiles the dependencies into a layer that lasts until Cargo.* changes.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --release --locked
+RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --profile dist --locked
 
 FROM dependencies AS build
 COPY src src
 # Cargo goes by modification time, and the copied main.rs may be older than the empty one.
 RUN touch src/main.rs \
-    && cargo build --release --locked \
-    && install -D target/*/release/streamgauge /rootfs/usr/local/bin/streamgauge \
+    && cargo build --profile dist --locked \
+    && install -D target/*/dist/streamgauge /rootfs/usr/local/bin/streamgauge \
     && install -D -m 644 -t /rootfs/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
 
 FROM scratch

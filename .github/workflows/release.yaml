@@ -29,14 +29,14 @@ jobs:
       - uses: actions/checkout@v6
       - run: rustup toolchain install "$RUST_VERSION" --profile minimal && rustup default "$RUST_VERSION"
       - run: rustup target add x86_64-apple-darwin
-      - run: cargo build --release --locked --target aarch64-apple-darwin --target x86_64-apple-darwin
+      - run: cargo build --profile dist --locked --target aarch64-apple-darwin --target x86_64-apple-darwin
         env:
-          CARGO_PROFILE_RELEASE_STRIP: symbols
-      - run: target/aarch64-apple-darwin/release/streamgauge --version
+          CARGO_PROFILE_DIST_STRIP: symbols
+      - run: target/aarch64-apple-darwin/dist/streamgauge --version
       - uses: actions/upload-artifact@v6
         with:
           name: macos
-          path: target/*-apple-darwin/release/streamgauge
+          path: target/*-apple-darwin/dist/streamgauge
           if-no-files-found: error
           overwrite: true
 
@@ -74,8 +74,8 @@ jobs:
           .ci/archive dist \
             linux-amd64=rootfs/linux_amd64/usr/local/bin/streamgauge \
             linux-arm64=rootfs/linux_arm64/usr/local/bin/streamgauge \
-            darwin-amd64=macos/x86_64-apple-darwin/release/streamgauge \
-            darwin-arm64=macos/aarch64-apple-darwin/release/streamgauge
+            darwin-amd64=macos/x86_64-apple-darwin/dist/streamgauge \
+            darwin-arm64=macos/aarch64-apple-darwin/dist/streamgauge
 
       - name: Pack the chart, with the image as its default
         run: |
