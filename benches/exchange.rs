@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use streamgauge::exchange::{Ending, Exchange, ExchangeSettings, Ledger, Recorder, RequestStart};
+use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
 use streamgauge::observe::LabelRules;
 use streamgauge::sink::live::Recent;
-use streamgauge::sink::prometheus::{Metrics, MetricsDetail, MetricsSettings};
 
 const ROUNDS: usize = 41;
 const STREAMS: u32 = 256;

@@ -12,6 +12,8 @@ pub mod cli;
 #[doc(hidden)]
 pub mod exchange;
 #[doc(hidden)]
+pub mod metrics;
+#[doc(hidden)]
 pub mod observe;
 #[doc(hidden)]
 pub mod proxy;

@@ -15,6 +15,7 @@ const RANKS: &[&[&str]] = &[
     &["record"],
     &["support", "observe"],
     &["exchange"],
+    &["metrics"],
     &["sink", "tokens", "proxy"],
     &["app"],
     &["tools"],

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tracing::Level;
 
 use crate::exchange::ExchangeSettings;
+use crate::metrics::MetricsSettings;
 use crate::proxy::ProxySettings;
 use crate::sink::otlp::OtlpSettings;
-use crate::sink::prometheus::MetricsSettings;
 use crate::tokens;
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,6 @@
 //! Where measurements go. Each public module implements `exchange::Sink`, and `app` lists them.
 
 pub mod diagnostics;
-mod gen_ai;
 pub mod hints;
 pub mod live;
 pub mod otlp;

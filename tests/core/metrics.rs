@@ -6,9 +6,10 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 use streamgauge::exchange::*;
+use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
 use streamgauge::observe::{Ending, LabelRules};
 use streamgauge::record::{Cause, Record, ServerTimings};
-use streamgauge::sink::prometheus::{Metrics, MetricsDetail, MetricsSettings, ScrapeFormat};
+use streamgauge::sink::prometheus::{Scrape, ScrapeFormat};
 
 use crate::support::{CHAT, DONE, JSON, SSE, content, finish, sse, usage};
 
@@ -119,7 +120,7 @@ impl Meters {
 
     fn scrape_after(&mut self, seconds: u64) -> String {
         self.now += Duration::from_secs(seconds);
-        String::from_utf8(self.metrics.scrape(ScrapeFormat::Text, self.now).flatten().collect()).unwrap()
+        String::from_utf8(Scrape::new(ScrapeFormat::Text, self.metrics.scrape(self.now)).flatten().collect()).unwrap()
     }
 
     /// Whether the export has a series for any team.

@@ -25,8 +25,9 @@ use self::gzip::{Gzipped, wants_gzip};
 pub use self::page::Feed;
 use self::respond::{AdminResponse, respond, text};
 use self::scrapes::Scrapes;
+use crate::metrics::Metrics;
 use crate::proxy::Drain;
-use crate::sink::prometheus::{Metrics, ScrapeFormat};
+use crate::sink::prometheus::{Scrape, ScrapeFormat};
 use crate::support::net;
 
 /// Longer than the time between two scrapes, so that Prometheus keeps its connection.
@@ -97,7 +98,7 @@ impl Admin {
     fn scrape(&self, request: &Request<Incoming>) -> AdminResponse {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
         let format = ScrapeFormat::negotiate(accept.unwrap_or_default());
-        let pieces = self.metrics.scrape(format, Instant::now());
+        let pieces = Scrape::new(format, self.metrics.scrape(Instant::now()));
         let mut response = respond(StatusCode::OK, format.content_type(), "");
         response.headers_mut().insert(VARY, HeaderValue::from_static("Accept, Accept-Encoding"));
         let body = if wants_gzip(request.headers()) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::SystemTime;
 
-use crate::sink::prometheus::{HistogramSnapshot, LabelSet, SeriesValue};
+use crate::metrics::{HistogramSnapshot, LabelSet, SeriesValue};
 
 /// By the metric's name and the series' labels.
 type SeriesTotals = HashMap<(String, LabelSet), SeriesValue>;

@@ -15,7 +15,7 @@ use super::queue::SpanQueue;
 use super::settings::{Destination, OtlpSettings};
 use super::span::SpanEncoder;
 use crate::exchange::{Ledger, OpenRequest, Sink, Watcher};
-use crate::sink::prometheus::Metrics;
+use crate::metrics::Metrics;
 use crate::support::sync::lock;
 use crate::support::threads::{Share, spawn_background};
 use crate::support::url::BaseUrl;

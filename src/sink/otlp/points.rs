@@ -12,7 +12,7 @@ use super::attributes::{Attributes, scope, unix_nanos};
 use super::delta::Deltas;
 use super::protocol::{FULL_PAYLOAD_BYTES, OtlpPayload};
 use super::settings::{Aggregation, PointSettings, Temporality};
-use crate::sink::prometheus::{
+use crate::metrics::{
     Family, HistogramSnapshot, LabelSet, MetricKind, NATIVE_SCHEMA, ScrapeStep, SeriesValue, ZERO_THRESHOLD,
 };
 

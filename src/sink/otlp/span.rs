@@ -9,9 +9,9 @@ use prost::Message;
 
 use super::attributes::{Attributes, scope};
 use super::protocol::{FULL_PAYLOAD_BYTES, OtlpPayload};
+use crate::metrics::gen_ai::{error_type, operation_name, provider_name};
 use crate::observe::TraceContext;
 use crate::record::{Outcome, Record, is_control, rfc3339};
-use crate::sink::gen_ai::{error_type, operation_name, provider_name};
 use crate::support::url::BaseUrl;
 
 /// A request that has ended, and its place in a trace.

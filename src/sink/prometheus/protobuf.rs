@@ -7,8 +7,8 @@
 use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model as proto;
 use prost::Message;
 
-use super::exposition::{Family, LabelSet, MetricKind, SeriesValue};
-use super::histogram::{Exemplar, HistogramSnapshot, NATIVE_SCHEMA, ZERO_THRESHOLD};
+use crate::metrics::{Exemplar, HistogramSnapshot, NATIVE_SCHEMA, ZERO_THRESHOLD};
+use crate::metrics::{Family, LabelSet, MetricKind, SeriesValue};
 
 pub(super) struct ProtobufWriter {
     family: Family,

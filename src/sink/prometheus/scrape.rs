@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::exposition::{Family, LabelSet, ScrapeStep, ScrapeSteps, SeriesValue};
 use super::format::ScrapeFormat;
 use super::{protobuf, text};
+use crate::metrics::{Family, LabelSet, ScrapeStep, ScrapeSteps, SeriesValue};
 
 const MAX_PIECE_BYTES: usize = 16 << 10;
 /// The work for one piece, in units of one counter's or gauge's series.
@@ -22,7 +22,7 @@ pub struct Scrape {
 }
 
 impl Scrape {
-    pub(super) fn new(format: ScrapeFormat, steps: ScrapeSteps) -> Self {
+    pub fn new(format: ScrapeFormat, steps: ScrapeSteps) -> Self {
         Self { format, steps: Some(steps), writer: None, ready: VecDeque::new() }
     }
 

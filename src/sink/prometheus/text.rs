@@ -8,9 +8,9 @@
 use std::fmt::{self, Write};
 use std::time::UNIX_EPOCH;
 
-use super::exposition::{Family, LabelSet, SeriesValue};
 use super::format::ScrapeFormat;
-use super::histogram::{Exemplar, HistogramSnapshot};
+use crate::metrics::{Exemplar, HistogramSnapshot};
+use crate::metrics::{Family, LabelSet, SeriesValue};
 
 pub(super) const OPEN_METRICS_END: &str = "# EOF\n";
 

@@ -46,7 +46,8 @@ fn a_fault_that_we_do_not_know_reaches_no_other_client() {
 #[test]
 #[ignore = "needs tests/system/real/run"]
 fn with_a_real_server() {
-    let [address, paths] = ["ODD_PROXY", "ODD_PATHS"].map(|name| std::env::var(name).expect("use tests/system/real/run"));
+    let [address, paths] =
+        ["ODD_PROXY", "ODD_PATHS"].map(|name| std::env::var(name).expect("use tests/system/real/run"));
     let paths: Vec<&str> = paths.split(' ').collect();
     run(&Target { address: &address, echo_path: paths[0], other_paths: &paths[1..] }, 2000);
 }

@@ -7,11 +7,9 @@ use std::time::Instant;
 use super::catalog::code_value;
 use super::collect;
 use super::exposition::ScrapeSteps;
-use super::format::ScrapeFormat;
 use super::layouts::UnknownHistogram;
 use super::meter::RequestMeter;
 use super::readers::MetricsReader;
-use super::scrape::Scrape;
 use super::settings::MetricsSettings;
 use super::store::MetricStore;
 use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Unmeasured, Watcher};
@@ -33,8 +31,8 @@ impl Metrics {
     }
 
     /// Reads nothing until the first piece is asked for. Silences are measured up to `now`.
-    pub fn scrape(&self, format: ScrapeFormat, now: Instant) -> Scrape {
-        Scrape::new(format, collect::steps(self.store.clone(), self.ledger.clone(), MetricsReader::Scraper, now))
+    pub fn scrape(&self, now: Instant) -> ScrapeSteps {
+        collect::steps(self.store.clone(), self.ledger.clone(), MetricsReader::Scraper, now)
     }
 
     /// From now on the `gen_ai.server.*` histograms are kept, and no series expires before an export has read it.
@@ -87,6 +85,7 @@ mod tests {
     use super::*;
     use crate::observe::Api;
     use crate::record::Record;
+    use crate::sink::prometheus::{Scrape, ScrapeFormat};
     use crate::support::sync::lock;
 
     const MODELS: usize = 40;
@@ -127,7 +126,7 @@ mod tests {
         let metrics = metrics(vec![Buckets { metric: "e2el".into(), edges: (1..2000).map(f64::from).collect() }]);
         add_requests(&metrics);
         let body = |format| {
-            let pieces: Vec<_> = metrics.scrape(format, Instant::now()).collect();
+            let pieces: Vec<_> = Scrape::new(format, metrics.scrape(Instant::now())).collect();
             assert!(pieces.iter().all(|piece| piece.len() <= 16 << 10));
             pieces.concat()
         };
@@ -154,7 +153,7 @@ mod tests {
         let metrics = metrics(Vec::new());
         add_requests(&metrics);
         let mut body = Vec::new();
-        for piece in metrics.scrape(ScrapeFormat::Text, Instant::now()) {
+        for piece in Scrape::new(ScrapeFormat::Text, metrics.scrape(Instant::now())) {
             body.extend(piece);
             add_requests(&metrics);
         }

@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use super::exposition::{LabelSet, ScrapeStep, SeriesValue};
+use super::gen_ai::{error_type, operation_name, provider_name};
 use super::histogram::{AtomicHistogram, BucketLayout};
 use super::key::SeriesKey;
 use super::scope::Scope;
 use crate::record::{Outcome, Record, RequestClass, UNKNOWN_LABEL};
-use crate::sink::gen_ai::{error_type, operation_name, provider_name};
 use crate::support::sync::lock;
 
 pub(super) struct ConventionSpec {

@@ -20,19 +20,19 @@ const ADDED_DELAY: usize = histogram_fed_by(LiveDuration::AddedDelay);
 pub(super) struct RequestMeter {
     store: Arc<MetricStore>,
     request: Arc<OpenRequest>,
-    filing: Option<Filing>,
+    series: Option<RequestSeries>,
     /// The output tokens that have already been added to their total.
     credited_tokens: u64,
 }
 
 /// Where a request's samples go.
-struct Filing {
+struct RequestSeries {
     unlabelled: SetLease,
     labelled: SetLease,
     class: RequestClass,
 }
 
-impl Filing {
+impl RequestSeries {
     fn observe(&self, histogram: usize, seconds: f64, trace_id: Option<&str>) {
         let lease = if HISTOGRAMS[histogram].is_labelled { &self.labelled } else { &self.unlabelled };
         lease.set.observe(histogram, self.class, 0, seconds, trace_id);
@@ -41,24 +41,28 @@ impl Filing {
 
 impl RequestMeter {
     pub fn new(store: Arc<MetricStore>, request: Arc<OpenRequest>) -> Self {
-        Self { store, request, filing: None, credited_tokens: 0 }
+        Self { store, request, series: None, credited_tokens: 0 }
     }
 
     /// All of a request's samples must have the same labels, so the first call settles them.
     /// `reply_model` is used if the request named no model.
-    fn filing(&mut self, reply_model: Option<&str>, acceptance: Acceptance) -> &Filing {
-        self.filing.get_or_insert_with(|| {
+    fn series(&mut self, reply_model: Option<&str>, acceptance: Acceptance) -> &RequestSeries {
+        self.series.get_or_insert_with(|| {
             let request = self.request.description();
             let model = request.model.as_deref().or(reply_model);
             let values = RequestValues { model, api: request.api, labels: &request.labels };
             let [unlabelled, labelled] = lock(&self.store.registry).lease(values, acceptance);
-            Filing { unlabelled, labelled, class: RequestClass::new(request.api.workload(), request.prefill_only) }
+            RequestSeries {
+                unlabelled,
+                labelled,
+                class: RequestClass::new(request.api.workload(), request.prefill_only),
+            }
         })
     }
 
     /// Only a request that was accepted has output.
-    fn filing_for_output(&mut self) -> &Filing {
-        self.filing(None, Acceptance::Accepted)
+    fn series_for_output(&mut self) -> &RequestSeries {
+        self.series(None, Acceptance::Accepted)
     }
 
     fn credit_tokens(&mut self, tokens: u64) {
@@ -67,14 +71,14 @@ impl RequestMeter {
             return;
         }
         self.credited_tokens = tokens;
-        let filing = self.filing_for_output();
-        filing.labelled.set.add_to_total(OUTPUT_TOKENS, filing.class, new_tokens);
+        let series = self.series_for_output();
+        series.labelled.set.add_to_total(OUTPUT_TOKENS, series.class, new_tokens);
     }
 
     /// For a duration that the record will have too. It is rounded as there, so that the two agree.
     fn observe_rounded(&mut self, histogram: usize, duration: Duration) {
         let request = self.request.clone();
-        self.filing_for_output().observe(histogram, to_ms(duration) / 1e3, request.trace_id());
+        self.series_for_output().observe(histogram, to_ms(duration) / 1e3, request.trace_id());
     }
 }
 
@@ -82,13 +86,13 @@ impl Watcher for RequestMeter {
     fn update(&mut self, update: Update<'_>) {
         match update {
             Update::ModelAccepted(model) => {
-                self.filing(Some(model), Acceptance::Accepted);
+                self.series(Some(model), Acceptance::Accepted);
             }
             Update::FirstOutput(wait) => self.observe_rounded(FIRST_OUTPUT, wait),
             Update::FirstAnswer(wait) => self.observe_rounded(FIRST_ANSWER, wait),
-            Update::Gap(gap) => self.filing_for_output().observe(GAP, gap.as_secs_f64(), None),
+            Update::Gap(gap) => self.series_for_output().observe(GAP, gap.as_secs_f64(), None),
             Update::AddedDelay(delay) => {
-                self.filing(None, Acceptance::Unconfirmed).observe(ADDED_DELAY, delay.as_secs_f64(), None);
+                self.series(None, Acceptance::Unconfirmed).observe(ADDED_DELAY, delay.as_secs_f64(), None);
             }
             Update::RunningTokens(tokens) => self.credit_tokens(tokens),
         }
@@ -98,13 +102,13 @@ impl Watcher for RequestMeter {
         let slo_result = self.store.slo.and_then(|slo| slo.judge(record));
         let ended = EndedRequest { record, slo_result, credited_tokens: self.credited_tokens };
         let is_exported = self.store.is_exported.load(Relaxed);
-        let filing = self.filing(record.model.as_deref(), acceptance(record));
-        filing.unlabelled.set.add(&ended);
+        let series = self.series(record.model.as_deref(), acceptance(record));
+        series.unlabelled.set.add(&ended);
         if is_exported {
-            filing.labelled.set.conventions.add(record);
+            series.labelled.set.conventions.add(record);
         }
         // This has `REQUESTS`, which must come last.
-        filing.labelled.set.add(&ended);
+        series.labelled.set.add(&ended);
 
         if record.outcome.is_success() {
             let request = self.request.description();
