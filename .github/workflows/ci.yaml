@@ -49,7 +49,8 @@ jobs:
       - uses: actions/checkout@v6
       - run: rustup toolchain install "$RUST_VERSION" --profile minimal --component clippy && rustup default "$RUST_VERSION"
       - run: cargo clippy --locked --all-targets -- -D warnings
-      - run: cargo test --locked --test core --test report --test released
+      - run: cargo test --locked --test core
+      - run: cargo test --locked --test proxy -- tools::report tools::released
 
   grafana:
     # The runner's image has Docker and Chromium.

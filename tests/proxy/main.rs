@@ -1,4 +1,6 @@
 //! The real binary on port 0, between a client and an upstream that each test plays by hand.
+//!
+//! The tests in `tests/tools` are a module of this program, so that the harness is built and linked once.
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "some helpers serve only Linux tests"))]
 
@@ -30,8 +32,11 @@ mod settings;
 mod shortages;
 mod silence;
 mod stress;
+#[path = "../support/mod.rs"]
 mod support;
 mod tls;
 mod tokenizer_sources;
 mod tokens;
+#[path = "../tools/mod.rs"]
+mod tools;
 mod workloads;

@@ -169,7 +169,7 @@ fn what_is_left_out_or_estimated_is_counted() {
 #[test]
 fn a_log_of_the_first_release_gives_a_trace() {
     let folder = folder_with(&[]);
-    fs::write(folder.path().join("log.jsonl"), include_str!("data/released/sweep.jsonl")).unwrap();
+    fs::write(folder.path().join("log.jsonl"), include_str!("../data/released/sweep.jsonl")).unwrap();
     assert_eq!(run(&folder, "report log.jsonl --trace -", 0).0.lines().count(), 32);
 }
 

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 /// In between: 20 streams with 1000 input and 2020 output tokens, and 3 refused requests. The means
 /// are TTFT 250, ITL 21 and E2EL 2350 ms at the proxy, and 200, 20 and 2200 ms at vLLM.
-const PROXY: [&str; 2] = [include_str!("data/proxy-before.prom"), include_str!("data/proxy-after.prom")];
-const VLLM: [&str; 2] = [include_str!("data/vllm-before.prom"), include_str!("data/vllm-after.prom")];
+const PROXY: [&str; 2] = [include_str!("../data/proxy-before.prom"), include_str!("../data/proxy-after.prom")];
+const VLLM: [&str; 2] = [include_str!("../data/vllm-before.prom"), include_str!("../data/vllm-after.prom")];
 const LOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/requests.jsonl");
 
 fn run(args: &[&str]) -> Output {
@@ -177,7 +177,7 @@ fn llamacpp_is_compared_by_its_counters() {
     assert_eq!((rows(&agreeing), warnings(&agreeing)), (expected, vec![]));
     assert_eq!(warnings(&beside(&llamacpp(2500))), ["bypass"]);
 
-    let real = metrics(&PROXY[..1], &[include_str!("fixtures/llamacpp-metrics.txt")]);
+    let real = metrics(&PROXY[..1], &[include_str!("../fixtures/llamacpp-metrics.txt")]);
     assert_eq!((&real["server"], &rows(&real)["output_tokens"][1]), (&json!("llamacpp"), &json!(357.0)));
 }
 

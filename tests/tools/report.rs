@@ -16,7 +16,7 @@ use streamgauge::record::Record;
 /// | 4 s | alpha | completed | 400 | 4000 | 200 | 19 |
 /// | 5 s | bêta-世界 | completed, unstreamed, in 2000 | | | | 30 |
 /// | 8 s | alpha | cancelled | 1000 | 2000 | | 4 |
-const LOG: &str = include_str!("data/requests.jsonl");
+const LOG: &str = include_str!("../data/requests.jsonl");
 
 fn run(args: &[&str], stdin: &[u8]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));

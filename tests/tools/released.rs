@@ -3,16 +3,13 @@
 //! Everything in `tests/data/released` came from the binary of commit 7a78b4a, in front of its own
 //! `sim`. Those files are a promise to users, so never regenerate them to make a test pass.
 
-#[allow(dead_code, unused_imports, reason = "the proxy's tests use the rest")]
-#[path = "proxy/support/mod.rs"]
-mod support;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use support::{DONE, Rig, command, content, reply};
+
+use crate::support::{DONE, Rig, command, content, reply};
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/released");
 /// The proxy itself is the command with no name.

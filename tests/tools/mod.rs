@@ -1,0 +1,11 @@
+//! The commands other than the proxy, and what has been promised to users.
+
+mod baseline;
+mod compare;
+mod demo;
+mod findings;
+mod probe;
+mod released;
+mod report;
+mod sim;
+mod traffic;
