@@ -10,6 +10,8 @@ pub mod app;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
+pub mod diagnose;
+#[doc(hidden)]
 pub mod exchange;
 #[doc(hidden)]
 pub mod metrics;

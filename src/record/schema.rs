@@ -138,6 +138,10 @@ pub struct Record {
 }
 
 impl Record {
+    pub fn model_name(&self) -> &str {
+        self.model.as_deref().unwrap_or("unknown")
+    }
+
     pub fn workload(&self) -> Workload {
         Workload::of_api(&self.api)
     }

@@ -10,6 +10,7 @@ pub mod net;
 pub mod runtime;
 pub mod secret;
 pub mod sync;
+pub mod text;
 pub mod threads;
 pub mod tls;
 pub mod url;

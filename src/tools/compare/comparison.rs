@@ -14,7 +14,7 @@ use super::row::{Figure, Row};
 use super::scrape::ScrapeError;
 use super::traffic::Traffic;
 use super::window::{Selection, Window};
-use crate::tools::show::plain;
+use crate::support::text::plain;
 
 /// The version of the JSON's shape. Keys may be added without changing it.
 pub const COMPARISON_VERSION: u32 = 1;

@@ -72,7 +72,7 @@ pub fn run(options: &CompareOptions) -> Result<(), CompareError> {
 fn by_request(options: &CompareOptions) -> Result<ByRequest, CompareError> {
     let mut builder = ByRequestBuilder::default();
     let input = read_logs(&options.request_logs, &mut |entry| {
-        if options.model.as_ref().is_none_or(|model| model == entry.model()) {
+        if options.model.as_ref().is_none_or(|model| model == entry.record.model_name()) {
             builder.add(&entry.record);
         }
     })?;

@@ -3,7 +3,8 @@
 use super::comparison::{ByMetrics, Comparison};
 use super::requests::ByRequest;
 use super::row::{Figure, Row, SharedEdge};
-use crate::tools::show::{Page, Table, UNKNOWN, counted, number, percent, seconds, stats_row, stats_table, with_unit};
+use crate::support::text::{UNKNOWN, counted, number, percent, seconds, with_unit};
+use crate::tools::show::{Page, Table, stats_row, stats_table};
 
 /// The two sides' shares at an edge are shown if they are this far apart.
 const NOTABLE_SHARE: f64 = 0.05;

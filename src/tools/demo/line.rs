@@ -1,7 +1,7 @@
 //! The demo's lines on the terminal.
 
 use crate::sink::live::{Breakdown, GroupOverview, Overview, Percentiles};
-use crate::tools::show::{UNKNOWN, plain, seconds};
+use crate::support::text::{UNKNOWN, plain, seconds};
 
 pub fn summarise(summary: &Overview) -> String {
     let latency = |percentiles: Option<Percentiles>| match percentiles {

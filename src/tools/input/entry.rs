@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 use crate::record::{Outcome, Record};
-use crate::tools::show::plain;
+use crate::support::text::plain;
 
 /// Why text that looks like a record is not one.
 #[derive(Debug, thiserror::Error)]
@@ -63,10 +63,6 @@ impl LogEntry {
             entry.outcome_name = written.outcome.into();
         }
         Ok((entry, length))
-    }
-
-    pub fn model(&self) -> &str {
-        self.record.model.as_deref().unwrap_or("unknown")
     }
 }
 

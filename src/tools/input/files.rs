@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::entry::LogEntry;
 use super::log::{InputError, InputStats};
-use crate::tools::show::{Progress, plain};
+use crate::support::text::plain;
+use crate::tools::show::Progress;
 
 const RECORDS_BETWEEN_UPDATES: u64 = 4096;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::decode;
 use super::entry::{Damage, LogEntry};
 use super::line::find_records;
-use crate::tools::show::counted;
+use crate::support::text::counted;
 
 /// A record is under 2 KiB, so this much without a line break is something else.
 const MAX_LINE: usize = 1 << 20;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::schedule::WantedTokens;
 use crate::record::{Record, Workload};
-use crate::tools::show::{counted, latency, percent};
+use crate::support::text::{counted, latency, percent};
 
 /// A timer on a busy machine can be this late without changing the load.
 const LATE: Duration = Duration::from_millis(100);

@@ -9,7 +9,7 @@ use super::error::ProbeError;
 use super::exchange::{Probe, ProbeResult};
 use super::fidelity::Fidelity;
 use super::schedule::{PlannedRequest, Schedule, WantedTokens};
-use crate::tools::show::seconds;
+use crate::support::text::seconds;
 
 pub(super) struct OpenLoop<'a> {
     probe: Probe,

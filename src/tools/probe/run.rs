@@ -20,6 +20,7 @@ use crate::record::{Outcome, Record, Workload};
 use crate::support::log_file::LogFile;
 use crate::support::net;
 use crate::support::runtime::{block_on, stop_signal};
+use crate::support::text::{counted, seconds};
 use crate::tools::input::InputStats;
 use crate::tools::report::{self, ReportBuilder};
 use crate::tools::show::{self, Progress};
@@ -166,8 +167,8 @@ impl ProbeRun<'_> {
         models: BTreeSet<String>,
     ) -> Result<bool, ProbeError> {
         let mut stop = pin!(stop_signal().map_err(ProbeError::Signal)?);
-        let requests = show::counted(schedule.count as u64, "request");
-        show::remark(&format!("Sending {requests} over {}.", show::seconds(schedule.span.as_secs_f64())));
+        let requests = counted(schedule.count as u64, "request");
+        show::remark(&format!("Sending {requests} over {}.", seconds(schedule.span.as_secs_f64())));
         let mut results = self.no_results();
         let mut load = OpenLoop::start(probe, models, schedule, self.options.limits.max_open);
         while !results.interrupted {

@@ -1,7 +1,8 @@
 //! One request for people: its answer as it streams, and then its timeline.
 
 use crate::record::{Record, Workload, is_control};
-use crate::tools::show::{Page, Table, UNKNOWN, with_unit};
+use crate::support::text::{UNKNOWN, with_unit};
+use crate::tools::show::{Page, Table};
 
 /// Turns pieces of an answer into text that is safe for a terminal.
 #[derive(Default)]

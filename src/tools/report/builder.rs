@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::baseline::Gate;
-use super::findings::{Finding, FindingsBuilder};
 use super::group::{Group, GroupReport};
-use super::names::ByName;
 use super::options::Analysis;
 use super::selection::{GroupKey, NoMatch, Selection, TimeRange};
 use super::sharing::{ModelsByProxy, ProxySharing};
+use crate::diagnose::findings::{Finding, FindingsBuilder};
+use crate::record::names::ByName;
+use crate::support::text::{Clock, UNKNOWN};
 use crate::tools::input::{InputStats, LogEntry};
-use crate::tools::show::{Clock, UNKNOWN};
 
 /// The version of the JSON's shape. Keys may be added without changing it.
 const REPORT_VERSION: u32 = 1;
@@ -72,10 +72,10 @@ impl ReportBuilder {
         }
         let slo_result = self.analysis.slo.and_then(|slo| slo.judge(record));
         let is_success = record.outcome.is_success();
-        self.findings.add(entry);
+        self.findings.add(record);
         self.models_by_proxy.add(entry);
         self.all.add(entry, slo_result);
-        self.models.entry(entry.model(), is_success).add(entry, slo_result);
+        self.models.entry(entry.record.model_name(), is_success).add(entry, slo_result);
         if self.selection.by != GroupKey::Model {
             let value = self.selection.by.value(record);
             self.groups.entry(value.unwrap_or(UNKNOWN), is_success).add(entry, slo_result);

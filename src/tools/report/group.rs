@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::capacity::Capacity;
-use super::coverage::Coverage;
 use super::goodput::Goodput;
 use super::levels::{Basis, Level, Levels};
 use super::options::Analysis;
@@ -14,7 +13,7 @@ use super::prefill::{CacheUse, Interruptions, PrefillSums};
 use super::throughput::Throughput;
 use super::token_curve::TokenCurve;
 use super::workload::{WorkloadReport, WorkloadSums};
-use crate::record::{Distribution, Period, Precision, RequestClass, SloResult, Stats, Summary, rfc3339};
+use crate::record::{Coverage, Distribution, Period, Precision, RequestClass, SloResult, Stats, Summary, rfc3339};
 use crate::tools::input::LogEntry;
 
 /// A shorter time with no request open is part of the traffic's own rhythm.

@@ -1,6 +1,6 @@
 //! Request logs in; findings, percentiles, throughput and capacity out.
 //!
-//! `builder` hands the records of a `selection` to `findings`, and sorts them into a `group` for each model and
+//! `builder` hands the records of a `selection` to `diagnose`, and sorts them into a `group` for each model and
 //! each value of `--by`. A group adds up its `throughput` over time and its `levels` of concurrency, `capacity`
 //! judges those, and `view` presents it all. Memory does not grow with the number of records, and their order
 //! does not matter. Only `run` touches a file. Requests that are not generation are added up apart, in a
@@ -9,12 +9,9 @@
 pub mod baseline;
 mod builder;
 mod capacity;
-mod coverage;
-mod findings;
 mod goodput;
 mod group;
 mod levels;
-mod names;
 mod options;
 mod outcomes;
 mod prefill;

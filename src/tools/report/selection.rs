@@ -6,9 +6,9 @@ use std::time::SystemTime;
 use serde::Serialize;
 use strum::{Display, EnumString};
 
-use super::names::shortened;
+use crate::record::names::shortened;
 use crate::record::{Period, PromptSize, Record, rfc3339};
-use crate::tools::show::plain;
+use crate::support::text::plain;
 
 const MAX_LABELS_OFFERED: usize = 16;
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::names::{ByName, OTHER, shortened};
 use crate::record::RequestClass;
+use crate::record::names::{ByName, OTHER, shortened};
 use crate::tools::input::LogEntry;
 
 const MAX_INSTANCES: usize = 200;
@@ -37,7 +37,7 @@ impl ModelsByProxy {
             return;
         }
         let models = self.0.entry(record.instance.as_deref().unwrap_or_default(), true);
-        let model = shortened(entry.model());
+        let model = shortened(entry.record.model_name());
         if models.len() < MAX_MODELS_EACH && !models.contains(&*model) {
             models.insert(model.into_owned());
         }

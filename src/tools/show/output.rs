@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::text::plain;
 use crate::record::escape_controls;
+use crate::support::text::plain;
 
 #[derive(Debug, thiserror::Error)]
 #[error("can't write to stdout: {0}")]

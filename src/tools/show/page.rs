@@ -4,7 +4,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::text::{markup, plain};
+use crate::support::text::{markup, plain};
 
 const WIDTH: usize = 100;
 /// As many as fit on a phone.

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use super::text::plain;
+use crate::support::text::plain;
 
 /// Also the wait before the first line, so that quick work shows none.
 const INTERVAL: Duration = Duration::from_millis(200);

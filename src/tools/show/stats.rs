@@ -1,8 +1,8 @@
 //! A table with one distribution in each row.
 
 use super::page::Table;
-use super::text::number;
 use crate::record::Stats;
+use crate::support::text::number;
 
 pub fn stats_table(title: &str) -> Table {
     Table::new([title, "samples", "p50", "p90", "p95", "p99", "mean", "max"])

@@ -10,8 +10,8 @@ use super::estimate::{KnownLengths, LengthEstimator};
 use super::prefix::share_prefixes;
 use super::shape::{Caller, RequestShape, Traffic};
 use crate::record::{Outcome, Record, RequestClass};
+use crate::support::text::counted;
 use crate::tools::report::TimeRange;
-use crate::tools::show::counted;
 
 /// A count beyond these is a mistake in the log, and acting on it would use up the memory.
 const MAX_TOKENS: u64 = 10_000_000;

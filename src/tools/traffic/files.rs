@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use super::builder::{NoRequests, TrafficBuilder};
 use super::shape::Traffic;
 use super::trace::{self, TraceFormat};
+use crate::support::text::{counted, percent, seconds};
 use crate::tools::input::{InputError, read_logs};
 use crate::tools::report::{TimeRange, starts_with_records};
-use crate::tools::show::{counted, percent, remark, seconds};
+use crate::tools::show::remark;
 
 pub struct TraceOptions {
     /// `-` is stdout.

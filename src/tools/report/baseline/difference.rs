@@ -6,8 +6,8 @@ use super::figure::{RunFigure, Statistic};
 use super::noise::{Batches, Interval};
 use super::sample::{RunPart, SampledRequest};
 use super::tally::Fate;
+use crate::diagnose::findings::{mean, percentile};
 use crate::record::{SloResult, round_ms, share};
-use crate::tools::report::findings::{mean, percentile};
 
 /// The risk at each end of a 95% interval.
 pub const USUAL_RISK: f64 = 0.025;

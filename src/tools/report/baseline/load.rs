@@ -6,9 +6,9 @@ use super::figure::MIN_SAMPLES;
 use super::noise::Batches;
 use super::sample::{RunPart, SampledRequest};
 use super::tally::Fate;
+use crate::diagnose::findings::mean;
 use crate::record::{round_ms, share};
-use crate::tools::report::findings::mean;
-use crate::tools::show::{number, percent};
+use crate::support::text::{number, percent};
 
 /// Means that are this many times apart differ, if that is beyond the noise.
 const NOTABLE_FACTOR: f64 = 1.1;

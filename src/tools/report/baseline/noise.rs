@@ -8,7 +8,7 @@
 //! Where one run replays the other, it also cancels what their prompts and bursts have in common.
 
 use super::student::critical_t;
-use crate::tools::report::findings::percentile;
+use crate::diagnose::findings::percentile;
 
 const MIN_BATCHES: usize = 5;
 const MAX_BATCHES: usize = 20;

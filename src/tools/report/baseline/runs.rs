@@ -9,11 +9,11 @@ use super::sample::{RunPart, RunSample, SampledRequest};
 use super::side_by_side::{BaselineReport, SideBySide};
 use super::tally::RunTally;
 use crate::record::Record;
+use crate::record::names::ByName;
+use crate::support::text::UNKNOWN;
 use crate::tools::input::InputStats;
-use crate::tools::report::names::ByName;
 use crate::tools::report::options::Analysis;
 use crate::tools::report::selection::GroupKey;
-use crate::tools::show::UNKNOWN;
 
 /// The version of the JSON's shape. Keys may be added without changing it.
 const VERSION: u32 = 1;

@@ -1,7 +1,7 @@
 //! The range of a plot's axis, and its ticks.
 
 use crate::record::Period;
-use crate::tools::show::Clock;
+use crate::support::text::Clock;
 
 /// Round steps of a clock, in seconds.
 const CLOCK_STEPS: [u64; 17] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];

@@ -2,8 +2,9 @@
 
 use super::difference::{change, interval, value};
 use super::gate::gate;
+use crate::support::text::{number, percent};
 use crate::tools::report::baseline::{BaselineReport, Change, Difference, Load, SideBySide};
-use crate::tools::show::{Page, Table, number, percent};
+use crate::tools::show::{Page, Table};
 
 const TERMS: [&str; 5] = [
     "ttft: time to first token. itl: one reply's mean time between tokens. longest_gap: its longest pause. \

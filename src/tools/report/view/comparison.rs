@@ -3,10 +3,11 @@
 use strum::IntoEnumIterator;
 
 use crate::record::{PromptSize, share};
+use crate::support::text::{latency, percent};
 use crate::tools::report::builder::Report;
 use crate::tools::report::group::GroupReport;
 use crate::tools::report::selection::GroupKey;
-use crate::tools::show::{Page, Table, latency, percent};
+use crate::tools::show::{Page, Table};
 
 type Column = (&'static str, fn(&GroupReport) -> String);
 

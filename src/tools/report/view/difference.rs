@@ -1,7 +1,7 @@
 //! A difference between two runs, in words.
 
+use crate::support::text::{UNKNOWN, number, percent, with_unit};
 use crate::tools::report::baseline::{Difference, Quantity, RunFigure};
-use crate::tools::show::{UNKNOWN, number, percent, with_unit};
 
 pub fn value(figure: RunFigure, value: Option<f64>) -> String {
     if figure.is_share() { percent(value) } else { with_unit(value, unit(figure)) }

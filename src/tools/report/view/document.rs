@@ -8,10 +8,11 @@ use super::terms::terms;
 use super::verdict;
 use super::workloads::{title, workload};
 use crate::record::RequestClass;
+use crate::support::text::{counted, seconds};
 use crate::tools::report::builder::Report;
 use crate::tools::report::group::GroupReport;
 use crate::tools::report::sharing::ProxySharing;
-use crate::tools::show::{Page, counted, seconds};
+use crate::tools::show::Page;
 
 pub fn text(report: &Report) -> String {
     page(report).text()

@@ -3,10 +3,10 @@
 use super::axis::Axis;
 use super::plot::{Plot, PlotLine, PlotPoint};
 use crate::record::{Period, Stats};
+use crate::support::text::Clock;
 use crate::tools::report::group::GroupReport;
 use crate::tools::report::levels::Level;
 use crate::tools::report::throughput::Steady;
-use crate::tools::show::Clock;
 
 /// The line stops at each break between the busy periods, and the axis skips it.
 pub fn over_time(steady: &Steady, busy: &[Period], clock: Clock) -> String {

@@ -1,8 +1,9 @@
 //! Why the gate passed or failed.
 
 use super::difference::{change, interval, value};
+use crate::support::text::{counted, percent};
 use crate::tools::report::baseline::{Change, CheckResult, Gate, GateCheck, GateResult, Tolerance};
-use crate::tools::show::{Page, counted, percent};
+use crate::tools::show::Page;
 
 pub fn headline(gate: &Gate) -> String {
     let count = |result| gate.checks.iter().filter(|check| is_shown(check) && check.result == result).count() as u64;

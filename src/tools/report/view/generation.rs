@@ -2,13 +2,12 @@
 
 use super::figures;
 use super::outcomes::goodput;
+use crate::support::text::{Clock, counted, latency, number, percent, seconds, with_unit};
 use crate::tools::report::group::GroupReport;
 use crate::tools::report::levels::{Basis, Level};
 use crate::tools::report::sharing::ProxySharing;
 use crate::tools::report::throughput::{Throughput, WithoutBreaks};
-use crate::tools::show::{
-    Clock, Page, Table, counted, latency, number, percent, seconds, stats_row, stats_table, with_unit,
-};
+use crate::tools::show::{Page, Table, stats_row, stats_table};
 
 pub fn generation(page: &mut Page, group: &GroupReport) {
     goodput(page, group.slo);

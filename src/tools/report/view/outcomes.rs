@@ -1,9 +1,10 @@
 //! How requests ended, and whether they met the SLO.
 
 use crate::record::share;
+use crate::support::text::percent;
 use crate::tools::report::goodput::Goodput;
 use crate::tools::report::outcomes::OutcomeCounts;
-use crate::tools::show::{Page, Table, percent};
+use crate::tools::show::{Page, Table};
 
 pub fn outcomes(page: &mut Page, counts: &OutcomeCounts) {
     let mut outcomes: Vec<(&String, &u64)> = counts.0.iter().collect();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::axis::Axis;
-use crate::tools::show::{markup, number};
+use crate::support::text::{markup, number};
 
 const WIDTH: f64 = 440.0;
 const HEIGHT: f64 = 280.0;

@@ -1,11 +1,11 @@
 //! What the figures say of capacity and of the SLO, in sentences.
 
 use crate::record::Slo;
+use crate::support::text::{number, percent};
 use crate::tools::report::builder::Report;
 use crate::tools::report::capacity::{Capacity, CapacityVerdict, SloLimit};
 use crate::tools::report::group::GroupReport;
 use crate::tools::report::sharing::ProxySharing;
-use crate::tools::show::{number, percent};
 
 pub fn of_all(report: &Report) -> Vec<String> {
     let mut sentences = of_replica(&report.all);

@@ -2,8 +2,9 @@
 
 use super::outcomes::{goodput, outcomes};
 use crate::record::RequestClass;
+use crate::support::text::{counted, number, percent, seconds, with_unit};
 use crate::tools::report::workload::WorkloadReport;
-use crate::tools::show::{Page, Table, counted, number, percent, seconds, stats_row, stats_table, with_unit};
+use crate::tools::show::{Page, Table, stats_row, stats_table};
 
 pub fn title(class: RequestClass) -> &'static str {
     match class {

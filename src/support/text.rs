@@ -1,10 +1,11 @@
-//! Values as text.
+//! Numbers, durations and times as text for people.
 
 use std::time::Duration;
 
-use crate::record::is_control;
+use crate::record::{Period, is_control, rfc3339};
 
 pub const UNKNOWN: &str = "unknown";
+const DAY: u64 = 86_400_000_000;
 
 /// Someone else's text, made safe for one line of a terminal.
 pub fn plain(text: &str) -> String {
@@ -56,4 +57,29 @@ pub fn seconds(seconds: f64) -> String {
         return with_unit(seconds, "s");
     }
     humantime::format_duration(Duration::from_secs(seconds.round() as u64)).to_string()
+}
+
+/// Writes moments, which are microseconds since the epoch, as times in UTC. It adds the date if the period
+/// spans midnight.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    has_date: bool,
+}
+
+impl Clock {
+    pub fn for_period(period: Period) -> Self {
+        Self { has_date: period.start / DAY != period.end / DAY }
+    }
+
+    /// `14:10:05 UTC`, or `2026-01-31 14:10:05 UTC`.
+    pub fn time(self, moment: u64) -> String {
+        let text = rfc3339::format_micros(moment).replace('T', " ");
+        format!("{} UTC", &text[if self.has_date { 0..19 } else { 11..19 }])
+    }
+
+    /// For an axis: `14:10`, `14:10:05` or `01-31 14:10`.
+    pub fn tick(self, moment: u64, with_seconds: bool) -> String {
+        let text = rfc3339::format_micros(moment).replace('T', " ");
+        text[if self.has_date { 5 } else { 11 }..if with_seconds { 19 } else { 16 }].into()
+    }
 }

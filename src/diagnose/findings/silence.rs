@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::sample::PromptLength;
-use crate::record::{Cause, Outcome, Period, Record};
-use crate::tools::report::coverage::Coverage;
-use crate::tools::report::names::shortened;
+use crate::record::names::shortened;
+use crate::record::{Cause, Coverage, Outcome, Period, Record};
 
 const SECOND: u64 = 1_000_000;
 const MIN_STALL: u64 = 5 * SECOND;

@@ -6,8 +6,8 @@
 use serde::Serialize;
 
 use super::sample::{PromptLength, freeze_ms};
+use crate::record::names::{ByName, OTHER, shortened};
 use crate::record::{Labels, Period, Record};
-use crate::tools::report::names::{ByName, OTHER, shortened};
 
 const MAX_SENDERS: usize = 1000;
 /// A pause that a reader notices.

@@ -6,7 +6,7 @@ use super::interference::NoisyNeighbour;
 use super::model_load::ModelLoad;
 use super::rise::{Rise, TAIL_OF};
 use super::silence::ReplicaStall;
-use crate::tools::show::{Clock, counted, latency, seconds};
+use crate::support::text::{Clock, counted, latency, seconds};
 
 pub fn describe(evidence: &Evidence, clock: Clock) -> String {
     match evidence {

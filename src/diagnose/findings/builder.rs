@@ -12,10 +12,9 @@ use super::sample::{Sampler, StreamSample};
 use super::silence::{ReplicaStall, SilenceTally, UsualPace};
 use super::statistics::percentile;
 use super::wording::describe;
-use crate::record::{Period, RequestClass};
-use crate::tools::input::LogEntry;
-use crate::tools::report::names::{ByName, OTHER};
-use crate::tools::show::Clock;
+use crate::record::names::{ByName, OTHER};
+use crate::record::{Period, Record, RequestClass};
+use crate::support::text::Clock;
 
 const MAX_MODELS: usize = 200;
 const MAX_REPLICAS: usize = 200;
@@ -62,11 +61,10 @@ impl Default for FindingsBuilder {
 }
 
 impl FindingsBuilder {
-    pub fn add(&mut self, entry: &LogEntry) {
-        let record = &entry.record;
-        self.replicas.entry(record.instance.as_deref().unwrap_or_default(), true).add(entry.model(), record);
+    pub fn add(&mut self, record: &Record) {
+        self.replicas.entry(record.instance.as_deref().unwrap_or_default(), true).add(record.model_name(), record);
         self.interference.add(record);
-        let model = self.models.entry(entry.model(), record.outcome.is_success());
+        let model = self.models.entry(record.model_name(), record.outcome.is_success());
         model.loads.add(record);
         if RequestClass::of(record) == RequestClass::Generation {
             model.sampler.add(record);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::Period;
+use super::summary::Period;
 
 /// Short holes are filled. What counts as short grows with the time covered, and that bounds the periods kept.
 #[derive(Clone, Debug)]
