@@ -9,7 +9,6 @@ const RANKS: &[&[&str]] = &[
     &["support", "observe", "http"],
     &["exchange"],
     &["diagnose"],
-    &["diagnose"],
     &["metrics"],
     &["sink", "tokens", "proxy"],
     &["app"],
@@ -17,7 +16,7 @@ const RANKS: &[&[&str]] = &[
     &["cli"],
 ];
 /// These modules do no IO and read no clock, so that their tests can make up both.
-const PURE: &[&str] = &["record", "observe", "exchange", "diagnose", "diagnose"];
+const PURE: &[&str] = &["record", "observe", "exchange", "diagnose"];
 /// A path with one of these in it, such as `std::fs` or `Instant::now`, is not for a pure module.
 const IMPURE: &[&str] =
     &["fs", "net", "now", "tokio", "tokio_util", "hyper", "hyper_util", "h2", "tokenizers", "prometheus_client"];
