@@ -1,4 +1,4 @@
-//! The library behind the `streamgauge` binary. `docs/architecture.md` describes its modules.
+//! The library behind the `streamgauge` binary. `CONTRIBUTING.md` describes its modules.
 //!
 //! It has no public Rust API. Its modules are visible only so that the binary, the tests and the
 //! fuzz targets can reach them, and they may change in any release.

@@ -1,4 +1,4 @@
-//! The rules that make a record. Each method is one row of the table in `docs/definitions.md`.
+//! The rules that make a record. `docs/definitions.md` gives them in words.
 
 use std::time::{Duration, Instant, SystemTime};
 

@@ -35,7 +35,7 @@ pub struct ServerTimings {
     pub load_ms: Option<f64>,
 }
 
-/// `None` is unknown, never zero. `docs/definitions.md` describes each key.
+/// `None` is unknown, never zero. `docs/record.md` describes each key.
 ///
 /// A reader needs only `started_at`, `outcome` and `duration_ms`, and ignores keys that it does not know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! Remembers the token counts of common words, so that only the rest of a text goes to the tokenizer.
 //!
 //! A tokenizer builds offsets and strings for every token, which costs far more than a lookup.
-//! `docs/performance.md` has the measured difference.
 //!
 //! A word here is a space and the text up to the next word. If no token can cover parts of two words,
 //! a text's count is the sum of its words' counts, in any order. So the known words are taken out
