@@ -7,7 +7,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use streamgauge::exchange::{Ending, Exchange, ExchangeSettings, Ledger, Recorder, RequestStart};
+use streamgauge::diagnose::engine::EngineMonitor;
+use streamgauge::exchange::{Ending, Exchange, ExchangeSettings, Ledger, Recorder, RequestStart, Sink};
 use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
 use streamgauge::observe::LabelRules;
 use streamgauge::sink::live::Recent;
@@ -42,7 +43,7 @@ const SETUPS: [Setup; 3] = [
 
 fn recorder(setup: &Setup) -> Arc<Recorder> {
     let minute = Duration::from_secs(60);
-    let ledger = if setup.watches_engine { Ledger::of_whole_server(minute, minute) } else { Ledger::new(minute) };
+    let (ledger, engine) = (Ledger::new(minute), EngineMonitor::new(minute));
     let labels = LabelRules::new(setup.labels.iter().map(|label| label.parse().unwrap()).collect()).unwrap();
     let settings = MetricsSettings {
         max_models: 1,
@@ -52,9 +53,13 @@ fn recorder(setup: &Setup) -> Arc<Recorder> {
         slo: None,
         buckets: Vec::new(),
     };
-    let metrics = Arc::new(Metrics::new(&settings, ledger.clone()).unwrap());
+    let metrics = Arc::new(Metrics::new(&settings, ledger.clone(), engine.clone()).unwrap());
     let settings = ExchangeSettings { labels, ..Default::default() };
-    Arc::new(Recorder { settings, ledger, token_counter: None, sinks: vec![metrics, Arc::new(Recent::default())] })
+    let mut sinks: Vec<Arc<dyn Sink>> = vec![metrics, Arc::new(Recent::default())];
+    if setup.watches_engine {
+        sinks.push(Arc::new(engine));
+    }
+    Arc::new(Recorder { settings, ledger, token_counter: None, sinks })
 }
 
 fn begin(recorder: &Arc<Recorder>, stream: u32, at: Instant) -> Exchange {

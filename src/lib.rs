@@ -14,6 +14,8 @@ pub mod diagnose;
 #[doc(hidden)]
 pub mod exchange;
 #[doc(hidden)]
+pub mod http;
+#[doc(hidden)]
 pub mod metrics;
 #[doc(hidden)]
 pub mod observe;

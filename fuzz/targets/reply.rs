@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use libfuzzer_sys::fuzz_target;
-use streamgauge::observe::{Api, Arrival, Description, Ending, Observer, Signal};
+use streamgauge::observe::{Api, Arrival, Description, Ending, Listener, Loss, Observer, Update};
 use streamgauge::record::{Outcome, Record};
 use streamgauge::tools::sim::{Scenario, api_names, example_request, other_api_names};
 use streamgauge_fuzz::{seed, split, test_files};
@@ -54,22 +54,31 @@ fn examples() -> Vec<Vec<u8>> {
     examples
 }
 
+/// By choice.
+#[derive(Default)]
+struct Texts(Vec<Vec<u8>>);
+
+impl Listener for Texts {
+    fn text(&mut self, choice: usize, text: &[u8]) {
+        self.0.resize(self.0.len().max(choice + 1), Vec::new());
+        self.0[choice].extend(text);
+    }
+
+    fn update(&mut self, _: Update<'_>) {}
+    fn lost(&mut self, _: Loss) {}
+}
+
 /// The record, and each choice's text if that is to be counted. Pieces come `step` ms apart.
 fn read(asked: &Description, content_type: &str, pieces: &[&[u8]], step: u64) -> (Record, Option<Vec<Vec<u8>>>) {
     let mut now = Instant::now();
     let arrival = Arrival { id: 1, at: now, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None };
-    let (mut observer, mut texts) = (Observer::new(arrival, false), Vec::<Vec<u8>>::new());
+    let (mut observer, mut texts) = (Observer::new(arrival, false), Texts::default());
     observer.head(asked, 200, &|name| (name == "content-type").then_some(content_type), now);
     for piece in pieces {
         now += Duration::from_millis(step);
-        observer.body(piece, now, &mut |signal| {
-            if let Signal::Text { choice, text } = signal {
-                texts.resize(texts.len().max(choice + 1), Vec::new());
-                texts[choice].extend(text);
-            }
-        });
+        observer.body(piece, now.into(), &mut texts);
     }
     let observation = observer.finish(asked.clone(), Ending::Clean, now);
-    let texts = observation.text_is_countable().then_some(texts);
+    let texts = observation.text_is_countable().then_some(texts.0);
     (observation.into_record(None), texts)
 }

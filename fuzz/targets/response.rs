@@ -3,8 +3,8 @@
 
 use hyper::{Method, Version};
 use libfuzzer_sys::fuzz_target;
-use streamgauge::proxy::http::{
-    BodyLength, Fields, HeadDecoder, InvalidResponse, MAX_HEADERS, ResponseHead, chunk_size_line, last_chunk,
+use streamgauge::http::{
+    BodyLength, ChunkSizeLine, Fields, HeadDecoder, InvalidResponse, MAX_HEADERS, ResponseHead, last_chunk,
     response_head,
 };
 use streamgauge_fuzz::{seed, split};
@@ -128,7 +128,7 @@ fn survives_encoding(method: &Method, first: Response) {
     let mut expected_trailers = Fields::default();
     if length == BodyLength::Unknown {
         for piece in split(&body) {
-            chunk_size_line(&mut wire, piece.len());
+            wire.extend(ChunkSizeLine::new(piece.len()).as_bytes());
             wire.extend([piece, b"\r\n"].concat());
         }
         last_chunk(&mut wire, &trailers);

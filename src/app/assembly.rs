@@ -12,6 +12,7 @@ use tokio::sync::{Notify, oneshot};
 use super::admin::{Admin, Feed};
 use super::config::Config;
 use super::hang_log::log_hangs;
+use crate::diagnose::engine::EngineMonitor;
 use crate::exchange::{Ledger, Recorder, Sink};
 use crate::metrics::{Metrics, UnknownHistogram};
 use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
@@ -78,11 +79,14 @@ impl App {
             return Err(StartError::Loop);
         }
         let (background, stop_background) = start_background()?;
-        let ledger = Ledger::of_whole_server(config.stall_after, config.hang_after);
-        let metrics = Arc::new(Metrics::new(&config.metrics, ledger.clone()).map_err(StartError::Buckets)?);
+        let ledger = Ledger::new(config.stall_after);
+        let engine = EngineMonitor::new(config.hang_after);
+        let metrics =
+            Arc::new(Metrics::new(&config.metrics, ledger.clone(), engine.clone()).map_err(StartError::Buckets)?);
         let recent = Arc::new(Recent::default());
 
-        let mut sinks: Vec<Arc<dyn Sink>> = vec![Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
+        let mut sinks: Vec<Arc<dyn Sink>> =
+            vec![Arc::new(engine.clone()), Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
         let upstream = config.proxy.upstream.url.clone();
         sinks.push(Arc::new(Hints::new(upstream.clone(), config.proxy.keep_host, config.admin_listen.port())));
         if let Some(path) = config.request_log {
@@ -106,8 +110,8 @@ impl App {
             net::bind(config.admin_listen).map_err(|error| StartError::Bind("--admin-listen", error))?;
         let (listen, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
         let workers = Workers::start(listener, config.proxy, recorder.clone(), drain.clone())?;
-        background.spawn(log_hangs(ledger.clone(), config.hang_after));
-        let feed = Feed { recent: recent.clone(), ledger, drain: drain.clone(), listen };
+        background.spawn(log_hangs(engine.clone(), config.hang_after));
+        let feed = Feed { recent: recent.clone(), ledger, engine, drain: drain.clone(), listen };
         let admin = Admin::new(metrics, feed, drain.clone(), workers.runtimes());
         background.spawn(return_memory_after_bursts(workers.burst_passed()));
         let _context = background.enter();

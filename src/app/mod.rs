@@ -4,10 +4,8 @@ mod admin;
 mod assembly;
 mod config;
 mod hang_log;
-mod quirks;
 mod serve;
 
 pub use assembly::{App, StartError};
 pub use config::Config;
-pub use quirks::SERVER_QUIRKS;
 pub use serve::Serving;

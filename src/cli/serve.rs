@@ -16,7 +16,7 @@ use tracing::Level;
 
 use super::error::CommandError;
 use super::values::{parse_address, parse_duration, parse_positive_duration, parse_server_name};
-use crate::app::{Config, SERVER_QUIRKS, Serving, StartError};
+use crate::app::{Config, Serving, StartError};
 use crate::exchange::ExchangeSettings;
 use crate::metrics::{MetricsDetail, MetricsSettings};
 use crate::observe::LabelRules;
@@ -224,7 +224,6 @@ impl Args {
                 listen: self.listen,
                 keep_host,
                 reuses_connections: !self.no_upstream_reuse,
-                quirks: SERVER_QUIRKS,
                 threads: self.threads.map_or(cpus.min(MOST_DEFAULT_THREADS), usize::from),
                 max_connections: self.max_connections.map_or_else(default_max_connections, |most| most as usize),
                 request_timeout: self.request_timeout,

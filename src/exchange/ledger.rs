@@ -1,5 +1,4 @@
-//! What all exchanges keep together, and sinks may read at any time: the open requests, the engine's state, and
-//! the losses.
+//! What all exchanges keep together, and sinks may read at any time: the open requests, and the losses.
 
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use strum::EnumCount;
 
-use super::engine::EngineWatch;
 use super::open::{OpenRequest, OpenSample};
 use crate::observe::Loss;
 use crate::record::Workload;
@@ -21,7 +19,6 @@ pub struct Ledger {
     /// By their workload at arrival, and then by id. Their times are all from one monotonic clock, so one request
     /// can be set against another.
     open: Mutex<BTreeMap<Workload, HashMap<u64, Arc<OpenRequest>>>>,
-    pub(super) engine: Option<Arc<EngineWatch>>,
     losses: [AtomicU64; Loss::COUNT],
     tokenizer_load_failures: AtomicU64,
 }
@@ -29,18 +26,8 @@ pub struct Ledger {
 impl Ledger {
     /// A request counts as stalled once it has been silent for `stall_after`.
     pub fn new(stall_after: Duration) -> Arc<Self> {
-        Self::with_engine(stall_after, None)
-    }
-
-    /// For a driver that sees all of one server's requests, and so can tell of interruptions and hangs.
-    pub fn of_whole_server(stall_after: Duration, hang_after: Duration) -> Arc<Self> {
-        Self::with_engine(stall_after, Some(Arc::new(EngineWatch::new(hang_after))))
-    }
-
-    fn with_engine(stall_after: Duration, engine: Option<Arc<EngineWatch>>) -> Arc<Self> {
         Arc::new(Self {
             stall_after,
-            engine,
             open: Mutex::default(),
             losses: Default::default(),
             tokenizer_load_failures: AtomicU64::new(0),
@@ -56,10 +43,6 @@ impl Ledger {
         let requests: Vec<_> = lock(&self.open).values().flat_map(HashMap::values).cloned().collect();
         let stall_after = self.stall_after;
         requests.into_iter().map(move |request| request.sample(now, stall_after))
-    }
-
-    pub fn is_hung(&self, now: Instant) -> bool {
-        self.engine.as_ref().is_some_and(|engine| engine.is_hung(now))
     }
 
     pub fn count_loss(&self, loss: Loss) {

@@ -10,7 +10,7 @@ use crate::observe::{Api, Description, TraceContext};
 use crate::record::{Labels, RequestClass};
 use crate::support::sync::lock;
 
-/// Stands in `silent_since` while the server owes no output.
+/// Stands in `silent_since` while no output is expected.
 const NOT_SILENT: u64 = u64::MAX;
 
 /// Written by the request's own exchange, and read by scrapes and the live page.
@@ -106,8 +106,7 @@ impl OpenRequest {
         *lock(&self.longest_gap) = gap;
     }
 
-    /// Says how long after arrival the server last showed progress. `None` means that it owes us none: it is
-    /// done, or a slow client is holding it back.
+    /// See `Observer::silent_since`.
     pub(super) fn set_silent_since(&self, since: Option<Duration>) {
         self.silent_since.store(since.map_or(NOT_SILENT, |since| since.as_nanos() as u64), Relaxed);
     }

@@ -1,12 +1,11 @@
-//! What all of a driver's exchanges share, and how their results reach the sinks.
+//! What all of a driver's exchanges share: the settings, the token counter, and the sinks that get their results.
 
 use std::sync::Arc;
 
 use super::ledger::Ledger;
 use super::open::OpenRequest;
 use super::sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watcher};
-use super::token_counter::TokenCounter;
-use crate::observe::{LabelRules, Observation, Route};
+use crate::observe::{LabelRules, Loss, Observation, Route};
 use crate::record::Record;
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +24,24 @@ pub struct Recorder {
     pub ledger: Arc<Ledger>,
     pub token_counter: Option<Arc<dyn TokenCounter>>,
     pub sinks: Vec<Arc<dyn Sink>>,
+}
+
+/// Takes a request's count, or `Ok(None)` if there was nothing to count with.
+pub type OnCounted = Box<dyn FnOnce(Result<Option<u64>, Loss>) + Send>;
+
+/// Counting takes too long to do in line, so output text is handed over to this.
+pub trait TokenCounter: Send + Sync {
+    /// `None` if there is no way to count this model's tokens.
+    fn begin(&self, model: Option<&str>) -> Option<Box<dyn TextCount>>;
+}
+
+/// One reply's text on its way to being counted. Neither method blocks.
+pub trait TextCount: Send {
+    fn push(&mut self, choice: usize, text: &[u8]);
+
+    /// Calls `counted` exactly once, now or on another thread. With `has_usage`, the server has given its own
+    /// count, so ours is not worth waiting for.
+    fn finish(self: Box<Self>, has_usage: bool, counted: OnCounted);
 }
 
 /// Each sink is shielded by itself, so that a bug in one costs the others nothing.
@@ -53,7 +70,10 @@ impl Recorder {
     ) {
         let unreadable_header = observation.unreadable_header().map(String::from);
         let Some(record) = self.ledger.shield(|| observation.into_record(tokenizer_tokens)) else { return };
-        let record = Record { instance: Some(self.settings.instance.clone()), ..record };
+        let mut record = Record { instance: Some(self.settings.instance.clone()), ..record };
+        for watcher in &watchers {
+            self.ledger.shield(|| watcher.annotate(&mut record));
+        }
         let finished = Finished { line, record: &record, unreadable_header: unreadable_header.as_deref() };
         for sink in &self.sinks {
             self.ledger.shield(|| sink.finished(&finished));

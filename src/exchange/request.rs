@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::measurement::{Measurement, Opening};
+use super::measurement::{Measurement, Opening, ShowText};
 use super::recorder::Recorder;
 use super::sink::{Passthrough, RequestLine, Unmeasured};
-use crate::observe::{Ending, Endpoint, HeaderLookup, NotInference, RequestScan, TraceContext};
+use crate::observe::{Ending, Endpoint, HeaderLookup, NotInference, ReadTime, RequestScan, TraceContext};
 use crate::record::Cause;
 
 /// A request's head, and when it arrived.
@@ -21,8 +21,13 @@ pub struct RequestStart<'a> {
     pub wall_clock: SystemTime,
 }
 
-/// Feed it events in the order in which they happen, with instants that never run backwards, and call `finish`
-/// however the request ends. No method panics or blocks, and after `finish` none has any effect.
+/// Tell it what happens, in order and with instants that never run backwards:
+///
+/// 1. `begin`, then `request_body` for each read of the request, and `request_body_ended`.
+/// 2. `response_head`, then `response_body` for each read of the reply. These may begin before the request has ended.
+/// 3. `finish`, however and whenever the request ends. After that, no method has any effect.
+///
+/// No method panics or blocks.
 pub struct Exchange {
     recorder: Arc<Recorder>,
     line: RequestLine,
@@ -95,7 +100,12 @@ impl Exchange {
     pub fn request_body_ended(&mut self, now: Instant) {
         let bytes = self.bytes_uploaded;
         self.request_bytes = Some(bytes);
-        self.measure(|measurement, recorder| measurement.request_body_ended(recorder, bytes, now));
+        self.measure(|measurement, _| measurement.request_body_ended(bytes, now));
+    }
+
+    /// Some of the request had waited this long in the proxy.
+    pub fn request_delayed(&mut self, delay: Duration, now: Instant) {
+        self.measure(|measurement, recorder| measurement.request_delayed(recorder, delay, now));
     }
 
     pub fn response_head(&mut self, status: u16, header: HeaderLookup<'_, '_>, now: Instant) {
@@ -103,30 +113,28 @@ impl Exchange {
         self.measure(|measurement, _| measurement.response_head(status, header, now));
     }
 
-    /// A piece of the response's body was read at `now`.
-    pub fn response_body(&mut self, bytes: &[u8], now: Instant) {
-        self.response_body_with_text(bytes, now, &mut |_, _| {});
+    /// A few compressed bytes can hold a great deal. So that they don't hold up other streams, only a slice of them is
+    /// decompressed here. While `is_decompressing`, let other work run, and then call `decompress_more`.
+    pub fn response_body(&mut self, bytes: &[u8], time: impl Into<ReadTime>) {
+        self.measure(|measurement, recorder| measurement.response_body(recorder, bytes, time.into(), None));
     }
 
-    /// The same, for a driver that shows the output: `show` gets each choice's index and its new text.
-    pub fn response_body_with_text(&mut self, bytes: &[u8], now: Instant, show: &mut dyn FnMut(usize, &[u8])) {
-        self.measure(|measurement, recorder| measurement.response_body(recorder, bytes, now, show));
+    pub fn is_decompressing(&self) -> bool {
+        matches!(&self.stage, ExchangeStage::Measuring(measurement) if measurement.observer.is_decompressing())
     }
 
-    /// Whether some of a compressed piece is still to be read. The driver should let other work run, and then
-    /// call `response_body` with no bytes and the same instant, until this is false.
-    pub fn has_backlog(&self) -> bool {
-        matches!(&self.stage, ExchangeStage::Measuring(measurement) if measurement.observer.has_backlog())
+    pub fn decompress_more(&mut self, read_at: Instant) {
+        self.response_body(&[], read_at);
     }
 
-    /// The bytes that were last fed in had waited this long in the proxy.
-    pub fn delayed(&mut self, delay: Duration) {
-        self.measure(|measurement, _| measurement.delayed(delay));
-    }
-
-    /// The driver itself did not run for this long before `now`. Call it before feeding what was read after that.
-    pub fn driver_paused(&mut self, pause: Duration, now: Instant) {
-        self.measure(|measurement, _| measurement.driver_paused(pause, now));
+    /// Takes the place of the three above, for a driver that shows the output and has no other streams to hold up.
+    pub fn response_body_with_text(&mut self, bytes: &[u8], now: Instant, show: ShowText<'_>) {
+        self.measure(|measurement, recorder| {
+            measurement.response_body(recorder, bytes, now.into(), Some(show));
+            while measurement.observer.is_decompressing() {
+                measurement.response_body(recorder, &[], now.into(), Some(show));
+            }
+        });
     }
 
     /// The driver passes the body on in a form that can't be read.
@@ -136,11 +144,11 @@ impl Exchange {
 
     /// The client takes no more for now, so the driver has stopped reading the response.
     pub fn client_blocked(&mut self, now: Instant) {
-        self.measure(|measurement, _| measurement.client_blocked(now));
+        self.measure(|measurement, recorder| measurement.client_blocked(recorder, now));
     }
 
     pub fn client_resumed(&mut self, now: Instant) {
-        self.measure(|measurement, _| measurement.client_resumed(now));
+        self.measure(|measurement, recorder| measurement.client_resumed(recorder, now));
     }
 
     /// The driver answers with this status in the upstream's stead.
@@ -157,15 +165,7 @@ impl Exchange {
         }
     }
 
-    /// How many events so far had output.
-    pub fn output_events(&self) -> u64 {
-        match &self.stage {
-            ExchangeStage::Measuring(measurement) => measurement.observer.output_events(),
-            _ => 0,
-        }
-    }
-
-    /// How long the server has owed a stream its next output. It is zero for any other request.
+    /// How long a stream has waited for the server's next output. It is zero for any other request.
     pub fn silence(&self, now: Instant) -> Duration {
         match &self.stage {
             ExchangeStage::Measuring(measurement) => measurement.silence(now),

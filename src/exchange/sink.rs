@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::open::OpenRequest;
-use crate::observe::NotInference;
+use crate::observe::{NotInference, Update};
 use crate::record::Record;
 
 /// A destination for measurements. Its methods are called on the forwarding threads, so none may block.
@@ -27,23 +27,13 @@ pub trait Sink: Send + Sync {
 
 /// A sink's own state for one open request.
 pub trait Watcher: Send {
-    fn update(&mut self, update: Update<'_>);
+    fn update(&mut self, _: Update<'_>, _now: Instant) {}
+
+    /// Adds what this sink has concluded to the record, before any sink is given it.
+    fn annotate(&self, _: &mut Record) {}
 
     /// This is called after every sink's `finished`.
-    fn finish(self: Box<Self>, record: &Record);
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Update<'a> {
-    /// The upstream answered 2xx for this model, so the name is a real one.
-    ModelAccepted(&'a str),
-    FirstOutput(Duration),
-    FirstAnswer(Duration),
-    Gap(Duration),
-    /// How long a piece waited in the proxy.
-    AddedDelay(Duration),
-    /// The record will have at least this many output tokens.
-    RunningTokens(u64),
+    fn finish(self: Box<Self>, _: &Record) {}
 }
 
 pub struct Finished<'a> {
@@ -80,7 +70,7 @@ pub enum Unmeasured {
 pub struct RequestLine(String);
 
 impl RequestLine {
-    const MAX_CHARS: usize = 256;
+    const MAX_BYTES: usize = 256;
     const SHORTEST_KEY: usize = 32;
 
     pub fn new(method: &str, path: &str) -> Self {
@@ -95,7 +85,9 @@ impl RequestLine {
         if plain.len() < path.len() {
             line += "…";
         }
-        Self(line.chars().take(Self::MAX_CHARS).collect())
+        line.truncate(line.floor_char_boundary(Self::MAX_BYTES));
+        line.shrink_to_fit();
+        Self(line)
     }
 
     pub fn path(&self) -> &str {

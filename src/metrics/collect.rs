@@ -19,6 +19,7 @@ use super::registry::{ACCEPTED_AFTER, Acceptance};
 use super::scope::Scope;
 use super::series::SeriesSet;
 use super::store::MetricStore;
+use crate::diagnose::engine::EngineMonitor;
 use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Loss;
 use crate::support::sync::lock;
@@ -27,7 +28,13 @@ const OPEN_REQUESTS_A_STEP: usize = 64;
 
 type AllSets = Arc<[(SeriesKey, Arc<SeriesSet>)]>;
 
-pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, reader: MetricsReader, now: Instant) -> ScrapeSteps {
+pub(super) fn steps(
+    store: Arc<MetricStore>,
+    ledger: Arc<Ledger>,
+    engine: EngineMonitor,
+    reader: MetricsReader,
+    now: Instant,
+) -> ScrapeSteps {
     deferred(move || {
         // All families use this one list, so none can lack a set that `REQUESTS` has.
         let sets = lock(&store.registry).all_sets();
@@ -45,7 +52,7 @@ pub(super) fn steps(store: Arc<MetricStore>, ledger: Arc<Ledger>, reader: Metric
             families.extend((0..CONVENTIONS.len()).map(|index| convention(&sets, index)));
         }
         families.push(expiry(store.clone(), reader, now));
-        families.push(deferred(move || proxy_wide(&store, &ledger, now)));
+        families.push(deferred(move || proxy_wide(&store, &ledger, engine.is_hung(now))));
         families.push(process::steps());
         once(ScrapeStep::Pause).chain(families.into_iter().flatten())
     })
@@ -198,7 +205,7 @@ fn gauge(values: Arc<[(SeriesKey, GaugeValues)]>, index: usize) -> impl Iterator
 }
 
 /// The metrics that belong to no inference request, and so have no `SeriesKey`.
-fn proxy_wide(store: &MetricStore, ledger: &Ledger, now: Instant) -> Vec<ScrapeStep> {
+fn proxy_wide(store: &MetricStore, ledger: &Ledger, is_hung: bool) -> Vec<ScrapeStep> {
     let help = "Requests that are not inference, and all that the proxy refused itself";
     let mut steps = vec![family("passthrough_requests", help, MetricKind::Counter)];
     steps.extend(by_code(&store.passthrough));
@@ -225,7 +232,7 @@ fn proxy_wide(store: &MetricStore, ledger: &Ledger, now: Instant) -> Vec<ScrapeS
 
     let help = "1 while streams have waited for --hang-after with no output from any request";
     steps.push(family("upstream_hung", help, MetricKind::Gauge));
-    steps.push(count(Vec::new(), ledger.is_hung(now).into()));
+    steps.push(count(Vec::new(), is_hung.into()));
 
     steps.push(family("build_info", "Always 1, labelled with the version", MetricKind::Gauge));
     steps.push(count(vec![("version", env!("CARGO_PKG_VERSION").into())], 1));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::catalog::{EndedRequest, HISTOGRAMS, LiveDuration, OUTPUT_TOKENS, histogram_fed_by};
 use super::key::RequestValues;
@@ -83,7 +83,7 @@ impl RequestMeter {
 }
 
 impl Watcher for RequestMeter {
-    fn update(&mut self, update: Update<'_>) {
+    fn update(&mut self, update: Update<'_>, _: Instant) {
         match update {
             Update::ModelAccepted(model) => {
                 self.series(Some(model), Acceptance::Accepted);
@@ -95,6 +95,7 @@ impl Watcher for RequestMeter {
                 self.series(None, Acceptance::Unconfirmed).observe(ADDED_DELAY, delay.as_secs_f64(), None);
             }
             Update::RunningTokens(tokens) => self.credit_tokens(tokens),
+            _ => {}
         }
     }
 

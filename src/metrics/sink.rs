@@ -12,6 +12,7 @@ use super::meter::RequestMeter;
 use super::readers::MetricsReader;
 use super::settings::MetricsSettings;
 use super::store::MetricStore;
+use crate::diagnose::engine::EngineMonitor;
 use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Unmeasured, Watcher};
 use crate::record::Cause;
 
@@ -23,16 +24,21 @@ const MONITORING_PATHS: [&str; 8] =
 pub struct Metrics {
     store: Arc<MetricStore>,
     ledger: Arc<Ledger>,
+    engine: EngineMonitor,
 }
 
 impl Metrics {
-    pub fn new(settings: &MetricsSettings, ledger: Arc<Ledger>) -> Result<Self, UnknownHistogram> {
-        Ok(Self { store: Arc::new(MetricStore::new(settings)?), ledger })
+    pub fn new(
+        settings: &MetricsSettings,
+        ledger: Arc<Ledger>,
+        engine: EngineMonitor,
+    ) -> Result<Self, UnknownHistogram> {
+        Ok(Self { store: Arc::new(MetricStore::new(settings)?), ledger, engine })
     }
 
     /// Reads nothing until the first piece is asked for. Silences are measured up to `now`.
     pub fn scrape(&self, now: Instant) -> ScrapeSteps {
-        collect::steps(self.store.clone(), self.ledger.clone(), MetricsReader::Scraper, now)
+        collect::steps(self.store.clone(), self.ledger.clone(), self.engine.clone(), MetricsReader::Scraper, now)
     }
 
     /// From now on the `gen_ai.server.*` histograms are kept, and no series expires before an export has read it.
@@ -42,7 +48,7 @@ impl Metrics {
 
     /// What a scrape has, and the `gen_ai.server.*` histograms.
     pub fn export(&self, now: Instant) -> ScrapeSteps {
-        collect::steps(self.store.clone(), self.ledger.clone(), MetricsReader::Exporter, now)
+        collect::steps(self.store.clone(), self.ledger.clone(), self.engine.clone(), MetricsReader::Exporter, now)
     }
 }
 
@@ -99,7 +105,7 @@ mod tests {
             slo: None,
             buckets,
         };
-        Metrics::new(&settings, Ledger::new(Duration::from_secs(30))).unwrap()
+        Metrics::new(&settings, Ledger::new(Duration::from_secs(30)), EngineMonitor::new(Duration::MAX)).unwrap()
     }
 
     /// Ends one request for each model, with an E2EL.

@@ -9,7 +9,7 @@ use super::short_text;
 const DONE_MARKER: &[u8] = b"[DONE]";
 
 /// What a message turned out to be.
-pub(super) enum Item<'a> {
+pub(super) enum Parsed<'a> {
     Event(&'a mut Event),
     /// A whole reply that is still being read. Its text can be taken already.
     Partial(&'a mut Event),
@@ -84,36 +84,36 @@ impl Message {
     }
 
     /// What the message is, now that it has ended. `None` if it means nothing.
-    pub fn finish(&mut self) -> Option<Item<'_>> {
+    pub fn finish(&mut self) -> Option<Parsed<'_>> {
         let verdict = self.scanner.verdict();
         if verdict == Verdict::Complete {
             self.interpret();
-            return Some(Item::Event(&mut self.event));
+            return Some(Parsed::Event(&mut self.event));
         }
         if self.name == b"error" {
-            return Some(Item::Error);
+            return Some(Parsed::Error);
         }
         if self.marker_matched == Some(DONE_MARKER.len()) {
             // Some gateways add the marker to APIs that have none, where it says nothing of the server.
-            return (self.spec.done_signal == DoneSignal::Marker).then_some(Item::DoneMarker);
+            return (self.spec.done_signal == DoneSignal::Marker).then_some(Parsed::DoneMarker);
         }
         match verdict {
-            Verdict::TooDeep => Some(Item::TooDeep),
-            Verdict::Invalid | Verdict::Unfinished if self.must_be_json() => Some(Item::Malformed),
+            Verdict::TooDeep => Some(Parsed::TooDeep),
+            Verdict::Invalid | Verdict::Unfinished if self.must_be_json() => Some(Parsed::Malformed),
             _ => None,
         }
     }
 
     /// The same for text that was never delivered as a message. A client would ignore it, so it is never
     /// output or a done signal, but it may still reveal an error.
-    pub fn finish_undelivered(&mut self) -> Option<Item<'static>> {
+    pub fn finish_undelivered(&mut self) -> Option<Parsed<'static>> {
         if self.scanner.verdict() == Verdict::Complete {
             self.interpret();
         }
         if self.event.error || self.name == b"error" {
-            Some(Item::Error)
+            Some(Parsed::Error)
         } else {
-            self.is_bare.then_some(Item::Foreign)
+            self.is_bare.then_some(Parsed::Foreign)
         }
     }
 

@@ -4,6 +4,7 @@
 //! (what they mean), `reply` (what the events add up to) and `timeline` (when). `observation` makes the record.
 
 mod api;
+mod backpressure;
 mod batch;
 mod cumulative;
 mod event;
@@ -24,18 +25,18 @@ mod request;
 mod route;
 mod server_timings;
 mod short_text;
-mod signal;
 mod tally;
 mod timeline;
 mod trace_context;
+mod update;
 mod usage;
 mod words;
 
 pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
 pub use label::{LabelError, LabelRule};
-pub use observation::{Arrival, Interruption, Observation};
-pub use observer::{Ending, Observer};
+pub use observation::{Arrival, Observation, format_id};
+pub use observer::{Observer, ProxyDelay, ReadTime};
 pub use request::{Description, LabelRules, RequestScan};
 pub use route::{Endpoint, NotInference, Route, RouteError};
-pub use signal::{Loss, Signal};
 pub use trace_context::TraceContext;
+pub use update::{Ending, Listener, Loss, Update};

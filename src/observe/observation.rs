@@ -20,15 +20,6 @@ pub struct Arrival {
     pub trace_id: Option<String>,
 }
 
-/// What a request lost to other requests' prefill, and what its own cost them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Interruption {
-    pub suffered: Duration,
-    /// The id of the request that cost it most.
-    pub by: Option<u64>,
-    pub caused: Duration,
-}
-
 /// A finished request that only lacks the tokenizer's count, which comes from another thread.
 #[derive(Debug)]
 pub struct Observation {
@@ -40,7 +31,6 @@ pub struct Observation {
     pub(super) streamed: Option<bool>,
     pub(super) duration: Duration,
     pub(super) reply: Reply,
-    pub(super) interruption: Option<Interruption>,
 }
 
 /// N, the number of output tokens, by where it came from.
@@ -49,30 +39,25 @@ enum OutputTokens {
     FinalUsage(u64),
     Tokenizer(u64),
     /// The last count in the events. Later output may have overtaken it.
-    RunningCount(u64),
+    PartialUsage(u64),
 }
 
 impl OutputTokens {
     fn count(self) -> u64 {
-        let (Self::FinalUsage(count) | Self::Tokenizer(count) | Self::RunningCount(count)) = self;
+        let (Self::FinalUsage(count) | Self::Tokenizer(count) | Self::PartialUsage(count)) = self;
         count
     }
 
     fn source(self) -> TokenSource {
         match self {
-            Self::FinalUsage(_) | Self::RunningCount(_) => TokenSource::Usage,
+            Self::FinalUsage(_) | Self::PartialUsage(_) => TokenSource::Usage,
             Self::Tokenizer(_) => TokenSource::Tokenizer,
         }
     }
 }
 
 impl Observation {
-    /// Only one who sees all of the server's requests can know this.
-    pub fn with_interruption(self, interruption: Option<Interruption>) -> Self {
-        Self { interruption, ..self }
-    }
-
-    /// `instance` is left for the caller to fill in.
+    /// `instance` and the keys on interruptions are left for others to fill in.
     pub fn into_record(self, tokenizer_tokens: Option<u64>) -> Record {
         let tokenizer_tokens = if self.text_is_countable() { tokenizer_tokens } else { None };
         let tokens = self.output_tokens(tokenizer_tokens);
@@ -97,10 +82,10 @@ impl Observation {
             itl_ms: tokens.and_then(|tokens| self.itl(tokens)).map(to_ms),
             longest_gap_ms: timeline.longest_gap.map(to_ms),
             longest_gap_at_ms: timeline.longest_gap.map(|_| to_ms(timeline.longest_gap_at)),
-            interrupted_ms: self.interruption_suffered().map(|lost| to_ms(lost.suffered)),
-            interrupted_by: self.interruption_suffered().and_then(|lost| lost.by).map(format_id),
-            interrupted_others_ms: self.interruption.map(|interruption| to_ms(interruption.caused)),
-            client_wait_ms: to_ms(timeline.client_wait),
+            interrupted_ms: None,
+            interrupted_by: None,
+            interrupted_others_ms: None,
+            client_wait_ms: to_ms(timeline.backpressure.total_wait),
             added_delay_ms: timeline.added_delay.map(to_ms),
             tokens_per_second: tokens.and_then(|tokens| self.tokens_per_second(tokens)).map(round_ms),
             output_events: self.output_events(),
@@ -146,7 +131,7 @@ impl Observation {
         self.reply.unreadable_header.as_deref()
     }
 
-    /// Whether the text that was signalled is the whole output, and nothing but that.
+    /// Whether the text that the listener was given is the whole output, and nothing but that.
     pub fn text_is_countable(&self) -> bool {
         // A stream's text is sound as far as it got. That of a whole reply that failed may be anything.
         let is_sound = self.streamed == Some(true) || self.outcome().is_success();
@@ -189,7 +174,7 @@ impl Observation {
         }
         let running = self.reply.running_tokens();
         if running > tokenizer_tokens {
-            running.map(OutputTokens::RunningCount)
+            running.map(OutputTokens::PartialUsage)
         } else {
             tokenizer_tokens.map(OutputTokens::Tokenizer)
         }
@@ -222,7 +207,7 @@ impl Observation {
             OutputTokens::FinalUsage(_) => self.hidden_tokens().unwrap_or(0),
             // A tokenizer never saw the hidden tokens, so they are not in its count.
             OutputTokens::Tokenizer(_) => 0,
-            OutputTokens::RunningCount(_) => return None,
+            OutputTokens::PartialUsage(_) => return None,
         };
         let start = self.start_of_pace()?;
         let steps = tokens.count().checked_sub(hidden + timeline.choices_with_output())?;
@@ -258,7 +243,7 @@ impl Observation {
     fn tokens_per_second(&self, tokens: OutputTokens) -> Option<f64> {
         match tokens {
             OutputTokens::FinalUsage(count) | OutputTokens::Tokenizer(count) => tokens_per_second(count, self.e2el()?),
-            OutputTokens::RunningCount(_) => None,
+            OutputTokens::PartialUsage(_) => None,
         }
     }
 
@@ -268,17 +253,13 @@ impl Observation {
         is_known.then_some(self.reply.timeline.output_events)
     }
 
-    /// Known for a stream, unless it could not be read.
-    fn interruption_suffered(&self) -> Option<Interruption> {
-        if self.is_stream() && self.outcome() != Outcome::Unmeasured { self.interruption } else { None }
-    }
-
     /// With several choices, a server's timings describe only one of them, so none are kept.
     fn server_timings(&self) -> Option<ServerTimings> {
         if self.reply.choices <= 1 { self.reply.server } else { None }
     }
 }
 
-fn format_id(id: u64) -> String {
+/// A request's id, as its record has it.
+pub fn format_id(id: u64) -> String {
     format!("{id:016x}")
 }

@@ -10,23 +10,38 @@ use super::reader::Reader;
 use super::reply::{Failure, Reply};
 use super::request::Description;
 use super::server_timings;
-use super::signal::{Loss, Signal};
 use super::tally::Tally;
+use super::update::{Ending, Listener, Loss, Update};
 use crate::record::Cause;
 
 /// The status of a request that the server has taken on, but not carried out.
 const ACCEPTED: u16 = 202;
+/// A shorter pause of the proxy can't make the server look slow.
+const NOTICEABLE_PAUSE: Duration = Duration::from_millis(10);
 
-/// How an exchange ended on the wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Clean,
-    ClientLeft,
-    /// There was no answer, the reply broke off, or a deadline passed.
-    Failed(Cause),
+/// When some of a reply was read.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadTime {
+    pub at: Instant,
+    /// `None` if it is not known.
+    pub delay: Option<ProxyDelay>,
 }
 
-/// Call `head`, then `body` for each piece, then `finish`, which may come at any point.
+/// How long the bytes of one read had waited for the proxy.
+#[derive(Clone, Copy, Debug)]
+pub struct ProxyDelay {
+    pub newest: Duration,
+    /// If the proxy was paused, earlier bytes may have waited as long as this.
+    pub oldest: Duration,
+}
+
+impl From<Instant> for ReadTime {
+    fn from(at: Instant) -> Self {
+        Self { at, delay: None }
+    }
+}
+
+/// Call `head`, then `body` for each read, then `finish`, which may come at any point.
 /// Instants must not run backwards.
 pub struct Observer {
     arrival: Arrival,
@@ -41,11 +56,12 @@ pub struct Observer {
     decompressor: Option<Box<Decompressor>>,
     reader: Option<Reader>,
     reply: Reply,
+    /// When the server last showed progress.
+    silent_since: Duration,
 }
 
 impl Observer {
     pub fn new(arrival: Arrival, accept_missing_done: bool) -> Self {
-        let reply = Reply::default();
         Self {
             arrival,
             accept_missing_done,
@@ -55,7 +71,8 @@ impl Observer {
             awaits_first_byte: None,
             decompressor: None,
             reader: None,
-            reply,
+            reply: Reply::default(),
+            silent_since: Duration::ZERO,
         }
     }
 
@@ -119,34 +136,81 @@ impl Observer {
         }
     }
 
-    /// A piece of the body, as it was on the wire, was read at `now`.
-    pub fn body(&mut self, bytes: &[u8], now: Instant, signal: &mut dyn FnMut(Signal<'_>)) {
-        let now = self.since_arrival(now);
+    /// Takes the bytes of one read of the body, as they were on the wire.
+    pub fn body(&mut self, bytes: &[u8], time: ReadTime, listener: &mut dyn Listener) {
+        let now = self.since_arrival(time.at);
+        let timeline = &mut self.reply.timeline;
+        if let Some(delay) = time.delay
+            && delay.oldest >= NOTICEABLE_PAUSE
+            && !timeline.backpressure.has_backlog()
+        {
+            listener.update(Update::ProxyPaused(delay.oldest));
+        }
+        timeline.backpressure.read(now);
+
+        let (output_before, events_before) = (timeline.last_output, timeline.output_events);
+        let was_done = self.is_done();
+        self.parse(bytes, now, listener);
+        self.report_progress(output_before, now, listener);
+        if let Some(tokens) = self.reply.running_tokens() {
+            listener.update(Update::RunningTokens(tokens));
+        }
+        if self.is_done() && !was_done {
+            listener.update(Update::Done);
+        }
+
+        if let Some(delay) = time.delay {
+            let has_piled_up = self.reply.timeline.output_events > events_before + 1;
+            self.delayed(if has_piled_up { delay.oldest } else { delay.newest }, listener);
+        }
+    }
+
+    fn parse(&mut self, bytes: &[u8], now: Duration, listener: &mut dyn Listener) {
         if self.awaits_first_byte.is_some() {
             self.start_reading_by_first_byte(bytes);
         }
         let Some(reader) = &mut self.reader else { return };
-        let mut read = |bytes: &[u8]| reader.feed(bytes, &mut |item| self.reply.read(item, now, signal));
+        let mut read = |bytes: &[u8]| reader.feed(bytes, &mut |parsed| self.reply.read(parsed, now, listener));
         let Some(decompressor) = &mut self.decompressor else { return read(bytes) };
         match decompressor.feed(bytes, &mut read) {
             Ok(()) => {}
             Err(DecodeError::Corrupt) => self.abandon(Cause::CorruptCompression),
             Err(DecodeError::TooLarge) => {
-                signal(Signal::Lost(Loss::DecompressionLimit));
+                listener.lost(Loss::DecompressionLimit);
                 self.abandon(Cause::DecompressionLimit);
             }
         }
     }
 
-    /// Whether `body` has left some of a compressed piece for later, so as not to hold up its caller. Call it
-    /// again with no bytes and the same instant until this is false.
-    pub fn has_backlog(&self) -> bool {
+    /// In a stream only output is progress, and pings are not. Any other reply shows progress by its bytes.
+    fn report_progress(&mut self, output_before: Option<Duration>, now: Duration, listener: &mut dyn Listener) {
+        let timeline = &self.reply.timeline;
+        let progress = if self.is_reading_a_stream() { timeline.last_output } else { Some(now) };
+        self.silent_since = self.silent_since.max(progress.unwrap_or_default());
+
+        if timeline.last_output == output_before {
+            // A server's front end refuses bad requests even while its engine hangs, so only a success shows work.
+            if self.is_accepted() && !self.is_reading_a_stream() {
+                listener.update(Update::UntimedOutput);
+            }
+        } else if output_before.is_some() {
+            listener.update(if timeline.backpressure.has_backlog() { Update::UntimedOutput } else { Update::Output });
+        }
+    }
+
+    /// Whether `body` has left some compressed bytes for later, so as not to hold up its caller. Call it again with no
+    /// bytes and the same instant until this is false.
+    pub fn is_decompressing(&self) -> bool {
         self.decompressor.as_ref().is_some_and(|decompressor| decompressor.has_backlog())
     }
 
-    /// Some of the bytes waited this long in the proxy.
-    pub fn delayed(&mut self, delay: Duration) {
-        self.reply.timeline.added_delay = self.reply.timeline.added_delay.max(Some(delay));
+    /// Some bytes of the request or the reply waited this long in the proxy.
+    pub fn delayed(&mut self, delay: Duration, listener: &mut dyn Listener) {
+        let timeline = &mut self.reply.timeline;
+        if let Some(delay) = timeline.backpressure.proxys_share_of(delay) {
+            timeline.added_delay = timeline.added_delay.max(Some(delay));
+            listener.update(Update::AddedDelay(delay));
+        }
     }
 
     /// Stops reading the body. Unless the outcome is already settled, it is `unmeasured`.
@@ -157,19 +221,25 @@ impl Observer {
         self.reply.give_up(cause);
     }
 
-    /// For this long, a slow client kept the body from being read.
-    pub fn client_waited(&mut self, wait: Duration) {
-        self.reply.timeline.client_waited(wait);
+    pub fn client_blocked(&mut self, now: Instant, listener: &mut dyn Listener) {
+        let now = self.since_arrival(now);
+        self.reply.timeline.backpressure.block(now);
+        listener.update(Update::ClientBlocked);
     }
 
-    /// Whether what is being read had queued up during such a wait.
-    pub fn is_behind(&self) -> bool {
-        self.reply.timeline.is_behind()
+    pub fn client_resumed(&mut self, now: Instant, listener: &mut dyn Listener) {
+        let now = self.since_arrival(now);
+        let Some(was_slow) = self.reply.timeline.backpressure.resume(now) else { return };
+        if was_slow {
+            self.silent_since = now;
+        }
+        listener.update(Update::ClientResumed { was_slow });
     }
 
-    /// Nothing more is queued, so read times are the server's again.
-    pub fn caught_up(&mut self, now: Instant) {
-        self.reply.timeline.caught_up(self.since_arrival(now));
+    /// How long after arrival the server last showed progress. `None` while we expect none, because the reply is done
+    /// or a slow client is holding it back.
+    pub fn silent_since(&self) -> Option<Duration> {
+        (!self.is_done() && !self.reply.timeline.backpressure.is_blocked()).then_some(self.silent_since)
     }
 
     /// The proxy answered with this status in the upstream's stead.
@@ -178,7 +248,7 @@ impl Observer {
     }
 
     /// Whether the server has answered 2xx, and not just to say that the work is queued.
-    pub fn is_accepted(&self) -> bool {
+    fn is_accepted(&self) -> bool {
         matches!(self.status, Some(200..300)) && !matches!(self.reply.failure, Some(Failure::Because(Cause::Queued)))
     }
 
@@ -188,10 +258,6 @@ impl Observer {
 
     pub fn last_output(&self) -> Option<Duration> {
         self.reply.timeline.last_output
-    }
-
-    pub fn output_events(&self) -> u64 {
-        self.reply.timeline.output_events
     }
 
     /// When the longest gap so far began, and its length.
@@ -204,16 +270,13 @@ impl Observer {
         self.reply.timeline.done.is_some()
     }
 
-    pub fn running_tokens(&self) -> Option<u64> {
-        self.reply.running_tokens()
-    }
-
     pub fn since_arrival(&self, now: Instant) -> Duration {
         now.saturating_duration_since(self.arrival.at)
     }
 
     pub fn finish(mut self, request: Description, ending: Ending, now: Instant) -> Observation {
         let duration = self.since_arrival(now);
+        self.reply.timeline.backpressure.resume(duration);
         match ending {
             Ending::Clean => self.clean_end(request.api, duration),
             Ending::ClientLeft => self.reply.fail(Failure::Cancelled),
@@ -229,7 +292,7 @@ impl Observer {
         // This has no effect if there was a done signal or an earlier failure.
         self.reply.fail(Failure::Because(Cause::NoDoneSignal));
         let Self { arrival, request_bytes, status, streamed, reply, .. } = self;
-        Observation { arrival, request, request_bytes, status, streamed, duration, reply, interruption: None }
+        Observation { arrival, request, request_bytes, status, streamed, duration, reply }
     }
 
     fn clean_end(&mut self, api: Api, now: Duration) {
@@ -237,7 +300,7 @@ impl Observer {
             return self.give_up_on_header(Cause::ContentType, "");
         }
         let Some(reader) = &mut self.reader else { return };
-        reader.finish(&mut |item| self.reply.read(item, now, &mut |_| {}));
+        reader.finish(&mut |parsed| self.reply.read(parsed, now, &mut Nobody));
         let is_done = if self.streamed == Some(true) && !reader.is_audio() {
             api.spec().done_signal == DoneSignal::CleanEnd
                 || (self.accept_missing_done && self.reply.all_choices_finished())
@@ -253,4 +316,13 @@ impl Observer {
         self.reply.unreadable_header = Some(value.into());
         self.reply.give_up(cause);
     }
+}
+
+/// What is left unfinished at the end of a body is never output, so there is nothing to tell of it.
+struct Nobody;
+
+impl Listener for Nobody {
+    fn update(&mut self, _: Update<'_>) {}
+    fn text(&mut self, _: usize, _: &[u8]) {}
+    fn lost(&mut self, _: Loss) {}
 }

@@ -1,16 +1,16 @@
-//! Joins framing to message parsing: the decoded bytes of a reply go in, and items come out.
+//! Joins framing to message parsing: the decoded bytes of a reply go in, and its parsed messages come out.
 
 use super::api::Api;
 use super::framing::sse::Sse;
 use super::framing::{Bom, Framer, Framing, Piece, WavHeader};
 use super::json::{Document, Value, Verdict};
-use super::message::{Item, Message};
+use super::message::{Message, Parsed};
 use super::pattern::Pattern;
 
 /// A whole reply is scanned in steps of this size, between which its text is handed on.
 const STEP: usize = 64 << 10;
 
-type Deliver<'a> = dyn FnMut(Item<'_>) + 'a;
+type Deliver<'a> = dyn FnMut(Parsed<'_>) + 'a;
 
 pub(super) struct Reader {
     bom: Bom,
@@ -58,11 +58,11 @@ impl Reader {
                 }
                 Body::Audio(header) => {
                     if header.has_audio(bytes) {
-                        deliver(Item::Audio);
+                        deliver(Parsed::Audio);
                     }
                 }
                 Body::Bytes if bytes.is_empty() => {}
-                Body::Bytes => deliver(Item::Bytes),
+                Body::Bytes => deliver(Parsed::Bytes),
             }
         }
     }
@@ -90,7 +90,7 @@ impl Stream {
         while !input.is_empty() {
             if let Some(text) = self.pattern.take(&mut input) {
                 message.event.replace_text(text);
-                deliver(Item::Event(&mut message.event));
+                deliver(Parsed::Event(&mut message.event));
                 continue;
             }
             self.forget_pattern(message);
@@ -103,9 +103,9 @@ impl Stream {
             let wire = &start[..start.len() - input.len()];
             self.between_messages = wire.ends_with(b"\n");
 
-            let item = message.finish();
-            let is_event = matches!(item, Some(Item::Event(_)));
-            item.into_iter().for_each(&mut *deliver);
+            let parsed = message.finish();
+            let is_event = matches!(parsed, Some(Parsed::Event(_)));
+            parsed.into_iter().for_each(&mut *deliver);
             let is_learnt = is_event
                 && is_read_from_its_start
                 && message.event.lone_text().is_some_and(|text| self.pattern.learn(wire, text));
@@ -127,7 +127,7 @@ impl Stream {
                     message.read_data(data);
                 }
                 Piece::Bare(text) => message.read_bare(text),
-                Piece::Error => deliver(Item::Error),
+                Piece::Error => deliver(Parsed::Error),
                 Piece::NameStart => message.read_name(Value::StringStart),
                 Piece::Name(name) => message.read_name(Value::Text(name)),
                 Piece::End { had_data: true } if !message.is_bare() => return true,
@@ -170,9 +170,9 @@ fn feed_document(document: &mut Document, message: &mut Message, mut input: &[u8
     }
     if *document == Document::Invalid {
         // The values were sound, but the punctuation between them is not.
-        deliver(Item::Malformed);
+        deliver(Parsed::Malformed);
     } else if !message.event.streamed {
-        deliver(Item::Partial(&mut message.event));
+        deliver(Parsed::Partial(&mut message.event));
     }
 }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::cumulative::TextSoFar;
 use super::event::{Choice, Cumulative, Done, Event, MAX_CHOICES, Repeats};
-use super::message::Item;
+use super::message::Parsed;
 use super::pause::Pauses;
 use super::reasoning::ReasoningSeen;
-use super::signal::{Loss, Signal};
 use super::tally::Tally;
 use super::timeline::Timeline;
+use super::update::{Listener, Loss, Update};
 use super::usage::{Covers, Usage};
 use super::{server_timings, short_text};
 use crate::record::{Cause, ServerTimings};
@@ -100,30 +100,30 @@ impl Reply {
         self.foreign && !self.recognised
     }
 
-    pub fn read(&mut self, item: Item<'_>, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
-        match item {
-            Item::Event(event) => self.event(event, now, signal),
-            Item::Partial(event) => self.hand_on_whole_text(event, signal),
-            Item::DoneMarker => self.done(now),
-            Item::Audio => {
+    pub fn read(&mut self, parsed: Parsed<'_>, now: Duration, listener: &mut dyn Listener) {
+        match parsed {
+            Parsed::Event(event) => self.event(event, now, listener),
+            Parsed::Partial(event) => self.hand_on_whole_text(event, listener),
+            Parsed::DoneMarker => self.done(now),
+            Parsed::Audio => {
                 self.has_output = true;
                 self.timeline.output_events += 1;
-                self.timeline.output(None, true, now, signal);
+                self.timeline.output(None, true, now, listener);
             }
-            Item::Bytes => self.has_output = true,
-            Item::Error => {
+            Parsed::Bytes => self.has_output = true,
+            Parsed::Error => {
                 self.take_back_provisional_done();
                 self.fail(Failure::Because(Cause::ErrorInReply));
             }
-            Item::Malformed => {
+            Parsed::Malformed => {
                 self.text_is_partial |= self.timeline.done.is_none();
                 self.fail(Failure::Because(Cause::InvalidJson));
             }
-            Item::TooDeep => {
-                signal(Signal::Lost(Loss::JsonTooDeep));
+            Parsed::TooDeep => {
+                listener.lost(Loss::JsonTooDeep);
                 self.give_up(Cause::JsonTooDeep);
             }
-            Item::Foreign => self.foreign = true,
+            Parsed::Foreign => self.foreign = true,
         }
     }
 
@@ -137,13 +137,13 @@ impl Reply {
         }
     }
 
-    fn event(&mut self, event: &mut Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+    fn event(&mut self, event: &mut Event, now: Duration, listener: &mut dyn Listener) {
         self.recognised |= event.recognised;
         self.foreign |= !event.recognised;
         if self.model.is_none() {
             self.model = short_text::to_string(&event.model);
             if let Some(model) = &self.model {
-                signal(Signal::Model(model));
+                listener.update(Update::ModelAccepted(model));
             }
         }
         if self.id.is_none() {
@@ -154,7 +154,7 @@ impl Reply {
         }
         // Counts and timings may still follow the done signal; nothing else matters by then.
         if self.timeline.done.is_none() {
-            self.content(event, now, signal);
+            self.content(event, now, listener);
         }
         self.usage(event);
         if !event.timings.is_empty() || !event.server_timing.is_empty() {
@@ -177,13 +177,13 @@ impl Reply {
         }
     }
 
-    fn content(&mut self, event: &mut Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+    fn content(&mut self, event: &mut Event, now: Duration, listener: &mut dyn Listener) {
         if event.text_overflowed {
             self.text_is_partial = true;
-            signal(Signal::Lost(Loss::EventTooLarge));
+            listener.lost(Loss::EventTooLarge);
         }
         if !event.streamed {
-            self.hand_on_whole_text(event, signal);
+            self.hand_on_whole_text(event, listener);
             for (position, choice) in event.choices_mut().iter_mut().enumerate() {
                 choice.index = self.elements + position;
             }
@@ -194,11 +194,11 @@ impl Reply {
         }
         self.has_other_output |= event.choices().iter().any(Choice::has_output);
         if event.ids_may_be_output && !self.has_other_output {
-            self.ids_without_text(event, now, signal);
+            self.ids_without_text(event, now, listener);
         }
         let mut any_output = event.has_results;
         for choice in event.choices() {
-            any_output |= self.choice(choice, event, now, signal);
+            any_output |= self.choice(choice, event, now, listener);
         }
         if any_output {
             self.tally.output(!self.has_output, event.usage.token_ids > 0);
@@ -233,7 +233,7 @@ impl Reply {
     }
 
     /// The id that stops a reply has no text, so one id alone is no output. A second shows that both were.
-    fn ids_without_text(&mut self, event: &mut Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+    fn ids_without_text(&mut self, event: &mut Event, now: Duration, listener: &mut dyn Listener) {
         let streamed = event.streamed;
         let choice = event.choice();
         if choice.token_ids == 0 {
@@ -241,7 +241,7 @@ impl Reply {
         }
         if let Some(earlier) = self.lone_id.take() {
             self.timeline.output_events += 1;
-            self.timeline.output((choice.index < MAX_CHOICES).then_some(choice.index), true, earlier, signal);
+            self.timeline.output((choice.index < MAX_CHOICES).then_some(choice.index), true, earlier, listener);
         } else if choice.token_ids == 1 && !self.has_output {
             self.lone_id = streamed.then_some(now);
             return;
@@ -250,7 +250,7 @@ impl Reply {
     }
 
     /// Takes in one choice of `event`, and says whether it brought new output.
-    fn choice(&mut self, choice: &Choice, event: &Event, now: Duration, signal: &mut dyn FnMut(Signal<'_>)) -> bool {
+    fn choice(&mut self, choice: &Choice, event: &Event, now: Duration, listener: &mut dyn Listener) -> bool {
         if !choice.has_output() && !choice.finished && !choice.has_tool_result {
             return false;
         }
@@ -258,7 +258,7 @@ impl Reply {
         if (index.is_none() || event.choices_overflowed) && !self.too_many_choices {
             self.too_many_choices = true;
             self.text_is_partial = true;
-            signal(Signal::Lost(Loss::TooManyChoices));
+            listener.lost(Loss::TooManyChoices);
         }
         let repeated = index.map_or(0, |index| self.advance(index, choice, event.cumulative));
         if choice.length <= repeated && !choice.opaque {
@@ -267,13 +267,13 @@ impl Reply {
         self.reasoning.add(choice);
         self.text_is_partial |= choice.opaque;
         if event.streamed {
-            self.timeline.output(index, choice.answer, now, signal);
+            self.timeline.output(index, choice.answer, now, listener);
             let text = choice.text.get(repeated..).unwrap_or_default();
             if let Some(index) = index
                 && !text.is_empty()
                 && !choice.opaque
             {
-                signal(Signal::Text { choice: index, text });
+                listener.text(index, text);
             }
         }
         true
@@ -294,11 +294,11 @@ impl Reply {
         progress.text.advance(choice, cumulative)
     }
 
-    fn hand_on_whole_text(&mut self, event: &mut Event, signal: &mut dyn FnMut(Signal<'_>)) {
+    fn hand_on_whole_text(&mut self, event: &mut Event, listener: &mut dyn Listener) {
         event.drain_text(|position, text| {
             let choice = self.elements + position;
             if choice < MAX_CHOICES {
-                signal(Signal::Text { choice, text });
+                listener.text(choice, text);
             }
         });
     }

@@ -4,7 +4,8 @@
 
 use std::time::Duration;
 
-use super::signal::Signal;
+use super::backpressure::Backpressure;
+use super::update::{Listener, Update};
 
 #[derive(Clone, Copy, Debug)]
 struct Span {
@@ -23,15 +24,12 @@ pub struct Timeline {
     /// When that gap began.
     pub longest_gap_at: Duration,
     pub output_events: u64,
-    pub client_wait: Duration,
+    pub backpressure: Backpressure,
     /// The longest that any of the bytes were seen to wait in the proxy.
     pub added_delay: Option<Duration>,
     /// By choice index.
     spans: Vec<Option<Span>>,
-    /// While a slow reader holds us up, output queues in the socket, and is then read late. This is when
-    /// the last such backlog was gone, or `MAX` while there still is one.
-    backlog_until: Duration,
-    /// Whether some output was read out of such a backlog.
+    /// Whether some output was read late, because of a slow client.
     held_back: bool,
     /// Gaps between events of one read. They are samples only once some gap has shown that the reply has a pace.
     waiting_zero_gaps: u64,
@@ -40,23 +38,17 @@ pub struct Timeline {
 impl Timeline {
     /// One event brought output for `choice`. `None` is output that has no gaps: raw audio, or a choice
     /// beyond `MAX_CHOICES`.
-    pub fn output(
-        &mut self,
-        choice: Option<usize>,
-        is_answer: bool,
-        now: Duration,
-        signal: &mut dyn FnMut(Signal<'_>),
-    ) {
+    pub fn output(&mut self, choice: Option<usize>, is_answer: bool, now: Duration, listener: &mut dyn Listener) {
         if self.first_output.is_none() {
             self.first_output = Some(now);
-            signal(Signal::FirstOutput(now));
+            listener.update(Update::FirstOutput(now));
         }
         if is_answer && self.first_answer.is_none() {
             self.first_answer = Some(now);
-            signal(Signal::FirstAnswer(now));
+            listener.update(Update::FirstAnswer(now));
         }
         self.last_output = Some(now);
-        self.held_back |= now < self.backlog_until;
+        self.held_back |= self.backpressure.was_read_late(now);
 
         let Some(choice) = choice else { return };
         if self.spans.len() <= choice {
@@ -67,12 +59,12 @@ impl Timeline {
             return;
         };
         let previous = std::mem::replace(&mut span.last, now);
-        if previous >= self.backlog_until {
-            self.gap(previous, now, signal);
+        if !self.backpressure.was_read_late(previous) {
+            self.gap(previous, now, listener);
         }
     }
 
-    fn gap(&mut self, from: Duration, to: Duration, signal: &mut dyn FnMut(Signal<'_>)) {
+    fn gap(&mut self, from: Duration, to: Duration, listener: &mut dyn Listener) {
         let gap = to.saturating_sub(from);
         if self.longest_gap.is_none() {
             if gap.is_zero() {
@@ -80,28 +72,14 @@ impl Timeline {
                 return;
             }
             for _ in 0..self.waiting_zero_gaps {
-                signal(Signal::Gap(Duration::ZERO));
+                listener.update(Update::Gap(Duration::ZERO));
             }
         }
         if Some(gap) > self.longest_gap {
             self.longest_gap = Some(gap);
             self.longest_gap_at = from;
         }
-        signal(Signal::Gap(gap));
-    }
-
-    /// A slow reader kept us from reading. Until we catch up, read times say nothing of the model.
-    pub fn client_waited(&mut self, wait: Duration) {
-        self.client_wait += wait;
-        self.backlog_until = Duration::MAX;
-    }
-
-    pub fn is_behind(&self) -> bool {
-        self.backlog_until == Duration::MAX
-    }
-
-    pub fn caught_up(&mut self, now: Duration) {
-        self.backlog_until = self.backlog_until.min(now);
+        listener.update(Update::Gap(gap));
     }
 
     /// Whether the output's times show the server's pace. They don't if it all came at once, or if some was

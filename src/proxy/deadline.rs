@@ -3,13 +3,9 @@
 use std::future::pending;
 use std::time::{Duration, Instant};
 
-use tokio::time::sleep;
-
 use super::relay::Relay;
+use super::wait::reaches;
 use crate::record::Cause;
-
-/// If the proxy itself was paused, bytes may be waiting unread. This is the relay's time to read them.
-const TIME_TO_READ: Duration = Duration::from_millis(10);
 
 /// Ready when one of the request's own deadlines passes, or the drain's.
 pub(super) async fn deadline(relay: &Relay<'_, '_>, arrived: Instant) -> Cause {
@@ -24,32 +20,16 @@ pub(super) async fn deadline(relay: &Relay<'_, '_>, arrived: Instant) -> Cause {
 
 /// A server can't answer before it has the request, so a wait for the upload is no silence of its own.
 fn upstream_silence(relay: &Relay<'_, '_>, now: Instant) -> Duration {
-    relay.exchange.borrow().silence(now).min(relay.upload.wait.since_last_wait(now))
+    relay.state.exchange.borrow().silence(now).min(relay.upload.wait.since_last_wait(now))
 }
 
 /// How long the client has taken none of its reply, or sent none of its body.
 fn client_stall(relay: &Relay<'_, '_>, now: Instant) -> Duration {
     // A client may leave its body open while it listens to the reply, and a gRPC client may do so for ever.
-    let since_reply = now.saturating_duration_since(relay.read_at.get());
+    let since_reply = now.saturating_duration_since(relay.state.read_at.get());
     let not_sending =
         if relay.head.is_grpc_stream() { Duration::ZERO } else { relay.upload.wait.waiting_for(now).min(since_reply) };
-    relay.reply_wait.waiting_for(now).max(not_sending)
-}
-
-/// Ready once the time that `so_far` gives has reached `timeout`.
-///
-/// Progress does not reset the timer, which would cost something for each event. It runs to the earliest moment at
-/// which the timeout could be reached, and is then set anew.
-pub(super) async fn reaches(timeout: Duration, so_far: impl Fn(Instant) -> Duration) {
-    let mut was_reached = false;
-    loop {
-        let time_left = timeout.saturating_sub(so_far(Instant::now()));
-        if time_left.is_zero() && was_reached {
-            return;
-        }
-        was_reached = time_left.is_zero();
-        sleep(if was_reached { TIME_TO_READ } else { time_left }).await;
-    }
+    relay.state.client_wait.waiting_for(now).max(not_sending)
 }
 
 async fn reaches_if_set(timeout: Option<Duration>, so_far: impl Fn(Instant) -> Duration) {

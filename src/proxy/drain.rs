@@ -60,12 +60,6 @@ pub(super) struct ConnectionGuard {
 
 impl Drain {
     pub fn new(delay: Duration, timeout: Duration) -> Arc<Self> {
-        // A tracker that is closed still takes tokens. Its `wait` then returns whenever it has none.
-        let tracker = || {
-            let tracker = TaskTracker::new();
-            tracker.close();
-            tracker
-        };
         Arc::new(Self {
             delay,
             timeout,
@@ -146,4 +140,11 @@ impl Drain {
     pub(super) fn listener(&self) -> TaskTrackerToken {
         self.connections.token()
     }
+}
+
+/// Counts what is open. A tracker that is closed still takes tokens, and its `wait` then returns whenever it has none.
+pub(super) fn tracker() -> TaskTracker {
+    let tracker = TaskTracker::new();
+    tracker.close();
+    tracker
 }

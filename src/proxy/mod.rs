@@ -1,35 +1,31 @@
 //! The data path: sockets and the clock, and nothing about inference.
 //!
-//! `workers` accepts connections, `client` reads requests from them, and `supervisor` owns each request from then
-//! on: it has `relay` carry the request to `upstream` and the response back, and tells the request's `Exchange`.
-//! Each socket belongs to one task at a time.
+//! A request passes through these, in order:
+//!
+//! 1. `workers` accepts its connection, and `downstream` reads its head.
+//! 2. `supervisor` owns it from then on. It holds the deadlines, and sees to it that the request has one ending.
+//! 3. `relay` sends it to the `upstream`, with `upload`, and passes the response's head back.
+//! 4. `download` copies the response's body. That loop is all that runs for an event.
 
-mod alarm;
 mod client;
 mod context;
 mod deadline;
+mod download;
 mod downstream;
 mod drain;
-pub mod http;
-mod http2_body;
+mod http2;
 mod limit;
-mod own_address;
-mod pause_watch;
-mod peer_wait;
-mod quiet_writes;
-mod receipt;
 mod refusal;
 mod relay;
 mod settings;
 mod socket;
 mod supervisor;
-mod timestamps;
 mod upload;
 mod upstream;
-mod when_woken;
+mod wait;
 mod workers;
 
 pub use drain::Drain;
-pub use own_address::leads_to_listener;
-pub use settings::{ProxySettings, ServerQuirks};
+pub use settings::ProxySettings;
+pub use upstream::leads_to_listener;
 pub use workers::Workers;

@@ -2,9 +2,11 @@
 
 use hyper::StatusCode;
 
-use super::downstream::{ClientGone, ResponseWriter};
-use super::http::{BodyLength, Fields, Part, ResponseHead};
-use super::peer_wait::PeerWait;
+use super::client::{ClientGone, ResponseWriter};
+use super::wait::PeerWait;
+use crate::exchange::{Recorder, RequestLine};
+use crate::http::{BodyLength, Fields, ResponseHead};
+use crate::support::logging::Throttle;
 
 pub(super) struct Refusal {
     pub status: StatusCode,
@@ -18,6 +20,13 @@ impl Refusal {
 
     pub fn overloaded() -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "--max-connections is reached")
+    }
+
+    /// Counts and logs the refusal of a request that is too malformed to have a record.
+    pub fn report(&self, recorder: &Recorder, line: Option<&RequestLine>) {
+        static REFUSED: Throttle = Throttle::new();
+        REFUSED.warn(format_args!("refused a request: {}", self.message));
+        recorder.refused(line, self.status.as_u16());
     }
 
     pub async fn send(&self, writer: &mut impl ResponseWriter, closing: bool) -> Result<(), ClientGone> {
@@ -42,7 +51,7 @@ impl Refusal {
         fields.set("content-length", body.len().to_string());
         let length = BodyLength::Exact(body.len() as u64);
         writer.head(ResponseHead { status: self.status, reason: None, fields, length }, closing)?;
-        writer.part(Part::Data(body.into()))?;
-        writer.part(Part::End(Fields::default()))
+        writer.data(body.as_bytes(), true)?;
+        writer.end(&Fields::default())
     }
 }

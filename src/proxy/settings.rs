@@ -12,7 +12,6 @@ pub struct ProxySettings {
     /// Whether the upstream sees the client's `Host`, not its own.
     pub keep_host: bool,
     pub reuses_connections: bool,
-    pub quirks: &'static [ServerQuirks],
     pub threads: usize,
     pub max_connections: usize,
     pub request_timeout: Option<Duration>,
@@ -21,13 +20,4 @@ pub struct ProxySettings {
     pub idle_timeout: Duration,
     pub drain_delay: Duration,
     pub drain_timeout: Duration,
-}
-
-/// How one server departs from what its responses say.
-#[derive(Clone, Copy, Debug)]
-pub struct ServerQuirks {
-    /// Its `Server` header.
-    pub server: &'static str,
-    /// It closes the connection after a response of unknown length, without saying so.
-    pub closes_after_streams: bool,
 }

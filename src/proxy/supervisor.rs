@@ -1,24 +1,26 @@
 //! Owns one request from its head to its end. It holds the deadlines, and can end the request whoever is blocked.
 
 use std::cell::{Cell, RefCell};
+use std::pin::pin;
+use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
 use hyper::{Method, StatusCode};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::client::{ClientRequest, RequestBody, ResponseWriter, SharedWriter};
 use super::context::ThreadContext;
 use super::deadline::deadline;
-use super::downstream::{ClientRequest, RequestBody, ResponseWriter};
+use super::download::{Answered, RelayError, RequestState};
 use super::drain::RequestGuard;
-use super::http::{RequestHead, prepare_request};
-use super::peer_wait::PeerWait;
 use super::refusal::Refusal;
-use super::relay::{Answered, Relay, RelayError};
+use super::relay::Relay;
 use super::upload::Upload;
 use super::upstream::{Tunnel, UpstreamError};
-use super::when_woken::WhenWoken;
+use super::wait::PeerWait;
 use crate::exchange::{Ending, Exchange, RequestLine, RequestStart};
+use crate::http::{RequestHead, prepare_request};
 use crate::record::Cause;
 use crate::support::cause::describe;
 use crate::support::logging::Throttle;
@@ -49,38 +51,34 @@ pub(super) enum Served {
 pub(super) async fn supervise(
     context: &ThreadContext,
     request: ClientRequest<'_, impl RequestBody>,
-    writer: &mut impl ResponseWriter,
+    writer: &SharedWriter<impl ResponseWriter>,
     departure: impl Future<Output = ()>,
     guard: &RequestGuard,
 ) -> Served {
     static STALLED: Throttle = Throttle::new();
     let ClientRequest { mut head, mut body, received_at, is_admitted, pool } = request;
     if let Some(refusal) = refuse_by_head(&head) {
-        let line = RequestLine::new(head.method.as_str(), head.uri.path());
-        context.recorder.refused(Some(&line), refusal.status.as_u16());
-        send_refusal(&refusal, writer, true).await;
+        refusal.report(&context.recorder, Some(&RequestLine::new(head.method.as_str(), head.uri.path())));
+        send_refusal(&refusal, &mut *writer.lock().await, true).await;
         return Served::Ended;
+    }
+    if is_admitted && head.expects_continue() {
+        writer.lock().await.send_continue();
     }
     // The caller has been waiting since its request arrived, however long we took to read it.
     let arrived = received_at.unwrap_or_else(Instant::now);
-    let cause_if_dropped = if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded };
-    let exchange =
-        FinishOnDrop(RefCell::new(begin_exchange(context, &head, arrived, received_at.is_some())), cause_if_dropped);
-    let hop_by_hop = prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
-    let upload = Upload::new(&exchange.0, hop_by_hop, context.upstream.resend_budget());
-    let relay = Relay {
-        context,
-        pool,
-        head: &head,
-        exchange: &exchange.0,
-        upload: &upload,
-        response_began: Notify::new(),
-        reply_wait: PeerWait::new(),
+    let state = &Rc::new(RequestState {
+        exchange: RefCell::new(begin_exchange(context, &head, arrived, received_at.is_some())),
         answered: Cell::new(Answered::Nothing),
+        client_wait: PeerWait::new(),
         read_at: Cell::new(arrived),
-    };
+        cause_if_dropped: if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded },
+    });
+    let hop_by_hop = prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
+    let upload = Upload::new(&state.exchange, hop_by_hop, context.upstream.resend_budget());
+    let relay = Relay { context, pool, head: &head, state, upload: &upload, response_began: Notify::new() };
 
-    let mut interruption = WhenWoken::new(async {
+    let mut interruption = pin!(async {
         tokio::select! {
             biased;
             cause = deadline(&relay, arrived) => Stop::Deadline(cause),
@@ -88,7 +86,7 @@ pub(super) async fn supervise(
         }
     });
     let stop = if is_admitted {
-        // The relay comes last, since a stream that is always ready would keep the others from being polled.
+        // The relay comes last, since an upload that is always ready would keep the others from being polled.
         tokio::select! {
             biased;
             stop = &mut interruption => stop,
@@ -102,23 +100,23 @@ pub(super) async fn supervise(
         Stop::Overloaded
     };
 
-    // The relay has been dropped, and that has closed the request to the upstream.
-    let ending = stop.ending(guard);
+    // The relay has been dropped, which stops the download and closes the request to the upstream.
+    let (ending, ended_at) = (stop.ending(guard), Instant::now());
+    let writer = &mut *writer.lock().await;
     let has_stalled = ending == Ending::Failed(Cause::ClientTimeout);
     if has_stalled {
         STALLED.warn(format_args!("cut a request off, as {}", Cause::ClientTimeout.explanation()));
     }
-    match relay.answered.get() {
+    match state.answered.get() {
         Answered::Nothing => Box::pin(answer_instead(&relay, stop, ending, &mut body, writer)).await,
         answered @ (Answered::Part | Answered::Body) => {
             let has_all_it_wanted = answered == Answered::Body && matches!(stop, Stop::ClientLeft);
-            let (ending, ended_at) = (if has_all_it_wanted { Ending::Clean } else { ending }, Instant::now());
-            relay.read_backlog().await;
-            exchange.0.borrow_mut().finish(ending, ended_at);
+            state.finish_decompressing().await;
+            state.exchange.borrow_mut().finish(if has_all_it_wanted { Ending::Clean } else { ending }, ended_at);
             if matches!(stop, Stop::Upstream(_)) {
                 // All that did arrive reaches the client before the break does.
                 tokio::select! {
-                    _ = Box::pin(writer.flush(&relay.reply_wait)) => {}
+                    _ = Box::pin(writer.flush(&state.client_wait)) => {}
                     _ = interruption => {}
                 }
             }
@@ -141,19 +139,16 @@ pub(super) fn refuse_at_once(context: &ThreadContext, head: &RequestHead, writer
 /// A client that has its whole answer may close while the end of its upload is still on its way through us.
 async fn departure_before_the_end(departure: impl Future<Output = ()>, relay: &Relay<'_, '_>) {
     departure.await;
-    if relay.answered.get() == Answered::All {
+    if relay.state.answered.get() == Answered::All {
         std::future::pending().await
     }
 }
 
 fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
-    static AMBIGUOUS: Throttle = Throttle::new();
     if head.method == Method::CONNECT {
         Some(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "CONNECT is not forwarded"))
     } else {
-        let why = head.ambiguity()?;
-        AMBIGUOUS.warn(format_args!("refused a request: {why}"));
-        Some(Refusal::new(StatusCode::BAD_REQUEST, why))
+        head.ambiguity().map(|why| Refusal::new(StatusCode::BAD_REQUEST, why))
     }
 }
 
@@ -171,7 +166,7 @@ fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant,
     };
     let mut exchange = Exchange::begin(&context.recorder, &start);
     if is_stamped {
-        exchange.delayed(waited);
+        exchange.request_delayed(waited, arrived + waited);
     }
     exchange
 }
@@ -202,7 +197,7 @@ async fn answer_instead(
     }
     let refusal = match (&stop, ending) {
         (Stop::ClientLeft, _) => {
-            relay.exchange.borrow_mut().finish(ending, Instant::now());
+            relay.state.exchange.borrow_mut().finish(ending, Instant::now());
             // A client that framed its body wrongly is still there to be told.
             if relay.upload.is_broken() {
                 send_refusal(&Refusal::new(StatusCode::BAD_REQUEST, "the request's body broke off"), writer, true)
@@ -224,8 +219,8 @@ async fn answer_instead(
             Refusal::new(StatusCode::BAD_GATEWAY, format!("no answer from the upstream: {why}"))
         }
     };
-    relay.exchange.borrow_mut().answered_with(refusal.status.as_u16());
-    relay.exchange.borrow_mut().finish(ending, Instant::now());
+    relay.state.exchange.borrow_mut().answered_with(refusal.status.as_u16());
+    relay.state.exchange.borrow_mut().finish(ending, Instant::now());
     let closing = relay.should_close() || matches!(stop, Stop::Overloaded);
     send_refusal(&refusal, writer, closing).await;
 }
@@ -243,15 +238,5 @@ fn advice(cause: Cause) -> &'static str {
 async fn send_refusal(refusal: &Refusal, writer: &mut impl ResponseWriter, closing: bool) {
     if !matches!(Box::pin(timeout(REFUSAL_TIMEOUT, refusal.send(writer, closing))).await, Ok(Ok(()))) {
         writer.break_off();
-    }
-}
-
-/// A supervisor is dropped when its thread stops after the drain, or when a connection for which there is no room
-/// runs out of time. Its request is recorded even then.
-struct FinishOnDrop(RefCell<Exchange>, Cause);
-
-impl Drop for FinishOnDrop {
-    fn drop(&mut self) {
-        self.0.get_mut().finish(Ending::Failed(self.1), Instant::now());
     }
 }

@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::downstream::{ClientGone, RequestBody};
-use super::http::{HopByHop, Part};
-use super::peer_wait::PeerWait;
+use super::client::{ClientGone, RequestBody};
 use super::upstream::RequestSender;
+use super::wait::PeerWait;
 use crate::exchange::Exchange;
+use crate::http::{HopByHop, Part};
 
 /// What keeping a part takes besides its data.
 const PART_OVERHEAD: usize = 128;
@@ -137,7 +137,7 @@ impl<'a> Upload<'a> {
                 let waited = body.receipt().arrival.map(|arrival| arrival.newest.max(asked_at).elapsed());
                 exchange.request_body(data);
                 if let Some(waited) = waited {
-                    exchange.delayed(waited);
+                    exchange.request_delayed(waited, Instant::now());
                 }
             }
             Part::End(trailers) => {

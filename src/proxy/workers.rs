@@ -12,14 +12,13 @@ use tokio::runtime::{Builder, Handle, LocalOptions};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::spawn_local;
 
-use super::client;
 use super::context::ThreadContext;
+use super::downstream;
 use super::drain::{ConnectionGuard, Drain};
 use super::limit::{Admission, Ticket};
 use super::settings::ProxySettings;
-use super::socket::is_ready;
+use super::socket::{is_ready, pause_watch, timestamps};
 use super::upstream::{Dialer, Upstream};
-use super::{pause_watch, timestamps};
 use crate::exchange::Recorder;
 use crate::support::net;
 
@@ -130,7 +129,7 @@ async fn serve(context: Rc<ThreadContext>, mut inbox: mpsc::UnboundedReceiver<Ac
         let context = context.clone();
         spawn_local(async move {
             let _watching = pause_watch::KeepWatching::new();
-            client::serve(&context, stream, queued_after, ticket.is_admitted, &guard).await;
+            downstream::serve(&context, stream, queued_after, ticket.is_admitted, &guard).await;
             drop(ticket);
         });
     }

@@ -74,7 +74,7 @@ fn messages_ignores_its_placeholder_and_adds_cached_input() {
 
     let closing = typed("message_delta", json!({"delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 5}}));
     let run = opening().events(&[closing]).at(900, "event: message_stop\ndata: {}\n\n");
-    assert_eq!(run.gaps, [200, 200]);
+    assert_eq!(run.heard.gaps, [200, 200]);
     let record = run.end();
     assert_eq!((record.outcome, record.first_answer_ms, record.itl_ms), (Completed, Some(500.0), Some(100.0)));
     assert_eq!(opening().at(800, "event: error\ndata: {\"code\":500}\n\n").end().outcome, StreamError);
@@ -199,7 +199,7 @@ fn triton_is_done_at_a_clean_end_and_counts_per_event() {
     let events = [(json!(""), json!(1)), (json!("a"), json!(1)), (json!(["b", "c"]), json!([1, 2]))]
         .map(|(text, tokens)| json!({"text_output": text, "num_output_tokens": tokens}));
     let run = || Run::new("/v2/models/m/generate_stream", SSE).events(&events);
-    assert_eq!(run().texts, [b"ab".to_vec(), b"c".to_vec()]);
+    assert_eq!(run().heard.texts, [b"ab".to_vec(), b"c".to_vec()]);
     let record = run().end();
     assert_eq!((record.outcome, record.completion_ms, record.output_tokens), (Completed, Some(5000.0), Some(5)));
     assert_eq!(run().finish(300, Ending::ClientLeft).outcome(), Cancelled);

@@ -80,7 +80,7 @@ fn corrupt_data_is_unmeasured() {
 #[test]
 fn a_bomb_is_given_up() {
     let run = reply_in("zstd").at(100, compress("zstd", &[":".repeat(32 << 20)]).concat());
-    assert_eq!(run.losses, [Loss::DecompressionLimit]);
+    assert_eq!(run.heard.losses, [Loss::DecompressionLimit]);
     assert_eq!(run.end().outcome, Outcome::Unmeasured);
 }
 

@@ -17,7 +17,7 @@ fn a_whole_record_has_every_key_in_order() {
         .at(410, sse(&finish("stop")))
         .at(420, sse(&usage(8)))
         .at(450, DONE);
-    assert_eq!((run.gaps.clone(), run.text()), (vec![50, 250], "Hm.Blue sky".into()));
+    assert_eq!((run.heard.gaps.clone(), run.text()), (vec![50, 250], "Hm.Blue sky".into()));
     let record = run.finish(500, Ending::Clean).into_record(Some(7));
     let line = concat!(
         r#"{"v":1,"started_at":"1970-01-01T00:00:00.000000Z","api":"chat","model":"asked","stream":true,"status":200,"#,
@@ -87,7 +87,7 @@ fn an_event_is_timed_by_its_last_byte() {
 #[test]
 fn itl_divides_by_tokens_and_gaps_stay_per_event() {
     let run = Run::chat().events(&[content("a b c"), content(" d e f"), content(" g h i"), usage(9)]);
-    assert_eq!(run.gaps, [100, 100]);
+    assert_eq!(run.heard.gaps, [100, 100]);
     assert_eq!(run.done().itl_ms, Some(25.0));
 }
 
@@ -118,8 +118,8 @@ fn hidden_reasoning_counts_as_tokens_but_not_in_itl() {
 fn several_choices_have_their_own_gaps_and_summed_spans() {
     let run =
         Run::chat().events(&[choice(0, "a"), choice(1, "x"), choice(0, "b"), choice(0, "c"), choice(1, "y"), usage(8)]);
-    assert_eq!(run.gaps, [200, 100, 300]);
-    assert_eq!(run.texts, [b"abc".to_vec(), b"xy".to_vec()]);
+    assert_eq!(run.heard.gaps, [200, 100, 300]);
+    assert_eq!(run.heard.texts, [b"abc".to_vec(), b"xy".to_vec()]);
     assert_eq!(run.done().itl_ms, Some(100.0));
 
     let one_event_each = Run::chat().events(&[choice(0, "a b"), choice(1, "x y"), usage(4)]).done();
@@ -129,7 +129,7 @@ fn several_choices_have_their_own_gaps_and_summed_spans() {
 #[test]
 fn a_choice_past_the_limit_is_still_output_but_gives_no_rates() {
     let run = Run::chat().events(&[choice(0, "a"), choice(0, "b"), choice(1 << 40, "x"), choice(5000, "y"), usage(4)]);
-    assert_eq!(run.losses, [Loss::TooManyChoices]);
+    assert_eq!(run.heard.losses, [Loss::TooManyChoices]);
     let record = run.done();
     assert_eq!((record.outcome, record.e2el_ms, record.itl_ms), (Outcome::Completed, Some(400.0), None));
 }
@@ -138,7 +138,7 @@ fn a_choice_past_the_limit_is_still_output_but_gives_no_rates() {
 fn a_whole_reply_has_e2el_at_its_end_and_no_ttft() {
     let body = json!({"model": "m", "choices": [{"message": {"content": "a"}}, {"message": {"content": "b"}}], "usage": {"completion_tokens": 50}});
     let run = Run::new(CHAT, JSON).at(300, body.to_string());
-    assert_eq!((run.texts.len(), run.gaps.len()), (2, 0));
+    assert_eq!((run.heard.texts.len(), run.heard.gaps.len()), (2, 0));
     let record = run.finish(500, Ending::Clean).into_record(None);
     assert_eq!((record.stream, record.model.as_deref(), record.output_events), (false, Some("m"), None));
     assert_eq!(
@@ -153,12 +153,10 @@ fn a_whole_reply_has_e2el_at_its_end_and_no_ttft() {
 
 #[test]
 fn a_slow_reader_makes_no_gap_and_no_itl() {
-    let mut run = Run::chat().events(&[content("a"), content("b")]);
-    run.observer.client_waited(Duration::from_secs(2));
+    let mut run = Run::chat().events(&[content("a"), content("b")]).client_blocks_until(2200);
     run = run.at(2200, sse(&content("c"))).at(2200, sse(&content("d")));
-    run.observer.caught_up(run.instant(2300));
     run = run.events(&[content("e"), content("f"), usage(6)]);
-    assert_eq!(run.gaps, [100, 100]);
+    assert_eq!(run.heard.gaps, [100, 100]);
     let record = run.done();
     assert_eq!((record.client_wait_ms, record.longest_gap_ms, record.itl_ms), (2000.0, Some(100.0), None));
     assert_eq!(record.e2el_ms, Some(2400.0));

@@ -7,7 +7,7 @@ use streamgauge::exchange::*;
 use streamgauge::observe::Loss;
 use streamgauge::record::{Cause, Outcome, Record};
 
-use crate::support::{CHAT, DONE, SSE, content, sse, usage};
+use crate::support::{CHAT, DONE, SSE, content, read_late, sse, usage};
 
 /// A sink and a tokenizer that note each call, and panic in the one that `bug` names.
 #[derive(Clone, Default)]
@@ -50,7 +50,7 @@ impl Sink for Spy {
 }
 
 impl Watcher for Spy {
-    fn update(&mut self, update: Update<'_>) {
+    fn update(&mut self, update: Update<'_>, _: Instant) {
         self.note(format!("{update:?}"));
     }
 
@@ -141,7 +141,10 @@ fn a_sink_hears_of_each_figure_as_it_happens_and_of_the_record_once() {
     FirstOutput(100ms)
     FirstAnswer(100ms)
     Gap(50ms)
+    Output
     RunningTokens(2)
+    Done
+    Ended(Clean)
     finished "POST /v1/chat/completions"
     watched
     "#);
@@ -192,17 +195,29 @@ fn the_added_delay_is_the_longest_wait_that_was_not_for_the_client() {
     let spy = Spy::default();
     let driver = Driver::new(&[&spy], None);
     let mut exchange = driver.stream();
-    exchange.delayed(Duration::from_millis(7));
-    exchange.delayed(Duration::from_millis(3));
+    exchange.request_delayed(Duration::from_millis(7), driver.at(150));
+    exchange.response_body(b": ping\n\n", read_late(driver.at(150), 3, 3));
     exchange.client_blocked(driver.at(150));
     exchange.client_resumed(driver.at(900));
-    exchange.response_body(sse(&content("c")).as_bytes(), driver.at(904));
-    exchange.delayed(Duration::from_millis(700));
+    exchange.response_body(sse(&content("c")).as_bytes(), read_late(driver.at(904), 700, 700));
     exchange.finish(Ending::Clean, driver.at(905));
 
     let samples: Vec<String> = spy.calls().into_iter().filter(|call| call.starts_with("AddedDelay")).collect();
     assert_eq!(samples, ["AddedDelay(7ms)", "AddedDelay(3ms)", "AddedDelay(4ms)"]);
     assert_eq!(spy.records()[0].added_delay_ms, Some(7.0));
+}
+
+#[test]
+fn outputs_that_piled_up_in_a_pause_count_from_its_start_and_a_lone_one_from_its_stamp() {
+    for (outputs, delay_ms) in [(1, 2.0), (2, 300.0)] {
+        let spy = Spy::default();
+        let driver = Driver::new(&[&spy], None);
+        let mut exchange = driver.stream();
+        exchange.response_body(sse(&content("c")).repeat(outputs).as_bytes(), read_late(driver.at(500), 2, 300));
+        driver.complete(exchange, 500);
+        assert!(spy.calls().contains(&"ProxyPaused(300ms)".into()));
+        assert_eq!(spy.records()[0].added_delay_ms, Some(delay_ms));
+    }
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn check_each(folder: &Path, index: &[Value], cuts: &[usize]) {
             &[("content-type", text("content_type"))],
         );
         let run = split(&bytes, cuts).into_iter().fold(run, |run, piece| run.at(100, piece));
-        let (choices, read) = (run.texts.len(), run.text());
+        let (choices, read) = (run.heard.texts.len(), run.text());
         let observation = run.finish(200, streamgauge::observe::Ending::Clean);
         if observation.text_is_countable() && choices == 1 {
             // A whole tool call's name and arguments come in the order of their keys.

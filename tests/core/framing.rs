@@ -66,7 +66,7 @@ fn a_huge_closing_event_still_gives_outcome_and_usage() {
     let closing = json!({"type": "response.completed", "response": {"output": output, "usage": {"output_tokens": 9}}});
     let run =
         Run::new("/v1/responses", SSE).events(&[json!({"type": "response.output_text.delta", "delta": "x"}), closing]);
-    assert_eq!(run.losses, []);
+    assert_eq!(run.heard.losses, []);
     let record = run.end();
     assert_eq!((record.outcome, record.output_tokens), (Outcome::Completed, Some(9)));
 }
@@ -75,7 +75,7 @@ fn a_huge_closing_event_still_gives_outcome_and_usage() {
 fn a_whole_reply_hands_on_all_its_text_however_long() {
     let text = "word ".repeat(500_000);
     let run = Run::new(CHAT, JSON).at(100, json!({"choices": [{"message": {"content": text}}]}).to_string());
-    assert!(run.losses.is_empty() && run.text() == text);
+    assert!(run.heard.losses.is_empty() && run.text() == text);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn events_that_repeat_a_pattern_are_read_as_if_each_were_parsed() {
         let stream = damage(stream.as_bytes(), &edits);
         let read = |pieces: Vec<&[u8]>| {
             let run = pieces.into_iter().fold(Run::new(path, content_type), |run, piece| run.at(100, piece));
-            (run.texts.clone(), run.gaps.len(), run.end())
+            (run.heard.texts.clone(), run.heard.gaps.len(), run.end())
         };
         // Byte by byte, no event is ever there whole to be matched.
         let parsed = read(stream.chunks(1).collect());

@@ -17,9 +17,9 @@ fn each_loss_has_the_name_that_alerts_know_it_by() {
 
 #[test]
 fn an_event_with_over_a_mebibyte_of_text_is_timed_but_not_kept() {
-    assert_eq!(Run::chat().events(&[content(&"x".repeat(1 << 20))]).losses, []);
+    assert_eq!(Run::chat().events(&[content(&"x".repeat(1 << 20))]).heard.losses, []);
     let run = Run::chat().events(&[content(&"x".repeat((1 << 20) + 1)), content("next"), usage(3)]).at(400, DONE);
-    assert_eq!(run.losses, [Loss::EventTooLarge]);
+    assert_eq!(run.heard.losses, [Loss::EventTooLarge]);
     assert_eq!(run.text(), "next");
     let record = run.finish(400, Ending::Clean).into_record(Some(1));
     assert_eq!((record.outcome, record.ttft_ms, record.output_events), (Outcome::Completed, Some(100.0), Some(2)));
@@ -44,8 +44,8 @@ fn no_more_prompt_lengths_are_kept_than_there_can_be_choices() {
 
 #[test]
 fn the_1025th_choice_is_one_too_many() {
-    assert_eq!(Run::chat().events(&[choice(1023, "a")]).losses, []);
-    assert_eq!(Run::chat().events(&[choice(1024, "a")]).losses, [Loss::TooManyChoices]);
+    assert_eq!(Run::chat().events(&[choice(1023, "a")]).heard.losses, []);
+    assert_eq!(Run::chat().events(&[choice(1024, "a")]).heard.losses, [Loss::TooManyChoices]);
     let whole = Run::new("/generate", JSON).at(100, json!(vec![json!({"text": "a"}); 1025]).to_string());
-    assert_eq!((whole.texts.len(), whole.losses), (1024, vec![Loss::TooManyChoices]));
+    assert_eq!((whole.heard.texts.len(), whole.heard.losses), (1024, vec![Loss::TooManyChoices]));
 }

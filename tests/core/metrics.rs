@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use serde_json::{Value, json};
+use streamgauge::diagnose::engine::EngineMonitor;
 use streamgauge::exchange::*;
 use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
 use streamgauge::observe::{Ending, LabelRules};
@@ -45,8 +46,8 @@ impl Sink for FullRecords {
 }
 
 impl Watcher for FullRecord {
-    fn update(&mut self, update: Update<'_>) {
-        self.0.update(update);
+    fn update(&mut self, update: Update<'_>, now: Instant) {
+        self.0.update(update, now);
     }
 
     fn finish(self: Box<Self>, record: &Record) {
@@ -64,7 +65,7 @@ impl Watcher for FullRecord {
 impl Meters {
     fn new(settings: &MetricsSettings) -> Self {
         let ledger = Ledger::new(Duration::from_secs(30));
-        let metrics = Arc::new(Metrics::new(settings, ledger.clone()).unwrap());
+        let metrics = Arc::new(Metrics::new(settings, ledger.clone(), EngineMonitor::new(Duration::MAX)).unwrap());
         let labels = LabelRules::new(vec!["team=header:team".parse().unwrap()]).unwrap();
         let recorder = Recorder {
             settings: ExchangeSettings { labels, ..Default::default() },
@@ -99,8 +100,11 @@ impl Meters {
         exchange.response_head(status, &|name| (name == "content-type").then_some(content_type), now);
         for piece in pieces {
             now += Duration::from_millis(10);
-            exchange.response_body(piece.as_bytes(), now);
-            exchange.delayed(Duration::from_micros(50));
+            let delay = Duration::from_micros(50);
+            exchange.response_body(
+                piece.as_bytes(),
+                ReadTime { at: now, delay: Some(ProxyDelay { newest: delay, oldest: delay }) },
+            );
         }
         exchange.finish(ending, now);
     }

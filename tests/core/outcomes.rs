@@ -126,7 +126,7 @@ fn an_unknown_format_is_unmeasured_and_says_why() {
     assert!(why(Run::new(CHAT, JSON).at(100, r#"{"data":[1]}"#)).contains("none of the fields"));
 
     let deep = Run::chat().at(100, format!("data: {}\n\n", "[".repeat(200)));
-    assert_eq!(deep.losses, [Loss::JsonTooDeep]);
+    assert_eq!(deep.heard.losses, [Loss::JsonTooDeep]);
     assert!(why(deep).contains("nested"));
 }
 

@@ -66,10 +66,10 @@ fn a_reply_with_no_content_type_is_told_by_its_first_byte() {
 #[test]
 fn output_that_came_in_one_read_has_no_pace() {
     let at_once = || Run::chat().at(100, sse(&content("a")).repeat(3));
-    assert!(at_once().gaps.is_empty());
+    assert!(at_once().heard.gaps.is_empty());
     let record = at_once().events(&[usage(3)]).done();
     assert_eq!((record.itl_ms, record.longest_gap_ms), (None, None));
-    assert_eq!(at_once().events(&[content("b")]).gaps, [0, 0, 100]);
+    assert_eq!(at_once().events(&[content("b")]).heard.gaps, [0, 0, 100]);
 }
 
 #[test]

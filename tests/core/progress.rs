@@ -1,7 +1,5 @@
 //! What the observer tells the proxy while a reply is still passing.
 
-use std::time::Duration;
-
 use streamgauge::observe::Ending;
 use streamgauge::record::Cause;
 use streamgauge::record::Outcome;
@@ -27,13 +25,8 @@ fn only_a_stream_that_is_still_being_read_has_events_to_show_progress_by() {
 }
 
 #[test]
-fn it_is_behind_from_a_clients_wait_until_it_has_caught_up() {
-    let mut run = Run::chat();
-    assert!(!run.observer.is_behind());
-    run.observer.client_waited(Duration::from_secs(1));
-    assert!(run.observer.is_behind());
-    run.observer.caught_up(run.instant(1100));
-    assert!(!run.observer.is_behind());
+fn a_backlog_is_over_once_the_server_has_kept_us_waiting() {
+    let run = Run::chat().client_blocks_until(1010).at(1010, ": ping\n\n");
     // Output from that very moment on is the server's own doing.
     let record = run.at(1100, sse(&content("a"))).events(&[content("b"), usage(2)]).done();
     assert_eq!((record.itl_ms, record.client_wait_ms), (Some(100.0), 1000.0));
@@ -49,7 +42,6 @@ fn our_own_answer_gives_the_status_but_no_time_to_headers() {
 
 #[test]
 fn output_that_is_read_while_behind_has_no_itl() {
-    let mut run = Run::chat().events(&[content("a"), content("b")]);
-    run.observer.client_waited(Duration::from_secs(1));
+    let run = Run::chat().events(&[content("a"), content("b")]).client_blocks_until(1200);
     assert_eq!(run.at(1200, sse(&content("c"))).events(&[usage(3)]).done().itl_ms, None);
 }

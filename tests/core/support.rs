@@ -20,9 +20,40 @@ pub struct Run {
     now: Instant,
     asked: Description,
     pub observer: Observer,
+    pub heard: Heard,
+}
+
+#[derive(Default)]
+pub struct Heard {
     pub gaps: Vec<u128>,
     pub texts: Vec<Vec<u8>>,
     pub losses: Vec<Loss>,
+    pub running_tokens: Option<u64>,
+}
+
+impl Listener for Heard {
+    fn update(&mut self, update: Update<'_>) {
+        match update {
+            Update::Gap(gap) => self.gaps.push(gap.as_millis()),
+            Update::RunningTokens(tokens) => self.running_tokens = Some(tokens),
+            _ => {}
+        }
+    }
+
+    fn text(&mut self, choice: usize, text: &[u8]) {
+        self.texts.resize(self.texts.len().max(choice + 1), vec![]);
+        self.texts[choice].extend(text);
+    }
+
+    fn lost(&mut self, loss: Loss) {
+        self.losses.push(loss);
+    }
+}
+
+/// A read whose newest and oldest bytes had waited for these milliseconds.
+pub fn read_late(at: Instant, newest: u64, oldest: u64) -> ReadTime {
+    let [newest, oldest] = [newest, oldest].map(Duration::from_millis);
+    ReadTime { at, delay: Some(ProxyDelay { newest, oldest }) }
 }
 
 pub fn asked(path: &str, body: &str) -> Description {
@@ -36,7 +67,7 @@ impl Run {
         let start = Instant::now();
         let arrival = Arrival { id: 1, at: start, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None };
         let (asked, observer) = (asked(path, body), Observer::new(arrival, accept_missing_done));
-        Self { start, now: start, asked, observer, gaps: vec![], texts: vec![], losses: vec![] }
+        Self { start, now: start, asked, observer, heard: Heard::default() }
     }
 
     /// A reply whose head, with status 200, came at 10 ms.
@@ -61,19 +92,18 @@ impl Run {
 
     pub fn at(mut self, ms: u64, bytes: impl AsRef<[u8]>) -> Self {
         self.now = self.instant(ms);
-        let mut note = |signal: Signal<'_>| match signal {
-            Signal::Gap(gap) => self.gaps.push(gap.as_millis()),
-            Signal::Lost(loss) => self.losses.push(loss),
-            Signal::Text { choice, text } => {
-                self.texts.resize(self.texts.len().max(choice + 1), vec![]);
-                self.texts[choice].extend(text);
-            }
-            _ => {}
-        };
-        self.observer.body(bytes.as_ref(), self.now, &mut note);
-        while self.observer.has_backlog() {
-            self.observer.body(&[], self.now, &mut note);
+        self.observer.body(bytes.as_ref(), self.now.into(), &mut self.heard);
+        while self.observer.is_decompressing() {
+            self.observer.body(&[], self.now.into(), &mut self.heard);
         }
+        self
+    }
+
+    /// The client takes nothing from the latest read until then.
+    pub fn client_blocks_until(mut self, ms: u64) -> Self {
+        self.observer.client_blocked(self.now, &mut self.heard);
+        self.now = self.instant(ms);
+        self.observer.client_resumed(self.now, &mut self.heard);
         self
     }
 
@@ -86,7 +116,7 @@ impl Run {
     }
 
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.texts.concat()).into()
+        String::from_utf8_lossy(&self.heard.texts.concat()).into()
     }
 
     pub fn finish(self, ms: u64, ending: Ending) -> Observation {

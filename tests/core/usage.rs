@@ -11,7 +11,7 @@ fn running(index: usize, tokens: u64) -> Value {
 #[test]
 fn running_totals_are_never_added_up() {
     let run = Run::chat().events(&[running(0, 1), running(0, 2), running(0, 5)]);
-    assert_eq!(run.observer.running_tokens(), Some(5));
+    assert_eq!(run.heard.running_tokens, Some(5));
     let record = run.done();
     assert_eq!((record.output_tokens, record.input_tokens, record.itl_ms), (Some(5), Some(7), Some(50.0)));
 }
@@ -134,7 +134,7 @@ fn llamacpps_timings_count_each_finished_choice_and_the_cached_prompt() {
     // With `timings_per_token`, each event has its own choice's count so far.
     let going = |index| json!({"index": index, "delta": {"content": "a"}});
     let run = Run::chat().events(&[timed(going(0), 1), timed(going(1), 1), timed(going(1), 2), timed(going(0), 5)]);
-    assert_eq!(run.observer.running_tokens(), Some(7));
+    assert_eq!(run.heard.running_tokens, Some(7));
 }
 
 #[test]

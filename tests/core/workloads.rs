@@ -42,7 +42,7 @@ fn a_bare_array_or_bytes_has_its_count_in_a_header() {
     ] {
         let run =
             Run::request("/embed", "{}", false).head(10, 200, &headers).at(20, json!(vec![[0.5]; 3000]).to_string());
-        assert!(run.losses.is_empty());
+        assert!(run.heard.losses.is_empty());
         let record = run.end();
         assert_eq!((record.outcome, record.input_tokens), (Completed, Some(9)));
     }

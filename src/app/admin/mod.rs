@@ -80,7 +80,7 @@ impl Admin {
             "/metrics" => self.scrape(&request),
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness().await,
-            "/upstreamz" if self.feed.ledger.is_hung(Instant::now()) => {
+            "/upstreamz" if self.feed.engine.is_hung(Instant::now()) => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "hung: streams have waited for --hang-after with no output\n")
             }
             "/upstreamz" => text(StatusCode::OK, "not hung\n"),

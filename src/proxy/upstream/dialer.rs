@@ -13,7 +13,7 @@ use tower::ServiceExt;
 
 use super::error::UpstreamError;
 use super::loopback;
-use crate::proxy::own_address::leads_to_listener;
+use super::own_address::leads_to_listener;
 use crate::proxy::settings::ProxySettings;
 use crate::proxy::socket::{Socket, SocketIo};
 use crate::support::client::{CONNECT_TIMEOUT, TcpConnector, tcp_connector};

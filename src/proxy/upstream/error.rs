@@ -4,7 +4,7 @@ use std::io;
 
 use h2::Reason;
 
-use crate::proxy::http::InvalidResponse;
+use crate::http::InvalidResponse;
 use crate::record::Cause;
 use crate::support::cause::classify;
 

@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bytes::Buf;
 use hyper::{Method, StatusCode, Version};
@@ -10,11 +9,9 @@ use hyper::{Method, StatusCode, Version};
 use super::dialer::{Dialer, UpstreamStream};
 use super::error::UpstreamError;
 use super::http1_connection::{Http1Connection, LARGEST_READ, Stage};
-use super::http1_pool::Http1Pool;
-use super::reuse;
-use crate::proxy::http::{self, BodyDecoder, BodyLength, HeadDecoder, Part, RequestHead, ResponseHead};
-use crate::proxy::receipt::Receipt;
-use crate::proxy::settings::ProxySettings;
+use super::http1_pool::{self, Http1Pool};
+use crate::http::{self, BodyDecoder, BodyLength, ChunkSizeLine, Fields, HeadDecoder, Part, RequestHead, ResponseHead};
+use crate::proxy::socket::Receipt;
 
 /// Sends a request's head, on a connection from `pool` or a new one.
 pub(super) async fn open(
@@ -34,13 +31,12 @@ pub(super) async fn open(
     let reader = Http1Reader {
         connection,
         method: head.method.clone(),
-        settings: dialer.settings.clone(),
         // A client that stops reading leaves us holding one read. On HTTP/2, its connection's buffers come on top.
         largest_read: if head.version == Version::HTTP_2 { LARGEST_READ / 2 } else { LARGEST_READ },
         decoder: None,
-        data: Vec::new(),
+        early_data: Vec::new(),
         first_tunnel_bytes: None,
-        pool: reuse::may_follow_request(head).then(|| pool.clone()),
+        pool: (dialer.settings.reuses_connections && http1_pool::may_follow_request(head)).then(|| pool.clone()),
     };
     Ok((sender, reader))
 }
@@ -52,14 +48,14 @@ pub(in crate::proxy) struct Http1Sender {
 
 impl Http1Sender {
     pub async fn send(&mut self, part: Part) -> Result<(), UpstreamError> {
-        let mut framing = Vec::new();
         match part {
             Part::Data(data) if self.is_chunked => {
-                http::chunk_size_line(&mut framing, data.len());
-                self.connection.write(Buf::chain(&framing[..], data).chain(&b"\r\n"[..])).await
+                let size_line = ChunkSizeLine::new(data.len());
+                self.connection.write(Buf::chain(size_line.as_bytes(), data).chain(&b"\r\n"[..])).await
             }
             Part::Data(data) => self.connection.write(data).await,
             Part::End(trailers) => {
+                let mut framing = Vec::new();
                 if self.is_chunked {
                     http::last_chunk(&mut framing, &trailers);
                 }
@@ -76,12 +72,11 @@ impl Http1Sender {
 pub(in crate::proxy) struct Http1Reader {
     connection: Rc<Http1Connection>,
     method: Method,
-    settings: Arc<ProxySettings>,
     largest_read: usize,
     /// `None` before the head.
     decoder: Option<BodyDecoder>,
-    /// What has been decoded and not yet handed on.
-    data: Vec<u8>,
+    /// The start of the body, if that came in the same read as the head.
+    early_data: Vec<u8>,
     /// After a 101, what came behind the head.
     first_tunnel_bytes: Option<Vec<u8>>,
     /// Where the connection goes afterwards, if it may be used again.
@@ -90,13 +85,14 @@ pub(in crate::proxy) struct Http1Reader {
 
 /// The upstream's side of an upgraded connection.
 pub(in crate::proxy) struct Tunnel {
-    connection: Http1Connection,
+    connection: Rc<Http1Connection>,
     pub first_bytes: Vec<u8>,
 }
 
 impl Tunnel {
-    pub fn stream(&mut self) -> &mut UpstreamStream {
-        self.connection.stream.get_mut()
+    /// `None` until the request's sender has been dropped.
+    pub fn stream(&mut self) -> Option<&mut UpstreamStream> {
+        Some(Rc::get_mut(&mut self.connection)?.stream.get_mut())
     }
 }
 
@@ -114,21 +110,24 @@ impl Http1Reader {
                 break whole;
             }
         };
-        decoder.feed(&rest, &mut self.data);
+        decoder.feed(&rest, &mut self.early_data);
         self.decoder = Some(decoder);
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             self.first_tunnel_bytes = Some(rest);
         }
-        if !reuse::may_follow_response(&head, self.connection.stage.get(), &self.settings) {
+        if !http1_pool::may_follow_response(&head, self.connection.stage.get()) {
             self.pool = None;
         }
         Ok(head)
     }
 
-    /// All the chunks of one read make one part.
-    pub async fn next(&mut self) -> Result<Part, UpstreamError> {
-        let Self { connection, largest_read, decoder, data, pool, .. } = self;
+    /// All the chunks of one read come together.
+    pub async fn read(&mut self, data: &mut Vec<u8>) -> Result<(), UpstreamError> {
+        let Self { connection, largest_read, decoder, early_data, .. } = self;
         let decoder = decoder.as_mut().ok_or(UpstreamError::Closed)?;
+        if !early_data.is_empty() {
+            *data = std::mem::take(early_data);
+        }
         while data.is_empty() && !decoder.is_over() {
             let mut decode = |input: &[u8]| {
                 if input.is_empty() && !decoder.close() {
@@ -140,21 +139,23 @@ impl Http1Reader {
             };
             poll_fn(|cx| connection.poll_read(cx, *largest_read, &mut decode)).await??;
         }
-        if !data.is_empty() {
-            return Ok(Part::Data(std::mem::take(data).into()));
-        }
-        let trailers = decoder.trailers()?;
-        connection.stage.set(Stage::Answered);
-        if let Some(pool) = pool.take()
-            && decoder.keeps_alive()
-        {
-            pool.put(connection.clone());
-        }
-        Ok(Part::End(trailers))
+        Ok(())
     }
 
-    pub fn has_part_ready(&self) -> bool {
-        !self.data.is_empty() || self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
+    pub fn finish(&mut self) -> Result<Fields, UpstreamError> {
+        let decoder = self.decoder.as_ref().ok_or(UpstreamError::Closed)?;
+        let trailers = decoder.trailers()?;
+        self.connection.stage.set(Stage::Answered);
+        if let Some(pool) = self.pool.take()
+            && decoder.keeps_alive()
+        {
+            pool.put(self.connection.clone());
+        }
+        Ok(trailers)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.early_data.is_empty() || self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
     }
 
     pub fn receipt(&self) -> Receipt {
@@ -164,6 +165,6 @@ impl Http1Reader {
     pub fn into_tunnel(self) -> Option<Tunnel> {
         let first_bytes = self.first_tunnel_bytes?;
         self.connection.stage.set(Stage::Upgraded);
-        Some(Tunnel { connection: Rc::into_inner(self.connection)?, first_bytes })
+        Some(Tunnel { connection: self.connection, first_bytes })
     }
 }

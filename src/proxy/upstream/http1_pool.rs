@@ -3,17 +3,23 @@
 //! On HTTP/1, only their order says which reply answers which request. If an odd request puts the server's parser out
 //! of step with ours, each later reply goes to the wrong request. We can't know every such request, so no two clients
 //! ever use the same connection.
+//!
+//! A gateway is one client, but sends many users' requests down its connection. And a request that crosses the server's
+//! close is lost, since nothing proves that it was not processed. A new connection costs far less than either risk, so
+//! any doubt decides against reuse.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Instant;
 
+use hyper::{Method, StatusCode};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::http1_connection::Http1Connection;
+use super::http1_connection::{Http1Connection, Stage};
+use crate::http::{BodyLength, RequestHead, ResponseHead};
 use crate::support::client::POOL_IDLE_TIMEOUT;
 
 struct IdleConnection {
@@ -52,4 +58,37 @@ impl Http1Pool {
         }
         None
     }
+}
+
+pub(super) fn may_follow_request(request: &RequestHead) -> bool {
+    // A server may not look for a body where the method has no use for one, or where it has not asked for it.
+    let takes_a_body = matches!(request.method, Method::POST | Method::PUT | Method::PATCH);
+    let may_go_unread = request.length != BodyLength::NoBody && (!takes_a_body || request.fields.contains("expect"));
+    // A parser may stop reading HTTP at an offer, even if the application then declines it.
+    !may_go_unread && !request.wants_upgrade()
+}
+
+/// `request` is how far the request had come when the response began.
+pub(super) fn may_follow_response(response: &ResponseHead, request: Stage) -> bool {
+    // A server that answers before the request's end, or is sent trailers, may not see that end where we do.
+    let ended_plainly = matches!(request, Stage::Sent { had_trailers: false });
+    // A server that turns a request down may not have read its body, and may close without saying so, as uvicorn
+    // does after a 500.
+    let is_served = response.status.is_success() || response.status == StatusCode::NOT_MODIFIED;
+    // llama.cpp promises keep-alive, but closes just after each stream.
+    let closes_unannounced =
+        response.fields.text("server") == Some("llama.cpp") && response.length == BodyLength::Unknown;
+    ended_plainly && is_served && !closes_unannounced && !expires_soon(response)
+}
+
+/// A server may announce its idle timeout and the requests that are left, as in `Keep-Alive: timeout=1, max=5`.
+fn expires_soon(response: &ResponseHead) -> bool {
+    let parameter = |name: &str| {
+        let mut pairs =
+            response.fields.tokens("keep-alive").filter_map(|token| str::from_utf8(token).ok()?.split_once('='));
+        let (_, value) = pairs.find(|(found, _)| found.trim().eq_ignore_ascii_case(name))?;
+        value.trim().trim_matches('"').parse::<u64>().ok()
+    };
+    let is_brief = parameter("timeout").is_some_and(|seconds| seconds <= POOL_IDLE_TIMEOUT.as_secs() + 1);
+    is_brief || parameter("max") == Some(0)
 }

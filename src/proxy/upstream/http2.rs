@@ -19,11 +19,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::dialer::Dialer;
 use super::error::UpstreamError;
-use crate::proxy::http::{BodyLength, Fields, MAX_HEAD, Part, RequestHead, ResponseHead};
-use crate::proxy::http2_body::{CONNECTION_WINDOW, Http2Body, STREAM_WINDOW};
-use crate::proxy::quiet_writes::QuietWrites;
-use crate::proxy::receipt::Receipt;
-use crate::proxy::socket::Socket;
+use crate::http::{BodyLength, Fields, MAX_HEAD, Part, RequestHead, ResponseHead};
+use crate::proxy::http2::{CONNECTION_WINDOW, Http2Body, QuietWrites, STREAM_WINDOW};
+use crate::proxy::socket::{Receipt, Socket};
 use crate::support::client::{CONNECT_TIMEOUT, POOL_IDLE_TIMEOUT};
 use crate::support::url::BaseUrl;
 
@@ -130,7 +128,8 @@ impl Http2Pool {
         };
         let has_body = head.length != BodyLength::NoBody;
         let (response, stream) = slot.0.requests.clone().ready().await?.send_request(request, !has_body)?;
-        let reader = Http2Reader { response, body: None, is_head_request: head.method == Method::HEAD, slot };
+        let is_head_request = head.method == Method::HEAD;
+        let reader = Http2Reader { response, body: None, trailers: Fields::default(), is_head_request, slot };
         Ok((Http2Sender { stream, has_body }, reader))
     }
 
@@ -231,6 +230,7 @@ pub(in crate::proxy) struct Http2Reader {
     response: ResponseFuture,
     /// `None` before the head.
     body: Option<Box<Http2Body>>,
+    pub trailers: Fields,
     is_head_request: bool,
     slot: StreamSlot,
 }
@@ -250,10 +250,14 @@ impl Http2Reader {
         Ok(ResponseHead { status: head.status, reason: None, fields, length })
     }
 
-    pub async fn next(&mut self) -> Result<Part, UpstreamError> {
+    pub async fn read(&mut self, data: &mut Vec<u8>) -> Result<(), UpstreamError> {
         let body = self.body.as_mut().ok_or(UpstreamError::Closed)?;
         body.make_room();
-        Ok(body.next().await?)
+        match body.next().await? {
+            Part::Data(frames) => *data = frames.into(),
+            Part::End(trailers) => self.trailers = trailers,
+        }
+        Ok(())
     }
 
     pub async fn hold(&mut self) -> Infallible {

@@ -7,7 +7,7 @@ mod http1_connection;
 mod http1_pool;
 mod http2;
 mod loopback;
-mod reuse;
+mod own_address;
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -20,8 +20,9 @@ pub(super) use self::http1::Tunnel;
 use self::http1::{Http1Reader, Http1Sender};
 pub(super) use self::http1_pool::Http1Pool;
 use self::http2::{Http2Pool, Http2Reader, Http2Sender};
-use super::http::{Part, RequestHead, ResponseHead};
-use super::receipt::Receipt;
+pub use self::own_address::leads_to_listener;
+use super::socket::Receipt;
+use crate::http::{Fields, Part, RequestHead, ResponseHead};
 use crate::support::client::POOL_IDLE_TIMEOUT;
 
 /// Requests' bodies are kept in case they have to be sent again. The default of `--max-connections` follows the memory
@@ -87,7 +88,7 @@ impl RequestSender {
     }
 }
 
-/// Call `head`, and then `next` until the end. Dropping it and its sender before that closes the request.
+/// Call `head`, then `read` until the body has ended, and then `finish`. Dropping it and its sender before that closes the request.
 pub(super) enum ResponseReader {
     Http1(Http1Reader),
     Http2(Http2Reader),
@@ -101,14 +102,23 @@ impl ResponseReader {
         }
     }
 
-    pub async fn next(&mut self) -> Result<Part, UpstreamError> {
+    /// Waits for more of the body, and puts it in `data`, which must be empty. At the body's end it stays empty.
+    pub async fn read(&mut self, data: &mut Vec<u8>) -> Result<(), UpstreamError> {
         match self {
-            Self::Http1(reader) => reader.next().await,
-            Self::Http2(reader) => reader.next().await,
+            Self::Http1(reader) => reader.read(data).await,
+            Self::Http2(reader) => reader.read(data).await,
         }
     }
 
-    /// Keeps what goes on arriving in little memory. Run it during any long wait between calls of `next`.
+    /// Returns the trailers.
+    pub fn finish(&mut self) -> Result<Fields, UpstreamError> {
+        match self {
+            Self::Http1(reader) => reader.finish(),
+            Self::Http2(reader) => Ok(std::mem::take(&mut reader.trailers)),
+        }
+    }
+
+    /// Keeps what goes on arriving in little memory. Run it during any long wait between calls of `read`.
     pub async fn hold(&mut self) -> Infallible {
         match self {
             Self::Http1(_) => pending().await,
@@ -116,10 +126,10 @@ impl ResponseReader {
         }
     }
 
-    /// Whether `next` would return without waiting.
-    pub fn has_part_ready(&self) -> bool {
+    /// Whether `read` would return without waiting.
+    pub fn is_ready(&self) -> bool {
         match self {
-            Self::Http1(reader) => reader.has_part_ready(),
+            Self::Http1(reader) => reader.is_ready(),
             Self::Http2(reader) => reader.has_ended(),
         }
     }
@@ -132,7 +142,7 @@ impl ResponseReader {
         }
     }
 
-    /// The connection, if the response was a 101. The sender must have been dropped.
+    /// The connection, if the response was a 101.
     pub fn into_tunnel(self) -> Option<Tunnel> {
         match self {
             Self::Http1(reader) => reader.into_tunnel(),

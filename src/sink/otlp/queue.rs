@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::sampler::Sampler;
 use super::settings::SpanSettings;
 use super::span::SampledRequest;
-use crate::exchange::{Ledger, OpenRequest, Update, Watcher};
+use crate::exchange::{Ledger, OpenRequest, Watcher};
 use crate::observe::{Loss, TraceContext};
 use crate::record::Record;
 use crate::support::sync::lock;
@@ -86,8 +86,6 @@ struct OpenSpan {
 }
 
 impl Watcher for OpenSpan {
-    fn update(&mut self, _: Update<'_>) {}
-
     fn finish(self: Box<Self>, record: &Record) {
         self.queue.push(SampledRequest { record: record.clone(), trace_id: self.trace_id, caller: self.caller });
     }

@@ -176,9 +176,6 @@ impl Probe {
                 }
             };
             exchange.response_body_with_text(bytes, now, &mut show);
-            while exchange.has_backlog() {
-                exchange.response_body_with_text(&[], now, &mut show);
-            }
             if exchange.last_output() == output_before {
                 excerpt.extend(bytes.iter().take(EXCERPT_BYTES - excerpt.len()));
             } else {

@@ -1,12 +1,13 @@
-//! Plays planned requests through exchanges that share a ledger.
+//! Plays planned requests through exchanges that share an engine monitor.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use streamgauge::diagnose::engine::EngineMonitor;
 use streamgauge::exchange::*;
 use streamgauge::record::Record;
 
-use crate::support::{CHAT, DONE, SSE, content, sse};
+use crate::support::{CHAT, DONE, SSE, content, read_late, sse};
 
 pub const HANG_AFTER_MS: u64 = 60_000;
 const WHOLE: &str = r#"{"choices":[{"index":0,"message":{"content":"a"},"finish_reason":"stop"}]}"#;
@@ -85,12 +86,12 @@ pub struct Played {
 /// Plays all that happens up to `until`. Acts of the same millisecond come in the order of their plans.
 pub fn play(plans: &[Plan], until: u64) -> Played {
     let sink = Arc::new(Records::default());
-    let ledger = Ledger::of_whole_server(Duration::MAX, Duration::from_millis(HANG_AFTER_MS));
+    let engine = EngineMonitor::new(Duration::from_millis(HANG_AFTER_MS));
     let recorder = Arc::new(Recorder {
         settings: ExchangeSettings::default(),
-        ledger: ledger.clone(),
+        ledger: Ledger::new(Duration::MAX),
         token_counter: None,
-        sinks: vec![sink.clone()],
+        sinks: vec![sink.clone(), Arc::new(engine.clone())],
     });
     let start = Instant::now();
     let mut acts: Vec<_> =
@@ -136,12 +137,12 @@ pub fn play(plans: &[Plan], until: u64) -> Played {
             Act::End(ending) => exchange.finish(ending, now),
             Act::Block => exchange.client_blocked(now),
             Act::Resume => exchange.client_resumed(now),
-            Act::Paused(ms) => exchange.driver_paused(Duration::from_millis(ms), now),
+            Act::Paused(ms) => exchange.response_body(b"", read_late(now, 0, ms)),
         }
     }
     let mut records = sink.0.lock().unwrap().clone();
     records.sort_by_key(|record| record.model.as_ref().unwrap().parse::<usize>().unwrap());
-    Played { records, is_hung: ledger.is_hung(start + Duration::from_millis(until)) }
+    Played { records, is_hung: engine.is_hung(start + Duration::from_millis(until)) }
 }
 
 pub fn records(plans: &[Plan]) -> Vec<Record> {

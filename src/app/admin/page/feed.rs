@@ -9,6 +9,7 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::open::OpenOverview;
+use crate::diagnose::engine::EngineMonitor;
 use crate::exchange::Ledger;
 use crate::proxy::Drain;
 use crate::record::{Cause, Record, to_ms};
@@ -17,6 +18,7 @@ use crate::sink::live::{Breakdown, KeptRecords, Overview, Recent, STEP};
 pub struct Feed {
     pub recent: Arc<Recent>,
     pub ledger: Arc<Ledger>,
+    pub engine: EngineMonitor,
     pub drain: Arc<Drain>,
     pub listen: SocketAddr,
 }
@@ -57,7 +59,7 @@ impl Feed {
             now_ms: to_ms(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
             listen: self.listen,
             draining: self.drain.has_begun(),
-            hung: self.ledger.is_hung(instant),
+            hung: self.engine.is_hung(instant),
             step_seconds: STEP.as_secs(),
             summary: self.recent.summary(now),
             groups: self.recent.breakdown(now),
