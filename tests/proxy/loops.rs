@@ -1,7 +1,6 @@
 //! An upstream that is the proxy itself. `stress.rs` has the name that only later comes to mean us.
 
 use std::net::TcpListener;
-use std::process::Stdio;
 
 use crate::support::*;
 
@@ -18,14 +17,8 @@ fn our_own_address_under_any_name_is_refused_at_the_start() {
         let port = Upstream::new().0.local_addr().unwrap().port();
         let mut command = command();
         command.args(["--listen", &format!("{listen}:{port}"), "--upstream", &format!("http://{upstream}:{port}")]);
-        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let mut message = String::new();
-        std::io::BufRead::read_line(&mut std::io::BufReader::new(child.stderr.as_mut().unwrap()), &mut message)
-            .unwrap();
-        if !message.contains("itself") {
-            child.kill().unwrap();
-        }
-        assert_eq!(child.wait().unwrap().code(), Some(64), "{upstream} from {listen}: {message}");
+        let message = Process::spawn(&mut command).finish().failure(64);
+        assert!(message.contains("itself"), "{upstream} from {listen}: {message}");
     }
 }
 

@@ -412,9 +412,8 @@ fn a_bad_variable_is_named_and_ignored_but_a_bad_flag_stops_the_start() {
     let targets: Vec<_> = collector.exports("").into_iter().map(|export| export.target).collect();
     assert_eq!(targets, ["/my/traces/?key=private"]);
 
-    let output = command().args(["--upstream", &collector.url, "--otlp-endpoint", "private"]).output().unwrap();
-    let error = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.code() == Some(64) && error.contains("--otlp-endpoint") && !error.contains("private"));
+    let error = command().args(["--upstream", &collector.url, "--otlp-endpoint", "private"]).run().failure(64);
+    assert!(error.contains("--otlp-endpoint") && !error.contains("private"));
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! What passes through us stays private, and what we do repeat stays text.
 
-use std::process::Stdio;
-
 use serde_json::{Value, json};
 use streamgauge::tools::sim::{Scenario, api_names, example_request};
 
@@ -107,9 +105,9 @@ fn no_command_repeats_a_password_or_a_key_in_a_url() {
     for url in [with_password, format!("{}/metrics?key={MARK}", server.url), format!("htp://user:{MARK}@a b")] {
         for arguments in [&["--upstream", &url][..], &["probe", &url], &["compare", "--proxy", &url, "--server", &url]]
         {
-            let output = command().args(arguments).stdin(Stdio::null()).output().unwrap();
-            let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-            assert!(!output.status.success() && !said.contains(MARK), "{arguments:?}: {said}");
+            let Finished { code, stdout, stderr } = command().args(arguments).run();
+            let said = stdout + &stderr;
+            assert!(code != 0 && !said.contains(MARK), "{arguments:?}: {said}");
         }
     }
 }
@@ -132,8 +130,7 @@ fn a_model_name_stays_text_everywhere() {
     let line = std::fs::read_to_string(&log).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["model"], name);
     assert!(is_inert(&line));
-    let report = command().arg("report").arg(&log).arg("--html").arg(&page).output().unwrap();
-    let report = String::from_utf8(report.stdout).unwrap();
+    let report = command().arg("report").arg(&log).arg("--html").arg(&page).run().success();
     assert!(report.contains("<script>") && is_inert(&report), "{report}");
     let page = std::fs::read_to_string(page).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script>"));
@@ -157,10 +154,8 @@ fn labels_reveal_only_the_values_that_were_named() {
     shown += &(published(&rig.gauge) + &rig.gauge.stop().1);
     assert_eq!(shown.lines().find(|line| line.contains(MARK)), None);
 
-    let refused =
-        command().args(["--upstream", &rig.upstream.url(), "--label", "who=header:Authorization"]).output().unwrap();
-    assert_eq!(refused.status.code(), Some(64));
-    assert!(String::from_utf8(refused.stderr).unwrap().contains("use the source api-key"));
+    let refused = command().args(["--upstream", &rig.upstream.url(), "--label", "who=header:Authorization"]).run();
+    assert!(refused.failure(64).contains("use the source api-key"));
 }
 
 #[test]

@@ -5,9 +5,7 @@ use crate::support::*;
 /// Runs with an upstream unless `flags` has one, and expects exit status 64.
 #[track_caller]
 fn refusal(flags: &[&str]) -> String {
-    let output = command().env("STREAMGAUGE_UPSTREAM", Upstream::new().url()).args(flags).output().unwrap();
-    let message = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((output.status.code(), output.stdout.len()), (Some(64), 0), "{flags:?}: {message}");
+    let message = command().env("STREAMGAUGE_UPSTREAM", Upstream::new().url()).args(flags).run().failure(64);
     assert!(message.contains(flags[0]) && !message.contains("listening"), "{flags:?}: {message}");
     message
 }
@@ -44,10 +42,7 @@ fn a_bad_setting_exits_64_and_names_the_flag_and_the_fix() {
     ] {
         assert!(refusal(flags).contains(fix), "{flags:?}");
     }
-    let bare = command().output().unwrap();
-    assert!(
-        bare.status.code() == Some(64) && String::from_utf8(bare.stderr).unwrap().contains("--upstream is missing")
-    );
+    assert!(command().run().failure(64).contains("--upstream is missing"));
 }
 
 #[test]
@@ -66,7 +61,7 @@ fn a_port_in_use_is_named() {
 
 #[test]
 fn every_flag_has_its_variable_and_is_documented() {
-    let help = String::from_utf8(command().arg("--help").output().unwrap().stdout).unwrap();
+    let help = command().arg("--help").run().success();
     let docs = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md")).unwrap();
     let flags: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()).collect();
     assert!(flags.len() >= 20, "{help}");
@@ -94,8 +89,7 @@ fn a_variable_may_hold_several_values() {
 #[test]
 fn completions_know_the_flags_and_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
-        let output = command().args(["completions", shell]).output().unwrap();
-        let script = String::from_utf8(output.stdout).unwrap();
-        assert!(output.status.success() && script.contains("admin-listen") && script.contains("report"), "{shell}");
+        let script = command().args(["completions", shell]).run().success();
+        assert!(script.contains("admin-listen") && script.contains("report"), "{shell}");
     }
 }

@@ -4,7 +4,6 @@
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::process::Command;
 
 use rustix::fs::OFlags;
 use rustix::process::{Resource, getrlimit};
@@ -13,9 +12,9 @@ use crate::support::*;
 
 #[test]
 fn the_soft_limit_on_descriptors_is_raised() {
-    let mut lowered = Command::new("/bin/sh");
-    lowered.args(["-c", r#"ulimit -Sn 100 && exec "$0" --upstream http://127.0.0.1:1"#]).arg(command().get_program());
-    let gauge = Gauge::spawn(lowered.envs(command().get_envs().map(|(name, value)| (name, value.unwrap()))));
+    let mut lowered = command_for("/bin/sh");
+    lowered.args(["-c", r#"ulimit -Sn 100 && exec "$0" --upstream http://127.0.0.1:1"#]).arg(BINARY);
+    let gauge = Gauge::spawn(&mut lowered);
     assert_eq!(gauge.limit(Resource::Nofile, None), getrlimit(Resource::Nofile).maximum);
 }
 

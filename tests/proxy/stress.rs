@@ -58,7 +58,7 @@ fn start_under_the_cap(upstream: &str, flags: &[&str]) -> Gauge {
     hosts();
     let script = r#"echo $$ >"$0/cgroup.procs" && exec "$@""#;
     let mut command = command_for("/bin/sh");
-    command.args(["-c", script, &std::env::var("STRESS_CGROUP").unwrap(), env!("CARGO_BIN_EXE_streamgauge")]);
+    command.args(["-c", script, &std::env::var("STRESS_CGROUP").unwrap(), BINARY]);
     Gauge::spawn(command.args(["--upstream", upstream]).args(flags))
 }
 

@@ -28,7 +28,7 @@ fn redirect(location: &str) -> String {
 }
 
 /// A server whose chat says three tokens, with usage if asked, and whose other routes are `routes`.
-fn server(routes: impl Fn(&str, Value) -> Option<String> + Send + 'static) -> Mock {
+fn server(routes: impl Fn(&str, Value) -> Option<String> + Send + Sync + 'static) -> Mock {
     Mock::new(move |path, body| {
         let usage = if body.contains("include_usage") { usage(4) } else { String::new() };
         let chat = (path == CHAT)

@@ -1,25 +1,21 @@
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::ops::{Deref, DerefMut};
+use std::process::Command;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit};
 use serde_json::Value;
 
-use super::{PATIENCE, Peer, eventually};
+use super::{BINARY, Peer, Process, eventually};
 
-/// The running binary. Its records come through stdout, unless a test gives `--request-log`.
+/// The running proxy. Its records come through stdout, unless a test gives `--request-log`.
 pub struct Gauge {
-    child: Child,
+    process: Process,
     pub listen: String,
     pub admin: String,
-    records: Receiver<String>,
-    log: Arc<Mutex<String>>,
 }
 
+/// The binary as a test's proxy: on free ports, with one thread, and with its records on stdout.
 pub fn command() -> Command {
-    command_for(env!("CARGO_BIN_EXE_streamgauge"))
+    command_for(BINARY)
 }
 
 pub fn command_for(binary: &str) -> Command {
@@ -40,24 +36,13 @@ impl Gauge {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let process = Process::spawn(command);
         if let Ok(group) = std::env::var("STRESS_CGROUP") {
-            std::fs::write(format!("{group}/cgroup.procs"), child.id().to_string()).unwrap();
+            std::fs::write(format!("{group}/cgroup.procs"), process.pid().as_raw_nonzero().to_string()).unwrap();
         }
-        let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        let (sender, records) = mpsc::channel();
-        thread::spawn(move || BufReader::new(stdout).lines().try_for_each(|line| sender.send(line.unwrap())));
-        let log = Arc::new(Mutex::new(String::new()));
-        let written = log.clone();
-        thread::spawn(move || {
-            BufReader::new(stderr).lines().for_each(|line| *written.lock().unwrap() += &(line.unwrap() + "\n"))
-        });
-
-        let mut gauge = Self { child, listen: String::new(), admin: String::new(), records, log };
-        let log = gauge.logged("metrics on");
+        let log = process.logged("metrics on");
         let after = |marker| log.split(marker).nth(1).unwrap().split([' ', '/']).next().unwrap().to_owned();
-        (gauge.listen, gauge.admin) = (after("listening on http://"), after("metrics on http://"));
-        gauge
+        Self { process, listen: after("listening on http://"), admin: after("metrics on http://") }
     }
 
     pub fn connect(&self) -> Peer {
@@ -66,14 +51,7 @@ impl Gauge {
 
     #[track_caller]
     pub fn record(&self) -> Value {
-        serde_json::from_str(&self.records.recv_timeout(PATIENCE).expect("a record")).unwrap()
-    }
-
-    /// All of stderr, once it has `text`.
-    #[track_caller]
-    pub fn logged(&self, text: &str) -> String {
-        eventually(text, || self.log.lock().unwrap().contains(text));
-        self.log.lock().unwrap().clone()
+        serde_json::from_str(&self.next_line()).unwrap()
     }
 
     pub fn admin_get(&self, path: &str, accept: &str) -> (String, Vec<u8>) {
@@ -101,40 +79,23 @@ impl Gauge {
         eventually(&format!("{name}{labels:?} = {value}"), || self.metric(name, labels) == Some(value as f64));
     }
 
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    pub fn exit_code(&mut self) -> Option<i32> {
-        eventually("an exit", || self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap().code()
-    }
-
     /// Stops it, and returns the records that were not yet taken, and all of stderr.
-    pub fn stop(mut self) -> (Vec<String>, String) {
+    pub fn stop(self) -> (Vec<String>, String) {
         self.signal(Signal::INT);
-        assert_eq!(self.exit_code(), Some(0));
-        (self.records.iter().collect(), self.logged("draining"))
-    }
-
-    /// Stops reading stderr until the result is dropped.
-    pub fn neglect_stderr(&self) -> impl Drop {
-        self.log.lock().unwrap()
+        let finished = self.process.finish().expect_code(0);
+        assert!(finished.stderr.contains("draining"), "{}", finished.stderr);
+        (finished.stdout.lines().map(String::from).collect(), finished.stderr)
     }
 }
 
 #[cfg(target_os = "linux")]
 impl Gauge {
-    pub fn pid(&self) -> Pid {
-        Pid::from_child(&self.child)
-    }
-
     pub fn pause(&self) -> super::Pause {
         super::Pause::new(self.pid())
     }
 
     pub fn proc_path(&self, name: &str) -> String {
-        format!("/proc/{}/{name}", self.child.id())
+        format!("/proc/{}/{name}", self.pid().as_raw_nonzero())
     }
 
     /// `field` is `VmRSS` for the present figure, or `VmHWM` for the peak.
@@ -151,16 +112,20 @@ impl Gauge {
     pub fn limit(&self, resource: Resource, soft: Option<u64>) -> Option<u64> {
         let maximum = getrlimit(resource).maximum;
         let limit = Rlimit { current: soft.or(maximum), maximum };
-        rustix::process::prlimit(Some(Pid::from_child(&self.child)), resource, limit).unwrap().current
+        rustix::process::prlimit(Some(self.pid()), resource, limit).unwrap().current
     }
 }
 
-impl Drop for Gauge {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        if thread::panicking() {
-            eprintln!("{}", self.log.lock().unwrap());
-        }
+impl Deref for Gauge {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Gauge {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
     }
 }

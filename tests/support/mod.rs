@@ -1,3 +1,5 @@
+//! The one harness for the tests that run the binary.
+
 mod background;
 mod collector;
 pub mod frames;
@@ -7,6 +9,8 @@ mod mock;
 #[cfg(target_os = "linux")]
 mod pause;
 mod peer;
+mod program;
+mod sim;
 mod terminator;
 pub mod vocabularies;
 
@@ -16,11 +20,13 @@ pub use background::{in_background, wait_for};
 pub use collector::{Collector, Scripted};
 pub use gauge::{Gauge, command, command_for};
 pub use http2::{Http2Client, Http2Upstream, Served};
-pub use mock::Mock;
+pub use mock::{Mock, Received};
 #[cfg(target_os = "linux")]
 pub use pause::Pause;
 pub use peer::{Peer, Upstream};
+pub use program::{BINARY, Finished, Process, Run, program};
 use serde_json::json;
+pub use sim::start_sim;
 pub use terminator::Terminator;
 
 /// How long a test waits for something that should happen at once.
@@ -66,11 +72,17 @@ pub fn setting(name: &str, default: u64) -> u64 {
 }
 
 #[track_caller]
-pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
+    within(PATIENCE, what, condition);
+}
+
+/// For what is slow by design. The longer it has waited, the less often it looks.
+#[track_caller]
+pub fn within(limit: Duration, what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
     while !condition() {
-        assert!(Instant::now() < deadline, "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        assert!(start.elapsed() < limit, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5) + start.elapsed() / 50);
     }
 }
 

@@ -1,6 +1,5 @@
 //! `streamgauge report --baseline` and `--fail-on`, on seeded runs of made-up servers.
 
-use std::process::Command;
 use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
@@ -8,6 +7,8 @@ use serde_json::{Value, json};
 use streamgauge::record::{Outcome, Record};
 use streamgauge::tools::report::baseline::{CheckResult, GateResult, GateRule, Runs, Side};
 use streamgauge::tools::report::{Analysis, GroupKey};
+
+use crate::support::{Run, program};
 
 const TRIALS: u64 = 100;
 
@@ -145,12 +146,11 @@ fn report(old: &[Record], new: &[Record], args: &str) -> Printed {
     for (name, records) in [("old", old), ("new", new)] {
         std::fs::write(folder.path().join(name), records.iter().flat_map(Record::to_line).collect::<Vec<_>>()).unwrap();
     }
-    let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
-    let output = command.current_dir(&folder).arg("report").args(args.split(' ')).output().unwrap();
+    let finished = program().current_dir(&folder).arg("report").args(args.split(' ')).run();
     Printed {
-        code: output.status.code().unwrap(),
-        text: String::from_utf8(output.stdout).unwrap().split_whitespace().collect::<Vec<_>>().join(" "),
-        stderr: String::from_utf8(output.stderr).unwrap(),
+        code: finished.code,
+        text: finished.stdout.split_whitespace().collect::<Vec<_>>().join(" "),
+        stderr: finished.stderr,
         html: std::fs::read_to_string(folder.path().join("page.html")).unwrap_or_default(),
     }
 }

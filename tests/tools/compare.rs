@@ -1,11 +1,11 @@
 //! `streamgauge compare`, against scrapes whose figures were worked out by hand.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::process::{Command, Output};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::{Value, json};
+
+use crate::support::{Finished, Mock, Run, program, reply};
 
 /// In between: 20 streams with 1000 input and 2020 output tokens, and 3 refused requests. The means
 /// are TTFT 250, ITL 21 and E2EL 2350 ms at the proxy, and 200, 20 and 2200 ms at vLLM.
@@ -13,11 +13,11 @@ const PROXY: [&str; 2] = [include_str!("../data/proxy-before.prom"), include_str
 const VLLM: [&str; 2] = [include_str!("../data/vllm-before.prom"), include_str!("../data/vllm-after.prom")];
 const LOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/requests.jsonl");
 
-fn run(args: &[&str]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_streamgauge")).arg("compare").args(args).output().unwrap()
+fn run(args: &[&str]) -> Finished {
+    program().arg("compare").args(args).run()
 }
 
-fn run_on(proxy: &[&str], server: &[&str], args: &[&str]) -> Output {
+fn run_on(proxy: &[&str], server: &[&str], args: &[&str]) -> Finished {
     let folder = tempfile::tempdir().unwrap();
     let mut flags = Vec::new();
     for (side, scrapes) in [("proxy", proxy), ("server", server)] {
@@ -30,22 +30,8 @@ fn run_on(proxy: &[&str], server: &[&str], args: &[&str]) -> Output {
     run(&flags.iter().map(String::as_str).chain(args.iter().copied()).collect::<Vec<_>>())
 }
 
-fn stdout(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn parsed(output: Output) -> Value {
-    serde_json::from_str(&stdout(output)).unwrap()
-}
-
-fn error(output: Output, code: i32) -> String {
-    assert_eq!(output.status.code(), Some(code));
-    String::from_utf8(output.stderr).unwrap()
-}
-
 fn metrics(proxy: &[&str], server: &[&str]) -> Value {
-    parsed(run_on(proxy, server, &["--json"]))["metrics"].clone()
+    run_on(proxy, server, &["--json"]).expect_code(0).json()["metrics"].clone()
 }
 
 /// Each row's observed value, reported value and difference.
@@ -91,7 +77,7 @@ fn vllm_over_a_window() {
     ]);
     assert_eq!(metrics["rows"][3]["buckets"], shared_edges);
 
-    insta::assert_snapshot!(stdout(run_on(&PROXY, &VLLM, &[])), @r"
+    insta::assert_snapshot!(run_on(&PROXY, &VLLM, &[]).success(), @r"
     The proxy beside vLLM, between two scrapes
     ==========================================
 
@@ -227,9 +213,9 @@ fn a_reset_withholds_every_difference() {
 #[test]
 fn one_model_can_be_chosen() {
     let busier = format!("{}vllm:request_success_total{{finished_reason=\"stop\",model_name=\"lora\"}} 9\n", VLLM[1]);
-    let chosen = parsed(run_on(&PROXY, &[VLLM[0], &busier], &["--json", "--model", "m"]));
+    let chosen = run_on(&PROXY, &[VLLM[0], &busier], &["--json", "--model", "m"]).expect_code(0).json();
     assert_eq!(chosen["metrics"], metrics(&PROXY, &VLLM));
-    assert!(error(run_on(&PROXY, &VLLM, &["--model", "n"]), 1).contains(r#"{"m", "other"}"#));
+    assert!(run_on(&PROXY, &VLLM, &["--model", "n"]).failure(1).contains(r#"{"m", "other"}"#));
 }
 
 /// A scrape from lines such as `requests_total outcome=completed 2`. The model is `m` unless a line says.
@@ -281,7 +267,7 @@ fn engine(name: &str, started: u32, finished: u32, [input, output]: [u32; 2]) ->
 
 fn compared(proxy: &[&str], server: &str, flags: &[&str]) -> Value {
     let proxy = scrape_of("streamgauge_", "model", proxy);
-    parsed(run_on(&[&proxy], &[server], &[flags, &["--json"]].concat()))["metrics"].clone()
+    run_on(&[&proxy], &[server], &[flags, &["--json"]].concat()).expect_code(0).json()["metrics"].clone()
 }
 
 fn one_stream_and(more: &[&str], server: &str) -> Value {
@@ -455,35 +441,29 @@ fn scrapes_as_people_save_them_give_the_same_result() {
 
 #[test]
 fn wrong_input_is_explained() {
-    assert!(error(run_on(&VLLM, &PROXY, &[]), 1).contains("give it to --server"));
-    assert!(error(run_on(&PROXY[..1], &["go_goroutines 3"], &[]), 1).contains("no metrics of vLLM"));
-    assert!(error(run_on(&PROXY[..1], &["<html>"], &[]), 1).contains("text format"));
-    assert!(error(run_on(&PROXY[..1], &[&VLLM.concat()], &[]), 1).contains("a file of its own"));
-    assert!(error(run_on(&PROXY, &VLLM[..1], &[]), 64).contains("two each"));
-    assert!(error(run_on(&PROXY[..1], &VLLM[..1], &["--window", "1s"]), 64).contains("--window needs one URL"));
-    assert!(error(run(&["--json"]), 64).contains("--request-log"));
+    assert!(run_on(&VLLM, &PROXY, &[]).failure(1).contains("give it to --server"));
+    assert!(run_on(&PROXY[..1], &["go_goroutines 3"], &[]).failure(1).contains("no metrics of vLLM"));
+    assert!(run_on(&PROXY[..1], &["<html>"], &[]).failure(1).contains("text format"));
+    assert!(run_on(&PROXY[..1], &[&VLLM.concat()], &[]).failure(1).contains("a file of its own"));
+    assert!(run_on(&PROXY, &VLLM[..1], &[]).failure(64).contains("two each"));
+    assert!(run_on(&PROXY[..1], &VLLM[..1], &["--window", "1s"]).failure(64).contains("--window needs one URL"));
+    assert!(run(&["--json"]).failure(64).contains("--request-log"));
 }
 
 /// Answers one request for `/metrics` with each scrape in turn.
 fn serve(scrapes: [&'static str; 2]) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for scrape in scrapes {
-            let (mut stream, _) = listener.accept().unwrap();
-            let head: Vec<_> =
-                BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            assert_eq!(head[0], "GET /metrics HTTP/1.1");
-            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{scrape}").unwrap();
-        }
-    });
-    url
+    let served = AtomicUsize::new(0);
+    let answer = move |path: &str, _: &str| {
+        assert_eq!(path, "/metrics");
+        reply("200 OK", "text/plain", scrapes[served.fetch_add(1, Relaxed)])
+    };
+    Mock::new(answer).url
 }
 
 #[test]
 fn urls_are_scraped_at_both_ends_of_the_window() {
     let (proxy, server) = (serve(PROXY), serve(VLLM) + "/metrics");
-    let live = parsed(run(&["--proxy", &proxy, "--server", &server, "--window", "10ms", "--json"]));
+    let live = run(&["--proxy", &proxy, "--server", &server, "--window", "10ms", "--json"]).expect_code(0).json();
     assert_eq!(live["metrics"]["rows"], metrics(&PROXY, &VLLM)["rows"]);
     assert_eq!(live["metrics"]["window_seconds"], 0.01);
 }
@@ -491,7 +471,7 @@ fn urls_are_scraped_at_both_ends_of_the_window() {
 /// Observed and reported: TTFT 100 and 90, 200 and 150, 400 and 410; ITL 100 and 99, 50 and 51, 200 and 198.
 #[test]
 fn a_log_is_compared_request_by_request() {
-    let requests = &parsed(run(&["--request-log", LOG, "--json"]))["requests"];
+    let requests = &run(&["--request-log", LOG, "--json"]).expect_code(0).json()["requests"];
     assert_eq!((&requests["requests"], &requests["with_server_timings"]), (&json!(6), &json!(3)));
     let stats =
         |p50, top, mean| json!({"count": 3, "p50": p50, "p90": top, "p95": top, "p99": top, "mean": mean, "max": top});
@@ -501,12 +481,12 @@ fn a_log_is_compared_request_by_request() {
     assert_eq!(requests["itl_ms"]["difference"], stats(1.0, 2.0, 0.667));
     assert_eq!(requests["e2el_ms"]["difference"], stats(19.0, 26.0, 19.667));
     assert_eq!(requests["largest_ttft_residuals"][0]["id"], "a2");
-    assert!(stdout(run(&["--request-log", LOG, "--model", "bêta-世界"])).contains("replies to 0 of 1 request."));
+    assert!(run(&["--request-log", LOG, "--model", "bêta-世界"]).success().contains("replies to 0 of 1 request."));
 }
 
 #[test]
 fn a_logs_tables_explain_the_residual() {
-    insta::assert_snapshot!(stdout(run(&["--request-log", LOG])), @r"
+    insta::assert_snapshot!(run(&["--request-log", LOG]).success(), @r"
     Request by request
     ==================
 

@@ -1,10 +1,6 @@
 //! `streamgauge probe`, against the simulated server and against canned replies.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::process::{Command, Output};
-use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
@@ -12,68 +8,34 @@ use serde_json::{Value, json};
 use streamgauge::observe::Api;
 use streamgauge::record::{Record, Workload};
 use streamgauge::tools::probe::view::Answer;
-use streamgauge::tools::sim;
 
-fn command(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
-    command.args(args).env_remove("STREAMGAUGE_API_KEY");
-    command
-}
+use crate::support::*;
 
-fn probe(args: &[&str]) -> Output {
-    command(&["probe"]).args(args).output().unwrap()
-}
-
-fn text(bytes: &[u8]) -> &str {
-    str::from_utf8(bytes).unwrap()
+fn probe(args: &[&str]) -> Finished {
+    program().arg("probe").args(args).run()
 }
 
 /// The exit status, and the one JSON value on stdout.
 fn probe_json(args: &[&str]) -> (i32, Value) {
-    let output = probe(&[args, &["--json"]].concat());
-    let value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-    (output.status.code().unwrap(), value)
+    let finished = probe(&[args, &["--json"]].concat());
+    (finished.code, finished.json())
 }
 
-fn start_sim(slots: usize, token_time: Duration) -> String {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let listener = runtime.block_on(async { sim::bind(([127, 0, 0, 1], 0).into()).unwrap() });
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        runtime.block_on(sim::serve(listener, sim::SimSettings { slots, token_time, ..Default::default() }))
-    });
-    url
-}
-
-struct Seen {
-    /// In lower case.
-    head: String,
-    body: Value,
+fn sim_url(slots: usize, token_time: Duration) -> String {
+    format!("http://{}", start_sim(slots, token_time))
 }
 
 const NOT_FOUND: &str = "404 Not Found\r\n\r\n";
 const HELLO: &str = "200 OK\r\nContent-Type: text/event-stream\r\n\r\n\
     data: {\"choices\":[{\"delta\":{\"content\":\"Hi\\u001b[2J\"}}]}\n\ndata: [DONE]\n\n";
 
-/// Answers every GET with one reply and every POST with another, and passes the requests on.
-fn canned(get: &'static str, post: &'static str) -> (String, Receiver<Seen>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, (sender, seen)) = (format!("http://{}", listener.local_addr().unwrap()), mpsc::channel());
-    thread::spawn(move || {
-        for stream in listener.incoming() {
-            let (mut reader, mut head) = (BufReader::new(stream.unwrap()), String::new());
-            while reader.read_line(&mut head).unwrap() > 2 {}
-            let head = head.to_lowercase();
-            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            let mut body = vec![0; length.unwrap_or(0)];
-            reader.read_exact(&mut body).unwrap();
-            let reply = if head.starts_with("get") { get } else { post };
-            let _ = sender.send(Seen { head, body: serde_json::from_slice(&body).unwrap_or_default() });
-            let reply = reply.replacen("\r\n", "\r\nConnection: close\r\n", 1);
-            let _ = write!(reader.get_mut(), "HTTP/1.1 {reply}");
-        }
+/// Answers every GET with one reply and every POST with another.
+fn canned(get: &'static str, post: &'static str) -> (String, Mock) {
+    let server = Mock::new(move |_, body| {
+        let reply = if body.is_empty() { get } else { post };
+        format!("HTTP/1.1 {}", reply.replacen("\r\n", "\r\nConnection: close\r\n", 1))
     });
-    (url, seen)
+    (server.url.clone(), server)
 }
 
 #[test]
@@ -113,9 +75,9 @@ fn each_scenario_has_its_outcome_and_exit_status() {
 #[test]
 fn the_answer_comes_before_a_timeline_that_admits_unknowns() {
     let normal = probe(&["--scenario", "normal"]);
-    assert!(text(&normal.stdout).starts_with("Hello, 世界!\n\n  Timeline"), "{normal:?}");
+    assert!(normal.stdout.starts_with("Hello, 世界!\n\n  Timeline"), "{normal:?}");
     let eof = probe(&["--scenario", "eof"]);
-    let row = |name| text(&eof.stdout).lines().find(|line| line.trim_start().starts_with(name)).unwrap();
+    let row = |name| eof.stdout.lines().find(|line| line.trim_start().starts_with(name)).unwrap();
     assert!(
         row("first output").ends_with(" ms") && row("done").ends_with(" unknown") && row("E2EL").ends_with(" unknown")
     );
@@ -123,7 +85,7 @@ fn the_answer_comes_before_a_timeline_that_admits_unknowns() {
 
 #[test]
 fn every_api_completes_with_its_usage() {
-    let url = start_sim(8, Duration::from_millis(1));
+    let url = sim_url(8, Duration::from_millis(1));
     for api in Api::ALL.iter().copied().filter(|&api| api != Api::Delta && api.workload() == Workload::Generation) {
         for flags in [&[][..], &["--no-stream"]] {
             let (code, record) = probe_json(&[&[&url, "--api", api.name(), "--max-tokens", "5"], flags].concat());
@@ -135,7 +97,7 @@ fn every_api_completes_with_its_usage() {
 
 #[test]
 fn pooling_and_audio_complete_and_only_audio_has_a_ttft() {
-    let url = start_sim(8, Duration::from_millis(1));
+    let url = sim_url(8, Duration::from_millis(1));
     for api in Api::ALL.iter().filter(|api| api.workload() != Workload::Generation) {
         let (code, record) = probe_json(&[&url, "--api", api.name()]);
         let found = (code, &record["outcome"], &record["model"], record["ttft_ms"].is_null());
@@ -145,18 +107,18 @@ fn pooling_and_audio_complete_and_only_audio_has_a_ttft() {
 
 #[test]
 fn a_timeline_omits_what_the_workload_cannot_have() {
-    let url = start_sim(8, Duration::from_millis(1));
+    let url = sim_url(8, Duration::from_millis(1));
     let embeddings = probe(&[&url, "--api", "embeddings"]);
-    let shown = text(&embeddings.stdout);
+    let shown = embeddings.stdout;
     assert!(shown.contains("E2EL") && !shown.contains("unknown"), "{shown}");
     let speech = probe(&[&url, "--api", "speech"]);
-    let shown = text(&speech.stdout);
+    let shown = speech.stdout;
     assert!(shown.contains("first audio") && !shown.contains("ITL"), "{shown}");
 }
 
 #[test]
 fn a_url_may_be_a_base_or_an_endpoint() {
-    let url = start_sim(8, Duration::from_millis(1));
+    let url = sim_url(8, Duration::from_millis(1));
     for (path, api, model) in [
         ("/", "chat", json!("sim")),
         ("/v1", "chat", json!("sim")),
@@ -178,37 +140,37 @@ fn a_prefix_and_a_query_are_kept() {
         ("/api/v1/chat/completions?a=1", &[], "/api/v1/models?a=1", "/api/v1/chat/completions?a=1"),
         ("/team/ask/", &["--exact-url"], "/team/v1/models", "/team/ask/"),
     ] {
-        let (url, seen) = canned("200 OK\r\n\r\n{\"data\":[{\"id\":\"embedder\"},{\"id\":\"talker\"}]}", HELLO);
+        let (url, server) = canned("200 OK\r\n\r\n{\"data\":[{\"id\":\"embedder\"},{\"id\":\"talker\"}]}", HELLO);
         assert_eq!(probe_json(&[&[&*format!("{url}{given}")], flags].concat()).1["model"], "talker");
-        let paths: Vec<String> = seen.try_iter().map(|seen| seen.head.split(' ').nth(1).unwrap().into()).collect();
+        let paths: Vec<String> = server.take_requests().iter().map(|request| request.path().into()).collect();
         assert_eq!(paths, [list, endpoint]);
     }
 }
 
 #[test]
 fn the_request_is_what_was_asked_for_even_without_a_list_of_models() {
-    let (url, seen) = canned(NOT_FOUND, HELLO);
+    let (url, server) = canned(NOT_FOUND, HELLO);
     let body = r#"{"max_tokens":null,"stream_options":{"more":1}}"#;
     let args = ["probe", &url, "--prompt", "Why?", "-H", "X-Tenant: blue", "--api-key-env", "MY_KEY", "--body", body];
-    let output = command(&args).env("MY_KEY", "secret\n").output().unwrap();
-    assert!(output.status.success() && text(&output.stdout).starts_with("Hi\\u{1b}[2J\n"), "{output:?}");
-    let request = seen.try_iter().last().unwrap();
-    assert!(request.head.contains("x-tenant: blue\r\n") && request.head.contains("authorization: bearer secret\r\n"));
+    let output = program().args(args).env("MY_KEY", "secret\n").run();
+    assert!(output.code == 0 && output.stdout.starts_with("Hi\\u{1b}[2J\n"), "{output:?}");
+    let request = server.take_requests().pop().unwrap();
+    assert!(has_header(&request.head, "x-tenant: blue") && has_header(&request.head, "authorization: bearer secret"));
     let expected = json!({
         "messages": [{"role": "user", "content": "Why?"}],
         "stream": true,
         "stream_options": {"include_usage": true, "more": 1},
     });
-    assert_eq!(request.body, expected);
+    assert_eq!(request.json(), expected);
 }
 
 #[test]
 fn a_key_is_neither_guessed_nor_shown() {
-    let (url, seen) = canned(NOT_FOUND, "401 Unauthorized\r\n\r\nbad key: hunter2");
-    command(&["probe", &url]).env("OPENAI_API_KEY", "hunter2").output().unwrap();
-    assert!(!seen.try_iter().last().unwrap().head.contains("hunter2"));
-    let output = command(&["probe", &url]).env("STREAMGAUGE_API_KEY", "hunter2").output().unwrap();
-    assert!(text(&output.stderr).contains("bad key: (the key)"), "{output:?}");
+    let (url, server) = canned(NOT_FOUND, "401 Unauthorized\r\n\r\nbad key: hunter2");
+    program().args(["probe", &url]).env("OPENAI_API_KEY", "hunter2").run();
+    assert!(!server.take_requests().pop().unwrap().head.contains("hunter2"));
+    let output = program().args(["probe", &url]).env("STREAMGAUGE_API_KEY", "hunter2").run();
+    assert!(output.stderr.contains("bad key: (the key)"), "{output:?}");
 }
 
 #[test]
@@ -225,15 +187,14 @@ fn a_refused_connection_is_a_record() {
 
 #[test]
 fn a_body_that_breaks_off_is_an_upstream_error() {
-    let (url, _seen) =
-        canned(NOT_FOUND, "200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 99\r\n\r\n:\n\n");
+    let (url, _) = canned(NOT_FOUND, "200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 99\r\n\r\n:\n\n");
     let (code, record) = probe_json(&[&url]);
     assert_eq!((code, &record["outcome"], &record["status"]), (2, &json!("upstream_error"), &json!(200)));
 }
 
 #[test]
 fn bad_flags_are_named_and_secrets_are_not() {
-    let (url, seen) = canned(NOT_FOUND, HELLO);
+    let (url, server) = canned(NOT_FOUND, HELLO);
     let with_password = url.replace("//", "//me:hunter2@");
     for (args, named) in [
         (&[&*with_password][..], "URL"),
@@ -247,10 +208,10 @@ fn bad_flags_are_named_and_secrets_are_not() {
         (&["--scenario", "odd"], "unterminated"),
     ] {
         let output = probe(args);
-        assert_eq!(output.status.code(), Some(64), "{args:?}");
-        assert!(text(&output.stderr).contains(named) && !text(&output.stderr).contains("hunter2"), "{output:?}");
+        assert_eq!(output.code, 64, "{args:?}");
+        assert!(output.stderr.contains(named) && !output.stderr.contains("hunter2"), "{output:?}");
     }
-    assert_eq!(seen.try_iter().count(), 0);
+    assert_eq!(server.take_requests().len(), 0);
 }
 
 #[test]
@@ -264,7 +225,7 @@ fn an_answer_is_the_same_however_it_is_cut() {
 
 #[test]
 fn a_sweep_sends_different_prompts_and_logs_what_it_reports() {
-    let (url, seen) = canned(NOT_FOUND, HELLO);
+    let (url, server) = canned(NOT_FOUND, HELLO);
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("sweep.jsonl");
     let log = log.to_str().unwrap();
@@ -274,11 +235,12 @@ fn a_sweep_sends_different_prompts_and_logs_what_it_reports() {
     let sizes: Vec<Value> = levels.iter().map(|level| json!([level["concurrency"], level["requests"]])).collect();
     assert_eq!((code, sizes), (0, vec![json!([1, 4]), json!([3, 6])]));
 
-    let first_word =
-        |seen: Seen| seen.body["messages"][0]["content"].as_str().unwrap().split(' ').next().unwrap().to_owned();
-    assert_eq!(seen.try_iter().map(first_word).collect::<BTreeSet<_>>().len(), 11, "ten and the warm-up");
-    let reported = command(&["report", log, "--json"]).output().unwrap();
-    assert_eq!(serde_json::from_slice::<Value>(&reported.stdout).unwrap(), swept);
+    let first_word = |request: &Received| {
+        request.json()["messages"][0]["content"].as_str().unwrap().split(' ').next().unwrap().to_owned()
+    };
+    assert_eq!(server.take_requests().iter().map(first_word).collect::<BTreeSet<_>>().len(), 11, "ten and the warm-up");
+    let reported = program().args(["report", log, "--json"]).run();
+    assert_eq!(reported.json(), swept);
 }
 
 #[test]
@@ -288,7 +250,7 @@ fn a_sweep_finds_the_slots_of_the_simulated_server() {
         // which the same delays weigh less.
         let mut found = Vec::new();
         for token_ms in [10, 40, 160] {
-            let url = start_sim(slots, Duration::from_millis(token_ms));
+            let url = sim_url(slots, Duration::from_millis(token_ms));
             let (_, report) = probe_json(&[&url, "--concurrency", "1,2,4,8", "--rounds", "2", "--max-tokens", "12"]);
             found.push(report["all"]["capacity"]["saturation"]["concurrency"].clone());
             if found.contains(&json!(slots)) {

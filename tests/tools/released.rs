@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{DONE, Rig, command, content, reply};
+use crate::support::{DONE, Rig, Run, content, program, reply};
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/released");
 /// The proxy itself is the command with no name.
@@ -28,9 +28,7 @@ fn released(name: &str) -> String {
 
 #[track_caller]
 fn run(arguments: &[&str]) -> String {
-    let output = command().env_clear().current_dir(DATA).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    program().current_dir(DATA).args(arguments).run().success()
 }
 
 #[track_caller]

@@ -1,12 +1,13 @@
 //! `streamgauge report`, against logs whose figures were worked out by hand.
 
 use std::io::Write;
-use std::process::{Command, Output, Stdio};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use streamgauge::record::Record;
+
+use crate::support::{Finished, Run, program};
 
 /// | start | model | outcome | TTFT | last output | ITL | tokens |
 /// |---|---|---|---|---|---|---|
@@ -18,19 +19,12 @@ use streamgauge::record::Record;
 /// | 8 s | alpha | cancelled | 1000 | 2000 | | 4 |
 const LOG: &str = include_str!("../data/requests.jsonl");
 
-fn run(args: &[&str], stdin: &[u8]) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
-    command.arg("report").args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    // A refused flag ends the command before it reads.
-    let _ = child.stdin.take().unwrap().write_all(stdin);
-    child.wait_with_output().unwrap()
+fn run(args: &[&str], stdin: &[u8]) -> Finished {
+    program().arg("report").args(args).run_with_input(stdin)
 }
 
 fn text(args: &[&str], log: impl AsRef<[u8]>) -> String {
-    let output = run(args, log.as_ref());
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    run(args, log.as_ref()).success()
 }
 
 fn report(args: &[&str], log: impl AsRef<[u8]>) -> Value {
@@ -38,9 +32,7 @@ fn report(args: &[&str], log: impl AsRef<[u8]>) -> Value {
 }
 
 fn error(args: &[&str], log: impl AsRef<[u8]>, code: i32) -> String {
-    let output = run(args, log.as_ref());
-    assert_eq!((output.status.code(), output.stdout.len()), (Some(code), 0));
-    String::from_utf8(output.stderr).unwrap()
+    run(args, log.as_ref()).failure(code)
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -474,7 +466,7 @@ fn a_closed_stdout_is_not_an_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let log = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/requests.jsonl");
-    let output = Command::new(env!("CARGO_BIN_EXE_streamgauge")).args(["report", log]).stdout(writer).output().unwrap();
+    let output = program().args(["report", log]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
 

@@ -1,26 +1,20 @@
 //! The simulated server by itself: its scripts as data, and its engine over sockets.
 
-use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Request, Response};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use streamgauge::support::client::Client;
 use streamgauge::support::tls::Trust;
-use streamgauge::tools::sim::{
-    self, SCENARIO_HEADER, STALL_HEADER, Scenario, Script, SimSettings, api_names, example_request,
-};
+use streamgauge::tools::sim::{SCENARIO_HEADER, STALL_HEADER, Scenario, Script, api_names, example_request};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-/// Only a broken test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
-const CHAT: &str = "/v1/chat/completions";
+use crate::support::{CHAT, PATIENCE, Process, Run, program, start_sim};
 
 fn script(scenario: Scenario, api: &str, stream: bool) -> Script {
     let (method, path, body) = example_request(api, stream);
@@ -39,10 +33,7 @@ struct Server {
 impl Server {
     /// One slot, and no time between tokens.
     fn start() -> Self {
-        let listener = sim::bind("127.0.0.1:0".parse().unwrap()).unwrap();
-        let address = listener.local_addr().unwrap();
-        tokio::spawn(sim::serve(listener, SimSettings { slots: 1, token_time: Duration::ZERO, ..Default::default() }));
-        Self { address, client: Client::new(Trust::Nobody).unwrap() }
+        Self { address: start_sim(1, Duration::ZERO), client: Client::new(Trust::Nobody).unwrap() }
     }
 
     async fn send(&self, method: &str, path: &str, body: &str, header: Option<(&str, &str)>) -> Response<Incoming> {
@@ -272,12 +263,10 @@ async fn one_connection_serves_a_stream_then_health_and_models() {
 #[test]
 fn the_command_exits_0_on_a_signal() {
     for signal in [Signal::TERM, Signal::INT] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
-        let mut child = command.args(["sim", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
-        kill_process(Pid::from_child(&child), signal).unwrap();
-        assert_eq!(child.wait().unwrap().code(), Some(0));
-        assert!(line.contains("listening on http://127.0.0.1:"), "{line}");
+        let mut sim = Process::spawn(program().args(["sim", "--listen", "127.0.0.1:0"]));
+        sim.logged("listening on http://127.0.0.1:");
+        sim.signal(signal);
+        assert_eq!(sim.exit_code(), Some(0));
     }
 }
 
@@ -291,9 +280,7 @@ fn bad_settings_exit_64_and_are_named() {
         (&["--token-time", "20"], "--token-time"),
         (&["--scenario", "fine"], "unterminated"),
     ] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
-        let output = command.args(["sim", "--listen", &address]).args(flags).output().unwrap();
-        assert_eq!(output.status.code(), Some(64));
-        assert!(String::from_utf8_lossy(&output.stderr).contains(named), "{named}");
+        let message = program().args(["sim", "--listen", &address]).args(flags).run().failure(64);
+        assert!(message.contains(named), "{named}");
     }
 }

@@ -1,16 +1,14 @@
 //! `probe --replay`, `probe --rate` and `report --trace`.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Output, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Barrier};
-use std::thread;
+use std::process::Command;
+use std::sync::Barrier;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::support::{self, Mock, Process, Run, eventually, program};
 
 /// A folder whose `log.jsonl` has these records, each `ms` after the first and otherwise as usual.
 fn folder_with(records: &[(u64, Value)]) -> TempDir {
@@ -30,19 +28,15 @@ fn folder_with(records: &[(u64, Value)]) -> TempDir {
 }
 
 fn command(folder: &TempDir, line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
-    command.current_dir(folder).args(line.split(' ')).env_remove("STREAMGAUGE_API_KEY");
+    let mut command = program();
+    command.current_dir(folder).args(line.split(' '));
     command
 }
 
 /// Stdout and stderr, of a command that must exit with `status`.
 fn run(folder: &TempDir, line: &str, status: i32) -> (String, String) {
-    texts(command(folder, line).output().unwrap(), status)
-}
-
-fn texts(output: Output, status: i32) -> (String, String) {
-    assert_eq!(output.status.code(), Some(status), "{output:?}");
-    (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+    let finished = command(folder, line).run().expect_code(status);
+    (finished.stdout, finished.stderr)
 }
 
 /// These keys of each JSON line.
@@ -72,37 +66,21 @@ fn obey(body: &Value) -> (u16, Value) {
     reply(body, &body["max_tokens"])
 }
 
-/// A server with the models `a` and `b`, which passes on each body before it answers.
-fn serve(answer: impl Fn(&Value) -> (u16, Value) + Send + Sync + 'static) -> (String, Receiver<Value>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let (sender, bodies) = mpsc::channel();
-    let handle = Arc::new(move |mut stream: TcpStream| {
-        let (status, reply) = match read_body(&stream) {
-            None => (200, json!({"data": [{"id": "a"}, {"id": "b"}]})),
-            Some(body) => {
-                let _ = sender.send(body.clone());
-                answer(&body)
-            }
+/// A server with the models `a` and `b`.
+fn serve(answer: impl Fn(&Value) -> (u16, Value) + Send + Sync + 'static) -> (String, Mock) {
+    let server = Mock::new(move |_, body| {
+        let (status, reply) = match body {
+            "" => (200, json!({"data": [{"id": "a"}, {"id": "b"}]})),
+            _ => answer(&serde_json::from_str(body).unwrap()),
         };
-        let _ =
-            write!(stream, "HTTP/1.1 {status} \r\nContent-Type: application/json\r\nConnection: close\r\n\r\n{reply}");
+        support::reply(&format!("{status} "), "application/json", &reply.to_string())
     });
-    thread::spawn(move || {
-        for stream in listener.incoming() {
-            let handle = handle.clone();
-            thread::spawn(move || handle(stream.unwrap()));
-        }
-    });
-    (url, bodies)
+    (server.url.clone(), server)
 }
 
-fn read_body(stream: &TcpStream) -> Option<Value> {
-    let mut reader = BufReader::new(stream);
-    let mut head = String::new();
-    while reader.read_line(&mut head).unwrap() > 2 {}
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?;
-    serde_json::from_reader(reader.take(length)).ok()
+/// The bodies that were posted since the last call.
+fn bodies(server: &Mock) -> impl Iterator<Item = Value> {
+    server.take_requests().into_iter().filter(|request| !request.body.is_empty()).map(|request| request.json())
 }
 
 #[test]
@@ -175,7 +153,7 @@ fn a_log_of_the_first_release_gives_a_trace() {
 
 #[test]
 fn bad_flags_and_logs_are_named_before_anything_is_sent_or_replaced() {
-    let (url, bodies) = serve(obey);
+    let (url, server) = serve(obey);
     let folder = folder_with(&[(0, json!({}))]);
     let log = written(&folder, "log.jsonl");
     for (line, status, named) in [
@@ -196,12 +174,12 @@ fn bad_flags_and_logs_are_named_before_anything_is_sent_or_replaced() {
         let (_, remarks) = run(&folder, &line.replace("URL", &url), status);
         assert!(remarks.contains(named), "{line}: {remarks}");
     }
-    assert_eq!((bodies.try_iter().count(), written(&folder, "log.jsonl")), (0, log));
+    assert_eq!((bodies(&server).count(), written(&folder, "log.jsonl")), (0, log));
 }
 
 #[test]
 fn a_replay_has_the_log_s_lengths_models_and_labels() {
-    let (url, bodies) = serve(obey);
+    let (url, server) = serve(obey);
     let folder = folder_with(&[
         (2, json!({"input_tokens": 60, "output_tokens": 9, "model": "gone", "stream": false})),
         (0, json!({"input_tokens": 3000, "model": "b", "labels": {"team": "batch"}})),
@@ -214,14 +192,13 @@ fn a_replay_has_the_log_s_lengths_models_and_labels() {
         columns(&written(&folder, "new.jsonl"), &["input_tokens", "output_tokens", "model", "labels"]),
         expected
     );
-    let sent: Value =
-        bodies.try_iter().skip(WARM_UPS).map(|body| json!([body["stream"], body["ignore_eos"]])).collect();
+    let sent: Value = bodies(&server).skip(WARM_UPS).map(|body| json!([body["stream"], body["ignore_eos"]])).collect();
     assert_eq!(sent, json!([[true, true], [true, true], [false, true]]));
 }
 
 #[test]
 fn prompts_start_alike_as_far_as_they_were_cached_and_never_across_runs() {
-    let (url, bodies) = serve(obey);
+    let (url, server) = serve(obey);
     let folder = folder_with(&[
         (0, json!({"input_tokens": 420, "cached_tokens": 0})),
         (1, json!({"input_tokens": 820, "cached_tokens": 220})),
@@ -231,7 +208,7 @@ fn prompts_start_alike_as_far_as_they_were_cached_and_never_across_runs() {
     let mut sent = Vec::new();
     for _ in 0..2 {
         run(&folder, &format!("probe {url} --replay log.jsonl --max-open 1"), 0);
-        sent.extend(bodies.try_iter().skip(WARM_UPS));
+        sent.extend(bodies(&server).skip(WARM_UPS));
     }
     let in_common = |a: &Value, b: &Value| words(a).iter().zip(words(b)).take_while(|(a, b)| *a == b).count();
     for (index, wanted) in [0, 100, 300, 0, 0, 100, 300, 0].into_iter().enumerate() {
@@ -244,7 +221,7 @@ fn prompts_start_alike_as_far_as_they_were_cached_and_never_across_runs() {
 #[test]
 fn a_server_that_has_not_answered_still_gets_the_next_request() {
     let all_open = Barrier::new(4);
-    let (url, _bodies) = serve(move |body| {
+    let (url, _) = serve(move |body| {
         if body["max_tokens"] == 5 {
             all_open.wait();
         }
@@ -263,8 +240,7 @@ fn a_server_that_has_not_answered_still_gets_the_next_request() {
 
 #[test]
 fn a_server_that_refuses_ignore_eos_is_asked_without_it_and_short_replies_are_named() {
-    let (url, _bodies) =
-        serve(|body| if body["ignore_eos"] == true { (400, json!({})) } else { reply(body, &json!(2)) });
+    let (url, _) = serve(|body| if body["ignore_eos"] == true { (400, json!({})) } else { reply(body, &json!(2)) });
     let (report, remarks) = run(&folder_with(&[(0, json!({}))]), &format!("probe {url} --replay log.jsonl --json"), 0);
     assert!(remarks.contains("refuses ignore_eos"), "{remarks}");
     assert!(report.contains("the replies were 60.0% off their lengths, with 2 tokens for 5 wanted"), "{report}");
@@ -272,7 +248,7 @@ fn a_server_that_refuses_ignore_eos_is_asked_without_it_and_short_replies_are_na
 
 #[test]
 fn embeddings_have_no_reply_length_to_check() {
-    let (url, _bodies) = serve(|_| (200, json!({"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 3}})));
+    let (url, _) = serve(|_| (200, json!({"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 3}})));
     let line = format!("probe {url} --rate 1000 --requests 1 --api embeddings --model a --json");
     let (report, _) = run(&folder_with(&[]), &line, 0);
     assert!(!report.contains("had no usage"), "{report}");
@@ -280,15 +256,15 @@ fn embeddings_have_no_reply_length_to_check() {
 
 #[test]
 fn no_load_follows_a_failed_warm_up() {
-    let (url, bodies) = serve(|_| (500, json!({})));
+    let (url, server) = serve(|_| (500, json!({})));
     run(&folder_with(&[]), &format!("probe {url} --rate 1000"), 2);
-    assert_eq!(bodies.try_iter().count(), 1);
+    assert_eq!(bodies(&server).count(), 1);
 }
 
 #[test]
 fn requests_that_wait_for_max_open_are_said_to_be_late() {
     let never = Barrier::new(2);
-    let (url, _bodies) = serve(move |body| {
+    let (url, _) = serve(move |body| {
         if body["max_tokens"] == 99 {
             never.wait();
         }
@@ -302,18 +278,17 @@ fn requests_that_wait_for_max_open_are_said_to_be_late() {
 #[test]
 fn ctrl_c_ends_a_run_with_a_report_of_what_had_ended() {
     let never = Barrier::new(2);
-    let (url, bodies) = serve(move |body| {
+    let (url, server) = serve(move |body| {
         if body["max_tokens"] == 99 {
             never.wait();
         }
         obey(body)
     });
     let folder = folder_with(&[(0, json!({})), (1, json!({"output_tokens": 99})), (2, json!({}))]);
-    let mut probe = command(&folder, &format!("probe {url} --replay log.jsonl --max-open 1 --json"));
-    let child = probe.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    bodies.iter().find(|body| body["max_tokens"] == 99).unwrap();
-    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
-    let (report, _) = texts(child.wait_with_output().unwrap(), 2);
+    let probe = Process::spawn(&mut command(&folder, &format!("probe {url} --replay log.jsonl --max-open 1 --json")));
+    eventually("the request that is never answered", || bodies(&server).any(|body| body["max_tokens"] == 99));
+    probe.signal(Signal::INT);
+    let report = probe.finish().expect_code(2).stdout;
     assert!(report.contains("leaves out 1 open and 1 unsent"), "{report}");
     assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["all"]["outcomes"], json!({"completed": 1}));
 }
