@@ -1,5 +1,5 @@
-# Scales vllm.yaml with KEDA to about 16 open requests a replica. Take that figure from the
-# overview's "against concurrency" panels: the load just before latency turns upward.
+# Scales vllm.yaml with KEDA to about 16 open requests a replica. Use the load just before your
+# latency turns upward, which a sweep with `streamgauge probe` shows.
 # For an embedding or prefill server, query streamgauge_other_requests_in_flight instead.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject

@@ -1,4 +1,5 @@
 # An InferencePool that sends requests through the sidecars. Change the port once every pod has one.
+# If your engines publish KV events, put the same port in their topic: see docs/recipes.md.
 apiVersion: inference.networking.k8s.io/v1
 kind: InferencePool
 metadata:

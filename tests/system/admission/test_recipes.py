@@ -1,9 +1,13 @@
 """The recipes in charts/examples, on pods shaped as each stack makes them."""
 
+import os
+
 import pytest
 
-from namespace import ENGINE, named
-from support import example
+import scraped
+from namespace import ENGINE, IMAGE_VALUES, Namespace, named
+from prometheus import victoria_metrics
+from support import eventually, example, only, parent_chart, render
 
 
 def ports(container):
@@ -28,6 +32,20 @@ def test_kserve(injecting, mesh):
     assert pod["status"]["qosClass"] == "Guaranteed"
 
 
+def test_kserves_llm_inference_service(injecting):
+    (service,) = example("kserve-llm.yaml")
+    name, spec = service["metadata"]["name"], service["spec"]
+    sleep = {"preStop": {"exec": {"command": ["/bin/sleep", "15"]}}}
+    engine = ENGINE | spec["template"]["containers"][0] | {"lifecycle": sleep}
+    pod = injecting.dry_run(spec["labels"], spec["annotations"], {"containers": [engine]})
+
+    assert named(pod, "main")["lifecycle"]["preStop"]["httpGet"]["path"] == "/drain"
+    pool = spec["router"]["scheduler"]["pool"]["spec"]
+    assert pool["targetPorts"] == [{"number": ports(named(pod, "streamgauge"))[0]}]
+    assert pool["selector"]["matchLabels"]["app.kubernetes.io/name"] == name
+    assert pool["endpointPickerRef"]["name"] == f"{name}-epp-service"
+
+
 @pytest.mark.parametrize("role", ["decode", "prefill"])
 def test_llm_d(injecting, role):
     (values,) = example("llm-d-values.yaml")
@@ -49,3 +67,22 @@ def test_production_stack(injecting):
     sidecar = named(injecting.dry_run(model["podLabels"], model["podAnnotations"]), "streamgauge")
     assert "--upstream=http://localhost:8000" in sidecar["args"]
     assert values["routerSpec"]["extraArgs"] == ["--k8s-port", str(ports(sidecar)[0])]
+
+
+def test_vmagents_job_scrapes_a_sidecar(tmp_path):
+    """VictoriaMetrics has vmagent's scraper. A stand-in answers at the pod's admin port."""
+    space = Namespace("vmagent", level="privileged")
+    (job,) = example("vmagent-values.yaml")[0]["extraScrapeConfigs"]
+    here = {"kubeconfig_file": os.environ["KUBECONFIG"], "namespaces": {"names": [space.name]}}
+    job["kubernetes_sd_configs"][0] |= here
+    with scraped.listening(scraped.FourEngines) as admin:
+        values = IMAGE_VALUES | {"ports": {"admin": int(admin.split(":")[1])}}
+        objects = render({"streamgauge": values}, chart=parent_chart(tmp_path))
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "vllm-0"}}
+        space.create(pod | {"spec": only(objects, "Deployment")["spec"]["template"]["spec"]})
+        running = '{"status": {"phase": "Running", "podIP": "127.0.0.1"}}'
+        space.kubectl("patch", "pod/vllm-0", "--subresource=status", "--patch", running)
+        with victoria_metrics(tmp_path, [job]) as store:
+            (target,) = eventually(lambda: store.query("up == 1"))
+    labels = {"namespace": "vmagent", "pod": "vllm-0", "instance": admin}
+    assert labels.items() <= target["metric"].items()

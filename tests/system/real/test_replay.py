@@ -60,6 +60,7 @@ def test_aiperf_replays_a_trace(tmp_path):
         command += ["--tokenizer", installed("model"), "--artifact-dir", out, "--input-file", trace]
         command += ["--custom-dataset-type", "mooncake_trace", "--fixed-schedule", "--model", "sim"]
         command += ["--endpoint-type", "chat", "--streaming", "--export-level", "raw"]
+        command += ["--extra-inputs", "ignore_eos:true"]
         command += ["--no-server-metrics", "--no-gpu-telemetry", "--ui-type", "none"]
         subprocess.run(command, cwd=tmp_path, check=True, timeout=900)
         repeated = by_arrival(proxy.records(len(sizes)))
@@ -79,6 +80,8 @@ def test_aiperf_replays_a_trace(tmp_path):
         assert off < 250
 
     raw = in_order("profile_export_raw.jsonl")
+    # sim never stops early, as a real model would without this.
+    assert [row["payload"].get("ignore_eos") for row in raw] == [True] * len(sizes)
     prompts = [row["payload"]["messages"][0]["content"] for row in raw]
     for prompt, (tokens, cached) in zip(prompts[1:], sizes[1:], strict=True):
         shared = len(commonprefix([prompts[0], prompt])) / len(prompt)
