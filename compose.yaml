@@ -17,7 +17,8 @@ services:
       - --storage.tsdb.path=/prometheus
       - --enable-feature=exemplar-storage
     volumes:
-      - ./dashboards:/dashboards:ro
+      - ./dashboards/compose/prometheus.yaml:/dashboards/compose/prometheus.yaml:ro
+      - ./charts/streamgauge/files/rules.yaml:/dashboards/rules.yaml:ro
     ports:
       - 127.0.0.1:9090:9090
 
@@ -27,7 +28,7 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/overview.json
     volumes:
-      - ./dashboards:/dashboards:ro
+      - ./charts/streamgauge/files:/dashboards:ro
       - ./dashboards/compose/grafana-datasource.yaml:/etc/grafana/provisioning/datasources/streamgauge.yaml:ro
       - ./dashboards/compose/grafana-dashboards.yaml:/etc/grafana/provisioning/dashboards/streamgauge.yaml:ro
     ports:

@@ -1,32 +1,30 @@
 #!/usr/bin/env python3
-"""Rewrites the dashboards, the rules and the chart's copies of them from generator/."""
+"""Writes the dashboards from generator/.
+
+They go into the chart, since Helm reads only a chart's own files. This folder links to them.
+"""
 
 import json
 from pathlib import Path
 
-from generator import alerts, fleet, observed_reported, overview, recordings
-from generator.rule_file import rule_file
+from generator import fleet, observed_reported, overview, proxy, workloads
 
-HERE = Path(__file__).resolve().parent
-CHART_FILES = HERE.parent / "charts/streamgauge/files"
+CHART_FILES = Path(__file__).resolve().parents[1] / "charts/streamgauge/files"
 
 
 def outputs() -> dict[Path, str]:
     """Every generated file, with the text that it should have."""
     dashboards = {
-        "overview.json": overview.build(),
-        "observed-reported.json": observed_reported.build(),
-        "fleet.json": fleet.build(),
+        "overview.json": overview.DASHBOARD,
+        "workloads.json": workloads.DASHBOARD,
+        "proxy.json": proxy.DASHBOARD,
+        "fleet.json": fleet.DASHBOARD,
+        "observed-reported.json": observed_reported.DASHBOARD,
     }
-    texts = {name: json.dumps(model, indent=2) + "\n" for name, model in dashboards.items()}
-    texts["rules.yaml"] = rule_file(
-        {
-            "streamgauge.rules": [*recordings.generation(), *recordings.other_workloads()],
-            "streamgauge.slo": [*recordings.slo(), *alerts.slo()],
-            "streamgauge.alerts": [*alerts.engine(), *alerts.proxy()],
-        }
-    )
-    return {folder / name: text for name, text in texts.items() for folder in (HERE, CHART_FILES)}
+    return {
+        CHART_FILES / name: json.dumps(dashboard, indent=2) + "\n"
+        for name, dashboard in dashboards.items()
+    }
 
 
 if __name__ == "__main__":

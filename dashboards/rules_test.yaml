@@ -318,13 +318,13 @@ tests:
   - name: the proxy's own refusals, but not one burst or the server's 503s
     interval: 1m
     input_series:
-      - {series: 'streamgauge_overload_refusals_total{pod="a"}', values: 0+120x4}
-      - {series: 'streamgauge_overload_refusals_total{pod="burst"}', values: 0 500x3}
-      - {series: 'streamgauge_requests_total{pod="b", outcome="http_error", code="503"}', values: 0+120x4}
+      - {series: 'streamgauge_overload_refusals_total{pod="a"}', values: 0+120x5}
+      - {series: 'streamgauge_overload_refusals_total{pod="burst"}', values: 0 500x4}
+      - {series: 'streamgauge_requests_total{pod="b", outcome="http_error", code="503"}', values: 0+120x5}
     alert_rule_test:
-      - {alertname: StreamgaugeProxyOverloaded, eval_time: 3m}
+      - {alertname: StreamgaugeProxyOverloaded, eval_time: 4m}
       - alertname: StreamgaugeProxyOverloaded
-        eval_time: 4m
+        eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: critical, pod: a}
             exp_annotations:
@@ -391,41 +391,24 @@ tests:
     alert_rule_test:
       - {alertname: StreamgaugeNoProgress, eval_time: 12m}
 
-  # Each pod's series appears with 300 requests at 10m.
-  - name: a series counts from 0 only if it is known to be new
-    interval: 1m
+  # Samples drift against the evaluations, so that a window of 2 minutes would at times hold only one.
+  - name: at about one sample a minute, an outage goes on firing and a busy server stays quiet
+    interval: 65s
     input_series:
-      - {series: 'streamgauge_build_info{pod="watched"}', values: 1x20}
-      - {series: 'streamgauge_requests_total{pod="watched", model="new model"}', values: _x10 300x10}
-      - {series: 'streamgauge_requests_total{pod="watched", model="expired, then back"}', values: 900 stale _x8 300x10}
-      - {series: 'streamgauge_build_info{pod="young"}', values: _x10 1x10}
-      - {series: 'process_start_time_seconds{pod="young"}', values: _x10 570x10}
-      - {series: 'streamgauge_requests_total{pod="young", model="new pod"}', values: _x10 300x10}
-      - {series: 'streamgauge_build_info{pod="old"}', values: _x10 1x10}
-      - {series: 'process_start_time_seconds{pod="old"}', values: _x10 0x10}
-      - {series: 'streamgauge_requests_total{pod="old", model="first scraped late"}', values: _x10 300x10}
-      - {series: 'streamgauge_build_info{pod="gap"}', values: 1 stale _x8 1x10}
-      - {series: 'streamgauge_requests_total{pod="gap", model="after a gap"}', values: 300 stale _x8 300x10}
-      - {series: 'streamgauge_build_info{pod="moved", role="canary"}', values: 1x9}
-      - {series: 'streamgauge_build_info{pod="moved", role="stable"}', values: _x10 1x10}
-      - {series: 'streamgauge_requests_total{pod="moved", role="stable", model="relabelled"}', values: _x10 300x10}
+      - {series: 'streamgauge_requests_total{pod="down", outcome="upstream_error"}', values: 0+10x20}
+      - {series: 'streamgauge_requests_in_flight{pod="busy", phase="waiting"}', values: 4x20}
+      - {series: 'streamgauge_requests_total{pod="busy", outcome="completed"}', values: 0+10x20}
     promql_expr_test:
-      - expr: sum by (model) (model:streamgauge_requests:rate5m) > 0
-        eval_time: 10m
-        exp_samples: &born
-          - {labels: '{model="new model"}', value: 1}
-          - {labels: '{model="expired, then back"}', value: 1}
-          - {labels: '{model="new pod"}', value: 1}
-      - {expr: 'sum by (model) (model:streamgauge_requests:rate5m) > 0', eval_time: 14m, exp_samples: *born}
-      - {expr: 'model:streamgauge_requests:rate5m > 0', eval_time: 16m}
+      - expr: sum by (alertname) (count_over_time(ALERTS{severity="critical"}[15m30s]))
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="StreamgaugeUpstreamDown"}', value: 16}]
 
+  # The proxy shows a scraper each new series at 0 once.
   - name: the first misses of a new label set burn the budget, and a restart does not erase the earlier ones
     interval: 1m
     input_series:
-      - {series: 'streamgauge_build_info{pod="a"}', values: 1x20}
-      - {series: 'streamgauge_slo_requests_total{pod="a", model="m", team="x", result="good"}', values: _x10 30x10}
-      - {series: 'streamgauge_slo_requests_total{pod="a", model="m", team="y", result="slow"}', values: _x10 10x10}
-      - {series: 'process_start_time_seconds{pod="b"}', values: 0x9 600x10}
+      - {series: 'streamgauge_slo_requests_total{pod="a", model="m", team="x", result="good"}', values: _x9 0 30x10}
+      - {series: 'streamgauge_slo_requests_total{pod="a", model="m", team="y", result="slow"}', values: _x9 0 10x10}
       - {series: 'streamgauge_slo_requests_total{pod="b", model="restarted", result="slow"}', values: 0 100x8 0x10}
     promql_expr_test:
       - expr: sum(model:streamgauge_slo_misses:ratio_rate1h{model="restarted"})

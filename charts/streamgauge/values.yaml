@@ -33,7 +33,7 @@ drain:
 slo: ""
 # Writes one JSON record a request to the container's stdout.
 requestLog: false
-# With no CPU limit to go by, the proxy would start a thread for each of the node's cores.
+# Threads that forward traffic. The proxy's own default is one for each core, up to four.
 threads: 2
 # Labels for metrics and records, such as {team: "header:X-Team", key: api-key}. See --label.
 requestLabels: {}
@@ -140,6 +140,7 @@ standalone:
 # ---- Monitoring ----
 
 # Sets prometheus.io/* annotations on pods that have none, for a Prometheus without the operator.
+# vmagent's chart ignores them on a sidecar: see docs/recipes.md.
 scrapeAnnotations: false
 
 podMonitor:

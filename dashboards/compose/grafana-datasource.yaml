@@ -7,5 +7,5 @@ datasources:
     url: http://prometheus:9090
     isDefault: true
     jsonData:
-      # Grafana derives $__rate_interval from this, so it must be the scrape interval.
+      # Prometheus's scrape interval.
       timeInterval: 5s

@@ -1,89 +1,83 @@
 """The dashboard for many replicas. It reads only recording rules, so its cost stays small."""
 
-from . import terms
-from .grafana import Json, Query, Row, dashboard, timeseries, values_of
-from .promql import known, select
+from .grafana import TOKEN_RATE, Json, Row, dashboard, graph, picker
 
-MODELS = 'namespace=~"$namespace", model=~"$model"'
-WORST = 10
-
-
-def _recorded(rule: str) -> str:
-    return select(rule, MODELS)
+NAMESPACES = '{namespace=~"$namespace"}'
+MODELS = '{namespace=~"$namespace", model=~"$model"}'
+REQUESTS = "model:streamgauge_requests:rate5m"
+EMPTY = "No such requests, or the recording rules are not installed"
 
 
-def _panel(title: str, unit: str, text: str, expr: str, empty: str, legend: str) -> Json:
-    empty = f"{empty}. Are the recording rules installed?"
-    return timeseries(title, unit, text, [Query(legend, expr)], empty)
+def _by_model(title: str, unit: str, text: str, expr: str) -> Json:
+    return graph(title, unit, text, {"{{namespace}} {{model}}": expr}, EMPTY)
 
 
-def _by_model(title: str, unit: str, text: str, expr: str, empty: str = terms.NO_REQUESTS) -> Json:
-    return _panel(title, unit, text, known(expr), empty, "{{namespace}}/{{model}}")
+def _highest_pods(title: str, unit: str, text: str, rule: str) -> Json:
+    return graph(title, unit, text, {"{{pod}} {{model}}": f"topk(10, {rule}{MODELS})"}, EMPTY)
 
 
-def _worst_pods(title: str, unit: str, text: str, rule: str, empty: str) -> Json:
-    text = f"The {WORST} highest at each moment. {text}"
-    expr = f"topk({WORST}, {known(_recorded(rule))})"
-    return _panel(title, unit, text, expr, empty, "{{pod}} {{model}}")
+HEALTH = [
+    _by_model("Requests", "reqps", "Generation requests that end each second.", REQUESTS + MODELS),
+    _by_model(
+        "Failed",
+        "percentunit",
+        "The share of requests that failed. A caller's own mistake or cancellation is no failure.",
+        f"model:streamgauge_failures:rate5m{MODELS}\n/ {REQUESTS}{MODELS}",
+    ),
+    _by_model(
+        "Within SLO",
+        "percentunit",
+        "The share of requests that completed within every limit of --slo. It needs that flag.",
+        f"1 - model:streamgauge_slo_misses:ratio_rate5m{MODELS}",
+    ),
+]
 
+SPEED = [
+    _by_model(
+        "TTFT p95",
+        "s",
+        "Time to first token. One stream in twenty waited longer.",
+        f"model:streamgauge_ttft_seconds:p95_5m{MODELS}",
+    ),
+    _by_model(
+        "ITL p95",
+        "s",
+        "Time between tokens. One stream in twenty was slower.",
+        f"model:streamgauge_itl_seconds:p95_5m{MODELS}",
+    ),
+    _by_model(
+        "Output tokens",
+        TOKEN_RATE,
+        "Tokens generated each second, over all requests whose count is known.",
+        f"model:streamgauge_output_tokens:rate5m{MODELS} > 0",
+    ),
+]
 
-def _models_row() -> Row:
-    requests = _recorded("model:streamgauge_requests:rate5m")
-    failures = _recorded("model:streamgauge_failures:rate5m")
-    # The rate is also 0 where no count is known.
-    tokens = _recorded("model:streamgauge_output_tokens:rate5m") + " > 0"
-    misses = _recorded("model:streamgauge_slo_misses:ratio_rate5m")
-    cached = _recorded("model:streamgauge_cached_input_tokens:ratio_rate5m")
-    lost = _recorded("model:streamgauge_interrupted_seconds:rate5m")
-    latencies = [
-        ("TTFT", terms.TTFT, "model:streamgauge_ttft_seconds:p95_5m", terms.NO_STREAMS),
-        ("ITL", terms.ITL, "model:streamgauge_itl_seconds:p95_5m", terms.NO_PACE),
-        ("E2EL", terms.E2EL, "model:streamgauge_e2el_seconds:p95_5m", terms.NO_COMPLETED),
-    ]
-    panels = [
-        _by_model("Requests", "reqps", "Generation requests ending each second.", requests),
-        _by_model("Failed", "percentunit", terms.FAILED, f"{failures} / {requests}"),
-        _by_model("System TPS", terms.TOKEN_RATE, terms.SYSTEM_TPS, tokens, "No counted tokens"),
-        *(
-            _by_model(f"{name} p95", "s", text, _recorded(rule), empty)
-            for name, text, rule, empty in latencies
-        ),
-        _by_model("Good", "percentunit", terms.GOOD, f"1 - {misses}", "No requests, or no --slo"),
-        _by_model("Cached share", "percentunit", terms.CACHED, cached, terms.NO_CACHE),
-        _by_model("Time lost to neighbours", terms.TIME_RATE, terms.INTERRUPTED, lost),
-    ]
-    return Row("Each model, over 5 minutes", panels)
+OUTLIERS = [
+    _highest_pods(
+        "Slowest pods",
+        "s",
+        "The ten pods with the highest TTFT p95 at each moment.",
+        "pod:streamgauge_ttft_seconds:p95_5m",
+    ),
+    _highest_pods(
+        "Busiest pods",
+        "short",
+        "The ten pods with the most open requests at each moment.",
+        "pod:streamgauge_requests_in_flight:avg5m",
+    ),
+]
 
-
-def _pods_row() -> Row:
-    panels = [
-        _worst_pods(
-            "Slowest pods: TTFT p95",
-            "s",
-            terms.TTFT,
-            "pod:streamgauge_ttft_seconds:p95_5m",
-            terms.NO_STREAMS,
-        ),
-        _worst_pods(
-            "Busiest pods: open requests",
-            "short",
-            "The mean number of open generation requests.",
-            "pod:streamgauge_requests_in_flight:avg5m",
-            terms.NO_REQUESTS,
-        ),
-    ]
-    return Row("Pods that stand out, over 5 minutes", panels, columns=2)
-
-
-def build() -> Json:
-    requests = "model:streamgauge_requests:rate5m"
-    return dashboard(
-        "streamgauge-fleet",
-        "streamgauge / Fleet",
-        "Every model and its outlying pods, from the recording rules.",
-        [
-            values_of("namespace", requests),
-            values_of("model", select(requests, 'namespace=~"$namespace"')),
-        ],
-        [_models_row(), _pods_row()],
-    )
+DASHBOARD = dashboard(
+    "fleet",
+    "Fleet",
+    "Every model and the pods that stand out, from the recording rules.",
+    [
+        picker("namespace", "Namespace", f"label_values({REQUESTS}, namespace)"),
+        picker("model", "Model", f"label_values({REQUESTS}{NAMESPACES}, model)"),
+    ],
+    [
+        Row("Each model, over 5 minutes", [HEALTH, SPEED]),
+        Row("Pods that stand out, over 5 minutes", [OUTLIERS]),
+    ],
+)

@@ -1,219 +1,249 @@
-"""The dashboard to open first. It reads only the proxy's own series, so it needs no rules."""
+"""The dashboard to open first: is it healthy, and if not, who is affected and why?"""
 
-from . import promql, proxy, slowness, terms, workloads
-from .grafana import Json, Query, Row, dashboard, heatmap, scatter, stat, timeseries
-from .promql import select, share, total
-from .selection import (
-    APIS,
-    BY_LABEL,
-    LABEL_VARIABLES,
+from .grafana import (
+    MODEL_PICKER,
+    POD_PICKERS,
+    TIME_RATE,
+    TOKEN_RATE,
+    Row,
+    dashboard,
+    graph,
+    picker,
+    stat,
+    variable,
+)
+from .queries import (
+    FAILED,
+    MODELS,
+    OTHER_APIS,
     PODS,
-    RANGE,
-    STEP,
-    VARIABLES,
-    failed_share,
+    REPLICA,
+    REPLICA_LEGEND,
     gauge,
     percentiles,
     quantile,
     rate,
-    selected,
-    token_rate,
+    share,
+    total,
 )
-from .terms import GENERATION, NO_REQUESTS, NOT_COMPACT, REPLICA, TOKEN_RATE
 
 REQUESTS = "streamgauge_requests_total"
-JUDGED = "streamgauge_slo_requests_total"
-OUTPUT_TOKENS = "streamgauge_output_tokens_total"
 TTFT = "streamgauge_ttft_seconds"
 ITL = "streamgauge_itl_seconds"
 
+APIS = f'{MODELS}, api=~"$api"'
+# Only for the metrics that carry the labels of --label. It would empty any other.
+CHOSEN = f'{APIS}, $label=~"$value"'
 
-def _p95_now(metric: str) -> str:
-    """Keeps its NaN, or the last figure would stay on show after traffic has stopped."""
-    return promql.quantile(95, metric, selected(metric), "", STEP)
+NO_STREAMS = "No streams in this time"
+NO_TOKENS = "No token counts: turn on usage, or set --tokenizer"
 
+# With no value of its own, All stands for the listed APIs, which keeps other workloads out.
+API = picker(
+    "api", "API", f'label_values({REQUESTS}{{{MODELS}, api!~"{OTHER_APIS}"}}, api)', all_value=""
+)
+LABEL = variable("label", "Label", f"label_names({REQUESTS})") | {
+    "description": "What to split by: the model, the pod, or a --label such as a team.",
+    "regex": "/^(?!(?:__name__|code|outcome|stream)$).+/",
+    "current": {"text": "model", "value": "model"},
+    # Before the first request there is nothing to choose, and Grafana falls back to All.
+    "includeAll": True,
+    "allValue": "model",
+}
+VALUE = picker("value", "Value", f"label_values({REQUESTS}{{{APIS}}}, $label)") | {
+    "description": "Shows only these values of Label. It does not narrow Hung engines,"
+    " Longest silence, Waiting requests, Prompt size or Model loading."
+}
 
-def _summary_row() -> Row:
-    ended = promql.increase(REQUESTS, selected(REQUESTS, GENERATION), "", RANGE)
-    good = share(rate(JUDGED, 'result="good"'), rate(JUDGED))
-    failed = failed_share(REQUESTS, GENERATION)
-    hung = total(select("streamgauge_upstream_hung", PODS))
-    return Row(
-        "Now",
-        columns=8,
-        height=4,
-        panels=[
-            stat(
-                "Requests in range",
-                "short",
-                "Generation requests that ended in the whole time range.",
-                f"round({ended})",
-                NO_REQUESTS,
-                instant=True,
-            ),
-            stat(
-                "Requests",
-                "reqps",
-                "Generation requests ending each second.",
-                rate(REQUESTS, GENERATION),
-                NO_REQUESTS,
-            ),
-            stat(
-                "System TPS",
-                TOKEN_RATE,
-                terms.SYSTEM_TPS,
-                token_rate(OUTPUT_TOKENS),
-                terms.NO_TOKENS,
-            ),
-            stat("TTFT p95", "s", terms.TTFT, _p95_now(TTFT), "No streams just now"),
-            stat("ITL p95", "s", terms.ITL, _p95_now(ITL), "No counted streams just now"),
-            stat("Failed", "percentunit", terms.FAILED, failed, "No requests just now"),
-            stat("Good", "percentunit", terms.GOOD, good, "No requests just now, or no --slo"),
-            stat("Hung engines", "short", terms.HUNG, hung, terms.NO_PROXY),
-        ],
-    )
+NOW = [
+    stat(
+        "Requests",
+        "reqps",
+        "Generation requests that end each second.",
+        rate(REQUESTS, CHOSEN),
+        "No requests",
+    ),
+    stat(
+        "Failed",
+        "percentunit",
+        "The share of requests that failed. A caller's own mistake or cancellation is no failure.",
+        share(REQUESTS, CHOSEN, FAILED),
+        "No requests",
+        red_from=0.05,
+    ),
+    stat(
+        "Within SLO",
+        "percentunit",
+        "The share of requests that completed within every limit of --slo.",
+        share("streamgauge_slo_requests_total", CHOSEN, 'result="good"'),
+        "No requests, or no --slo",
+    ),
+    stat(
+        "TTFT p95",
+        "s",
+        "Time to first token. One stream in twenty waited longer.",
+        quantile(95, TTFT, CHOSEN),
+        "No streams",
+    ),
+    stat(
+        "ITL p95",
+        "s",
+        "Time between tokens. One stream in twenty was slower.",
+        quantile(95, ITL, CHOSEN),
+        "No streams with token counts",
+    ),
+    stat(
+        "Hung engines",
+        "short",
+        "Engines that have kept streams waiting for --hang-after with no output at all.",
+        gauge("streamgauge_upstream_hung", PODS),
+        "No proxy found",
+        red_from=1,
+    ),
+]
 
+LATENCY = [
+    graph(
+        "Time to first token (TTFT)",
+        "s",
+        "From a streamed request's arrival to its first output.",
+        percentiles(TTFT, CHOSEN),
+        NO_STREAMS,
+    ),
+    graph(
+        "Time between tokens (ITL)",
+        "s",
+        "The mean time from one token to the next, for each stream. Other tools call it TPOT.",
+        percentiles(ITL, CHOSEN),
+        NO_TOKENS,
+    ),
+    graph(
+        "Time to last token (E2EL)",
+        "s",
+        "From a completed request's arrival to its last output. Longer replies raise it too.",
+        percentiles("streamgauge_e2el_seconds", CHOSEN),
+    ),
+]
 
-def _latency_row() -> Row:
-    e2el, user_tps = "streamgauge_e2el_seconds", "streamgauge_tokens_per_second"
-    histograms = [
-        ("TTFT", "s", terms.TTFT, TTFT, terms.NO_STREAMS),
-        ("ITL", "s", terms.ITL, ITL, terms.NO_PACE),
-        ("E2EL", "s", terms.E2EL, e2el, terms.NO_COMPLETED),
-        ("Tokens per second", TOKEN_RATE, terms.USER_TPS, user_tps, terms.NO_TOKENS + NOT_COMPACT),
-    ]
-    lines, maps = [], []
-    for title, unit, text, metric, empty in histograms:
-        queries = percentiles(metric, exemplars=True)
-        if metric == user_tps:
-            # The slowest users are in the low percentiles.
-            queries = [Query(f"p{p}", quantile(p, metric), p == 1) for p in (50, 5, 1)]
-        lines.append(timeseries(title, unit, text, queries, empty))
-        text = f"{text} Colour is requests a second in each bucket."
-        buckets = promql.buckets(metric, selected(metric), STEP)
-        maps.append(heatmap(f"{title} distribution", unit, text, buckets, empty))
-    by_model = [Query("{{model}}", quantile(95, TTFT, "model"))]
-    by_pod = [Query("{{pod}}", quantile(95, TTFT, REPLICA))]
-    detail = [
-        timeseries("TTFT p95 by model", "s", terms.TTFT, by_model, terms.NO_STREAMS),
-        timeseries("TTFT p95 by pod", "s", terms.TTFT, by_pod, terms.NO_STREAMS),
-        timeseries(
-            "First answer",
-            "s",
-            "From a request's arrival to its first output that is not reasoning.",
-            percentiles("streamgauge_first_answer_seconds"),
-            terms.NO_STREAMS + NOT_COMPACT,
-        ),
-        timeseries(
-            "Gap between events",
-            "s",
-            "Time between two output events of one choice. It shows the pauses that ITL averages"
-            " away. An event may hold several tokens.",
-            percentiles("streamgauge_event_gap_seconds"),
-            terms.NO_STREAMS,
-        ),
-    ]
-    return Row("Latency", columns=4, panels=lines + maps + detail)
+TRAFFIC = [
+    graph(
+        "Outcomes",
+        "reqps",
+        "Requests that end each second, by how they ended.",
+        {"{{outcome}}": f"{rate(REQUESTS, CHOSEN, 'outcome')} > 0"},
+        stacked=True,
+    ),
+    graph(
+        "Output tokens",
+        TOKEN_RATE,
+        "Tokens generated each second, over all requests whose count is known.",
+        # The counter stands still while no count is known, which must not read as 0.
+        {"{{model}}": f"{rate('streamgauge_output_tokens_total', CHOSEN, 'model')} > 0"},
+        NO_TOKENS,
+        stacked=True,
+    ),
+    graph(
+        "Longest silence",
+        "s",
+        "The longest that any open request has gone without output. A line that only climbs is a"
+        " stuck request.",
+        {"{{phase}}": f"max by (phase) (streamgauge_longest_silence_seconds{{{APIS}}})"},
+    ),
+]
 
+WHO = [
+    graph(
+        "Failures by $label",
+        "reqps",
+        "Requests that fail each second. Choose pod under Label to look for one bad replica.",
+        {"{{$label}}": rate(REQUESTS, f"{CHOSEN}, {FAILED}", "$label")},
+        "No failures",
+    ),
+    graph(
+        "TTFT p95 by $label",
+        "s",
+        "Who waits longest for a first token.",
+        {"{{$label}}": quantile(95, TTFT, CHOSEN, "$label")},
+        NO_STREAMS,
+    ),
+    graph(
+        "ITL p95 by $label",
+        "s",
+        "Whose tokens come most slowly.",
+        {"{{$label}}": quantile(95, ITL, CHOSEN, "$label")},
+        NO_TOKENS,
+    ),
+    graph(
+        "TTFT p95 by replica",
+        "s",
+        "One line above the others is a slow or overloaded replica.",
+        {REPLICA_LEGEND: quantile(95, TTFT, CHOSEN, REPLICA)},
+        NO_STREAMS,
+    ),
+]
 
-def _traffic_row() -> Row:
-    silence = f"max by (phase) ({select('streamgauge_longest_silence_seconds', APIS)})"
-    return Row(
-        "Traffic",
-        panels=[
-            timeseries(
-                "System TPS by model",
-                TOKEN_RATE,
-                terms.SYSTEM_TPS,
-                [Query("{{model}}", token_rate(OUTPUT_TOKENS, by="model"))],
-                terms.NO_TOKENS,
-                stacked=True,
-            ),
-            timeseries(
-                "Outcomes",
-                "reqps",
-                "Requests ending each second. Each has exactly one outcome, so the top of the"
-                " stack is the request rate.",
-                [Query("{{outcome}}", rate(REQUESTS, GENERATION, "outcome"))],
-                NO_REQUESTS,
-                stacked=True,
-            ),
-            timeseries(
-                "Goodput",
-                "reqps",
-                f"Goodput is the rate of good requests. {terms.GOOD}",
-                [Query("{{result}}", rate(JUDGED, by="result"))],
-                terms.NO_SLO,
-                stacked=True,
-            ),
-            timeseries(
-                "Open requests",
-                "short",
-                "Requests open at each scrape: waiting for their first output, or generating.",
-                [Query("{{phase}}", gauge("streamgauge_requests_in_flight", by="phase"))],
-                NO_REQUESTS,
-                stacked=True,
-            ),
-            timeseries(
-                "Stalled requests",
-                "short",
-                "Open requests that have been silent for longer than --stall-after.",
-                [Query("{{phase}}", gauge("streamgauge_requests_stalled", by="phase"))],
-                NO_REQUESTS,
-                stacked=True,
-            ),
-            timeseries(
-                "Longest silence",
-                "s",
-                "The longest that any open request had been silent, at each scrape.",
-                [Query("{{phase}}", silence)],
-                NO_REQUESTS,
-            ),
-        ],
-    )
+WAITING = f'streamgauge_requests_in_flight{{{APIS}, phase="waiting"}}'
+LOAD = [
+    graph(
+        "Requests by $label",
+        "reqps",
+        "Requests that end each second. If this rose with TTFT, it shows whose load grew.",
+        {"{{$label}}": rate(REQUESTS, CHOSEN, "$label")},
+        stacked=True,
+    ),
+    graph(
+        "Waiting requests",
+        "short",
+        "Requests that have had no output yet, on each replica. If this rose with TTFT, there is"
+        " a queue.",
+        {REPLICA_LEGEND: total(f"avg_over_time({WAITING}[$__rate_interval])", REPLICA)},
+    ),
+    graph(
+        "Prompt size",
+        "suffix: tok",
+        "Input tokens in one request. Longer prompts take longer to read, which raises TTFT.",
+        {"p95": quantile(95, "streamgauge_request_input_tokens", APIS)},
+        "No token counts, or --metrics compact is set",
+    ),
+]
 
+CACHED = rate("streamgauge_cached_input_tokens_total", CHOSEN, "$label")
+CACHE_REPORTED = rate("streamgauge_cache_reported_input_tokens_total", CHOSEN, "$label")
+ENGINE = [
+    graph(
+        "Cache hits by $label",
+        "percentunit",
+        "The share of input tokens that the server read from its cache. When it falls, the same"
+        " prompts take longer.",
+        {"{{$label}}": f"{CACHED}\n/ {CACHE_REPORTED}"},
+        "No reply reported cached tokens",
+    ),
+    graph(
+        "Interruptions caused by $label",
+        TIME_RATE,
+        "Time that other streams stood still while the engine read these callers' prompts. It is"
+        " inferred from timing.",
+        {"{{$label}}": rate("streamgauge_interrupting_seconds_total", CHOSEN, "$label")},
+        stacked=True,
+    ),
+    graph(
+        "Model loading",
+        TIME_RATE,
+        "Time that requests waited for their model to load.",
+        {"{{model}}": rate("streamgauge_model_load_seconds_total", APIS, "model")},
+        "No load was reported. Only Ollama's own API does so",
+        stacked=True,
+    ),
+]
 
-def _concurrency_row() -> Row:
-    smoothed = f"avg_over_time({select('streamgauge_requests_in_flight', APIS)}[{STEP.duration}])"
-    load = Query("Open requests a replica", f"avg({total(smoothed, REPLICA)})")
-    latencies = [("TTFT", TTFT, terms.NO_STREAMS), ("ITL", ITL, terms.NO_PACE)]
-    return Row(
-        "Latency against concurrency",
-        columns=2,
-        panels=[
-            scatter(
-                f"{name} against concurrency",
-                "s",
-                "Each point is one moment of the time range: the mean number of open requests on a"
-                f" replica, and the p95 {name} at that moment. Capacity is where the points turn"
-                " upward.",
-                x=load,
-                y=Query(f"{name} p95", quantile(95, metric)),
-                empty=empty,
-            )
-            for name, metric, empty in latencies
-        ],
-    )
-
-
-def build() -> Json:
-    rows = [
-        _summary_row(),
-        _latency_row(),
-        slowness.row(),
-        _traffic_row(),
-        _concurrency_row(),
-        *workloads.rows(),
-        proxy.row(),
-    ]
-    for row in rows:
-        for panel in row.panels:
-            if not any(BY_LABEL in target["expr"] for target in panel["targets"]):
-                panel["description"] += " The Value filter does not narrow this."
-    return dashboard(
-        "streamgauge-overview",
-        "streamgauge / Overview",
-        "Latency, throughput and outcomes of LLM requests, as seen in front of the server.",
-        [*VARIABLES, *LABEL_VARIABLES],
-        rows,
-    )
+DASHBOARD = dashboard(
+    "overview",
+    "Overview",
+    "Whether text generation is healthy, and if not, who is affected and why.",
+    [*POD_PICKERS, MODEL_PICKER, API, LABEL, VALUE],
+    [
+        Row("Is it healthy?", [NOW, LATENCY, TRAFFIC]),
+        Row("Who is affected?", [WHO]),
+        Row("Why?", [LOAD, ENGINE]),
+    ],
+)

@@ -79,9 +79,10 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- with $otlp.endpoint }}
   {{- $own = append $own (dict "name" "OTEL_EXPORTER_OTLP_ENDPOINT" "value" .) }}
   {{- $own = append $own (dict "name" "OTEL_EXPORTER_OTLP_PROTOCOL" "value" ($otlp.protocol | default "http/protobuf")) }}
-  {{- /* Pods in two namespaces can have one name, and their series must stay apart. */}}
+  {{- /* These become the labels `namespace` and `pod`, by which the rules and dashboards tell replicas apart. */}}
   {{- $own = append $own (dict "name" "POD_NAMESPACE" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.namespace"))) }}
-  {{- $own = append $own (dict "name" "OTEL_RESOURCE_ATTRIBUTES" "value" "service.namespace=$(POD_NAMESPACE)") }}
+  {{- $own = append $own (dict "name" "POD_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+  {{- $own = append $own (dict "name" "OTEL_RESOURCE_ATTRIBUTES" "value" "service.namespace=$(POD_NAMESPACE),k8s.pod.name=$(POD_NAME)") }}
 {{- end }}
 {{- with ($otlp.headersSecret).name }}
   {{- /* Unless it is optional, a missing Secret holds back the sidecar, and the engine with it. */}}

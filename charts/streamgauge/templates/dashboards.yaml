@@ -9,7 +9,6 @@ metadata:
   labels: {{ merge (include "streamgauge.labels" $ | fromYaml) $.Values.dashboards.labels | toJson }}
   annotations: {{ toJson $.Values.dashboards.annotations }}
 data:
-  {{- /* `kubectl apply` copies this into an annotation of at most 256 KiB, so it has no indentation. */}}
-  streamgauge-{{ base $path }}: | {{- $.Files.Get $path | fromJson | toRawJson | nindent 4 }}
+  streamgauge-{{ base $path }}: | {{- $.Files.Get $path | nindent 4 }}
 {{- end }}
 {{- end }}

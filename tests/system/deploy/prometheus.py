@@ -72,6 +72,7 @@ def victoria_metrics(folder: Path, scrape_configs: list[Json]) -> Iterator[Prome
             f"-promscrape.config={folder}/scrape.json",
             "-search.latencyOffset=1ms",
             "-search.disableCache",
+            "-opentelemetry.usePrometheusNaming",
         ),
         serving(
             folder / "vmalert.log",

@@ -6,7 +6,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -116,62 +116,6 @@ def send_all(url: str, requests: list[tuple[str, str]]) -> None:
         list(pool.map(lambda one: send(f"{url}/v1/completions", *one), requests))
 
 
-class Snapshot:
-    """A proxy's scrapes, in each format asked for, as they were when last taken.
-
-    So whatever the proxy does meanwhile falls between two scrapes, however busy this machine is.
-    """
-
-    def __init__(self, admin: str) -> None:
-        self.url = f"http://{admin}/metrics"
-        self.accepts: set[str] = set()
-        self.answers: dict[str, tuple[str, bytes]] = {}
-
-    def take(self) -> None:
-        for accept in self.accepts.copy():
-            scrape = urllib.request.Request(self.url, headers={"Accept": accept})
-            with DIRECT.open(scrape, timeout=30) as reply:
-                self.answers[accept] = (reply.headers["Content-Type"], reply.read())
-
-    def handler(self) -> type[Handler]:
-        """A scrape fails until the first is taken."""
-        snapshot = self
-
-        class Replay(Handler):
-            def do_GET(self) -> None:
-                snapshot.accepts.add(self.headers["Accept"])
-                content_type, answer = snapshot.answers.get(self.headers["Accept"], (TEXT, b""))
-                self.begin(200 if answer else 503, content_type)
-                self.wfile.write(answer)
-
-        return Replay
-
-
-def exporter(samples: Callable[[], list[str]]) -> type[Handler]:
-    """A scrape fails while there are no samples."""
-
-    class Exporter(Handler):
-        def do_GET(self) -> None:
-            lines = samples()
-            self.begin(200 if lines else 503, TEXT)
-            self.wfile.write("\n".join([*lines, ""]).encode())
-
-    return Exporter
-
-
-def old_proxy(**requests_by_model: int) -> list[str]:
-    """The samples of a proxy that started a day ago, and is idle now."""
-    labels = 'api="chat",outcome="completed",code="200"'
-    return [
-        'streamgauge_build_info{version="0"} 1',
-        f"process_start_time_seconds {STARTED - 86400}",
-        *(
-            f'streamgauge_requests_total{{model="{model}",{labels}}} {count}'
-            for model, count in requests_by_model.items()
-        ),
-    ]
-
-
 def four_engines() -> list[str]:
     """The samples of vLLM, SGLang, TGI and llama.cpp: ten requests a second, each of 0.25 s."""
     count = 10 * (time.time() - STARTED)
@@ -201,3 +145,9 @@ def four_engines() -> list[str]:
         # The engine's own process, which must stay out of the proxy's panels.
         "process_resident_memory_bytes 1e12",
     ]
+
+
+class FourEngines(Handler):
+    def do_GET(self) -> None:
+        self.begin(200, TEXT)
+        self.wfile.write("\n".join([*four_engines(), ""]).encode())

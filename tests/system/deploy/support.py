@@ -21,7 +21,8 @@ CHART = ROOT / "charts/streamgauge"
 EXAMPLES = ROOT / "charts/examples"
 RULES = ROOT / "dashboards/rules.yaml"
 DASHBOARDS = [
-    ROOT / f"dashboards/{name}.json" for name in ("overview", "observed-reported", "fleet")
+    ROOT / f"dashboards/{name}.json"
+    for name in ("overview", "workloads", "proxy", "fleet", "observed-reported")
 ]
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

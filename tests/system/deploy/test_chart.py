@@ -314,7 +314,11 @@ def test_otlp_reaches_the_proxy_on_every_way_in(parent):
         {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "https://c:4317"},
         {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "grpc"},
         {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
-        {"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "service.namespace=$(POD_NAMESPACE)"},
+        {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+        {
+            "name": "OTEL_RESOURCE_ATTRIBUTES",
+            "value": "service.namespace=$(POD_NAMESPACE),k8s.pod.name=$(POD_NAME)",
+        },
         {"name": "OTEL_EXPORTER_OTLP_HEADERS", "valueFrom": {"secretKeyRef": secret}},
     ]
     standalone = render(STANDALONE | {"otlp": otlp})

@@ -5,17 +5,20 @@ const { setTimeout: sleep } = require("node:timers/promises");
 const { chromium } = require("playwright-core");
 
 const GRAFANA = "http://127.0.0.1:3000";
-// For each dashboard, panels of each kind that the demo's traffic must fill.
+// For each dashboard, graphs that the demo's traffic must fill. It only generates text.
 const DRAWN = {
-  overview: ["TTFT", "TTFT distribution", "TTFT against concurrency", "Outcomes"],
-  "observed-reported": ["Mean TTFT"],
+  overview: ["Time to first token (TTFT)", "Outcomes", "TTFT p95 by model"],
+  workloads: [],
+  proxy: ["Memory"],
+  "observed-reported": ["Replies: mean TTFT"],
   fleet: ["Requests"],
 };
 
 before(async () => {
-  const query = encodeURIComponent("count_over_time(model:streamgauge_requests:rate5m[5m]) > 2");
+  // A graph of rates has a point each minute, and a line needs two.
+  const query = encodeURIComponent("model:streamgauge_requests:rate5m offset 2m");
   const url = `${GRAFANA}/api/datasources/proxy/uid/prometheus/api/v1/query?query=${query}`;
-  for (let second = 0; second < 180; second++) {
+  for (let second = 0; second < 300; second++) {
     const answer = await fetch(url)
       .then((reply) => reply.json())
       .catch(() => null);
