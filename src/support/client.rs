@@ -1,4 +1,6 @@
-//! The one HTTP client for the requests that streamgauge makes itself. Forwarded traffic does not use it.
+//! The HTTP client of the tools, the OTLP exporter and `--tokenizer auto`. It follows no redirect and uses no proxy.
+//!
+//! Forwarded traffic shares only its connector. Downloads from the Hub need redirects and proxies, so they use `ureq`.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -93,7 +95,7 @@ pub fn tcp_connector() -> TcpConnector {
     tcp
 }
 
-/// Follows no redirect and adds no header but `Host`.
+/// Adds no header but `Host`.
 #[derive(Clone)]
 pub struct Client(legacy::Client<HttpsConnector<TcpConnector>, Full<Bytes>>);
 

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
@@ -55,12 +57,7 @@ impl<'a> Trust<'a> {
     }
 
     pub fn client_config_as(self, identity: Option<&ClientIdentity>) -> Result<ClientConfig, TrustError> {
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but aws-lc is far larger and slower to build"
-        )]
-        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let builder = builder.with_safe_default_protocol_versions()?;
+        let builder = ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions()?;
         let builder = builder.with_root_certificates(self.roots()?);
         let Some(ClientIdentity { certificate, key }) = identity else { return Ok(builder.with_no_client_auth()) };
         let chain = read_pem(certificate).ok().filter(|chain| !chain.is_empty());
@@ -80,6 +77,11 @@ impl<'a> Trust<'a> {
         roots.add_parsable_certificates(certificates);
         if roots.is_empty() { Err(if_none_is_usable) } else { Ok(roots) }
     }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc is far larger and slower to build")]
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 fn read_pem(path: &Path) -> Result<Vec<CertificateDer<'static>>, TrustError> {

@@ -70,9 +70,9 @@ pub enum SearchError {
     #[error(transparent)]
     HubTrust(TrustError),
     #[error("{endpoint} can't be reached: {error}; {WAYS_AROUND}")]
-    HubUnreachable { endpoint: Box<BaseUrl>, error: RequestError },
+    HubUnreachable { endpoint: Box<BaseUrl>, error: ureq::Error },
     #[error("{endpoint} can't be reached through {proxy}: {error}; check HTTPS_PROXY and NO_PROXY")]
-    HubProxy { endpoint: Box<BaseUrl>, proxy: String, error: RequestError },
+    HubProxy { endpoint: Box<BaseUrl>, proxy: String, error: ureq::Error },
     #[error("a SOCKS proxy can't be used; give an HTTP proxy in HTTPS_PROXY")]
     SocksProxy,
     #[error("{endpoint} answered {status}; check the id, and for a private or gated model set a valid HF_TOKEN")]
@@ -81,8 +81,8 @@ pub enum SearchError {
     HubNotFound(Box<BaseUrl>),
     #[error("{endpoint} answered {status}; {WAYS_AROUND}")]
     HubStatus { endpoint: Box<BaseUrl>, status: StatusCode },
-    #[error("{0} redirects too often; {WAYS_AROUND}")]
-    HubRedirects(Box<BaseUrl>),
+    #[error("the download broke off: {0}; {WAYS_AROUND}")]
+    HubBrokeOff(io::Error),
     #[error("the Hub's file is {0}; {WAYS_AROUND}")]
     HubFile(FileFormatError),
     #[error("the Hub's file is over {} MiB; give it as a local file", .0 >> 20)]

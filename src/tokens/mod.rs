@@ -20,7 +20,6 @@ mod running;
 mod search;
 mod settings;
 mod vocabulary;
-mod word_cache;
 
 pub use error::{FileFormatError, SearchError, TokenizerError};
 pub use registry::Tokens;

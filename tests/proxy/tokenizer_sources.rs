@@ -62,8 +62,8 @@ fn counted(gauge: &Gauge) -> Value {
 
 #[test]
 fn a_download_follows_redirects_keeps_its_token_at_home_and_is_kept() {
-    let storage = Mock::new(|_, _| ok(byte_level()));
-    let blob = format!("{}/blob?signed", storage.url);
+    let storage = Mock::new(|path, _| if path == "/file" { ok(byte_level()) } else { redirect("file") });
+    let blob = format!("{}/blob?signed", storage.url.replace("127.0.0.1", "localhost"));
     let hub = Mock::new(move |path, _| if path == "/moved" { redirect(&blob) } else { redirect("/moved") });
     let (upstream, home) = (server(|_, _| None), tempfile::tempdir().unwrap());
     let mut command = with_hub(&upstream, &hub, "org/model");
@@ -72,7 +72,7 @@ fn a_download_follows_redirects_keeps_its_token_at_home_and_is_kept() {
     assert_eq!(counted(&Gauge::spawn(command.env("HF_HUB_OFFLINE", "1"))), 3);
     assert_eq!(
         [hub.requests_with("Bearer hf_SECRET"), storage.requests_with("GET"), storage.requests_with("SECRET")],
-        [2, 1, 0]
+        [2, 2, 0]
     );
 }
 
@@ -220,6 +220,14 @@ fn only_the_hub_is_reached_through_a_proxy() {
     );
     assert_eq!(counted(&Gauge::spawn(command.env("NO_PROXY", "127.0.0.0/8"))), 3);
     assert_eq!([proxy.requests_with("HTTP/1.1"), hub.requests_with("GET /org/model/")], [1, 1]);
+}
+
+#[test]
+fn a_socks_proxy_is_refused_and_not_bypassed() {
+    let (upstream, hub, proxy) = (server(|_, _| None), hub(), hub());
+    let mut command = with_hub(&upstream, &hub, "org/model");
+    Gauge::spawn(command.env("ALL_PROXY", proxy.url.replace("http", "socks5"))).logged("a SOCKS proxy can't be used");
+    assert_eq!(hub.requests_with("GET"), 0);
 }
 
 #[test]

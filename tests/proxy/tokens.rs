@@ -92,7 +92,7 @@ fn counting_in_pieces_gives_the_count_of_the_whole() {
 }
 
 #[test]
-fn remembered_words_give_the_tokenizers_own_count() {
+fn the_count_is_the_tokenizers_own_without_padding_or_truncation() {
     let mut spanning = space_prefixed();
     let size = spanning["model"]["vocab"].as_object().unwrap().len();
     spanning["model"]["vocab"]["▁the▁river"] = json!(size);
@@ -106,9 +106,8 @@ fn remembered_words_give_the_tokenizers_own_count() {
     let odd_ones = [spanning, with_added("the river", false), with_added("runs", true)];
 
     let parts = [&WORDS[..], &[" the river", " ", " ", " ", " ", " ", "  ", "\n", "世界", "'s", "!", "x"]].concat();
-    for (number, design) in [byte_level(), space_prefixed(), unigram()].into_iter().chain(odd_ones).enumerate() {
+    for design in [byte_level(), space_prefixed(), unigram()].into_iter().chain(odd_ones) {
         let ours = Vocabulary::parse(design.to_string().as_bytes()).unwrap();
-        assert_eq!(ours.remembers_words(), number < 3);
         let mut theirs = tokenizers::Tokenizer::from_bytes(design.to_string()).unwrap();
         theirs.with_padding(None).with_truncation(None).unwrap();
         let result = seeded_runner(100).run(&text_of(&parts, 0..60), |text| {

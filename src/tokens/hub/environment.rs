@@ -3,16 +3,21 @@
 use std::fs;
 use std::path::PathBuf;
 
+use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
+use ureq::{Proxy, ProxyProtocol};
 
 use crate::support::secret::Secret;
+use crate::tokens::error::SearchError;
 
 pub struct HubEnvironment {
     pub(super) home: Option<PathBuf>,
     pub(super) cache: Option<PathBuf>,
     pub(super) endpoint: String,
     pub(super) is_offline: bool,
-    pub(super) proxies: Matcher,
+    proxies: Matcher,
+    http_proxy: Option<String>,
+    https_proxy: Option<String>,
     token: Option<Secret>,
     token_file: Option<PathBuf>,
 }
@@ -34,14 +39,30 @@ impl HubEnvironment {
         let home = path("HF_HOME").or_else(|| Some(caches?.join("huggingface")));
         let in_home = |name| Some(home.as_ref()?.join(name));
         let offline = variable("HF_HUB_OFFLINE").or_else(|| variable("TRANSFORMERS_OFFLINE"));
+        let proxy = |names: [&str; 2]| names.into_iter().chain(["ALL_PROXY", "all_proxy"]).find_map(variable);
         Self {
             cache: path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE")).or_else(|| in_home("hub")),
             endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
             is_offline: offline.is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase())),
             proxies,
+            http_proxy: proxy(["HTTP_PROXY", "http_proxy"]),
+            https_proxy: proxy(["HTTPS_PROXY", "https_proxy"]),
             token: variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).map(Secret),
             token_file: path("HF_TOKEN_PATH").or_else(|| in_home("token")),
             home,
+        }
+    }
+
+    /// ureq can read these variables itself, but it puts `ALL_PROXY` first, and knows no address ranges in `NO_PROXY`.
+    pub(super) fn proxy_for(&self, uri: &Uri) -> Result<Option<Proxy>, SearchError> {
+        if self.proxies.intercept(uri).is_none() {
+            return Ok(None);
+        }
+        let url = if uri.scheme_str() == Some("https") { &self.https_proxy } else { &self.http_proxy };
+        match Proxy::new(url.as_deref().unwrap_or_default()) {
+            Ok(proxy) if matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https) => Ok(Some(proxy)),
+            Ok(_) => Err(SearchError::SocksProxy),
+            Err(_) => Err(SearchError::UnusableInRequest("the proxy's URL")),
         }
     }
 

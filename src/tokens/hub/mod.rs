@@ -4,7 +4,6 @@ mod cache;
 mod download;
 mod environment;
 mod id;
-mod transport;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +13,6 @@ use tokio::task::spawn_blocking;
 use super::error::SearchError;
 use super::loader::{LoadPermit, Loader, bytes_to_parse};
 use super::vocabulary::Vocabulary;
-use download::Download;
 pub(super) use environment::HubEnvironment;
 pub(super) use id::HubId;
 
@@ -52,21 +50,23 @@ impl Hub {
     }
 
     async fn download(&self, id: HubId) -> Result<Vocabulary, SearchError> {
-        let environment = self.environment.clone();
-        let download = spawn_blocking(move || Download::new(&environment)).await??;
+        let body = spawn_blocking({
+            let (environment, id) = (self.environment.clone(), id.clone());
+            move || download::start(&environment, &id)
+        });
         // A Hub that does not answer must not keep other tokenizers from loading. So the permit comes second.
-        let body = download.start(&id, &self.environment).await?;
+        let body = body.await??;
         let permit = self.loader.acquire().await;
-        let json = download.read(body, &permit).await?;
 
         let environment = self.environment.clone();
-        let parse = move |permit: &LoadPermit| {
+        let load = move |permit: &LoadPermit| {
+            let json = download::read(body, permit)?;
             permit.check(bytes_to_parse(&json))?;
             let vocabulary = Vocabulary::parse(&json).map_err(SearchError::HubFile)?;
             // If it can't be saved, the only cost is that the next start downloads it again.
             let _ = cache::save(&environment, &id, &json);
             Ok(vocabulary)
         };
-        permit.run(parse).await
+        permit.run(load).await
     }
 }
