@@ -9,6 +9,23 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+/// The version of the record's format. Keys may be added without changing it.
+pub const RECORD_VERSION: u32 = 1;
+
+pub fn current_version() -> u32 {
+    RECORD_VERSION
+}
+
+/// A later version may give a key another meaning, so its records are refused.
+pub fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match Option::<f64>::deserialize(deserializer)? {
+        Some(version) if version > f64::from(RECORD_VERSION) => {
+            Err(Error::custom(format_args!("its format is version {version}, which needs a later streamgauge")))
+        }
+        _ => Ok(RECORD_VERSION),
+    }
+}
+
 /// No real time or count is this large, and sums of smaller ones can't overflow.
 const MAX_VALUE: f64 = 1e12;
 
@@ -45,12 +62,8 @@ pub fn bool_or_false<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool,
     Ok(Option::deserialize(deserializer)?.unwrap_or(false))
 }
 
-pub fn or_unknown<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
-    Ok(Option::deserialize(Value::deserialize(deserializer)?).unwrap_or(None))
-}
-
 pub fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(or_unknown(deserializer)?.unwrap_or_default())
+    Ok(T::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
 }
 
 pub fn number_or_unknown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
@@ -67,5 +80,5 @@ pub fn unknown_api() -> Cow<'static, str> {
 }
 
 pub fn api<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cow<'static, str>, D::Error> {
-    Ok(or_unknown(deserializer)?.unwrap_or_else(unknown_api))
+    Ok(or_default::<D, Option<_>>(deserializer)?.unwrap_or_else(unknown_api))
 }

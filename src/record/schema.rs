@@ -10,7 +10,7 @@ use super::controls::escape_controls;
 use super::labels::Labels;
 use super::outcome::Outcome;
 use super::workload::Workload;
-use super::{lenient, rfc3339, version};
+use super::{lenient, rfc3339};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,7 +40,7 @@ pub struct ServerTimings {
 /// A reader needs only `started_at`, `outcome` and `duration_ms`, and ignores keys that it does not know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    #[serde(default = "version::current", deserialize_with = "version::deserialize")]
+    #[serde(default = "lenient::current_version", deserialize_with = "lenient::version")]
     pub v: u32,
     #[serde(with = "rfc3339")]
     pub started_at: SystemTime,
@@ -52,13 +52,13 @@ pub struct Record {
     #[serde(default, deserialize_with = "lenient::count_or_unknown")]
     pub status: Option<u16>,
     pub outcome: Outcome,
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub finish_reason: Option<String>,
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub headers_ms: Option<f64>,
     #[serde(default, deserialize_with = "lenient::number")]
     pub ttft_ms: Option<f64>,
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub first_answer_ms: Option<f64>,
     #[serde(default, deserialize_with = "lenient::number")]
     pub last_output_ms: Option<f64>,
@@ -85,7 +85,7 @@ pub struct Record {
     pub output_tokens: Option<u64>,
     #[serde(default, deserialize_with = "lenient::count_or_unknown")]
     pub hidden_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub token_source: Option<TokenSource>,
     #[serde(default, deserialize_with = "lenient::count")]
     pub usage_tokens: Option<u64>,
@@ -97,14 +97,14 @@ pub struct Record {
     pub response_id: Option<String>,
     pub server: Option<ServerTimings>,
     /// 16 hex digits. Like `instance`, it is unknown only in a record from an older release.
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub id: Option<String>,
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub instance: Option<String>,
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub cause: Option<Cause>,
     /// Unknown where the platform has no receive timestamps.
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub added_delay_ms: Option<f64>,
     /// A router asked only for the prefill, and sends the caller's request on to another server to decode.
     #[serde(default, deserialize_with = "lenient::bool_or_false")]
@@ -130,7 +130,7 @@ pub struct Record {
     #[serde(default, deserialize_with = "lenient::number_or_unknown")]
     pub interrupted_ms: Option<f64>,
     /// The `id` of the request that cost it most.
-    #[serde(default, deserialize_with = "lenient::or_unknown")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub interrupted_by: Option<String>,
     /// What this request's prefill cost all other streams together.
     #[serde(default, deserialize_with = "lenient::number_or_unknown")]

@@ -12,8 +12,6 @@ use crate::support::text::plain;
 pub enum Damage {
     #[error("the record is cut short")]
     CutShort,
-    #[error("the record is spread over several lines")]
-    SeveralLines,
     #[error("it is longer than 1 MiB")]
     LineTooLong,
     #[error("{:.200}", explain(.0))]

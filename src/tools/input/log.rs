@@ -12,22 +12,19 @@ use crate::support::text::counted;
 /// A record is under 2 KiB, so this much without a line break is something else.
 const MAX_LINE: usize = 1 << 20;
 
+const FORMAT: &str =
+    "a --request-log has one JSON object a line, as `jq -c .` writes them, or `jq -c '.[]'` from an array";
+const ENCODING: &str = "it is plain, gzip or zstd, in UTF-8 or in UTF-16 with a byte order mark";
+
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
     #[error("{name} can't be read: {error}")]
     Unreadable { name: String, error: io::Error },
     #[error("{name} has no records: it is empty")]
     Empty { name: String },
-    #[error(
-        "{name} has no records: it has {} of other text; give a --request-log, in UTF-8 or in UTF-16 with a byte \
-         order mark",
-        counted(*.lines, "line")
-    )]
+    #[error("{name} has no records: it has {} of other text; {FORMAT}; {ENCODING}", counted(*.lines, "line"))]
     OtherText { name: String, lines: u64 },
-    #[error(
-        "{name} has no records: line {line}: {damage}; a log has one JSON object a line, as `jq -c .` writes them, \
-         or `jq -c '.[]'` from an array"
-    )]
+    #[error("{name} has no records: line {line}: {damage}; {FORMAT}")]
     AllDamaged { name: String, line: u64, damage: Damage },
 }
 
@@ -127,8 +124,6 @@ impl LogReader<'_> {
             // Text around a record is no reason to count the line as skipped.
         } else if line.trim_start_matches('\u{feff}').trim().is_empty() {
             self.input.blank_lines += 1;
-        } else if line.trim_start().starts_with("\"started_at\"") {
-            self.skip_line(Some(Damage::SeveralLines));
         } else {
             self.skip_line(None);
         }
