@@ -176,9 +176,9 @@ fn tokens_that_the_proxy_could_not_count_are_unknown_and_no_sign_of_bypass() {
 
 #[test]
 fn several_choices_are_one_request_and_no_sign_of_bypass() {
-    let choices = "vllm:request_params_n_count 75.0\nvllm:request_params_n_sum 84.0\n";
-    let after = VLLM[1].replace("75.0", "84.0").replace("# EOF", "") + choices;
-    let (with_choices, without) = (metrics(&PROXY, &[VLLM[0], &after]), metrics(&PROXY, &VLLM));
+    let proxy = format!("streamgauge_further_choices_total{{model=\"m\",outcome=\"completed\"}} 9\n{}", PROXY[1]);
+    let server = VLLM[1].replace("75.0", "84.0");
+    let (with_choices, without) = (metrics(&[PROXY[0], &proxy], &[VLLM[0], &server]), metrics(&PROXY, &VLLM));
     assert_eq!((&rows(&with_choices)["requests"], warnings(&with_choices)), (&rows(&without)["requests"], vec![]));
 }
 
@@ -231,7 +231,7 @@ fn scrape_of(prefix: &str, model_label: &str, lines: &[&str]) -> String {
     lines.iter().map(sample).collect()
 }
 
-/// One stream with 10 input and 12 output tokens, as the first release wrote it.
+/// One stream with 10 input and 12 output tokens.
 const ONE_STREAM: [&str; 10] = [
     "requests_total api=completions stream=true outcome=completed 1",
     "token_counts_total source=usage 1",
@@ -411,16 +411,6 @@ fn itls_of_different_replies_have_no_difference() {
     let itl = &rows(&metrics)["itl_ms"];
     assert!(itl[0].is_number() && itl[1].is_number() && itl[2].is_null(), "{metrics}");
     assert!(metrics.to_string().contains("timed different replies"), "{metrics}");
-}
-
-#[test]
-fn a_scrape_that_counts_no_prompts_is_judged_by_its_tokens_too() {
-    for name in ["vllm", "sglang"] {
-        let with = |tokens| compared(&ONE_STREAM, &engine(name, 3, 3, tokens), &[]);
-        assert_eq!(alike(&with([10, 12])), ["input_tokens", "output_tokens"]);
-        assert_eq!(alike(&with([30, 12])), ["output_tokens"]);
-        assert_eq!(warnings(&with([30, 36])), ["bypass"]);
-    }
 }
 
 #[test]

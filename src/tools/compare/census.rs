@@ -27,8 +27,6 @@ pub(super) struct Census {
     /// Whether some request is known to have been several sequences.
     pub has_split_requests: bool,
     pub has_several_choices: bool,
-    /// Whether the proxy's scrape is too old to say which requests were split, and some may have been.
-    pub may_miss_splits: bool,
 }
 
 impl Census {
@@ -40,36 +38,29 @@ impl Census {
             ServerKind::Sglang => server.growth("num_requests", ALL)?,
             ServerKind::Llamacpp => return None,
         };
-        let mut accepted = traffic.accepted;
-        let mut succeeded = traffic.succeeded;
         let mut seen = finished;
-        let counts_splits = traffic.open_sequences.is_some();
-        if engine == ServerKind::Vllm && counts_splits {
+        if engine == ServerKind::Vllm {
             // A sequence whose client left is not among vLLM's finished ones, but it has a TTFT. Without
             // this count, each such request could hide one that bypassed the proxy.
             let started = server.count("time_to_first_token_seconds_count", ALL);
             seen = finished.max(started - server.count("request_success", &is_failure));
-        } else if engine == ServerKind::Vllm {
-            let choices = server.count("request_params_n_sum", ALL) - server.count("request_params_n_count", ALL);
-            accepted.further_choices = choices;
-            succeeded.further_choices = choices;
         }
 
-        let mut open = traffic.open_sequences.unwrap_or(traffic.open);
+        let mut open = traffic.open_sequences;
         if engine == ServerKind::Sglang {
             // Each forked prompt has at least one further choice, so there are no more of them than this.
             open += open - traffic.open;
         }
-        let expected = sequences(engine, succeeded);
+        let expected = sequences(engine, traffic.succeeded);
+        let accepted = sequences(engine, traffic.accepted);
         Some(Self {
             finished,
             seen,
             expected,
-            accepted: sequences(engine, accepted),
-            explained: expected - open..=sequences(engine, accepted) + open,
-            has_split_requests: sequences(engine, accepted) > accepted.requests,
-            has_several_choices: engine != ServerKind::Tgi && accepted.further_choices > 0.0,
-            may_miss_splits: !counts_splits && (engine == ServerKind::Sglang || traffic.on_completions_api > 0.0),
+            accepted,
+            explained: expected - open..=accepted + open,
+            has_split_requests: accepted > traffic.accepted.requests,
+            has_several_choices: engine != ServerKind::Tgi && traffic.accepted.further_choices > 0.0,
         })
     }
 }

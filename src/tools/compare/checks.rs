@@ -79,12 +79,12 @@ impl Agreement {
             return Self::NoTraffic;
         }
         match census {
-            Some(census) => Self::by_requests(census, traffic, input, output),
+            Some(census) => Self::by_requests(census, traffic, input),
             None => Self::by_tokens(traffic, output),
         }
     }
 
-    fn by_requests(census: &Census, traffic: &Traffic, input: &Row, output: &Row) -> Self {
+    fn by_requests(census: &Census, traffic: &Traffic, input: &Row) -> Self {
         let unit = if census.has_split_requests { "sequences" } else { "requests" };
         if census.finished < *census.explained.start() {
             return Self::Differ { unit, observed: census.expected, reported: census.finished };
@@ -97,8 +97,7 @@ impl Agreement {
         }
         // A server may also cut a long text to embed into pieces, and count each. But a request that
         // bypassed the proxy would have brought tokens too.
-        let agrees = |row: &Row| row.difference == Some(0.0);
-        if (traffic.pooling > 0.0 && agrees(input)) || (census.may_miss_splits && agrees(output)) {
+        if traffic.pooling > 0.0 && input.difference == Some(0.0) {
             return Self::SplitUnseen;
         }
         Self::Differ { unit, observed: census.accepted, reported: census.seen }

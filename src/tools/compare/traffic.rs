@@ -22,11 +22,10 @@ pub(super) struct Traffic {
     /// Transcription and speech.
     pub audio: f64,
     pub prefill_legs: f64,
-    pub on_completions_api: f64,
     /// At either end of the window. One side may have counted these, and the other not.
     pub open: f64,
-    /// `None` if the scrape is of a release that did not count prompts and choices.
-    pub open_sequences: Option<f64>,
+    /// Their prompts times their choices.
+    pub open_sequences: f64,
 }
 
 /// Some requests, and what they held besides one prompt and one choice each.
@@ -73,7 +72,6 @@ impl Traffic {
             ended_as(labels, Outcome::Completed) || ended_as(labels, Outcome::Empty)
         });
         let prefill_legs = proxy.count("prefill_legs", &is_accepted);
-        let open_at_both_ends = |name| proxy.at_both_ends(name).unwrap_or(0.0);
         Self {
             ended: RequestCounts::new(proxy, ALL).requests,
             accepted,
@@ -89,8 +87,7 @@ impl Traffic {
             pooling_with_usage: proxy.count("pooling_input_tokens_count", ALL),
             audio: accepted_of(Workload::Transcription) + accepted_of(Workload::Speech),
             prefill_legs,
-            on_completions_api: requests(&|labels| is_accepted(labels) && is_any(labels, "api", &["completions"])),
-            open: open_at_both_ends("requests_in_flight") + open_at_both_ends("other_requests_in_flight"),
+            open: proxy.at_both_ends("requests_in_flight") + proxy.at_both_ends("other_requests_in_flight"),
             open_sequences: proxy.at_both_ends("sequences_in_flight"),
         }
     }

@@ -101,9 +101,9 @@ impl<'a> Selection<'a> {
     }
 
     /// A gauge as the window opened, plus the same as it closed.
-    pub fn at_both_ends(&self, name: &str) -> Option<f64> {
+    pub fn at_both_ends(&self, name: &str) -> f64 {
         let scrapes = self.window.before.iter().chain([&self.window.after]);
-        scrapes.filter_map(|scrape| self.sum(scrape, name, ALL)).reduce(|before, after| before + after)
+        scrapes.filter_map(|scrape| self.sum(scrape, name, ALL)).fold(0.0, |sum, value| sum + value)
     }
 
     pub fn has_label(&self, name: &str, label: &str) -> bool {
