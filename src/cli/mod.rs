@@ -1,8 +1,6 @@
-//! The command line: one module for each command, which turns its flags into options and hands them on.
+//! The command line: each command's flags, which are turned into options and handed on.
 
 mod compare;
-mod completions;
-mod demo;
 mod error;
 mod probe;
 mod report;
@@ -10,9 +8,11 @@ mod serve;
 mod sim;
 mod values;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use error::{BAD_USAGE, CommandError};
 
@@ -32,7 +32,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the proxy, a simulated server and simulated clients in one process
-    Demo(Box<demo::DemoArgs>),
+    Demo(Box<sim::DemoArgs>),
     /// Run the simulated inference server alone
     Sim(sim::SimArgs),
     /// Measure a server from a client's position, once or under rising load
@@ -42,7 +42,7 @@ enum Command {
     /// Set the observed figures beside the server's own
     Compare(compare::CompareArgs),
     /// Print a shell's completion script, as in `source <(streamgauge completions bash)`
-    Completions(completions::CompletionsArgs),
+    Completions { shell: Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -55,13 +55,21 @@ pub fn main() -> ExitCode {
     };
     let result = match cli.command {
         None => serve::run(cli.serve),
-        Some(Command::Demo(args)) => demo::run(*args),
-        Some(Command::Sim(args)) => sim::run(args),
+        Some(Command::Demo(args)) => sim::run_demo(*args),
+        Some(Command::Sim(args)) => sim::run_sim(args),
         Some(Command::Probe(args)) => probe::run(*args),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Compare(args)) => compare::run(args),
-        Some(Command::Completions(args)) => completions::run(args, Cli::command()),
+        Some(Command::Completions { shell }) => print_completions(shell),
     };
     crate::support::logging::flush_log();
     result.unwrap_or_else(CommandError::report)
+}
+
+fn print_completions(shell: Shell) -> Result<ExitCode, CommandError> {
+    // `generate` panics if it can't write, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "streamgauge", &mut script);
+    io::stdout().write_all(&script).map_err(|error| CommandError::Other(format!("can't write the script: {error}")))?;
+    Ok(ExitCode::SUCCESS)
 }

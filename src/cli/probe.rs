@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::error::CommandError;
 use super::report::{SharedReportArgs, parse_time};
-use super::values::{parse_object, parse_positive_duration, parse_rate, parse_slots, parse_users};
+use super::values::{parse_count, parse_object, parse_positive_duration, parse_rate, parse_users};
 use crate::observe::Api;
 use crate::tools::probe::{self, Arrivals, DEFAULT_PROMPT, LoadLimits, ProbeOptions};
 use crate::tools::report::TimeRange;
@@ -105,13 +105,13 @@ struct OpenLoopArgs {
     #[arg(long, value_name = "N", default_value_t = 0, requires = "rate", conflicts_with = "replay")]
     seed: u64,
     /// Stop sending after this many requests [default: 100 for --rate without --duration]
-    #[arg(long, value_name = "N", value_parser = parse_slots, requires = "arrivals")]
+    #[arg(long, value_name = "N", value_parser = parse_count, requires = "arrivals")]
     requests: Option<usize>,
     /// Send only the requests that are due within this time
     #[arg(long, value_name = "D", value_parser = parse_positive_duration, requires = "arrivals")]
     duration: Option<Duration>,
     /// With this many requests open, the next one waits, and counts as late
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = parse_slots, requires = "arrivals")]
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = parse_count, requires = "arrivals")]
     max_open: usize,
 }
 

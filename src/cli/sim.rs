@@ -1,12 +1,16 @@
-//! The flags of `streamgauge sim`.
+//! The flags of `streamgauge sim` and `streamgauge demo`, which run the simulated server.
 
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::Arg;
+
 use super::error::CommandError;
-use super::values::{parse_address, parse_slots, parse_token_time};
+use super::serve;
+use super::values::{parse_address, parse_count, parse_token_time};
+use crate::tools::demo::{self, DemoError, DemoServer};
 use crate::tools::sim::{self, Scenario, SimSettings};
 
 #[derive(clap::Args)]
@@ -18,7 +22,7 @@ pub(super) struct SimArgs {
     #[arg(long, value_name = "NAME")]
     scenario: Option<Scenario>,
     /// How many requests are generated at once; the rest queue
-    #[arg(long, value_name = "N", default_value_t = SimSettings::default().slots, value_parser = parse_slots)]
+    #[arg(long, value_name = "N", default_value_t = SimSettings::default().slots, value_parser = parse_count)]
     slots: usize,
     /// The time between two tokens of a stream that runs alone
     #[arg(long, value_name = "D", default_value = "20ms", value_parser = parse_token_time)]
@@ -28,9 +32,51 @@ pub(super) struct SimArgs {
     prefill_chunk: Option<NonZero<u64>>,
 }
 
-pub(super) fn run(args: SimArgs) -> Result<ExitCode, CommandError> {
+pub(super) fn run_sim(args: SimArgs) -> Result<ExitCode, CommandError> {
     let SimArgs { listen, scenario, slots, token_time, prefill_chunk } = args;
     sim::run(listen, SimSettings { scenario, slots, token_time, prefill_chunk })
         .map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(ExitCode::SUCCESS)
+}
+
+// The proxy's own flags, with other defaults.
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(mut_args = with_demo_defaults)]
+pub(super) struct DemoArgs {
+    #[command(flatten)]
+    proxy: serve::Args,
+}
+
+/// Defaults under which every generation metric has data soon, and a signal stops the demo promptly.
+fn with_demo_defaults(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "upstream" | "upstream_ca" => flag.hide(true),
+        "label" => flag.default_value("team=header:X-Team"),
+        "slo" => flag.default_value("ttft=500ms,itl=50ms,e2el=10s"),
+        "stall_after" => flag.default_value("3s").help("Silence after which a request counts as stalled"),
+        "drain_delay" => flag.default_value("0s"),
+        "drain_timeout" => flag.default_value("1s"),
+        _ => flag,
+    }
+}
+
+pub(super) fn run_demo(DemoArgs { mut proxy }: DemoArgs) -> Result<ExitCode, CommandError> {
+    if proxy.upstream.is_some() {
+        const FIX: &str = "the demo brings its own server; remove --upstream and STREAMGAUGE_UPSTREAM, \
+            or leave out `demo` to measure a real one";
+        return Err(CommandError::Usage(FIX.into()));
+    }
+    let server = DemoServer::bind()?;
+    proxy.upstream = Some(server.url.clone());
+    Ok(demo::run(server, proxy.into_config()?)?)
+}
+
+impl From<DemoError> for CommandError {
+    fn from(error: DemoError) -> Self {
+        match error {
+            DemoError::Proxy(error) => error.into(),
+            _ => Self::Other(error.to_string()),
+        }
+    }
 }

@@ -28,7 +28,7 @@ pub enum ValueError {
     #[error("write a percentage, such as 99")]
     Percent,
     #[error("write a whole number above zero, such as 8")]
-    Slots,
+    Count,
     #[error("write numbers from 1 to 10000, such as 1,2,4,8,16")]
     Users,
     #[error("write a number from 0.001 to 100000, such as 0.5 or 20")]
@@ -75,10 +75,10 @@ pub fn parse_percent(text: &str) -> Result<f64, ValueError> {
     }
 }
 
-pub fn parse_slots(text: &str) -> Result<usize, ValueError> {
+pub fn parse_count(text: &str) -> Result<usize, ValueError> {
     match text.parse() {
-        Ok(slots @ 1..) => Ok(slots),
-        _ => Err(ValueError::Slots),
+        Ok(count @ 1..) => Ok(count),
+        _ => Err(ValueError::Count),
     }
 }
 

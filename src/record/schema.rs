@@ -1,16 +1,20 @@
 //! The result of one request, as it is written to a request log and read from one.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::cause::Cause;
-use super::controls::escape_controls;
-use super::labels::Labels;
-use super::outcome::Outcome;
+use super::outcome::{Cause, Outcome};
 use super::workload::Workload;
 use super::{lenient, rfc3339};
+
+/// By the label's name. A client chose each value, so it is text and nothing more.
+pub type Labels = BTreeMap<String, String>;
+
+/// The value for a request that has none.
+pub const UNKNOWN_LABEL: &str = "unknown";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -179,4 +183,22 @@ pub fn round_ms(ms: f64) -> f64 {
 
 pub fn to_ms(duration: Duration) -> f64 {
     round_ms(duration.as_secs_f64() * 1e3)
+}
+
+/// Whether a terminal would act on this character, or reorder the text around it.
+pub fn is_control(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// serde_json escapes only the first 32 control characters. This escapes those beyond ASCII too.
+pub fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if is_control(character) && !character.is_ascii() {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

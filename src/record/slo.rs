@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use strum::{IntoStaticStr, VariantArray};
 
-use super::cause::Cause;
-use super::outcome::Outcome;
+use super::outcome::{Cause, Outcome};
 use super::schema::{Record, to_ms};
 use super::workload::Workload;
 

@@ -8,7 +8,7 @@ pub const UNKNOWN: &str = "unknown";
 const DAY: u64 = 86_400_000_000;
 
 /// Someone else's text, made safe for one line of a terminal.
-pub fn plain(text: &str) -> String {
+pub fn terminal_safe(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         if is_control(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
@@ -17,8 +17,8 @@ pub fn plain(text: &str) -> String {
 }
 
 /// Someone else's text, made safe for HTML and SVG.
-pub fn markup(text: &str) -> String {
-    plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+pub fn html_safe(text: &str) -> String {
+    terminal_safe(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 /// A measured value, with a second decimal where one would say too little.

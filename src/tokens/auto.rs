@@ -10,12 +10,11 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
 
-use super::engine::EngineClient;
+use super::engine::{EngineClient, MAX_CONCURRENT_CALLS, RemoteTokenizer};
 use super::error::SearchError;
 use super::gguf;
 use super::hub::{Hub, HubId};
 use super::loader::{LoadPermit, Loader, bytes_to_parse};
-use super::remote::{self, RemoteTokenizer};
 use super::search::{CountMethod, Found, Search, SearchState};
 use super::vocabulary::Vocabulary;
 use crate::exchange::Ledger;
@@ -54,7 +53,7 @@ impl AutoDiscovery {
             background,
             searches: Mutex::default(),
             vocabularies: Default::default(),
-            tokenize_permits: Arc::new(Semaphore::new(remote::MAX_CONCURRENT_CALLS)),
+            tokenize_permits: Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS)),
         });
         discovery.background.spawn(discovery.clone().warm_up());
         discovery

@@ -1,4 +1,7 @@
 //! Loads tokenizers one at a time, off the calling thread, and only those that fit in memory.
+//!
+//! Parsing takes many times the file's size, so the peak is estimated first. A load that would take the process past
+//! seven eighths of the container's limit fails, and its search tries again later.
 
 use std::fs::{self, File};
 use std::io::Read;

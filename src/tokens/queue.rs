@@ -7,14 +7,14 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::running::RunningCount;
-use super::vocabulary::Vocabulary;
+use super::vocabulary::{ChunkedCounter, Vocabulary};
 use crate::exchange::OnCounted;
 use crate::observe::Loss;
 use crate::support::sync::lock;
@@ -31,7 +31,7 @@ const OVERHEAD_BYTES: usize = 2 << 10;
 pub(super) struct CountJob {
     vocabulary: Arc<Vocabulary>,
     /// By choice, or `None` once the tokenizer has failed. Only the tokenizer's thread locks this.
-    choices: Mutex<Option<Vec<RunningCount>>>,
+    choices: Mutex<Option<Vec<ChunkedCounter>>>,
 }
 
 impl CountJob {
@@ -43,7 +43,7 @@ impl CountJob {
         let mut state = lock(&self.choices);
         let Some(choices) = state.as_mut() else { return };
         if choices.len() <= choice {
-            choices.resize_with(choice + 1, RunningCount::default);
+            choices.resize_with(choice + 1, ChunkedCounter::default);
         }
         if none_on_panic(|| choices[choice].add(&self.vocabulary, text)).is_none() {
             *state = None;
@@ -53,7 +53,7 @@ impl CountJob {
     /// `last_texts` has the end of each choice's text.
     fn finish(&self, last_texts: &[Vec<u8>]) -> Option<u64> {
         let mut choices = lock(&self.choices).take()?;
-        choices.resize_with(last_texts.len(), RunningCount::default);
+        choices.resize_with(last_texts.len(), ChunkedCounter::default);
         let mut total = 0;
         for (count, text) in choices.into_iter().zip(last_texts) {
             total += none_on_panic(|| count.finish(&self.vocabulary, text))?;

@@ -1,4 +1,7 @@
 //! A search for a way to count: how far it has come, and how it is retried.
+//!
+//! Records wait for it during its first 5 s, and after that have the server's count or none. A failed attempt is repeated
+//! at intervals that double up to five minutes, or within 2 s of a change to one of its files.
 
 use std::fs;
 use std::mem::discriminant;
@@ -11,8 +14,8 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
+use super::engine::RemoteTokenizer;
 use super::error::SearchError;
-use super::remote::RemoteTokenizer;
 use super::vocabulary::Vocabulary;
 use crate::exchange::Ledger;
 

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::json;
-use streamgauge::tokens::{RunningCount, Vocabulary};
+use streamgauge::tokens::{ChunkedCounter, Vocabulary};
 
 use crate::support::vocabularies::*;
 use crate::support::*;
@@ -74,7 +74,7 @@ fn counting_in_pieces_gives_the_count_of_the_whole() {
             }
             let piece_sizes = prop::collection::vec(1..1500_usize, 64);
             let result = seeded_runner(1).run(&(text_of(words, length), piece_sizes), |(text, piece_sizes)| {
-                let mut count = RunningCount::default();
+                let mut count = ChunkedCounter::default();
                 let mut rest = text.as_bytes();
                 let mut piece_sizes = piece_sizes.into_iter().cycle();
                 while rest.len() > 50 {

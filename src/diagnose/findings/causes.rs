@@ -1,4 +1,8 @@
 //! What explains that one stretch of streams had a longer TTFT than those before it.
+//!
+//! If the tokens to prefill grew by half or more, the cause is longer prompts or a colder cache: whichever brought a third
+//! of them. If a third of the added time was in the queue, the cause is queueing. But more prefill makes a queue by
+//! itself, so beside it, queueing is a cause only if requests also arrived faster.
 
 use super::conditions::Conditions;
 use super::sample::StreamSample;

@@ -1,7 +1,8 @@
 //! Whose prompts cost other streams their time.
 //!
-//! Every prefill delays the streams beside it a little. A finding needs requests that cost much, and that are unlike
-//! those who paid. Models are not set apart, since those that share an engine interrupt each other.
+//! Every prefill delays the streams beside it a little. So a finding needs one set of labels whose prompts froze other
+//! streams for a second, or took a tenth of their time. Those prompts must also be unlike the prompts of the streams that
+//! were delayed. Models are not set apart, since those that share an engine interrupt each other.
 
 use serde::Serialize;
 

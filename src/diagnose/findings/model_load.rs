@@ -1,4 +1,4 @@
-//! Requests that waited while the server loaded their model.
+//! Requests that waited while the server loaded their model: for 1 s, or for 400 ms and four times its usual.
 
 use serde::Serialize;
 

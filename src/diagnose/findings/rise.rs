@@ -1,4 +1,10 @@
 //! The stretches in which one model's TTFT stood above its earlier level by more than noise.
+//!
+//! A model's sample of up to 8,192 streams is cut where its level changes. A stretch is a rise if its TTFT is 1.5 times
+//! that of the streams before it. That takes six streams on each side, or more if TTFT varies, so a log that is slow from
+//! its start has no rise. One with no known cause must be 2.5 times.
+//!
+//! A few much slower streams hardly move the level. So the slowest of every 20 are searched too, which takes 240 streams.
 
 use std::ops::Range;
 

@@ -8,8 +8,8 @@ use ureq::config::RedirectAuthHeaders;
 use ureq::tls::{Certificate, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
+use super::cache::HubId;
 use super::environment::HubEnvironment;
-use super::id::HubId;
 use crate::support::tls::{TrustError, crypto_provider};
 use crate::support::url::BaseUrl;
 use crate::tokens::error::SearchError;

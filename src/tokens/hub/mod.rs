@@ -3,7 +3,6 @@
 mod cache;
 mod download;
 mod environment;
-mod id;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,8 +12,8 @@ use tokio::task::spawn_blocking;
 use super::error::SearchError;
 use super::loader::{LoadPermit, Loader, bytes_to_parse};
 use super::vocabulary::Vocabulary;
+pub(super) use cache::HubId;
 pub(super) use environment::HubEnvironment;
-pub(super) use id::HubId;
 
 #[derive(Clone)]
 pub(super) struct Hub {

@@ -1,22 +1,17 @@
 //! Sets what the proxy observed beside what the server reports.
 //!
-//! `source` gets `/metrics`, `scrape` parses it, and `window` subtracts one scrape from another. `pairing`
-//! knows which of a server's figures match which of ours, `census` counts the proxy's `traffic` as the
-//! server would, and `checks` says when the two saw different traffic. `requests` does the same job from a
-//! request log.
+//! `run` gets each side's `/metrics`, `scrape` parses it, and `window` subtracts one scrape from another. `pairing` makes
+//! a `row` of each of the server's figures that matches one of ours. `counts` counts the proxy's requests as the server
+//! would, so that `comparison` can say when the two saw different traffic. `requests` compares each request of a log
+//! with the timings in its reply.
 
-mod census;
-mod checks;
 mod comparison;
-mod engine;
-mod names;
+mod counts;
 mod pairing;
 mod requests;
 mod row;
 mod run;
 mod scrape;
-mod source;
-mod traffic;
 pub mod view;
 mod window;
 

@@ -1,9 +1,11 @@
 //! Which of a server's figures match which of ours. They are matched by formula, never by name.
+//!
+//! Latencies are compared as means, since a server's buckets are too coarse for quantiles. A row gets no difference where
+//! the sides define it differently or cover different requests, and a note then says why.
 
-use super::census::Census;
-use super::engine::ServerKind;
+use super::counts::{ProxyCounts, SequenceCounts};
 use super::row::{Figure, Row};
-use super::traffic::Traffic;
+use super::scrape::ServerKind;
 use super::window::{ALL, ScrapedHistogram, Selection, SeriesFilter, is_any};
 
 const UNSTREAMED: &str = "The server's figure includes unstreamed requests, which have none at the proxy.";
@@ -29,10 +31,10 @@ pub(super) fn build(
     engine: ServerKind,
     proxy: &Selection<'_>,
     server: &Selection<'_>,
-    traffic: &Traffic,
-    census: Option<&Census>,
+    traffic: &ProxyCounts,
+    sequences: Option<&SequenceCounts>,
 ) -> Vec<Row> {
-    let sides = Sides { proxy, server, traffic, census };
+    let sides = Sides { proxy, server, traffic, sequences };
     match engine {
         ServerKind::Vllm => sides.vllm(),
         ServerKind::Sglang => sides.sglang(),
@@ -44,8 +46,8 @@ pub(super) fn build(
 struct Sides<'a> {
     proxy: &'a Selection<'a>,
     server: &'a Selection<'a>,
-    traffic: &'a Traffic,
-    census: Option<&'a Census>,
+    traffic: &'a ProxyCounts,
+    sequences: Option<&'a SequenceCounts>,
 }
 
 impl Sides<'_> {
@@ -56,18 +58,18 @@ impl Sides<'_> {
         let broke_off = self.traffic.broken_off > 0.0;
         vec![
             self.requests(),
-            self.input_tokens(self.server.growth("prompt_tokens", ALL)).unlike_if(broke_off, UNSENT_TOKENS),
-            self.output_tokens(self.server.growth("generation_tokens", ALL)).unlike_if(broke_off, UNSENT_TOKENS),
+            self.input_tokens(self.server.growth("prompt_tokens", ALL)).incomparable_if(broke_off, UNSENT_TOKENS),
+            self.output_tokens(self.server.growth("generation_tokens", ALL)).incomparable_if(broke_off, UNSENT_TOKENS),
             self.ttft(self.theirs("time_to_first_token_seconds"))
                 .note("vLLM leaves out reading the request and writing the reply, and times a first token that has no text.")
-                .unlike_if(unstreamed, UNSTREAMED),
+                .incomparable_if(unstreamed, UNSTREAMED),
             self.itl_by_request(self.theirs("request_time_per_output_token_seconds"))
                 .note("This is vLLM's request_time_per_output_token_seconds, which records 0 for a one-token reply.")
-                .unlike_if(unstreamed, UNSTREAMED),
+                .incomparable_if(unstreamed, UNSTREAMED),
             Row::means(Figure::EventGapMs, self.ours("event_gap_seconds"), gaps)
                 .note("This is vLLM's inter_token_latency_seconds: one sample for each step, even one that sends no text.")
-                .unlike_if(unstreamed, UNSTREAMED)
-                .unlike_if(self.traffic.audio > 0.0, NOT_GENERATION),
+                .incomparable_if(unstreamed, UNSTREAMED)
+                .incomparable_if(self.traffic.audio > 0.0, NOT_GENERATION),
             self.e2el(self.theirs("e2e_request_latency_seconds")),
         ]
     }
@@ -78,22 +80,23 @@ impl Sides<'_> {
             let streamed: SeriesFilter<'_> = &|labels| !is_any(labels, "is_streaming", &["false"]);
             let mixed =
                 self.traffic.unstreamed > 0.0 && !self.server.has_label(&format!("{name}_count"), "is_streaming");
-            row(self, self.server.histogram(name, streamed)).unlike_if(mixed, UNSTREAMED)
+            row(self, self.server.histogram(name, streamed)).incomparable_if(mixed, UNSTREAMED)
         };
         let itl = if self.theirs("request_time_per_output_token_seconds").is_some() {
             of_streams(Self::itl_by_request, "request_time_per_output_token_seconds")
         } else {
-            self.itl(self.theirs("inter_token_latency_seconds")).unlike(
+            self.itl(self.theirs("inter_token_latency_seconds")).incomparable(
                 "This SGLang has one sample for each token, so long replies weigh more; ours is one for each request.",
             )
         };
         let broke_off = self.traffic.broken_off > 0.0;
         vec![
-            self.requests().unlike_if(broke_off, "Some requests broke off, and SGLang counts those that it had begun."),
-            self.input_tokens(self.server.growth("prompt_tokens", ALL)).unlike_if(broke_off, UNSENT_TOKENS),
+            self.requests()
+                .incomparable_if(broke_off, "Some requests broke off, and SGLang counts those that it had begun."),
+            self.input_tokens(self.server.growth("prompt_tokens", ALL)).incomparable_if(broke_off, UNSENT_TOKENS),
             self.output_tokens(self.server.growth("generation_tokens", ALL))
                 .note("SGLang adds a request's tokens only when it finishes.")
-                .unlike_if(broke_off, UNSENT_TOKENS),
+                .incomparable_if(broke_off, UNSENT_TOKENS),
             of_streams(Self::ttft, "time_to_first_token_seconds"),
             itl,
             self.e2el(self.theirs("e2e_request_latency_seconds")),
@@ -105,11 +108,13 @@ impl Sides<'_> {
         let broke_off = self.traffic.broken_off > 0.0;
         vec![
             self.requests(),
-            self.input_tokens(self.server.growth("request_input_length_sum", ALL)).unlike_if(broke_off, SUCCESSES),
-            self.output_tokens(self.server.growth("request_generated_tokens_sum", ALL)).unlike_if(broke_off, SUCCESSES),
+            self.input_tokens(self.server.growth("request_input_length_sum", ALL))
+                .incomparable_if(broke_off, SUCCESSES),
+            self.output_tokens(self.server.growth("request_generated_tokens_sum", ALL))
+                .incomparable_if(broke_off, SUCCESSES),
             self.ttft(None).note(NO_TTFT),
             self.itl(self.theirs("request_mean_time_per_token_duration"))
-                .unlike("TGI's time for each token includes the prefill, and divides by N, not N - 1."),
+                .incomparable("TGI's time for each token includes the prefill, and divides by N, not N - 1."),
             self.e2el(self.theirs("request_duration")),
         ]
     }
@@ -124,24 +129,26 @@ impl Sides<'_> {
             let row = Row::means(quantity, self.ours(name), self.ours(&format!("server_{name}")));
             let is_partial = row.observed_samples != row.reported_samples;
             row.reported.map(|_| {
-                row.unlike_if(is_partial, "Not all of the same requests have both figures; compare a request log.")
+                row.incomparable_if(
+                    is_partial,
+                    "Not all of the same requests have both figures; compare a request log.",
+                )
             })
         };
         let rows = [
             Some(self.requests().note("llama.cpp does not count requests.")),
             Some(
                 self.input_tokens(self.server.growth("prompt_tokens", ALL))
-                    .unlike("llama.cpp leaves out the tokens that were in its cache."),
+                    .incomparable("llama.cpp leaves out the tokens that were in its cache."),
             ),
             Some(self.output_tokens(tokens)),
             Some(self.ttft(None).note(NO_TTFT)),
             in_replies(Figure::TtftInRepliesMs, "ttft_seconds").map(|row| {
                 row.note("llama.cpp's prompt time leaves out the wait for a slot, templating and tokenizing.")
             }),
-            Some(
-                self.itl(per_token)
-                    .unlike("llama.cpp's counters give a mean over tokens, the first included; ours is over requests."),
-            ),
+            Some(self.itl(per_token).incomparable(
+                "llama.cpp's counters give a mean over tokens, the first included; ours is over requests.",
+            )),
             in_replies(Figure::ItlInRepliesMs, "itl_seconds"),
             Some(
                 Row::totals(
@@ -150,8 +157,8 @@ impl Sides<'_> {
                     seconds.map(|seconds| seconds * 1e3),
                 )
                 .note("First to last token, summed over requests. llama.cpp also times an end token that has no text.")
-                .unlike_if(self.traffic.unstreamed > 0.0, UNSTREAMED)
-                .unlike_if(
+                .incomparable_if(self.traffic.unstreamed > 0.0, UNSTREAMED)
+                .incomparable_if(
                     self.traffic.open > 0.0,
                     "llama.cpp adds a request's time only when it ends, and some were open.",
                 ),
@@ -171,17 +178,18 @@ impl Sides<'_> {
 
     fn requests(&self) -> Row {
         let observed = self.traffic.succeeded.requests;
-        let Some(census) = self.census else { return Row::totals(Figure::Requests, Some(observed), None) };
-        let further = census.expected - observed;
-        let reported = (census.finished - further).max(0.0);
+        let Some(sequences) = self.sequences else { return Row::totals(Figure::Requests, Some(observed), None) };
+        let further = sequences.expected - observed;
+        let reported = (sequences.finished - further).max(0.0);
         let row = Row::totals(Figure::Requests, Some(observed), Some(reported));
-        if !census.has_split_requests {
+        if !sequences.has_split_requests {
             return row;
         }
-        row.note("The server counts each prompt and choice as a request, so the further ones are taken off.").unlike_if(
-            self.traffic.broken_off > 0.0 && reported != observed,
-            "A request that broke off may have had some of them finished.",
-        )
+        row.note("The server counts each prompt and choice as a request, so the further ones are taken off.")
+            .incomparable_if(
+                self.traffic.broken_off > 0.0 && reported != observed,
+                "A request that broke off may have had some of them finished.",
+            )
     }
 
     fn input_tokens(&self, reported: Option<f64>) -> Row {
@@ -189,15 +197,15 @@ impl Sides<'_> {
         let with_usage = traffic.with_usage + traffic.pooling_with_usage;
         let is_known = with_usage > 0.0 || traffic.completed + traffic.pooling == 0.0;
         Row::totals(Figure::InputTokens, is_known.then(|| self.proxy.count("input_tokens", ALL)), reported)
-            .unlike_if(
+            .incomparable_if(
                 traffic.with_usage < traffic.completed || traffic.pooling_with_usage < traffic.pooling,
                 "Some replies had no usage, so the proxy's count is too low.",
             )
-            .unlike_if(
-                self.census.is_some_and(|census| census.has_several_choices),
+            .incomparable_if(
+                self.sequences.is_some_and(|sequences| sequences.has_several_choices),
                 "The server counts a prompt again for each choice, and a reply's usage counts it once.",
             )
-            .unlike_if(traffic.audio + traffic.prefill_legs > 0.0, NOT_GENERATION)
+            .incomparable_if(traffic.audio + traffic.prefill_legs > 0.0, NOT_GENERATION)
     }
 
     fn output_tokens(&self, reported: Option<f64>) -> Row {
@@ -208,8 +216,8 @@ impl Sides<'_> {
             row = row.note("The tokenizer counted some replies, and it can't see an end token that has no text.");
         }
         let why = "Some replies had no token count, so the proxy's is too low; start it with --tokenizer.";
-        row.unlike_if(self.traffic.with_tokens < self.traffic.completed, why)
-            .unlike_if(self.traffic.audio + self.traffic.prefill_legs > 0.0, NOT_GENERATION)
+        row.incomparable_if(self.traffic.with_tokens < self.traffic.completed, why)
+            .incomparable_if(self.traffic.audio + self.traffic.prefill_legs > 0.0, NOT_GENERATION)
     }
 
     /// A latency of which each side has one sample for each request, if requests are whole and simple.
@@ -219,29 +227,29 @@ impl Sides<'_> {
             return row;
         }
         let broke_off = self.traffic.broken_off > 0.0 && row.sample_counts_differ();
-        row.unlike_if(self.census.is_some_and(|census| census.has_split_requests), BY_SEQUENCE)
-            .unlike_if(broke_off, BROKEN_OFF)
+        row.incomparable_if(self.sequences.is_some_and(|sequences| sequences.has_split_requests), BY_SEQUENCE)
+            .incomparable_if(broke_off, BROKEN_OFF)
     }
 
     fn ttft(&self, reported: Option<ScrapedHistogram>) -> Row {
         let has_audio = self.traffic.audio > 0.0 && reported.is_some();
-        self.latency(Figure::TtftMs, self.ours("ttft_seconds"), reported).unlike_if(has_audio, NOT_GENERATION)
+        self.latency(Figure::TtftMs, self.ours("ttft_seconds"), reported).incomparable_if(has_audio, NOT_GENERATION)
     }
 
     fn itl(&self, reported: Option<ScrapedHistogram>) -> Row {
         self.latency(Figure::ItlMs, self.ours("itl_seconds"), reported)
-            .unlike_if(
+            .incomparable_if(
                 self.traffic.with_tokens < self.traffic.completed,
                 "Some replies had no token count, and so no ITL at the proxy.",
             )
-            .unlike_if(self.traffic.audio > 0.0, NOT_GENERATION)
+            .incomparable_if(self.traffic.audio > 0.0, NOT_GENERATION)
     }
 
     /// For a server that, like the proxy, has one sample for each request.
     fn itl_by_request(&self, reported: Option<ScrapedHistogram>) -> Row {
         let row = self.itl(reported);
-        let is_unlike = row.difference.is_some() && row.sample_counts_differ_widely();
-        row.unlike_if(is_unlike, OTHER_REPLIES)
+        let is_incomparable = row.difference.is_some() && row.sample_counts_differ_widely();
+        row.incomparable_if(is_incomparable, OTHER_REPLIES)
     }
 
     fn e2el(&self, reported: Option<ScrapedHistogram>) -> Row {

@@ -1,4 +1,6 @@
 //! Compares each request with the timings that the server put in its reply.
+//!
+//! A difference is observed minus reported, and is taken for each request before any percentile.
 
 use serde::Serialize;
 

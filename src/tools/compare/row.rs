@@ -110,15 +110,15 @@ impl Row {
     }
 
     /// Where the two sides do not measure the same thing, a note takes the place of their difference.
-    pub(super) fn unlike_if(mut self, is_unlike: bool, why: &'static str) -> Self {
-        if is_unlike {
+    pub(super) fn incomparable_if(mut self, is_incomparable: bool, why: &'static str) -> Self {
+        if is_incomparable {
             self.withhold_difference();
             self.notes.push(why);
         }
         self
     }
 
-    pub(super) fn unlike(self, why: &'static str) -> Self {
-        self.unlike_if(true, why)
+    pub(super) fn incomparable(self, why: &'static str) -> Self {
+        self.incomparable_if(true, why)
     }
 }

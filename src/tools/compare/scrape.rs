@@ -1,13 +1,72 @@
-//! Reads Prometheus's text format and OpenMetrics.
+//! Reads Prometheus's text format and OpenMetrics, and tells which program a scrape is of.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 
-use strum::IntoEnumIterator;
+use serde::Serialize;
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use super::engine::ServerKind;
-use super::names::{PROXY_PREFIX, is_cumulative};
 use crate::tools::input::decode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumIter, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+pub enum ServerKind {
+    #[strum(serialize = "vLLM")]
+    Vllm,
+    #[strum(serialize = "SGLang")]
+    Sglang,
+    #[strum(serialize = "TGI")]
+    Tgi,
+    #[strum(serialize = "llama.cpp")]
+    Llamacpp,
+}
+
+impl ServerKind {
+    pub fn title(self) -> &'static str {
+        self.into()
+    }
+
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Self::Vllm => "vllm_",
+            Self::Sglang => "sglang_",
+            Self::Tgi => "tgi_",
+            Self::Llamacpp => "llamacpp_",
+        }
+    }
+
+    /// The label that names the model. TGI and llama.cpp serve one model, and have none.
+    pub(super) fn model_label(self) -> Option<&'static str> {
+        matches!(self, Self::Vllm | Self::Sglang).then_some("model_name")
+    }
+}
+
+pub(super) const PROXY_PREFIX: &str = "streamgauge_";
+
+/// The plain counters that are compared, without their prefix.
+const COUNTERS: [&str; 14] = [
+    "requests",
+    "prefill_legs",
+    "further_prompts",
+    "further_choices",
+    "forked_prompts",
+    "input_tokens",
+    "output_tokens",
+    "token_counts",
+    "request_success",
+    "num_requests",
+    "prompt_tokens",
+    "generation_tokens",
+    "tokens_predicted",
+    "tokens_predicted_seconds",
+];
+
+/// Whether this is a metric of the proxy or of a server that can only grow.
+pub(super) fn is_cumulative(name: &str) -> bool {
+    let mut prefixes = ServerKind::iter().map(ServerKind::prefix).chain([PROXY_PREFIX]);
+    let own_name = prefixes.find_map(|prefix| name.strip_prefix(prefix));
+    own_name.is_some_and(|name| COUNTERS.contains(&name) || name.ends_with("_sum") || name.ends_with("_bucket"))
+}
 
 const MAX_BYTES: u64 = 256 << 20;
 

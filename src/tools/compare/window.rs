@@ -1,7 +1,9 @@
 //! What one process's counters grew by between two scrapes.
+//!
+//! A reset shows as a counter that fell, or as another start time. llama.cpp and TGI give no start time, so their restart
+//! goes unseen once their counters catch up. So do the counts of a proxy's series that grew and expired in between.
 
-use super::names::{PROXY_PREFIX, is_cumulative};
-use super::scrape::{ParsedScrape, SeriesLabels};
+use super::scrape::{PROXY_PREFIX, ParsedScrape, SeriesLabels, is_cumulative};
 
 #[derive(Debug)]
 pub struct Window {
@@ -15,7 +17,7 @@ pub struct Window {
 impl Window {
     pub fn new(mut before: Option<ParsedScrape>, after: ParsedScrape) -> Self {
         if let Some(before) = &mut before {
-            forget_expired(before, &after);
+            remove_expired_series(before, &after);
         }
         Self { reset: before.as_ref().and_then(|before| find_reset(before, &after)), before, after }
     }
@@ -30,7 +32,7 @@ fn start_time(scrape: &ParsedScrape) -> Option<f64> {
 }
 
 /// The proxy lets idle series expire. So where its start time would show a restart, a series that is gone shows none.
-fn forget_expired(before: &mut ParsedScrape, after: &ParsedScrape) {
+fn remove_expired_series(before: &mut ParsedScrape, after: &ParsedScrape) {
     if start_time(before).is_none() || start_time(after).is_none() {
         return;
     }

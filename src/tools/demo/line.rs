@@ -1,7 +1,7 @@
 //! The demo's lines on the terminal.
 
 use crate::sink::live::{Breakdown, GroupOverview, Overview, Percentiles};
-use crate::support::text::{UNKNOWN, plain, seconds};
+use crate::support::text::{UNKNOWN, seconds, terminal_safe};
 
 pub fn summarise(summary: &Overview) -> String {
     let latency = |percentiles: Option<Percentiles>| match percentiles {
@@ -34,5 +34,5 @@ pub fn name_noisy_neighbour(breakdown: &Breakdown) -> Option<String> {
 fn greatest(groups: &[GroupOverview], ms: fn(&GroupOverview) -> Option<f64>) -> Option<(String, String)> {
     let known = groups.iter().filter_map(|group| Some((group, ms(group)?)));
     let (group, ms) = known.filter(|&(_, ms)| ms > 0.0).max_by(|(_, a), (_, b)| a.total_cmp(b))?;
-    Some((plain(&group.value), seconds(ms / 1e3)))
+    Some((terminal_safe(&group.value), seconds(ms / 1e3)))
 }

@@ -26,7 +26,7 @@ const SHARED_TOKENS: u64 = 20;
 const STALL: &str = "6s";
 const CANCEL_AFTER: Duration = Duration::from_millis(900);
 
-const WORKLOADS: [(&str, Api); 5] = [
+const MODELS_AND_APIS: [(&str, Api); 5] = [
     ("demo-chat-8b", Api::Chat),
     ("demo-coder-14b", Api::Responses),
     ("demo-mini-1b", Api::Ollama),
@@ -104,7 +104,7 @@ fn chat_request(
     round: usize,
     variation: Option<Variation>,
 ) -> hyper::http::Result<Request<Bytes>> {
-    let (model, usual_api) = WORKLOADS[user % WORKLOADS.len()];
+    let (model, usual_api) = MODELS_AND_APIS[user % MODELS_AND_APIS.len()];
     // Most APIs give usage only at the end, so a reply that breaks off has no token count, and the page
     // would ask for a tokenizer. SGLang gives a running count in every event.
     let breaks_off = matches!(variation, Some(Variation::Cancel | Variation::Fail(Scenario::Eof)));

@@ -1,13 +1,19 @@
-//! Finds the records in a log, among whatever else was written to it.
+//! Reads request logs, and counts the lines that hold no record.
+//!
+//! Other text and damaged records are skipped, and the first damaged line of each file is named. A file with no records
+//! is an error, unless it is one among others and holds no damaged record.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::decode;
-use super::entry::{Damage, LogEntry};
-use super::line::find_records;
-use crate::support::text::counted;
+use super::entry::{LogEntry, RecordError, find_records};
+use crate::support::text::{counted, terminal_safe};
+use crate::tools::show::Progress;
 
 /// A record is under 2 KiB, so this much without a line break is something else.
 const MAX_LINE: usize = 1 << 20;
@@ -25,7 +31,7 @@ pub enum InputError {
     #[error("{name} has no records: it has {} of other text; {FORMAT}; {ENCODING}", counted(*.lines, "line"))]
     OtherText { name: String, lines: u64 },
     #[error("{name} has no records: line {line}: {damage}; {FORMAT}")]
-    AllDamaged { name: String, line: u64, damage: Damage },
+    AllDamaged { name: String, line: u64, damage: RecordError },
 }
 
 /// What was read, over all logs.
@@ -89,7 +95,7 @@ struct LogReader<'a> {
     lines: u64,
     records: u64,
     /// With the number of its line.
-    first_damage: Option<(u64, Damage)>,
+    first_damage: Option<(u64, RecordError)>,
     has_text: bool,
 }
 
@@ -106,7 +112,7 @@ impl LogReader<'_> {
             }
             self.lines += 1;
             if line.len() == MAX_LINE && !line.ends_with(b"\n") {
-                self.skip_line(Some(Damage::LineTooLong));
+                self.skip_line(Some(RecordError::LineTooLong));
                 text.skip_until(b'\n')?;
             } else {
                 self.read_line(&String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line)));
@@ -129,12 +135,67 @@ impl LogReader<'_> {
         }
     }
 
-    fn skip_line(&mut self, damage: Option<Damage>) {
+    fn skip_line(&mut self, damage: Option<RecordError>) {
         self.has_text = true;
         self.input.skipped_lines += 1;
         if let Some(damage) = damage {
             self.input.damaged_records += 1;
             self.first_damage.get_or_insert((self.lines, damage));
         }
+    }
+}
+
+const RECORDS_BETWEEN_UPDATES: u64 = 4096;
+
+/// Calls `each` for every record of every log, and shows its progress on a terminal.
+pub fn read_logs(paths: &[PathBuf], each: &mut dyn FnMut(&LogEntry)) -> Result<InputStats, InputError> {
+    let mut input = InputStats::default();
+    let mut progress = Progress::default();
+    let mut seen = BTreeSet::new();
+    let mut records = 0_u64;
+    let mut first_without_records = None;
+    for (index, path) in paths.iter().enumerate() {
+        let (name, source) = open(path)?;
+        // Shell patterns that overlap name a log twice, and reading it twice would double the throughput.
+        if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+            input.warnings.push(format!("{name} is named twice, and was read once"));
+            continue;
+        }
+        let result = input.read(&name, source, &mut |entry| {
+            each(entry);
+            records += 1;
+            if records.is_multiple_of(RECORDS_BETWEEN_UPDATES) {
+                progress.update(|| format!("{records} records, log {} of {}: {name}", index + 1, paths.len()));
+            }
+        });
+        match result {
+            // An idle replica's log is empty, and so is one that was just rotated.
+            Err(error @ InputError::Empty { .. }) => {
+                input.warnings.push(format!("{name} is empty"));
+                first_without_records.get_or_insert(error);
+            }
+            // A container's log has the proxy's own messages, even when it is idle.
+            Err(error @ InputError::OtherText { .. }) => {
+                input.warnings.push(format!("{name} has no records"));
+                first_without_records.get_or_insert(error);
+            }
+            other => other?,
+        }
+    }
+    match first_without_records {
+        Some(error) if records == 0 => Err(error),
+        _ => Ok(input),
+    }
+}
+
+/// What to call the file in a message, and its bytes.
+pub fn open(path: &Path) -> Result<(String, Box<dyn Read>), InputError> {
+    if path == Path::new("-") {
+        return Ok(("stdin".into(), Box::new(io::stdin().lock())));
+    }
+    let name = terminal_safe(&path.to_string_lossy());
+    match File::open(path) {
+        Ok(file) => Ok((name, Box::new(file))),
+        Err(error) => Err(InputError::Unreadable { name, error }),
     }
 }

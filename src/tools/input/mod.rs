@@ -1,12 +1,9 @@
-//! Reads the files that the commands are given: `decode` turns bytes into text, `log` has `line` find the
-//! records in it, and `files` does so for each path on the command line.
+//! Reads the files that the commands are given. `decode` turns their bytes into text, `log` goes through its lines, and
+//! `entry` finds the records in each.
 
 pub mod decode;
 mod entry;
-mod files;
-mod line;
 mod log;
 
 pub use entry::LogEntry;
-pub use files::{open, read_logs};
-pub use log::{InputError, InputStats};
+pub use log::{InputError, InputStats, open, read_logs};

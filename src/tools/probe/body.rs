@@ -1,4 +1,6 @@
-//! Adds keys to a request's body.
+//! What the probe adds to an API's sample request.
+
+use std::f64::consts::TAU;
 
 use serde_json::{Map, Value};
 
@@ -26,4 +28,46 @@ pub(super) fn merge(body: &mut Map<String, Value>, patch: &Map<String, Value>) {
             _ => drop(body.insert(key.clone(), value.clone())),
         }
     }
+}
+
+pub(super) const FORM_CONTENT_TYPE: &str = "multipart/form-data; boundary=streamgauge-7c1e5a90d3b2";
+const BOUNDARY: &str = "--streamgauge-7c1e5a90d3b2";
+
+const SAMPLES_PER_SECOND: u32 = 16_000;
+const SECONDS: u32 = 2;
+const PITCH_HZ: f64 = 440.0;
+
+/// An API that takes audio gets a form, with a tone as its file.
+pub(super) fn form_with_tone(fields: &Map<String, Value>) -> Vec<u8> {
+    let mut text = String::new();
+    for (name, value) in fields {
+        let value = value.as_str().map_or_else(|| value.to_string(), String::from);
+        text += &format!("{BOUNDARY}\r\nContent-Disposition: form-data; name={name:?}\r\n\r\n{value}\r\n");
+    }
+    text += &format!("{BOUNDARY}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"tone.wav\"\r\n");
+    text += "Content-Type: audio/wav\r\n\r\n";
+    [text.into_bytes(), tone(), format!("\r\n{BOUNDARY}--\r\n").into_bytes()].concat()
+}
+
+/// A WAV file of 16-bit PCM on one channel.
+fn tone() -> Vec<u8> {
+    let samples = SAMPLES_PER_SECOND * SECONDS;
+    let mut wav = Vec::new();
+    wav.extend(b"RIFF");
+    wav.extend((36 + 2 * samples).to_le_bytes());
+    wav.extend(b"WAVEfmt ");
+    wav.extend(16_u32.to_le_bytes()); // the length of the format
+    wav.extend(1_u16.to_le_bytes()); // PCM
+    wav.extend(1_u16.to_le_bytes()); // channels
+    wav.extend(SAMPLES_PER_SECOND.to_le_bytes());
+    wav.extend((2 * SAMPLES_PER_SECOND).to_le_bytes()); // bytes a second
+    wav.extend(2_u16.to_le_bytes()); // bytes a sample
+    wav.extend(16_u16.to_le_bytes()); // bits a sample
+    wav.extend(b"data");
+    wav.extend((2 * samples).to_le_bytes());
+    for sample in 0..samples {
+        let phase = TAU * PITCH_HZ * f64::from(sample) / f64::from(SAMPLES_PER_SECOND);
+        wav.extend(((phase.sin() * 8000.0) as i16).to_le_bytes());
+    }
+    wav
 }

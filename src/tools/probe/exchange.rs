@@ -10,9 +10,9 @@ use hyper::{HeaderMap, Method, Request, Uri};
 use serde_json::{Map, Value};
 use tokio::time::timeout_at;
 
+use super::body;
 use super::error::ProbeError;
 use super::target::Target;
-use super::{body, form};
 use crate::exchange::{Ending, Exchange, ExchangeSettings, Finished, Ledger, Recorder, RequestStart, Sink};
 use crate::observe::{Prompt, Route};
 use crate::record::{Cause, Outcome, Record};
@@ -115,7 +115,7 @@ impl Probe {
             body::merge(&mut fields, &self.extra_body);
             *request.method_mut() = Method::POST;
             let (content_type, body) = if self.target.api.spec().takes_form {
-                (form::CONTENT_TYPE, form::with_tone(&fields))
+                (body::FORM_CONTENT_TYPE, body::form_with_tone(&fields))
             } else {
                 ("application/json", Value::Object(fields).to_string().into_bytes())
             };

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::Uri;
+use tokio::task::JoinSet;
 
 use super::error::ProbeError;
 use super::exchange::{Probe, ProbeResult};
 use super::open_loop::OpenLoop;
 use super::options::{Arrivals, ProbeOptions};
-use super::prompts::Prompts;
+use super::prompts::{NumberedPrompts, calibrated_text, warm_up};
 use super::schedule::Schedule;
 use super::setup::{self, KEY_VARIABLE};
-use super::sweep::Sweep;
 use super::view::{self, Answer};
-use super::warm_up;
 use crate::record::{Outcome, Record, Workload};
 use crate::support::log_file::LogFile;
 use crate::support::net;
@@ -96,7 +96,7 @@ impl ProbeRun<'_> {
     }
 
     async fn sweep(&mut self, probe: Probe, prompt: String) -> Result<bool, ProbeError> {
-        let mut prompts = Prompts::new(prompt);
+        let mut prompts = NumberedPrompts::new(prompt);
         // This request loads the model, and shows a wrong setting before any load is applied.
         let warm_up = probe.send(&self.uri, &prompts.next_prompt(), 1, &mut |_| {}).await;
         if !warm_up.record.outcome.is_success() {
@@ -143,20 +143,21 @@ impl ProbeRun<'_> {
         }
         let models = setup::replayed_models(&mut probe, traffic).await;
         self.uri = probe.endpoint()?;
-        let first = warm_up::first_request(&mut probe, &self.uri).await;
+        let first = warm_up(&mut probe, &self.uri).await;
         if !first.record.outcome.is_success() {
             return self.give_up(first);
         }
-        let filler = warm_up::calibrated_filler(&probe, &self.uri).await;
-        self.follow(Schedule::replay(traffic, speed, filler, self.options.limits), probe, models).await
+        let text = calibrated_text(&probe, &self.uri).await;
+        self.follow(Schedule::replay(traffic, speed, text, self.options.limits), probe, models).await
     }
 
     async fn poisson(&mut self, mut probe: Probe, prompt: String, rate: f64, seed: u64) -> Result<bool, ProbeError> {
-        let first = warm_up::first_request(&mut probe, &self.uri).await;
+        let first = warm_up(&mut probe, &self.uri).await;
         if !first.record.outcome.is_success() {
             return self.give_up(first);
         }
-        let schedule = Schedule::poisson(rate, seed, Prompts::new(prompt), probe.max_tokens, self.options.limits);
+        let schedule =
+            Schedule::poisson(rate, seed, NumberedPrompts::new(prompt), probe.max_tokens, self.options.limits);
         self.follow(schedule, probe, BTreeSet::new()).await
     }
 
@@ -244,5 +245,52 @@ impl ProbeRun<'_> {
         }
         let server = self.uri.authority().map_or("", |authority| authority.as_str());
         show::remark(&format!("{} from {server}{}{problem:.400}{hint}", record.outcome, self.uri.path()));
+    }
+}
+
+/// A closed loop: at each level, that many users start together, and each asks again as soon as it has an answer.
+struct Sweep {
+    probe: Arc<Probe>,
+    uri: Uri,
+    prompts: NumberedPrompts,
+    open: JoinSet<ProbeResult>,
+    users: u64,
+    unsent: u64,
+}
+
+impl Sweep {
+    pub fn new(probe: Probe, uri: Uri, prompts: NumberedPrompts) -> Self {
+        Self { probe: Arc::new(probe), uri, prompts, open: JoinSet::new(), users: 0, unsent: 0 }
+    }
+
+    /// Call this once `next` has returned `None`, so that no request is part of two levels.
+    pub fn start_level(&mut self, users: u64, requests: u64) {
+        self.users = users;
+        self.unsent = requests;
+        // They start together, so each arrives with all the others open.
+        for _ in 0..users {
+            self.send();
+        }
+    }
+
+    /// The next request to end, or `None` once the level is over. It is safe to cancel.
+    pub async fn next(&mut self) -> Option<ProbeResult> {
+        loop {
+            let ended = self.open.join_next().await?;
+            self.send();
+            if let Ok(probed) = ended {
+                return Some(probed);
+            }
+        }
+    }
+
+    fn send(&mut self) {
+        let Some(unsent) = self.unsent.checked_sub(1) else { return };
+        self.unsent = unsent;
+        let probe = self.probe.clone();
+        let uri = self.uri.clone();
+        let prompt = self.prompts.next_prompt();
+        let users = self.users;
+        self.open.spawn(async move { probe.send(&uri, &prompt, users, &mut |_| {}).await });
     }
 }

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::filler::Filler;
 use super::options::LoadLimits;
-use super::prompts::Prompts;
+use super::prompts::{NumberedPrompts, SyntheticText};
 use crate::record::Labels;
 use crate::tools::traffic::Traffic;
 
@@ -43,13 +42,13 @@ pub(super) struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn replay(traffic: &'a Traffic, speed: f64, filler: Filler, limits: LoadLimits) -> Self {
+    pub fn replay(traffic: &'a Traffic, speed: f64, text: SyntheticText, limits: LoadLimits) -> Self {
         let times = traffic.requests.iter().map(move |request| request.arrival.as_secs_f64() / speed);
         Self::new(times, limits, move |index, due| {
             let request = &traffic.requests[index];
             PlannedRequest {
                 due,
-                prompt: filler.prompt(&traffic.prompt_parts(index)),
+                prompt: text.prompt(&traffic.prompt_parts(index)),
                 model: request.caller.model.clone(),
                 stream: request.stream,
                 labels: request.caller.labels.clone(),
@@ -62,7 +61,13 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    pub fn poisson(rate: f64, seed: u64, mut prompts: Prompts, max_tokens: u32, mut limits: LoadLimits) -> Self {
+    pub fn poisson(
+        rate: f64,
+        seed: u64,
+        mut prompts: NumberedPrompts,
+        max_tokens: u32,
+        mut limits: LoadLimits,
+    ) -> Self {
         if limits.duration.is_none() {
             limits.requests.get_or_insert(DEFAULT_REQUESTS);
         }
@@ -102,7 +107,7 @@ mod tests {
 
     fn arrivals(seed: u64) -> Vec<f64> {
         let limits = LoadLimits { requests: None, duration: Some(Duration::from_secs(500)), max_open: 1 };
-        let schedule = Schedule::poisson(20.0, seed, Prompts::new(String::new()), 1, limits);
+        let schedule = Schedule::poisson(20.0, seed, NumberedPrompts::new(String::new()), 1, limits);
         schedule.requests.map(|request| request.due.as_secs_f64()).collect()
     }
 

@@ -1,6 +1,7 @@
-//! Which API a URL means, and where its endpoint and its list of models are.
+//! Where requests go and with which headers: the API that a URL means, its endpoint, and its list of models.
 
-use hyper::Uri;
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{HeaderMap, Uri};
 
 use super::error::ProbeError;
 use crate::observe::{Api, Endpoint, Prompt};
@@ -79,4 +80,32 @@ fn prefix_of_endpoint(path: &str) -> &str {
 /// Client libraries take a base URL that ends in a version. Each API's usual path has its own, so that one goes.
 fn prefix_of_base(path: &str) -> &str {
     path.strip_suffix("/v1").or(path.strip_suffix("/v1beta")).unwrap_or(path)
+}
+
+/// A header that is `given` replaces one of ours. No error repeats a header or a key.
+pub fn headers(given: &[String], key: Option<String>, target: &Target) -> Result<HeaderMap, ProbeError> {
+    let mut headers = HeaderMap::new();
+    for header in given {
+        let parsed = header.split_once(':').and_then(|(name, value)| {
+            Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
+        });
+        let (name, value) = parsed.ok_or(ProbeError::HeaderSyntax)?;
+        headers.try_append(name, value).map_err(|_| ProbeError::TooManyHeaders)?;
+    }
+    let mut defaults = vec![("user-agent", concat!("streamgauge/", env!("CARGO_PKG_VERSION")).to_owned())];
+    // llama.cpp closes a connection after a stream without saying so, and a request that crosses
+    // the close is lost. Only a TLS handshake is slow enough to make reuse worth that risk.
+    if !target.root.is_https() {
+        defaults.push(("connection", "close".into()));
+    }
+    let spec = target.api.spec();
+    defaults.extend(spec.headers.iter().map(|&(name, value)| (name, value.into())));
+    if let Some(key) = key {
+        defaults.extend(spec.key_headers.iter().map(|&(name, before)| (name, format!("{before}{key}"))));
+    }
+    for (name, value) in defaults {
+        let value = value.parse().map_err(|_| ProbeError::KeySyntax)?;
+        headers.entry(HeaderName::from_static(name)).or_insert(value);
+    }
+    Ok(headers)
 }

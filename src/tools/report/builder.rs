@@ -1,16 +1,17 @@
 //! Sorts records into groups: one for all, one for each model, and one for each value of `--by`.
+//!
+//! Clients choose the names, so models beyond 200 and groups beyond 250 are pooled as `other`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::baseline::Gate;
 use super::group::{Group, GroupReport};
-use super::options::Analysis;
-use super::selection::{GroupKey, NoMatch, Selection, TimeRange};
-use super::sharing::{ModelsByProxy, ProxySharing};
+use super::options::{Analysis, GroupKey, NoMatch, Selection, TimeRange};
 use crate::diagnose::findings::{Finding, FindingsBuilder};
-use crate::record::names::ByName;
+use crate::record::RequestClass;
+use crate::record::names::{ByName, OTHER, shortened};
 use crate::support::text::{Clock, UNKNOWN};
 use crate::tools::input::{InputStats, LogEntry};
 
@@ -106,5 +107,59 @@ impl ReportBuilder {
             by: self.selection.by,
             analysis,
         }
+    }
+}
+
+const MAX_INSTANCES: usize = 200;
+const MAX_MODELS_EACH: usize = 200;
+
+/// Whether a model went through one proxy with others. If so, its records' concurrency counts their requests too.
+///
+/// For a model that went through several proxies, the greatest holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProxySharing {
+    Alone,
+    /// The records name no instance.
+    Unknown,
+    Shared,
+}
+
+/// The models that generated behind each instance. A record without an instance has the empty name.
+pub struct ModelsByProxy(ByName<BTreeSet<String>>);
+
+impl Default for ModelsByProxy {
+    fn default() -> Self {
+        Self(ByName::new(MAX_INSTANCES))
+    }
+}
+
+impl ModelsByProxy {
+    pub fn add(&mut self, entry: &LogEntry) {
+        let record = &entry.record;
+        if !record.outcome.is_success() || RequestClass::of(record) != RequestClass::Generation {
+            return;
+        }
+        let models = self.0.entry(record.instance.as_deref().unwrap_or_default(), true);
+        let model = shortened(entry.record.model_name());
+        if models.len() < MAX_MODELS_EACH && !models.contains(&*model) {
+            models.insert(model.into_owned());
+        }
+    }
+
+    pub fn finish(self) -> BTreeMap<String, ProxySharing> {
+        let mut by_model = BTreeMap::new();
+        for (instance, models) in self.0.into_map() {
+            let here = match instance.as_str() {
+                _ if models.len() == 1 => ProxySharing::Alone,
+                "" | OTHER => ProxySharing::Unknown,
+                _ => ProxySharing::Shared,
+            };
+            for model in models {
+                let sharing = by_model.entry(model).or_insert(here);
+                *sharing = here.max(*sharing);
+            }
+        }
+        by_model
     }
 }

@@ -1,4 +1,13 @@
 //! Where one replica's throughput stops rising, and the load to run it at.
+//!
+//! The saturation point is the lowest reliable level with 90% of the highest throughput, after which the next level gains
+//! less than a third of its proportional share. It is given only if 1.5 times that load was seen. Until then, throughput
+//! is only said to level off.
+//!
+//! The true point may lie between two levels that were seen. It can't be lower than where a proportional rise from the
+//! level before would reach that throughput, so the recommended load is 50 to 70% of that low end.
+//!
+//! The SLO limit is the highest level that meets the target, both alone and together with all levels below it.
 
 use serde::Serialize;
 

@@ -1,8 +1,13 @@
-//! Throughput and latency of one replica at each concurrency.
+//! Throughput and latency of one replica at each concurrency. Levels above 16 are pooled, four to a doubling.
 //!
-//! A record does not name its replica, but it says how many requests were open there. So a request
-//! that took `d` among `c` used `d / c` of one replica's time, and tokens over the sum of those
-//! times is that replica's rate (Little's law), however many replicas wrote the logs.
+//! In a sweep, one replica holds each level in turn, so a level's rate is measured: its tokens over its own time.
+//!
+//! In other traffic the levels are mixed, and the rate is estimated. A record says how many requests were open at its
+//! replica, so a request that took `d` among `c` used `d / c` of one replica's time. Tokens over the sum of those times is
+//! that replica's rate (Little's law), however many replicas wrote the logs. This assumes a steady load.
+//!
+//! A level is unreliable if it has fewer counted requests than its concurrency or than 3, if over a tenth of its requests
+//! failed, or if the standard error of its estimate is above 10%.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -10,7 +15,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::goodput::Goodput;
+use super::counts::Goodput;
 use super::options::Analysis;
 use crate::record::{
     Outcome, Period, Precision, Record, SloResult, Stats, Summary, round_ms, share, system_tokens_per_second,

@@ -1,11 +1,16 @@
-//! What a report is asked for.
+//! What a report is asked for: which records, grouped by what, and with which settings.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use strum::{Display, EnumString};
 
 use super::baseline::GateRule;
-use super::selection::{GroupKey, TimeRange};
-use crate::record::Slo;
+use crate::record::names::shortened;
+use crate::record::{Period, PromptSize, Record, Slo, rfc3339};
+use crate::support::text::terminal_safe;
 
 #[derive(Debug)]
 pub struct ReportOptions {
@@ -39,4 +44,130 @@ pub struct ReportOutput {
     /// Whether stdout gets JSON instead of tables.
     pub json: bool,
     pub html: Option<PathBuf>,
+}
+
+const MAX_LABELS_OFFERED: usize = 16;
+
+/// From `since` up to `until`, which is left out, so that ranges side by side share no request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TimeRange {
+    pub since: Option<SystemTime>,
+    pub until: Option<SystemTime>,
+}
+
+impl TimeRange {
+    pub fn contains(self, time: SystemTime) -> bool {
+        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.since.zip(self.until).is_some_and(|(since, until)| since >= until)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Display, EnumString, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum GroupKey {
+    Model,
+    Api,
+    Instance,
+    /// The prompt's size.
+    Input,
+    #[strum(default)]
+    #[serde(untagged)]
+    Label(String),
+}
+
+impl GroupKey {
+    pub fn value<'a>(&self, record: &'a Record) -> Option<&'a str> {
+        match self {
+            Self::Model => record.model.as_deref(),
+            Self::Api => Some(&record.api),
+            Self::Instance => record.instance.as_deref(),
+            Self::Input => record.input_tokens.map(|tokens| PromptSize::of(tokens).into()),
+            Self::Label(name) => record.labels.get(name).map(String::as_str),
+        }
+    }
+}
+
+/// Holds records to the range, and notes what it takes to explain an empty result.
+#[derive(Debug)]
+pub struct Selection {
+    range: TimeRange,
+    pub by: GroupKey,
+    records_in_range: u64,
+    pub records_outside_range: u64,
+    period_outside_range: Period,
+    has_seen_key: bool,
+    /// To offer in place of a key that no record has.
+    label_names: BTreeSet<String>,
+}
+
+impl Selection {
+    pub fn new(range: TimeRange, by: GroupKey) -> Self {
+        Self {
+            range,
+            has_seen_key: by == GroupKey::Model,
+            by,
+            records_in_range: 0,
+            records_outside_range: 0,
+            period_outside_range: Period::default(),
+            label_names: BTreeSet::new(),
+        }
+    }
+
+    /// Whether the record is in the range.
+    pub fn admit(&mut self, record: &Record) -> bool {
+        if !self.range.contains(record.started_at) {
+            self.records_outside_range += 1;
+            self.period_outside_range.include(Period::of(record));
+            return false;
+        }
+        self.records_in_range += 1;
+        self.has_seen_key |= self.by.value(record).is_some();
+        if !self.has_seen_key {
+            let room = MAX_LABELS_OFFERED - self.label_names.len();
+            self.label_names.extend(record.labels.keys().take(room).map(|name| shortened(name).into_owned()));
+        }
+        true
+    }
+
+    /// Whether the records had what the range and the key ask for.
+    pub fn check(&self) -> Result<(), NoMatch> {
+        if self.records_in_range == 0 {
+            return Err(NoMatch::Range { logs: self.period_outside_range });
+        }
+        if !self.has_seen_key {
+            return Err(NoMatch::Key { key: self.by.clone(), labels: self.label_names.clone() });
+        }
+        Ok(())
+    }
+}
+
+/// The logs have records, but none of the kind that was asked for.
+#[derive(Debug, thiserror::Error)]
+pub enum NoMatch {
+    #[error(
+        "no request arrived within --since and --until; the logs run from {:.19}Z to {:.19}Z",
+        rfc3339::format_micros(.logs.start),
+        rfc3339::format_micros(.logs.end)
+    )]
+    Range { logs: Period },
+    #[error("--by {}: no record has {}", terminal_safe(&.key.to_string()), what_is_missing(.key, .labels))]
+    Key { key: GroupKey, labels: BTreeSet<String> },
+}
+
+fn what_is_missing(key: &GroupKey, labels: &BTreeSet<String>) -> String {
+    match key {
+        GroupKey::Input => "input_tokens, which come from the server's usage".into(),
+        GroupKey::Label(_) if labels.is_empty() => {
+            "that label, or any other; use model, api, instance or input, or start the proxy with --label".into()
+        }
+        GroupKey::Label(_) => {
+            let labels: Vec<String> = labels.iter().map(|name| terminal_safe(name)).collect();
+            format!("that label; use model, api, instance, input or one of the logs' labels: {}", labels.join(", "))
+        }
+        _ => "that key".into(),
+    }
 }

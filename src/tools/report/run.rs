@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::baseline::{Gate, GateResult, GateRule, RunFigure, RunTally, Runs, Side};
 use super::builder::{Report, ReportBuilder};
-use super::options::{ReportOptions, ReportOutput};
-use super::selection::{NoMatch, Selection};
+use super::options::{NoMatch, ReportOptions, ReportOutput, Selection};
 use super::view;
 use crate::tools::input::{InputError, InputStats, read_logs};
 use crate::tools::show::{self, PrintError};

@@ -1,11 +1,7 @@
 //! How the commands present results to people.
 
-mod output;
 mod page;
-mod progress;
-mod stats;
+mod terminal;
 
-pub use output::{PrintError, json, print, remark};
-pub use page::{Page, Table};
-pub use progress::Progress;
-pub use stats::{stats_row, stats_table};
+pub use page::{Page, Table, stats_row, stats_table};
+pub use terminal::{PrintError, Progress, json, print, remark};

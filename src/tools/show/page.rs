@@ -4,7 +4,8 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::support::text::{markup, plain};
+use crate::record::Stats;
+use crate::support::text::{html_safe, number, terminal_safe};
 
 const WIDTH: usize = 100;
 /// As many as fit on a phone.
@@ -24,7 +25,7 @@ impl Table {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>) {
-        self.rows.push(cells.into_iter().map(|cell| plain(&cell.into())).collect());
+        self.rows.push(cells.into_iter().map(|cell| terminal_safe(&cell.into())).collect());
     }
 
     fn text(&self) -> String {
@@ -51,12 +52,12 @@ impl Table {
         let Some((header, rows)) = self.rows.split_first() else { return String::new() };
         let class = if header.len() > NARROW_COLUMNS { "wide" } else { "narrow" };
         let mut html = format!("<div class=\"table\"><table class=\"{class}\">\n<tr>");
-        html.extend(header.iter().map(|title| format!("<th>{}</th>", markup(title))));
+        html.extend(header.iter().map(|title| format!("<th>{}</th>", html_safe(title))));
         html += "</tr>\n";
         for row in rows {
             html += "<tr>";
             for (title, cell) in header.iter().zip(row) {
-                html += &format!("<td data-title=\"{}\">{}</td>", markup(title), markup(cell));
+                html += &format!("<td data-title=\"{}\">{}</td>", html_safe(title), html_safe(cell));
             }
             html += "</tr>\n";
         }
@@ -106,11 +107,13 @@ impl Page {
     pub fn text(&self) -> String {
         let blocks = self.blocks.iter().filter_map(|block| match block {
             Block::Heading(text) => {
-                let text = plain(text);
+                let text = terminal_safe(text);
                 Some(format!("{text}\n{}\n", "=".repeat(text.width().min(WIDTH))))
             }
-            Block::Paragraph(text) => Some(wrap(&plain(text), "")),
-            Block::List(items) => Some(items.iter().map(|item| wrap(&format!("- {}", plain(item)), "  ")).collect()),
+            Block::Paragraph(text) => Some(wrap(&terminal_safe(text), "")),
+            Block::List(items) => {
+                Some(items.iter().map(|item| wrap(&format!("- {}", terminal_safe(item)), "  ")).collect())
+            }
             Block::Table(table) => Some(table.text()),
             Block::Figure(_) => None,
         });
@@ -120,10 +123,13 @@ impl Page {
     /// The content of a `<body>`.
     pub fn html(&self) -> String {
         let blocks = self.blocks.iter().map(|block| match block {
-            Block::Heading(text) => format!("<h2>{}</h2>\n", markup(text)),
-            Block::Paragraph(text) => format!("<p>{}</p>\n", markup(text)),
+            Block::Heading(text) => format!("<h2>{}</h2>\n", html_safe(text)),
+            Block::Paragraph(text) => format!("<p>{}</p>\n", html_safe(text)),
             Block::List(items) => {
-                format!("<ul>{}</ul>\n", items.iter().map(|item| format!("<li>{}", markup(item))).collect::<String>())
+                format!(
+                    "<ul>{}</ul>\n",
+                    items.iter().map(|item| format!("<li>{}", html_safe(item))).collect::<String>()
+                )
             }
             Block::Table(table) => table.html(),
             Block::Figure(html) => html.clone(),
@@ -148,4 +154,13 @@ fn wrap(text: &str, indent: &str) -> String {
         column += word.width();
     }
     wrapped + "\n"
+}
+
+pub fn stats_table(title: &str) -> Table {
+    Table::new([title, "samples", "p50", "p90", "p95", "p99", "mean", "max"])
+}
+
+pub fn stats_row(table: &mut Table, name: &str, stats: &Stats) {
+    let values = [stats.p50, stats.p90, stats.p95, stats.p99, stats.mean, stats.max].map(number);
+    table.row([name.into(), stats.count.to_string()].into_iter().chain(values));
 }

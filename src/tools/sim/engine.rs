@@ -1,4 +1,12 @@
 //! A batching engine: a queue, a number of slots, tokens that slow as the slots fill, and prefills that hold them up.
+//!
+//! With T for `--token-time`, and four bytes of prompt to a token:
+//!
+//! - Requests beyond the slots wait in order of arrival, and a client that leaves frees its slot.
+//! - The first token takes 2 T, and another T for each 100 tokens of prompt that are not cached.
+//! - A prompt of more than 100 such tokens freezes the other streams for that further time. With `--prefill-chunk`, they
+//!   get a token after each chunk.
+//! - Each further token takes T × (1 + 0.5 × (busy slots − 1) / slots).
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,8 +18,26 @@ use tokio::time::Instant;
 use super::body::PieceSender;
 use super::reply::{EngineTimings, Generation};
 use super::request::SimRequest;
-use super::settings::SimSettings;
+use super::scenario::Scenario;
 use super::wire::WireWriter;
+
+#[derive(Clone, Copy, Debug)]
+pub struct SimSettings {
+    /// Played for every request. With none, the server acts like a batching engine.
+    pub scenario: Option<Scenario>,
+    /// How many requests are generated at once. The rest queue.
+    pub slots: usize,
+    /// The time between two tokens of a stream that runs alone.
+    pub token_time: Duration,
+    /// How many tokens of a prompt are read before the streams get their next token. With none, all are.
+    pub prefill_chunk: Option<NonZero<u64>>,
+}
+
+impl Default for SimSettings {
+    fn default() -> Self {
+        Self { scenario: None, slots: 8, token_time: Duration::from_millis(20), prefill_chunk: None }
+    }
+}
 
 /// Common words, so that a real tokenizer counts one token for each.
 const WORDS: [&str; 24] = [
@@ -56,7 +82,7 @@ impl BatchingEngine {
         let arrived = Instant::now();
         let api = request.api;
         let mut reply =
-            Generation::new(request.demand, self.next_id.fetch_add(1, Ordering::Relaxed), SystemTime::now());
+            Generation::new(request.generation, self.next_id.fetch_add(1, Ordering::Relaxed), SystemTime::now());
         let limit = reply.request.max_tokens.map(|limit| limit.clamp(1, MAX_TOKENS));
         // Left to itself, the model writes 32 to 96 tokens.
         let length = limit.unwrap_or(32 + reply.id % 65 * 37 % 65);

@@ -6,20 +6,13 @@
 mod api;
 mod body;
 mod engine;
-mod form;
-mod model;
 mod reply;
 mod request;
-mod route;
-mod run;
 mod scenario;
 mod server;
-mod settings;
 mod wire;
 
-pub use model::MODEL;
-pub use route::{api_names, example_request, other_api_names};
-pub use run::{SimError, run, spawn};
+pub use engine::SimSettings;
+pub use request::{MODEL, api_names, example_request, other_api_names};
 pub use scenario::{Scenario, Script};
-pub use server::{bind, serve};
-pub use settings::{SCENARIO_HEADER, STALL_HEADER, SimSettings};
+pub use server::{SCENARIO_HEADER, STALL_HEADER, SimError, bind, run, serve, spawn};

@@ -1,11 +1,12 @@
-//! What a request asks for.
+//! Which API a request belongs to, what it asks for, and an example of each.
 
 use serde_json::Value;
 
-use super::api::SimApi;
-use super::model::MODEL;
+use super::api::{Call, GENERATION_APIS, OTHER_APIS, Routed, SimApi};
 use super::reply::GenerationRequest;
-use super::{form, route};
+
+/// The model that the server lists, and answers as when a request names none.
+pub const MODEL: &str = "sim";
 
 /// Where each API keeps its limit on output tokens.
 const MAX_TOKENS: [&str; 11] = [
@@ -51,7 +52,7 @@ const MAX_INPUTS: usize = 2048;
 pub(super) struct SimRequest {
     pub api: &'static dyn SimApi,
     pub stream: bool,
-    pub demand: GenerationRequest,
+    pub generation: GenerationRequest,
 }
 
 #[derive(Debug)]
@@ -65,10 +66,10 @@ impl SimRequest {
         let parsed = if body.is_empty() {
             Some(Value::Null)
         } else {
-            serde_json::from_slice(body).ok().or_else(|| form::parse(body))
+            serde_json::from_slice(body).ok().or_else(|| parse_form(body))
         };
         let body = parsed.as_ref().unwrap_or(&Value::Null);
-        let route = route::find(method, path_and_query, body).ok_or(BadRequest::UnknownPath)?;
+        let route = find_route(method, path_and_query, body).ok_or(BadRequest::UnknownPath)?;
         if parsed.is_none() {
             return Err(BadRequest::NotJson);
         }
@@ -77,7 +78,7 @@ impl SimRequest {
         Ok(Self {
             api: route.api,
             stream: route.stream,
-            demand: GenerationRequest {
+            generation: GenerationRequest {
                 model: route.model.unwrap_or(MODEL).chars().take(MAX_MODEL_CHARS).collect(),
                 prompt_tokens,
                 cached_tokens: body["sim_cached_tokens"].as_u64().map(|cached| cached.min(prompt_tokens)),
@@ -106,4 +107,63 @@ fn estimate_tokens(prompt: &Value) -> u64 {
         Value::Object(fields) => fields.values().map(estimate_tokens).sum(),
         Value::Null | Value::Bool(_) => 0,
     }
+}
+
+fn find_route<'a>(method: &str, path_and_query: &'a str, body: &'a Value) -> Option<Routed<'a>> {
+    let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
+    let call = Call { path: path.trim_end_matches('/'), query, body };
+    GENERATION_APIS.iter().chain(OTHER_APIS).find_map(|spec| {
+        let routed = (spec.route)(&call)?;
+        let takes_get = || (spec.example)(true).1.is_null();
+        (method == "POST" || (method == "GET" && takes_get())).then_some(routed)
+    })
+}
+
+/// The APIs that generate text.
+pub fn api_names() -> Vec<&'static str> {
+    GENERATION_APIS.iter().map(|spec| spec.name).collect()
+}
+
+/// The rest: pooling and audio.
+pub fn other_api_names() -> Vec<&'static str> {
+    OTHER_APIS.iter().map(|spec| spec.name).collect()
+}
+
+/// The method, path with query, and body of a small request that asks for usage where it can.
+///
+/// # Panics
+/// If `api_name` is not among `api_names` or `other_api_names`.
+pub fn example_request(api_name: &str, stream: bool) -> (&'static str, String, String) {
+    let spec = GENERATION_APIS.iter().chain(OTHER_APIS).find(|spec| spec.name == api_name).expect("an API's name");
+    match (spec.example)(stream) {
+        (path, Value::Null) => ("GET", path, String::new()),
+        (path, fields) if fields.get("file").is_some() => ("POST", path, write_form(&fields)),
+        (path, body) => ("POST", path, body.to_string()),
+    }
+}
+
+const BOUNDARY: &str = "--sim";
+
+/// The fields of `multipart/form-data`. `true` and `false` become booleans, and all else is text.
+/// `None` if `body` is no form.
+fn parse_form(body: &[u8]) -> Option<Value> {
+    let body = String::from_utf8_lossy(body);
+    let (boundary, parts) = body.split_once("\r\n")?;
+    boundary.strip_prefix("--")?;
+    let end_of_part = format!("\r\n{boundary}");
+    let fields = parts.split(&end_of_part).filter_map(|part| {
+        let (headers, value) = part.split_once("\r\n\r\n")?;
+        let name = headers.split_once("; name=\"")?.1.split_once('"')?.0;
+        Some((name, value.parse::<bool>().map_or_else(|_| value.into(), Value::Bool)))
+    });
+    Some(fields.collect())
+}
+
+fn write_form(fields: &Value) -> String {
+    let mut form = String::new();
+    for (name, value) in fields.as_object().into_iter().flatten() {
+        let value = value.as_str().map_or_else(|| value.to_string(), String::from);
+        form += &format!("{BOUNDARY}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n");
+    }
+    form + BOUNDARY + "--\r\n"
 }

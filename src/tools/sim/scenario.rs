@@ -84,7 +84,7 @@ impl Scenario {
     pub(super) fn answer(self, request: SimRequest) -> Script {
         let api = request.api;
         let stream = request.stream;
-        let mut reply = Generation::new(request.demand, 1, SystemTime::UNIX_EPOCH);
+        let mut reply = Generation::new(request.generation, 1, SystemTime::UNIX_EPOCH);
         let (status, content_type, pieces) = match (self, stream) {
             (Self::HttpError, _) => (503, JSON, self.whole(api, &mut reply)),
             (_, true) => (200, api.framing().content_type(), self.streamed(api, &mut reply)),

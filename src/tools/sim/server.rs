@@ -1,8 +1,8 @@
-//! The simulated server's sockets and HTTP.
+//! The simulated server's sockets and HTTP. It runs alone, or inside another command.
 
 use std::convert::Infallible;
-use std::io;
-use std::net::SocketAddr;
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,14 +19,60 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use super::body::{self, SimBody};
-use super::engine::{BatchingEngine, wait_until};
-use super::model::MODEL;
-use super::request::{BadRequest, SimRequest};
+use super::engine::{BatchingEngine, SimSettings, wait_until};
+use super::request::{BadRequest, MODEL, SimRequest};
 use super::scenario::{Scenario, Script};
-use super::settings::{SCENARIO_HEADER, STALL_HEADER, SimSettings};
 use super::wire::JSON;
 use crate::support::net;
+use crate::support::runtime::{RuntimeError, block_on, stop_signal};
 
+#[derive(Debug, thiserror::Error)]
+pub enum SimError {
+    #[error("can't listen on {0} ({1}); choose another address with --listen")]
+    Listen(SocketAddr, io::Error),
+    #[error("can't start the simulated server: {0}")]
+    Start(#[from] io::Error),
+    #[error(transparent)]
+    Runtime(#[from] RuntimeError),
+}
+
+impl SimError {
+    /// Whether the command line is at fault.
+    pub fn is_usage(&self) -> bool {
+        matches!(self, Self::Listen(..))
+    }
+}
+
+/// Serves until a signal.
+pub fn run(listen: SocketAddr, settings: SimSettings) -> Result<(), SimError> {
+    block_on(async {
+        let stop = stop_signal()?;
+        let listener = bind(listen).map_err(|error| SimError::Listen(listen, error))?;
+        let role = match settings.scenario {
+            Some(scenario) => format!("scenario {scenario}"),
+            None => format!("{} slots", settings.slots),
+        };
+        let _ = writeln!(io::stderr(), "simulated server ({role}) listening on http://{}", listener.local_addr()?);
+        tokio::select! {
+            () = serve(listener, settings) => {}
+            () = stop => {}
+        }
+        Ok(())
+    })?
+}
+
+/// Serves on a free loopback port for as long as the current runtime lives, and returns the server's URL.
+pub fn spawn(settings: SimSettings) -> io::Result<String> {
+    let listener = bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    let url = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(serve(listener, settings));
+    Ok(url)
+}
+
+/// Names a scenario for one request.
+pub const SCENARIO_HEADER: &str = "x-sim-scenario";
+/// A duration for which the batching server freezes halfway through one reply.
+pub const STALL_HEADER: &str = "x-sim-stall";
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 const MAX_STALL: Duration = Duration::from_secs(24 * 3600);
 

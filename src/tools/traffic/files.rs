@@ -1,13 +1,17 @@
-//! Reads traffic from logs, and writes it to a trace file.
+//! Reads traffic from logs, and writes it as a Mooncake trace.
+//!
+//! A trace has one request a line, with an id for each block of its prompt. Prompts that start alike share ids, so only
+//! whole blocks are repeated.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+
+use serde_json::json;
 
 use super::builder::{NoRequests, TrafficBuilder};
 use super::shape::Traffic;
-use super::trace::{self, TraceFormat};
 use crate::support::text::{counted, percent, seconds};
 use crate::tools::input::{InputError, read_logs};
 use crate::tools::report::{TimeRange, starts_with_records};
@@ -69,9 +73,9 @@ pub fn write_trace(mut logs: Vec<PathBuf>, range: TimeRange, options: &TraceOpti
     }
     let traffic = read(&logs, range)?;
     let written = if path == Path::new("-") {
-        trace::write(&traffic, format, block_size, BufWriter::new(io::stdout()))
+        write_lines(&traffic, format, block_size, BufWriter::new(io::stdout()))
     } else {
-        File::create(path).and_then(|file| trace::write(&traffic, format, block_size, BufWriter::new(file)))
+        File::create(path).and_then(|file| write_lines(&traffic, format, block_size, BufWriter::new(file)))
     };
     match written {
         // A reader that has left, such as `head`, is not an error.
@@ -96,4 +100,43 @@ fn describe_trace(traffic: &Traffic, block_size: u32) {
     if models.len() > 1 {
         remark(&format!("A trace names no model, so it pools the logs' {}.", models.len()));
     }
+}
+
+/// The tools read the same keys, but not in the same unit of time.
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum TraceFormat {
+    /// Times in milliseconds
+    Aiperf,
+    /// Times in seconds
+    Guidellm,
+}
+
+fn write_lines(traffic: &Traffic, format: TraceFormat, block_size: u32, mut out: impl Write) -> io::Result<()> {
+    // Each request has a range of ids, one for each of its blocks.
+    let mut first_ids = Vec::new();
+    let mut next_id = 0;
+    for (index, request) in traffic.requests.iter().enumerate() {
+        first_ids.push(next_id);
+        let blocks = request.input_tokens.div_ceil(block_size);
+        next_id += u64::from(blocks);
+
+        // An id stands for all text up to its block's end, so it comes from the part that holds that end.
+        let mut hash_ids = Vec::new();
+        for part in traffic.prompt_parts(index) {
+            let end = if part.origin == index { blocks } else { part.end / block_size };
+            hash_ids.extend((hash_ids.len() as u64..u64::from(end)).map(|block| first_ids[part.origin] + block));
+        }
+        let timestamp = match format {
+            TraceFormat::Aiperf => json!(request.arrival.as_millis() as u64),
+            TraceFormat::Guidellm => json!(request.arrival.as_millis() as f64 / 1e3),
+        };
+        let line = json!({
+            "timestamp": timestamp,
+            "input_length": request.input_tokens,
+            "output_length": request.output_tokens,
+            "hash_ids": hash_ids,
+        });
+        writeln!(out, "{line}")?;
+    }
+    out.flush()
 }

@@ -2,15 +2,14 @@
 
 use serde::Serialize;
 
-use super::figure::{RunFigure, Statistic};
+use super::limit::{RunFigure, Statistic};
 use super::noise::{Batches, Interval};
-use super::sample::{RunPart, SampledRequest};
-use super::tally::Fate;
+use super::sample::{Fate, GroupSample, SampledRequest};
 use crate::diagnose::findings::{mean, percentile};
 use crate::record::{SloResult, round_ms, share};
 
 /// The risk at each end of a 95% interval.
-pub const USUAL_RISK: f64 = 0.025;
+pub const TAIL_RISK_95: f64 = 0.025;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,7 +39,7 @@ pub struct Difference {
 
 impl Difference {
     /// Each end of the interval is wrong with the probability `risk`.
-    pub fn between(old: &RunPart, new: &RunPart, figure: RunFigure, risk: f64) -> Self {
+    pub fn between(old: &GroupSample, new: &GroupSample, figure: RunFigure, risk: f64) -> Self {
         // An embedding's latency can't be pooled with a generated reply's, so it counts only where there is none.
         let has_generation = old.requests.iter().chain(&new.requests).any(|request| request.is_generation);
         let old_values = old.series(|request| value(request, figure, has_generation));
@@ -98,7 +97,7 @@ fn value(request: &SampledRequest, figure: RunFigure, has_generation: bool) -> O
     }
 }
 
-fn estimate(run: &RunPart, values: &[f64], figure: RunFigure) -> Option<f64> {
+fn estimate(run: &GroupSample, values: &[f64], figure: RunFigure) -> Option<f64> {
     let values = values.iter().copied();
     match figure {
         RunFigure::Of(_, Statistic::Mean) => mean(values).map(round_ms),

@@ -1,17 +1,23 @@
 //! Whether the new run passes `--fail-on`.
+//!
+//! It fails if the whole run or one group is worse beyond both a limit and the noise. It also fails, with no allowance
+//! for noise, if the SLO is missed, if over half of its requests failed, or if failures rose as in an outage.
+//!
+//! It is not judged if the whole run has too few samples for a limit, or if a figure is beyond its limit and twice as bad,
+//! yet within the noise. Otherwise it passes.
+//!
+//! All limits and groups share a 2.5% risk of a false alarm, so each one that is added widens the others' intervals.
 
 use serde::Serialize;
 
-use super::difference::{Change, Difference, USUAL_RISK};
-use super::figure::{MIN_SAMPLES, RunFigure};
-use super::limit::{GateLimit, GateRule, Tolerance};
-use super::sample::RunPart;
-use super::tally::RunTally;
+use super::difference::{Change, Difference, TAIL_RISK_95};
+use super::limit::{GateLimit, GateRule, MIN_SAMPLES, RunFigure, Tolerance};
+use super::sample::{GroupSample, RunTally};
 use crate::tools::report::options::Analysis;
 
 /// How often noise alone may fail the given limits, all together. The noise is itself only estimated, so this and
 /// the next add up to about half of the promised one run in 20.
-const RISK_OF_LIMITS: f64 = USUAL_RISK;
+const RISK_OF_LIMITS: f64 = TAIL_RISK_95;
 const RISK_OF_DEFAULTS: f64 = 0.002;
 /// Requests that fail or are given up leave the others faster, so these shares always have a limit.
 const DEFAULT_LIMITS: [RunFigure; 2] = [RunFigure::Failed, RunFigure::Cancelled];
@@ -19,8 +25,6 @@ const DEFAULT_POINTS: f64 = 5.0;
 /// A rise in the failed share is an outage from this size, and from this many standard errors.
 const OUTAGE_SHARE: f64 = 0.1;
 const OUTAGE_ERRORS: f64 = 4.0;
-/// A figure that is this many times worse is no pass, even if the noise could explain it.
-const GROSS_FACTOR: f64 = 2.0;
 
 /// The worse, the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -78,8 +82,8 @@ pub struct Gate {
 #[derive(Debug)]
 pub struct RunPair<'a> {
     pub group: Option<String>,
-    pub old: RunPart<'a>,
-    pub new: RunPart<'a>,
+    pub old: GroupSample<'a>,
+    pub new: GroupSample<'a>,
 }
 
 impl Gate {
@@ -182,13 +186,14 @@ fn check(difference: &Difference, tolerance: Tolerance) -> CheckResult {
         _ if worsening <= allowed => CheckResult::WithinLimit,
         Change::Worse => CheckResult::Failed,
         _ if is_outage(difference, baseline, rise) => CheckResult::Failed,
-        _ if is_gross(difference.figure, baseline, baseline + rise) => CheckResult::TooNoisy,
+        _ if is_twice_as_bad(difference.figure, baseline, baseline + rise) => CheckResult::TooNoisy,
         Change::Better | Change::WithinNoise => CheckResult::WithinNoise,
     }
 }
 
-fn is_gross(figure: RunFigure, old: f64, new: f64) -> bool {
-    !figure.is_share() && old.max(new) >= GROSS_FACTOR * old.min(new)
+/// Such a figure is no pass, even if the noise could explain it.
+fn is_twice_as_bad(figure: RunFigure, old: f64, new: f64) -> bool {
+    !figure.is_share() && old.max(new) >= 2.0 * old.min(new)
 }
 
 /// Failures that come all at once are a single event, which the noise always explains. A large one must not pass,

@@ -1,11 +1,13 @@
 //! What each run asked of its server. Latencies can be compared only if that was alike.
+//!
+//! Arrival rates, prompt sizes and reply lengths differ if their means are 1.1 times apart beyond the noise, or 1.5 times
+//! apart in any case. Cached shares differ if they are over 10 points apart. Each gives a warning, and never a failure.
 
 use serde::Serialize;
 
-use super::figure::MIN_SAMPLES;
+use super::limit::MIN_SAMPLES;
 use super::noise::Batches;
-use super::sample::{RunPart, SampledRequest};
-use super::tally::Fate;
+use super::sample::{Fate, GroupSample, SampledRequest};
 use crate::diagnose::findings::mean;
 use crate::record::{round_ms, share};
 use crate::support::text::{number, percent};
@@ -47,7 +49,7 @@ pub struct Mismatch {
 }
 
 impl Load {
-    pub fn of(run: &RunPart) -> Self {
+    pub fn of(run: &GroupSample) -> Self {
         let mean_of = |values: Vec<f64>| mean(values).map(round_ms);
         let reported = run.requests.iter().filter_map(|request| request.cached_tokens.zip(request.input_tokens));
         let cached = reported.clone().map(|(cached, input)| cached.min(input) as f64).sum();
@@ -64,7 +66,7 @@ impl Load {
 }
 
 /// Concurrency is no sign of a different load, since a slower server raises it by itself.
-pub fn mismatches(old: &RunPart, new: &RunPart) -> Vec<Mismatch> {
+pub fn mismatches(old: &GroupSample, new: &GroupSample) -> Vec<Mismatch> {
     let mut found = Vec::new();
     let mut warn = |kind, message| found.push(Mismatch { kind, message });
     if let Some((before, after)) = differing_means(&arrival_gaps_ms(old), &arrival_gaps_ms(new)) {
@@ -116,7 +118,7 @@ fn differing_means(old: &[f64], new: &[f64]) -> Option<(f64, f64)> {
     (are_apart(LARGE_FACTOR) || (are_apart(NOTABLE_FACTOR) && is_beyond_noise)).then_some((before, after))
 }
 
-fn arrival_gaps_ms(run: &RunPart) -> Vec<f64> {
+fn arrival_gaps_ms(run: &GroupSample) -> Vec<f64> {
     // A gap in a sample spans the requests that the sample left out.
     let sampled_share = run.requests.len() as f64 / run.tally.requests as f64;
     let gaps = run.requests.windows(2).map(|pair| pair[1].arrival_micros - pair[0].arrival_micros);

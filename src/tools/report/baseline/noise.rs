@@ -1,19 +1,23 @@
 //! How far the difference between two runs could be off.
 //!
-//! Requests that queue together are slow together, so they are not independent samples. Long stretches of a run
-//! nearly are. Each run is therefore cut into the same number of batches in order of arrival, and the noise is
-//! how much the difference varies from batch to batch (the method of batch means).
+//! Requests that queue together are slow together, so they are not independent samples. Long stretches of a run nearly
+//! are. Each run is therefore cut into the same number of batches in order of arrival, from 5 to 20, and the noise is how
+//! much the difference varies from batch to batch (the method of batch means).
 //!
 //! The first batch of one run is set against the first of the other, and so on. That is sound for unrelated runs.
 //! Where one run replays the other, it also cancels what their prompts and bursts have in common.
+//!
+//! The noise is measured within the runs. So a machine that is busier for a whole run reads as a slower server, and one
+//! bad stretch in a run reads as noise.
 
-use super::student::critical_t;
+use std::f64::consts::{FRAC_PI_2, PI};
+
 use crate::diagnose::findings::percentile;
 
 const MIN_BATCHES: usize = 5;
 const MAX_BATCHES: usize = 20;
-/// A batch is this many times as long as the runs' memory, so that it says little of the next.
-const MEMORIES_IN_A_BATCH: f64 = 12.0;
+/// A batch this long is nearly independent of the next.
+const BATCH_LENGTH_IN_AUTOCORRELATION_TIMES: f64 = 12.0;
 /// Batches that have to be shorter understate the noise, so they get less of the risk, but no less than this share.
 const LEAST_SHARE_OF_RISK: f64 = 0.2;
 /// A percentile's two intervals mostly err together, so each may take more than half of the risk.
@@ -22,7 +26,7 @@ const SHARE_OF_RISK_FOR_EACH: f64 = 2.0 / 3.0;
 const NORMAL_DEGREES: usize = 200;
 /// A slow drift is faint at each lag, and shows in the sum of a few.
 const LAGS_AT_A_TIME: usize = 4;
-/// How finely the runs are cut to measure their memory.
+/// How finely the runs are cut to measure their autocorrelation.
 const MAX_SLICES: usize = 400;
 /// The least that a record can hold, which stands in for zero in a ratio.
 const RESOLUTION: f64 = 0.001;
@@ -70,10 +74,10 @@ impl<'a> Batches<'a> {
         let slices = old.len().min(new.len()).min(MAX_SLICES);
         // On a logarithmic scale, one outlier can't hide how the other values follow each other.
         let levels = |values: &[f64]| means(&values.iter().map(|value| value.ln_1p()).collect::<Vec<_>>(), slices);
-        let memory = memory(&differences(&levels(old), &levels(new)));
-        let long_enough = slices as f64 / (MEMORIES_IN_A_BATCH * memory);
-        let count = (long_enough as usize).clamp(MIN_BATCHES, MAX_BATCHES);
-        let risk = risk * (long_enough / count as f64).clamp(LEAST_SHARE_OF_RISK, 1.0);
+        let autocorrelation_time = autocorrelation_time(&differences(&levels(old), &levels(new)));
+        let independent_batches = slices as f64 / (BATCH_LENGTH_IN_AUTOCORRELATION_TIMES * autocorrelation_time);
+        let count = (independent_batches as usize).clamp(MIN_BATCHES, MAX_BATCHES);
+        let risk = risk * (independent_batches / count as f64).clamp(LEAST_SHARE_OF_RISK, 1.0);
         Self::with_count(old, new, count, risk)
     }
 
@@ -167,7 +171,7 @@ impl<'a> Batches<'a> {
 }
 
 /// How many values in a row are worth one independent value: the integrated autocorrelation time.
-fn memory(values: &[f64]) -> f64 {
+fn autocorrelation_time(values: &[f64]) -> f64 {
     let mean = mean(values);
     let covariance =
         |lag: usize| -> f64 { values.iter().zip(&values[lag..]).map(|(a, b)| (a - mean) * (b - mean)).sum() };
@@ -206,4 +210,39 @@ fn standard_error(values: &[f64]) -> f64 {
     let mean = mean(values);
     let count = values.len() as f64;
     (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt()
+}
+
+/// The value of Student's t that is exceeded with the probability `risk`, which is under a half.
+fn critical_t(risk: f64, degrees_of_freedom: usize) -> f64 {
+    let (mut low, mut high) = (0.0, FRAC_PI_2);
+    for _ in 0..50 {
+        let angle = f64::midpoint(low, high);
+        if central_probability(angle, degrees_of_freedom) < 1.0 - 2.0 * risk { low = angle } else { high = angle }
+    }
+    high.tan() * (degrees_of_freedom as f64).sqrt()
+}
+
+/// The probability that |t| is under tan(angle) × √degrees: Abramowitz and Stegun, 26.7.3 and 26.7.4.
+fn central_probability(angle: f64, degrees: usize) -> f64 {
+    let (sin, cos) = angle.sin_cos();
+    let is_odd = degrees % 2 == 1;
+    let mut term = if is_odd { cos } else { 1.0 };
+    let mut sum = 0.0;
+    for power in (degrees % 2..degrees - 1).step_by(2) {
+        sum += term;
+        term *= cos * cos * (power + 1) as f64 / (power + 2) as f64;
+    }
+    if is_odd { (angle + sin * sum) * 2.0 / PI } else { sin * sum }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn critical_values_match_the_printed_tables() {
+        for (risk, degrees, t) in [(0.025, 1, 12.706), (0.025, 4, 2.776), (0.005, 9, 3.250), (0.0005, 19, 3.883)] {
+            assert!((critical_t(risk, degrees) - t).abs() < 0.001, "{degrees} degrees");
+        }
+    }
 }

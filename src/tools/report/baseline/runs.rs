@@ -1,19 +1,57 @@
-//! Takes in the records of both runs, and pairs their groups.
+//! Takes in the records of both runs, pairs their groups, and sets each pair side by side.
+//!
+//! Groups are paired by name. But if each run has one model, those two are paired whatever their names.
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
+use super::difference::{Difference, TAIL_RISK_95};
 use super::gate::{Gate, RunPair};
-use super::limit::GateRule;
-use super::load::{Mismatch, MismatchKind};
-use super::sample::{RunPart, RunSample, SampledRequest};
-use super::side_by_side::{BaselineReport, SideBySide};
-use super::tally::RunTally;
+use super::limit::{GateRule, RunFigure};
+use super::load::{Load, Mismatch, MismatchKind, mismatches};
+use super::sample::{GroupSample, RunSample, RunTally, SampledRequest};
 use crate::record::Record;
 use crate::record::names::ByName;
 use crate::support::text::UNKNOWN;
 use crate::tools::input::InputStats;
-use crate::tools::report::options::Analysis;
-use crate::tools::report::selection::GroupKey;
+use crate::tools::report::options::{Analysis, GroupKey};
+
+#[derive(Debug, Serialize)]
+pub struct BaselineReport {
+    pub v: u32,
+    pub gate: Option<Gate>,
+    pub input: InputStats,
+    pub baseline_input: InputStats,
+    pub all: SideBySide,
+    pub by: GroupKey,
+    pub groups: BTreeMap<String, SideBySide>,
+    /// The baseline's name for the one model, if the new run has another.
+    pub baseline_model: Option<String>,
+}
+
+/// One group, or all of them.
+#[derive(Debug, Serialize)]
+pub struct SideBySide {
+    pub warnings: Vec<Mismatch>,
+    pub baseline: Load,
+    pub new: Load,
+    pub differences: Vec<Difference>,
+}
+
+impl SideBySide {
+    pub(super) fn of(pair: &RunPair, analysis: &Analysis) -> Self {
+        let figures = RunFigure::all().filter(|&figure| figure != RunFigure::Goodput || analysis.slo.is_some());
+        Self {
+            warnings: mismatches(&pair.old, &pair.new),
+            baseline: Load::of(&pair.old),
+            new: Load::of(&pair.new),
+            differences: figures
+                .map(|figure| Difference::between(&pair.old, &pair.new, figure, TAIL_RISK_95))
+                .collect(),
+        }
+    }
+}
 
 /// The version of the JSON's shape. Keys may be added without changing it.
 const VERSION: u32 = 1;
@@ -86,8 +124,8 @@ impl Runs {
         let new_sample = std::mem::take(&mut self.new.sample).in_order_of_arrival();
         let all = RunPair {
             group: None,
-            old: RunPart { tally: self.old.all, requests: old_sample.iter().collect() },
-            new: RunPart { tally: self.new.all, requests: new_sample.iter().collect() },
+            old: GroupSample { tally: self.old.all, requests: old_sample.iter().collect() },
+            new: GroupSample { tally: self.new.all, requests: new_sample.iter().collect() },
         };
 
         let numbers = self.group_numbers.into_map().into_iter();
@@ -127,8 +165,8 @@ impl Runs {
     }
 }
 
-fn part<'a>(run: &RunSums, sample: &'a [SampledRequest], group: usize) -> RunPart<'a> {
-    RunPart {
+fn part<'a>(run: &RunSums, sample: &'a [SampledRequest], group: usize) -> GroupSample<'a> {
+    GroupSample {
         tally: run.groups.get(&group).copied().unwrap_or_default(),
         requests: sample.iter().filter(|request| request.group == group).collect(),
     }
@@ -148,8 +186,8 @@ fn only_model(run: &RunSums) -> Option<usize> {
 }
 
 fn unmatched(groups: &[RunPair], by: &GroupKey) -> Option<Mismatch> {
-    let lonely = groups.iter().filter(|pair| pair.old.tally.requests == 0 || pair.new.tally.requests == 0);
-    let names: Vec<&str> = lonely.filter_map(|pair| pair.group.as_deref()).collect();
+    let in_one_run = groups.iter().filter(|pair| pair.old.tally.requests == 0 || pair.new.tally.requests == 0);
+    let names: Vec<&str> = in_one_run.filter_map(|pair| pair.group.as_deref()).collect();
     let message = format!("By {by}, these are in only one run: {}.", names.join(", "));
     (!names.is_empty()).then_some(Mismatch { kind: MismatchKind::Groups, message })
 }

@@ -1,18 +1,16 @@
-//! The order of the whole report.
+//! The whole report in its order: the findings, the table of groups, each model, and the terms.
 
-use super::comparison::comparison;
-use super::gate::gate;
-use super::generation::{by_concurrency, generation};
-use super::outcomes::outcomes;
-use super::terms::terms;
+use strum::IntoEnumIterator;
+
+use super::baseline::gate;
+use super::sections::{by_concurrency, generation, outcomes, title, workload};
 use super::verdict;
-use super::workloads::{title, workload};
-use crate::record::RequestClass;
-use crate::support::text::{counted, seconds};
-use crate::tools::report::builder::Report;
+use crate::record::{PromptSize, RequestClass, share};
+use crate::support::text::{counted, latency, percent, seconds};
+use crate::tools::report::builder::{ProxySharing, Report};
 use crate::tools::report::group::GroupReport;
-use crate::tools::report::sharing::ProxySharing;
-use crate::tools::show::Page;
+use crate::tools::report::options::GroupKey;
+use crate::tools::show::{Page, Table};
 
 pub fn text(report: &Report) -> String {
     page(report).text()
@@ -39,7 +37,7 @@ fn page(report: &Report) -> Page {
         gate(&mut page, result);
     }
     findings(&mut page, report);
-    comparison(&mut page, report);
+    groups_table(&mut page, report);
     let has_several_models = report.models.len() > 1;
     if has_several_models {
         page.heading("All models");
@@ -97,4 +95,77 @@ fn section(page: &mut Page, group: &GroupReport, sharing: ProxySharing, verdict:
     for (&class, figures) in &group.workloads {
         workload(page, class, figures);
     }
+}
+
+type Column = (&'static str, fn(&GroupReport) -> String);
+
+/// The groups of `--by`, side by side.
+fn groups_table(page: &mut Page, report: &Report) {
+    if report.by == GroupKey::Model && report.groups.len() < 2 {
+        return;
+    }
+    let mut groups: Vec<(&String, &GroupReport)> = report.groups.iter().collect();
+    if report.by == GroupKey::Input {
+        groups.sort_by_key(|(name, _)| PromptSize::iter().take_while(|size| size.to_string() != **name).count());
+    }
+    let columns = columns(&report.all);
+    let key = if report.by == GroupKey::Input { "input tokens".into() } else { report.by.to_string() };
+    let mut table = Table::new([&*key].into_iter().chain(columns.iter().map(|&(title, _)| title)));
+    for (name, group) in groups {
+        table.row([name.clone()].into_iter().chain(columns.iter().map(|(_, cell)| cell(group))));
+    }
+    page.heading(format!("By {key}"));
+    page.table(table);
+}
+
+/// A figure that no record has gets no column.
+fn columns(all: &GroupReport) -> Vec<Column> {
+    let mut columns: Vec<Column> = vec![
+        ("requests", |group| group.requests.to_string()),
+        ("completed", completed),
+        ("TTFT p50", |group| latency(group.ttft_ms.p50)),
+        ("TTFT p95", |group| latency(group.ttft_ms.p95)),
+        ("ITL p50", |group| latency(group.itl_ms.p50)),
+        ("longest gap", |group| latency(group.longest_gap_ms.max)),
+    ];
+    if all.cache.is_some() {
+        columns.push(("cached", |group| percent(group.cache.and_then(|cache| cache.cached_share))));
+    }
+    if all.interruptions.is_some() {
+        columns.push(("lost", |group| latency(group.interruptions.and_then(|sums| sums.interrupted_ms))));
+        columns.push(("cost others", |group| latency(group.interruptions.and_then(|sums| sums.interrupted_others_ms))));
+    }
+    if all.slo.is_some() {
+        columns.push(("in SLO", |group| percent(group.slo.and_then(|slo| slo.good_share))));
+    }
+    columns
+}
+
+fn completed(group: &GroupReport) -> String {
+    let completed = group.outcomes.0.get("completed").copied().unwrap_or(0);
+    percent(share(completed as f64, group.requests as f64))
+}
+
+/// What the words mean, for a reader who has only the report.
+const TERMS: [&str; 6] = [
+    "TTFT: time to first token, from a request's arrival to its first output.",
+    "ITL: inter-token latency, one reply's mean time between tokens. Its longest gap is its longest pause.",
+    "E2EL: end-to-end latency, from a request's arrival to its last output.",
+    "System TPS: output tokens a second, of all users together.",
+    "Concurrency: the requests open in one proxy when a request arrived. A replica is what is behind one proxy.",
+    "p50, p95: half, and 95%, of the requests were at or below this.",
+];
+const PREFILL_TERM: &str = "Prefill: the server's reading of a prompt, which can pause other streams. \"Lost\" is the time \
+                       that a group's streams were paused, and \"cost others\" the pauses that its prompts caused.";
+const SLO_TERM: &str = "SLO: service level objective, the limits that a good request stays within.";
+
+pub fn terms(report: &Report) -> Vec<String> {
+    let mut terms = TERMS.to_vec();
+    if report.all.interruptions.is_some() {
+        terms.push(PREFILL_TERM);
+    }
+    if report.analysis.slo.is_some() {
+        terms.push(SLO_TERM);
+    }
+    terms.into_iter().map(String::from).collect()
 }

@@ -1,7 +1,6 @@
 //! Which plots the HTML report has, and of what.
 
-use super::axis::Axis;
-use super::plot::{Plot, PlotLine, PlotPoint};
+use super::plot::{Axis, Plot, PlotLine, PlotPoint};
 use crate::record::{Period, Stats};
 use crate::support::text::Clock;
 use crate::tools::report::group::GroupReport;

@@ -2,10 +2,9 @@
 
 use crate::record::Slo;
 use crate::support::text::{number, percent};
-use crate::tools::report::builder::Report;
+use crate::tools::report::builder::{ProxySharing, Report};
 use crate::tools::report::capacity::{Capacity, CapacityVerdict, SloLimit};
 use crate::tools::report::group::GroupReport;
-use crate::tools::report::sharing::ProxySharing;
 
 pub fn of_all(report: &Report) -> Vec<String> {
     let mut sentences = of_replica(&report.all);

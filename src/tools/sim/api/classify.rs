@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::pooling::Pooling;
-use super::twin::{PROMPT, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, PROMPT};
+use crate::tools::sim::request::MODEL;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "classify",
     route: |call| API.route(call, "/classify"),
     example: |_| ("/classify".into(), json!({"model": MODEL, "input": PROMPT})),

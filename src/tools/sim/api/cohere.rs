@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{PROMPT, SimApi, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, PROMPT, SimApi};
 use crate::tools::sim::reply::Generation;
+use crate::tools::sim::request::MODEL;
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "cohere",
     route: |call| call.by_body("/v2/chat", &Cohere),
     example: |stream| {

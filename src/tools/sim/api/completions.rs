@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{PROMPT, SimApi, Twin};
+use super::spec::{ApiSpec, PROMPT, SimApi};
 use crate::tools::sim::reply::Generation;
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "completions",
     route: |call| call.by_body("/completions", &Completions),
     example: |stream| ("/v1/completions".into(), openai::example(json!({"prompt": PROMPT}), stream)),

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{DONE, SimApi, Twin};
+use super::spec::{ApiSpec, DONE, SimApi};
 use crate::tools::sim::reply::Generation;
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "delta",
     route: |call| call.by_path("/stream", &Delta, true),
     example: |_| ("/stream".into(), Value::Null),

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{PROMPT, SimApi, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, PROMPT, SimApi};
 use crate::tools::sim::reply::Generation;
+use crate::tools::sim::request::MODEL;
 use crate::tools::sim::wire::{WireEvent, WireFormat};
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "gemini",
     route: |call| {
         let wants_sse = call.query.split('&').any(|pair| pair == "alt=sse");
@@ -18,10 +18,10 @@ pub(super) const TWIN: Twin = Twin {
     example: |stream| example(if stream { "streamGenerateContent?alt=sse" } else { "generateContent" }),
 };
 
-pub(super) const ARRAY_TWIN: Twin = Twin {
+pub(super) const ARRAY_SPEC: ApiSpec = ApiSpec {
     name: "gemini-array",
     example: |stream| example(if stream { "streamGenerateContent" } else { "generateContent" }),
-    ..TWIN
+    ..SPEC
 };
 
 fn example(action: &str) -> (String, Value) {

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{PROMPT, SimApi, Twin};
+use super::spec::{ApiSpec, PROMPT, SimApi};
 use crate::tools::sim::reply::{Generation, ms};
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "llamacpp",
     route: |call| call.by_body("/completion", &Llamacpp).or_else(|| call.by_body("/infill", &Llamacpp)),
     example: |stream| ("/completion".into(), json!({"prompt": PROMPT, "stream": stream})),

@@ -15,33 +15,33 @@ mod pooling;
 mod rerank;
 mod responses;
 mod sglang;
+mod spec;
 mod speech;
 mod tgi;
 mod tokens;
 mod transcription;
 mod triton;
-mod twin;
 
-pub(super) use twin::{Call, Routed, SimApi, Twin};
+pub(super) use spec::{ApiSpec, Call, Routed, SimApi};
 
-/// The APIs that generate text. The first twin to take a request gets it, so a longer path comes before
+/// The APIs that generate text. The first to take a request gets it, so a longer path comes before
 /// one that it ends with.
-pub(super) const TWINS: &[Twin] = &[
-    delta::TWIN,
-    chat::TWIN,
-    completions::TWIN,
-    responses::TWIN,
-    messages::TWIN,
-    gemini::TWIN,
-    gemini::ARRAY_TWIN,
-    ollama::TWIN,
-    triton::TWIN,
-    tokens::TWIN,
-    tgi::TWIN,
-    sglang::TWIN,
-    llamacpp::TWIN,
-    cohere::TWIN,
+pub(super) const GENERATION_APIS: &[ApiSpec] = &[
+    delta::SPEC,
+    chat::SPEC,
+    completions::SPEC,
+    responses::SPEC,
+    messages::SPEC,
+    gemini::SPEC,
+    gemini::ARRAY_SPEC,
+    ollama::SPEC,
+    triton::SPEC,
+    tokens::SPEC,
+    tgi::SPEC,
+    sglang::SPEC,
+    llamacpp::SPEC,
+    cohere::SPEC,
 ];
 
-pub(super) const OTHER_TWINS: &[Twin] =
-    &[embeddings::TWIN, rerank::TWIN, classify::TWIN, transcription::TWIN, speech::TWIN];
+pub(super) const OTHER_APIS: &[ApiSpec] =
+    &[embeddings::SPEC, rerank::SPEC, classify::SPEC, transcription::SPEC, speech::SPEC];

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::twin::{PROMPT, SimApi, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, PROMPT, SimApi};
 use crate::tools::sim::reply::Generation;
+use crate::tools::sim::request::MODEL;
 use crate::tools::sim::wire::{WireEvent, WireFormat};
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "ollama",
     route: |call| call.by_body("/api/chat", &Ollama::Chat).or_else(|| call.by_body("/api/generate", &Ollama::Generate)),
     example: |stream| {

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::twin::DONE;
-use crate::tools::sim::model::MODEL;
+use super::spec::DONE;
 use crate::tools::sim::reply::{Generation, ms};
+use crate::tools::sim::request::MODEL;
 use crate::tools::sim::wire::WireEvent;
 
 pub(super) fn envelope(reply: &Generation, id_prefix: &str, object: &str, choices: Value) -> Value {

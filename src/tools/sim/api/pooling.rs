@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{Call, Routed, SimApi};
+use super::spec::{Call, Routed, SimApi};
 use crate::tools::sim::reply::Generation;
 use crate::tools::sim::wire::WireEvent;
 

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::pooling::Pooling;
-use super::twin::{PROMPT, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, PROMPT};
+use crate::tools::sim::request::MODEL;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "rerank",
     route: |call| API.route(call, "/rerank"),
     example: |_| ("/v1/rerank".into(), json!({"model": MODEL, "query": PROMPT, "documents": ["Hello.", "Goodbye."]})),

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{PROMPT, SimApi, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, PROMPT, SimApi};
 use crate::tools::sim::reply::Generation;
+use crate::tools::sim::request::MODEL;
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "responses",
     route: |call| call.by_body("/responses", &Responses),
     example: |stream| ("/v1/responses".into(), json!({"model": MODEL, "input": PROMPT, "stream": stream})),

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{DONE, PROMPT, SimApi, Twin};
+use super::spec::{ApiSpec, DONE, PROMPT, SimApi};
 use crate::tools::sim::reply::Generation;
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "sglang",
     route: |call| call.by_body("/generate", &Sglang),
     example: |stream| ("/generate".into(), json!({"text": PROMPT, "stream": stream})),

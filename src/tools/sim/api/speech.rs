@@ -3,15 +3,15 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{PROMPT, Routed, SimApi, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, PROMPT, Routed, SimApi};
 use crate::tools::sim::reply::Generation;
+use crate::tools::sim::request::MODEL;
 use crate::tools::sim::wire::{WireEvent, WireFormat};
 
 /// 20 ms of 16-bit samples at 24 kHz.
 const BYTES_PER_TOKEN: usize = 960;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "speech",
     route: |call| {
         let api = if call.body["stream_format"] == "sse" { &Speech::Events } else { &Speech::Raw };

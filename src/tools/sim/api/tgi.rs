@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::twin::{PROMPT, SimApi, Twin};
+use super::spec::{ApiSpec, PROMPT, SimApi};
 use crate::tools::sim::reply::Generation;
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "tgi",
     route: |call| match call.body.get("inputs") {
         Some(_) if call.path.ends_with("/generate") => call.by_path("/generate", &Tgi, false),

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{SimApi, Twin};
+use super::spec::{ApiSpec, SimApi};
 use crate::tools::sim::reply::Generation;
 use crate::tools::sim::wire::WireEvent;
 
 const PATH: &str = "/inference/v1/generate";
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "tokens",
     route: |call| {
         let wants_text = call.body["output_mode"] == "text";

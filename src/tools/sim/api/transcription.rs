@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::openai;
-use super::twin::{SimApi, Twin};
-use crate::tools::sim::model::MODEL;
+use super::spec::{ApiSpec, SimApi};
 use crate::tools::sim::reply::Generation;
+use crate::tools::sim::request::MODEL;
 use crate::tools::sim::wire::WireEvent;
 
-pub(super) const TWIN: Twin = Twin {
+pub(super) const SPEC: ApiSpec = ApiSpec {
     name: "transcription",
     route: |call| call.by_body("/audio/transcriptions", &Transcription),
     example: |stream| {

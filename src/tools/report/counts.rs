@@ -1,8 +1,57 @@
-//! What the cache saved of prefill, and what prefill cost other streams.
+//! Plain sums over requests: how they ended, how many met the SLO, and what prefill saved and cost.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::record::{Record, share};
+use crate::record::{Record, SloResult, share};
+use crate::tools::input::LogEntry;
+
+/// Later releases may add outcomes, but a damaged log could hold endless names. Further ones count as `unmeasured`.
+const MAX_OUTCOMES: usize = 32;
+
+/// By name, so that an outcome from a later release is listed too.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct OutcomeCounts(pub BTreeMap<String, u64>);
+
+impl OutcomeCounts {
+    pub fn add(&mut self, entry: &LogEntry) {
+        if let Some(count) = self.0.get_mut(&*entry.outcome_name) {
+            *count += 1;
+            return;
+        }
+        let name = if self.0.len() < MAX_OUTCOMES { &entry.outcome_name } else { entry.record.outcome.name() };
+        *self.0.entry(name.into()).or_default() += 1;
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.values().sum()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Goodput {
+    pub good: u64,
+    pub slow: u64,
+    pub failed: u64,
+    pub good_share: Option<f64>,
+}
+
+impl Goodput {
+    pub fn add(&mut self, result: Option<SloResult>) {
+        match result {
+            Some(SloResult::Good) => self.good += 1,
+            Some(SloResult::Slow) => self.slow += 1,
+            Some(SloResult::Failed) => self.failed += 1,
+            None => return,
+        }
+        self.good_share = share(self.good as f64, self.judged() as f64);
+    }
+
+    pub fn judged(&self) -> u64 {
+        self.good + self.slow + self.failed
+    }
+}
 
 /// Over the requests whose replies say what was cached. One that does not say is not a miss.
 #[derive(Clone, Copy, Debug, Default, Serialize)]

@@ -25,7 +25,7 @@ enum CountMode {
     Dropped,
 }
 
-pub(super) struct RunningCount {
+pub(super) struct TextBuffer {
     queue: TokenizerQueue,
     background: Handle,
     search: watch::Receiver<SearchState>,
@@ -35,7 +35,7 @@ pub(super) struct RunningCount {
     pending_bytes: usize,
 }
 
-impl RunningCount {
+impl TextBuffer {
     pub fn new(search: watch::Receiver<SearchState>, queue: TokenizerQueue, background: Handle) -> Option<Self> {
         let mode = match &*search.borrow() {
             SearchState::Unavailable => return None,
@@ -53,7 +53,7 @@ impl RunningCount {
     }
 }
 
-impl TextCount for RunningCount {
+impl TextCount for TextBuffer {
     fn push(&mut self, choice: usize, text: &[u8]) {
         if self.pending.len() <= choice {
             self.pending.resize_with(choice + 1, Vec::new);

@@ -10,7 +10,7 @@ pub const DONE: &str = "[DONE]";
 pub const PROMPT: &str = "Say hello.";
 
 /// The simulated counterpart of one of the APIs that the proxy reads.
-pub(in crate::tools::sim) struct Twin {
+pub(in crate::tools::sim) struct ApiSpec {
     pub name: &'static str,
     /// Takes a POST if it is of this API.
     pub route: for<'a> fn(&Call<'a>) -> Option<Routed<'a>>,

@@ -1,9 +1,35 @@
-//! One line on stderr that is rewritten in place, and only on a terminal.
+//! Writes results to stdout, and remarks and progress to stderr.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use crate::support::text::plain;
+use serde::Serialize;
+
+use crate::record::escape_controls;
+use crate::support::text::terminal_safe;
+
+#[derive(Debug, thiserror::Error)]
+#[error("can't write to stdout: {0}")]
+pub struct PrintError(io::Error);
+
+pub fn json(value: &impl Serialize) -> String {
+    // Plain data with string keys has no way to fail.
+    escape_controls(&serde_json::to_string_pretty(value).unwrap_or_default()) + "\n"
+}
+
+/// Writes to stdout at once. A reader that has left, such as `head`, is not an error.
+pub fn print(text: &str) -> Result<(), PrintError> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(PrintError(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Writes one line to stderr.
+pub fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", terminal_safe(text));
+}
 
 /// Also the wait before the first line, so that quick work shows none.
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -27,7 +53,7 @@ impl Progress {
             self.updated = Instant::now();
             self.visible = true;
             // Only one row of the terminal can be erased, so the line is cut before it could wrap.
-            let _ = write!(io::stderr(), "{ERASE_LINE}{:.79}", plain(&line()));
+            let _ = write!(io::stderr(), "{ERASE_LINE}{:.79}", terminal_safe(&line()));
         }
     }
 
