@@ -63,7 +63,7 @@ jobs:
           node-version: ${{ env.NODE_VERSION }}
       - run: rustup toolchain install "$RUST_VERSION" --profile minimal && rustup default "$RUST_VERSION"
       - run: cargo build --locked
-      - run: tests/system/grafana/run
+      - run: tests/system/run grafana
         env:
           STREAMGAUGE_BIN: ${{ github.workspace }}/target/debug/streamgauge
           SCREENSHOTS: ${{ runner.temp }}/screenshots

@@ -1,4 +1,4 @@
-//! Faults that need a network of their own, or a lot of memory. `tests/system/stress/run` provides for them.
+//! Faults that need a network of their own, or a lot of memory. `tests/system/run stress` provides for them.
 #![cfg(target_os = "linux")]
 
 use std::net::TcpListener;
@@ -13,7 +13,7 @@ use crate::support::*;
 
 /// The file that stands for `/etc/hosts`. Without it we are not in namespaces of our own, and change nothing.
 fn hosts() -> String {
-    std::env::var("STRESS_HOSTS").expect("run this with tests/system/stress/run")
+    std::env::var("STRESS_HOSTS").expect("run this with tests/system/run stress")
 }
 
 fn ip(arguments: &str) {
@@ -22,7 +22,7 @@ fn ip(arguments: &str) {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn an_upstream_that_moves_is_found_again() {
     let first = Upstream::on(TcpListener::bind("127.0.0.2:0").unwrap());
     let port = first.0.local_addr().unwrap().port();
@@ -38,7 +38,7 @@ fn an_upstream_that_moves_is_found_again() {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn a_name_that_comes_to_mean_ourselves_is_a_502() {
     let upstream = Upstream::on(TcpListener::bind("127.0.0.2:0").unwrap());
     let port = upstream.0.local_addr().unwrap().port();
@@ -82,7 +82,7 @@ fn settle(gauge: &Gauge) {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn as_many_http2_uploads_as_are_admitted_fit_the_memory_cap() {
     for flags in [&[][..], &["--upstream-http2"]] {
         let (frozen, stalled) = (Upstream::new(), Http2Upstream::with_stream_limit(10_000));
@@ -102,7 +102,7 @@ fn as_many_http2_uploads_as_are_admitted_fit_the_memory_cap() {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn as_many_unread_http2_streams_as_are_admitted_fit_the_memory_cap() {
     let upstream = Http2Upstream::with_stream_limit(10_000);
     let gauge = start_under_the_cap(&upstream.url, &["--upstream-http2", "--client-timeout", "10m"]);
@@ -118,7 +118,7 @@ fn as_many_unread_http2_streams_as_are_admitted_fit_the_memory_cap() {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn a_client_that_connects_for_each_request_never_runs_us_out_of_ports() {
     // Linux reuses a closed connection's port early, but only on loopback. This makes loopback like any other link.
     hosts();
@@ -144,7 +144,7 @@ fn a_client_that_connects_for_each_request_never_runs_us_out_of_ports() {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn the_default_limit_on_connections_is_reached_before_the_memory_cap() {
     let upstream = Upstream::new();
     let gauge = start_under_the_cap(&upstream.url(), &[]);
@@ -175,7 +175,7 @@ fn the_default_limit_on_connections_is_reached_before_the_memory_cap() {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn a_peer_that_vanishes_without_closing_is_found() {
     ip("address add 192.0.2.1/32 dev lo");
     let upstream = Upstream::on(TcpListener::bind("192.0.2.1:0").unwrap());
@@ -194,7 +194,7 @@ fn a_peer_that_vanishes_without_closing_is_found() {
 }
 
 #[test]
-#[ignore = "needs tests/system/stress/run"]
+#[ignore = "needs tests/system/run stress"]
 fn many_limits_at_once_fit_in_256_mib() {
     let tokenizer = vocabularies::folder(&vocabularies::byte_level());
     let flags = ["--route", "/stream=delta", "--max-connections", "1200", "--tokenizer"];

@@ -1,6 +1,6 @@
 //! After an odd request, a marked one must get its own reply, on the same connection and on a new one.
 //!
-//! `cargo test` sends the requests to a server that has the known faults of real parsers, and `tests/system/real/run` to
+//! `cargo test` sends the requests to a server that has the known faults of real parsers, and `tests/system/run real` to
 //! real servers. `ODD_REQUESTS` and `ODD_SEED` make a larger or a different run.
 
 mod odd;
@@ -44,10 +44,10 @@ fn a_fault_that_we_do_not_know_reaches_no_other_client() {
 }
 
 #[test]
-#[ignore = "needs tests/system/real/run"]
+#[ignore = "needs tests/system/run real"]
 fn with_a_real_server() {
     let [address, paths] =
-        ["ODD_PROXY", "ODD_PATHS"].map(|name| std::env::var(name).expect("use tests/system/real/run"));
+        ["ODD_PROXY", "ODD_PATHS"].map(|name| std::env::var(name).expect("use tests/system/run real"));
     let paths: Vec<&str> = paths.split(' ').collect();
     run(&Target { address: &address, echo_path: paths[0], other_paths: &paths[1..] }, 2000);
 }

@@ -48,7 +48,7 @@ fn from_http2_to_http2_over_tls() {
 
 /// The clients call `FAULT_FRONT`, where another proxy forwards to `FAULT_LISTEN`.
 #[test]
-#[ignore = "needs tests/system/real/run"]
+#[ignore = "needs tests/system/run real"]
 fn behind_a_front() {
     run(Route { has_front: true, ..Route::new(Http1, Http1, 2000) });
 }

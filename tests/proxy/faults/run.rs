@@ -39,7 +39,7 @@ pub fn run(route: Route) {
         command.arg("--upstream-http2");
     }
     if route.has_front {
-        command.args(["--listen", &env::var("FAULT_LISTEN").expect("run this with tests/system/real/run")]);
+        command.args(["--listen", &env::var("FAULT_LISTEN").expect("run this with tests/system/run real")]);
     }
     let gauge = Gauge::spawn(&mut command);
     let address = if route.has_front { env::var("FAULT_FRONT").unwrap() } else { gauge.listen.clone() };

@@ -17,5 +17,5 @@ module.exports = [
     },
   },
   // The tests run in Node and send functions to the browser.
-  { files: ["tests/*/*.cjs"], languageOptions: { globals: { ...globals.node, document: "readonly" } } },
+  { files: ["tests/system/*/*.cjs"], languageOptions: { globals: { ...globals.node, document: "readonly" } } },
 ];
