@@ -1,8 +1,9 @@
-//! What the proxy itself adds. A pause sets a floor under it however slow the machine is.
+//! What the proxy itself adds. No bound here depends on the machine's speed: a pause sets a floor under
+//! the delay, and the time that the test itself took sets a ceiling.
 #![cfg(target_os = "linux")]
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use serde_json::Value;
@@ -24,6 +25,33 @@ fn during_a_pause(gauge: &Gauge, send: impl FnOnce()) {
 fn assert_owns_up(record: &Value) {
     assert_eq!(record["outcome"], "completed");
     assert!(record["added_delay_ms"].as_f64().is_some_and(|ms| ms >= PAUSE_MS as f64), "{record}");
+}
+
+/// Sleeps through a time that is not the proxy's fault, and returns how long that was.
+fn hold() -> Duration {
+    let start = Instant::now();
+    sleep(Duration::from_secs(2));
+    start.elapsed()
+}
+
+/// The proxy's own delay must fit in the rest of the time since `start`.
+#[track_caller]
+fn assert_leaves_out(held: Duration, start: Instant, record: &Value) {
+    let rest = start.elapsed() - held;
+    assert!(record["added_delay_ms"].as_f64().unwrap() <= rest.as_secs_f64() * 1e3, "more than {rest:?}: {record}");
+}
+
+/// Sends an event to a paused proxy, and waits until it lies unread in the proxy's socket to `upstream_url`.
+fn deliver(server: &mut Peer, text: &str, upstream_url: &str) {
+    let port = upstream_url.rsplit(':').next().unwrap().parse().unwrap();
+    let unread = || tcp::queues_toward(port).map(|queues| queues.unread);
+    let mut before = None;
+    eventually("the proxy's socket", || {
+        before = unread();
+        before.is_some()
+    });
+    server.chunk(content(text));
+    eventually("the event to arrive", || unread() > before);
 }
 
 /// Sends one event in mid-stream during a pause, and ends the stream after it.
@@ -50,12 +78,12 @@ fn a_pause_is_in_the_record_and_the_histogram_and_latencies_stay_what_the_caller
 }
 
 /// The newest event has hardly waited when it is read, and only that one has the kernel's stamp.
-fn pile_up_events(rig: &Rig) {
+fn pile_up_events(rig: &Rig, upstream_url: &str) {
     let (mut client, mut server) = rig.stream();
     let pause = rig.gauge.pause();
-    server.chunk(content("early"));
+    deliver(&mut server, "early", upstream_url);
     sleep(Duration::from_millis(2 * PAUSE_MS));
-    server.chunk(content("late"));
+    deliver(&mut server, "late", upstream_url);
     drop(pause);
     server.chunk(DONE).chunk("");
     client.chunks();
@@ -64,10 +92,12 @@ fn pile_up_events(rig: &Rig) {
 
 #[test]
 fn a_pause_is_seen_in_a_stream_that_keeps_coming_through_it_from_its_start() {
-    pile_up_events(&Rig::new(&[]));
+    let rig = Rig::new(&[]);
+    pile_up_events(&rig, &rig.upstream.url());
     let upstream = Upstream::new();
     let tls = Terminator::new(&upstream.url(), "127.0.0.1", "http/1.1");
-    pile_up_events(&Rig { gauge: Gauge::start(&tls.url, &["--upstream-ca", tls.certificate_path()]), upstream });
+    let gauge = Gauge::start(&tls.url, &["--upstream-ca", tls.certificate_path()]);
+    pile_up_events(&Rig { gauge, upstream }, &tls.url);
 }
 
 #[test]
@@ -88,16 +118,15 @@ fn a_later_request_on_its_http2_connection_hides_no_requests_wait() {
 #[test]
 fn a_pause_before_a_piece_came_is_not_its_delay() {
     let rig = Rig::new(&[]);
+    let start = Instant::now();
     let (mut client, mut server) = rig.stream();
     let pause = rig.gauge.pause();
-    sleep(Duration::from_secs(2));
+    let held = hold();
     server.chunk(content("")).chunk(content("late")).chunk(usage(2));
     drop(pause);
     client.next_chunk();
     server.chunk(DONE).chunk("");
-    let record = rig.gauge.record();
-    let [ours, gap] = ["added_delay_ms", "longest_gap_ms"].map(|key| record[key].as_f64().unwrap());
-    assert!(ours < 0.9 * gap, "{record}");
+    assert_leaves_out(held, start, &rig.gauge.record());
 }
 
 #[test]
@@ -127,6 +156,8 @@ fn a_pause_during_the_upload_is_seen() {
     let mut server = rig.upstream.accept();
     let head = server.head();
     server.exactly(1);
+    // Until the proxy is back from that write, it takes the wait to be for the upstream.
+    eventually("the proxy to wait for more", || rig.gauge.is_asleep());
     during_a_pause(&rig.gauge, || _ = client.send("}"));
     server.exactly(chat_request("m").len() - head.len() - 1);
     server.send(reply("200 OK", "text/event-stream", &(content("a") + DONE)));
@@ -175,26 +206,27 @@ fn a_pause_that_the_request_sat_through_is_seen() {
 #[test]
 fn waiting_behind_an_earlier_request_is_not_our_delay() {
     let rig = Rig::new(&[]);
+    let start = Instant::now();
     let (mut client, mut server) = rig.send(&(chat_request("first") + &chat_request("second")));
     let answer = reply("200 OK", "text/event-stream", &(content("a") + DONE));
-    sleep(Duration::from_secs(2));
+    let held = hold();
     server.send(&answer);
     client.message();
     let mut server = rig.upstream.accept();
     server.message();
     server.send(&answer);
-    let [first, second] = [rig.gauge.record(), rig.gauge.record()];
-    // The second request sat in our socket for all of the first, so counting that would give at least as much.
-    assert!(second["added_delay_ms"].as_f64().unwrap() < 0.9 * first["duration_ms"].as_f64().unwrap(), "{second}");
+    let [_, second] = [rig.gauge.record(), rig.gauge.record()];
+    assert_leaves_out(held, start, &second);
 }
 
 #[test]
 fn waiting_behind_a_reply_that_the_client_is_slow_to_read_is_not_our_delay() {
     let rig = Rig::new(&[]);
+    let start = Instant::now();
     let (mut client, mut server) = rig.send(&(chat_request("first") + &chat_request("second")));
     server.send(SSE_HEAD);
     let (_, unsent) = server.fill(&format!(":{}\n", "x".repeat(60_000)));
-    sleep(Duration::from_secs(2));
+    let held = hold();
     std::thread::scope(|scope| {
         scope.spawn(|| server.send(unsent).chunk(DONE).chunk(""));
         client.message();
@@ -202,8 +234,8 @@ fn waiting_behind_a_reply_that_the_client_is_slow_to_read_is_not_our_delay() {
     // The first reply left the upstream's connection open, so the second request comes on it.
     server.message();
     server.send(reply("200 OK", "text/event-stream", DONE));
-    let [first, second] = [rig.gauge.record(), rig.gauge.record()];
-    assert!(second["added_delay_ms"].as_f64().unwrap() < 0.9 * first["client_wait_ms"].as_f64().unwrap(), "{second}");
+    let [_, second] = [rig.gauge.record(), rig.gauge.record()];
+    assert_leaves_out(held, start, &second);
 }
 
 #[test]
@@ -213,9 +245,8 @@ fn a_pause_is_seen_through_tls() {
     let rig = Rig { gauge: Gauge::start(&tls.url, &["--upstream-ca", tls.certificate_path()]), upstream };
     let (mut client, mut server) = rig.stream();
     let pause = rig.gauge.pause();
-    server.chunk(content("late"));
-    // The event has the terminator to pass first.
-    sleep(Duration::from_millis(PAUSE_MS + 1000));
+    deliver(&mut server, "late", &tls.url);
+    sleep(Duration::from_millis(PAUSE_MS));
     drop(pause);
     client.next_chunk();
     server.chunk(DONE).chunk("");
@@ -252,15 +283,13 @@ fn a_pause_is_seen_from_an_http2_upstream() {
 #[test]
 fn waiting_for_a_slow_client_is_not_our_delay() {
     let rig = Rig::new(&[]);
+    let start = Instant::now();
     let (mut client, mut server) = rig.stream();
     let (_, unsent) = server.fill(&format!(":{}\n", "x".repeat(60_000)));
-    sleep(Duration::from_secs(2));
+    let held = hold();
     std::thread::scope(|scope| {
         scope.spawn(|| server.send(unsent).chunk(DONE).chunk(""));
         client.chunks();
     });
-    let record = rig.gauge.record();
-    let [ours, clients] = ["added_delay_ms", "client_wait_ms"].map(|key| record[key].as_f64().unwrap());
-    // Bytes sat in our socket for all of the client's wait, so counting them would give at least as much.
-    assert!(ours < 0.9 * clients, "{record}");
+    assert_leaves_out(held, start, &rig.gauge.record());
 }

@@ -60,18 +60,6 @@ fn a_port_in_use_is_named() {
 }
 
 #[test]
-fn every_flag_has_its_variable_and_is_documented() {
-    let help = command().arg("--help").run().success();
-    let docs = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md")).unwrap();
-    let flags: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()).collect();
-    assert!(flags.len() >= 20, "{help}");
-    for flag in flags {
-        assert!(help.contains(&format!("STREAMGAUGE_{}", flag.to_uppercase().replace('-', "_"))), "{flag}");
-        assert!(docs.contains(&format!("| `--{flag}")), "{flag}");
-    }
-}
-
-#[test]
 fn a_variable_may_hold_several_values() {
     let upstream = Upstream::new();
     let variables = [

@@ -7,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use rustix::fs::OFlags;
 use rustix::process::{Resource, getrlimit};
+use socket2::{SockFilter, SockRef};
 
 use crate::support::*;
 
@@ -39,8 +40,7 @@ fn without_descriptors_open_streams_go_on_and_new_clients_wait_their_turn() {
     // A thread that spins is never found asleep, let alone twenty times running.
     let mut naps = 0;
     eventually("a sleeping proxy", || {
-        let is_asleep = |task: fs::DirEntry| fs::read_to_string(task.path().join("stat")).unwrap().contains(") S ");
-        naps = if fs::read_dir(rig.gauge.proc_path("task")).unwrap().flatten().all(is_asleep) { naps + 1 } else { 0 };
+        naps = if rig.gauge.is_asleep() { naps + 1 } else { 0 };
         naps == 20
     });
 
@@ -101,18 +101,27 @@ fn a_tokenizers_backlog_holds_up_no_record_that_has_usage_and_loses_none_at_the_
     assert_eq!(rig.gauge.stop().0.len(), 2);
 }
 
+/// From now on no packet reaches `peer`, so it answers none, as if its host had lost power.
+fn vanish(peer: &Peer) {
+    let socket = peer.0.get_ref();
+    // With bytes still to be acknowledged, the peer would go on sending them.
+    let port = socket.peer_addr().unwrap().port();
+    eventually("acknowledgements", || tcp::queues_toward(port).is_some_and(|queues| queues.unacknowledged == 0));
+    const RETURN: u16 = 0x06;
+    SockRef::from(socket).attach_filter(&[SockFilter::new(RETURN, 0, 0, 0)]).unwrap();
+}
+
+/// This takes the minute that TCP keep-alive needs.
 #[test]
-fn both_of_a_streams_sockets_are_watched_by_keep_alive() {
-    const KEEP_ALIVE_TIMER: &str = "02:";
-    let rig = Rig::new(&[]);
-    let (client, server) = rig.stream();
-    for peer in [client.0.get_ref(), server.0.get_ref()] {
-        let [ours, theirs] = [peer.peer_addr(), peer.local_addr()].map(|end| format!(":{:04X}", end.unwrap().port()));
-        eventually("a keep-alive timer", || {
-            fs::read_to_string(rig.gauge.proc_path("net/tcp")).unwrap().lines().any(|line| {
-                let fields: Vec<&str> = line.split_whitespace().collect();
-                fields[1].ends_with(&ours) && fields[2].ends_with(&theirs) && fields[5].starts_with(KEEP_ALIVE_TIMER)
-            })
-        });
-    }
+fn a_server_or_client_that_stops_answering_is_noticed() {
+    let (losing_its_server, losing_its_client) = (Rig::new(&[]), Rig::new(&[]));
+    let (mut client, vanished_server) = losing_its_server.stream();
+    let (vanished_client, mut server) = losing_its_client.stream();
+    vanish(&vanished_server);
+    vanish(&vanished_client);
+
+    [&client, &server].iter().for_each(|peer| peer.0.get_ref().set_read_timeout(Some(4 * PATIENCE)).unwrap());
+    assert_eq!((client.chunks(), server.rest().0), ((vec![], None), vec![]));
+    assert_eq!(losing_its_server.gauge.record()["outcome"], "upstream_error");
+    assert_eq!(losing_its_client.gauge.record()["outcome"], "cancelled");
 }

@@ -98,6 +98,11 @@ impl Gauge {
         format!("/proc/{}/{name}", self.pid().as_raw_nonzero())
     }
 
+    pub fn is_asleep(&self) -> bool {
+        let mut threads = std::fs::read_dir(self.proc_path("task")).unwrap().flatten();
+        threads.all(|thread| std::fs::read_to_string(thread.path().join("stat")).unwrap().contains(") S "))
+    }
+
     /// `field` is `VmRSS` for the present figure, or `VmHWM` for the peak.
     pub fn memory_kib(&self, field: &str) -> u64 {
         let status = std::fs::read_to_string(self.proc_path("status")).unwrap();

@@ -10,7 +10,10 @@ mod mock;
 mod pause;
 mod peer;
 mod program;
+mod scrape;
 mod sim;
+#[cfg(target_os = "linux")]
+pub mod tcp;
 mod terminator;
 pub mod vocabularies;
 
@@ -25,6 +28,7 @@ pub use mock::{Mock, Received};
 pub use pause::Pause;
 pub use peer::{Peer, Upstream};
 pub use program::{BINARY, Finished, Process, Run, program};
+pub use scrape::families;
 use serde_json::json;
 pub use sim::start_sim;
 pub use terminator::Terminator;

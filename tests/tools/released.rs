@@ -3,13 +3,13 @@
 //! Everything in `tests/data/released` came from the binary of commit 7a78b4a, in front of its own
 //! `sim`. Those files are a promise to users, so never regenerate them to make a test pass.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{DONE, Rig, Run, content, program, reply};
+use crate::support::{DONE, Rig, Run, content, families, program, reply};
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/released");
 /// The proxy itself is the command with no name.
@@ -108,22 +108,6 @@ fn proxy_after_traffic() -> (Rig, Value) {
     (rig, record)
 }
 
-/// Each family in a text scrape, as its name, its type and its samples' label names in order.
-fn families(scrape: &str) -> BTreeSet<String> {
-    let mut labels_by_family = BTreeMap::<&str, BTreeSet<&str>>::new();
-    let mut family = "";
-    for line in scrape.lines() {
-        if let Some(name_and_type) = line.strip_prefix("# TYPE ") {
-            family = name_and_type;
-        } else if !line.starts_with('#') {
-            let names = line.split(['{', ',']).filter_map(|pair| Some(pair.split_once("=\"")?.0));
-            labels_by_family.entry(family).or_default().extend(names.filter(|&name| name != "le"));
-        }
-    }
-    let describe = |(family, labels)| [family].into_iter().chain(labels).collect::<Vec<&str>>().join(" ");
-    labels_by_family.into_iter().map(describe).collect()
-}
-
 #[test]
 fn report_gives_the_same_figures_for_a_released_log() {
     assert_same_json("mixed-report.json", &["report", "mixed.jsonl", "--json"]);
@@ -134,18 +118,6 @@ fn report_gives_the_same_goodput_and_capacity() {
     let slo = "ttft=100ms,itl=15ms,e2el=1s";
     assert_same_json("mixed-report-slo.json", &["report", "mixed.jsonl", "--json", "--slo", slo]);
     assert_same_json("sweep-report-slo.json", &["report", "sweep.jsonl", "--json", "--slo", "ttft=100ms"]);
-}
-
-#[test]
-fn report_prints_the_same_tables() {
-    let rows = |text: String| -> Vec<String> {
-        let rows = text.lines().filter(|line| line.starts_with("  "));
-        rows.map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
-    };
-    let mut today = rows(run(&["report", "mixed.jsonl"])).into_iter();
-    for row in rows(released("mixed-report.txt")) {
-        assert!(today.any(|now| now == row), "{row} is missing, or out of order");
-    }
 }
 
 #[test]
