@@ -1,10 +1,30 @@
-//! Percentiles in bounded memory: exact while the samples are few, and from a histogram after that.
+//! Percentiles: of a list of values, or of a `Distribution`, which takes any number of them in bounded memory.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 
 use super::schema::round_ms;
+
+/// The nearest rank: the smallest value that at least `percent` of the values do not exceed. `None` if there are none.
+pub fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
+    weighted_percentile(&mut Vec::from_iter(values.into_iter().map(|value| (value, 1))), percent)
+}
+
+/// The same, where each value comes with how often it occurred. This sorts them.
+pub fn weighted_percentile(values: &mut [(f64, u64)], percent: usize) -> Option<f64> {
+    values.sort_unstable_by(|(a, _), (b, _)| a.total_cmp(b));
+    let count: u64 = values.iter().map(|&(_, times)| times).sum();
+    let rank = (count * percent as u64).div_ceil(100);
+    let mut seen = 0;
+    for &mut (value, times) in values {
+        seen += times;
+        if seen >= rank {
+            return Some(value);
+        }
+    }
+    None
+}
 
 /// All but `count` are `None` without samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -48,6 +68,8 @@ impl Precision {
     }
 }
 
+/// Exact while the samples are few, and a histogram after that.
+///
 /// Samples are held as whole thousandths, which is all that a record has, so that their order can't change a sum.
 #[derive(Clone, Debug, Default)]
 pub struct Distribution {
@@ -89,21 +111,12 @@ impl Distribution {
         }
     }
 
-    /// The nearest rank: the smallest sample that at least `percent` of the samples do not exceed.
-    pub fn percentile(&self, percent: u64) -> Option<f64> {
+    pub fn percentile(&self, percent: usize) -> Option<f64> {
         let (min, max) = self.range?;
-        let rank = (self.count * percent).div_ceil(100);
-        let mut ascending: Vec<(i64, u64)> = self.occurrences.iter().map(|(&sample, &times)| (sample, times)).collect();
-        ascending.sort_unstable_by_key(|&(sample, _)| sample);
-        let mut seen = 0;
-        for (sample, times) in ascending {
-            seen += times;
-            if seen >= rank {
-                // The middle of the first or last bucket may lie beyond every real sample.
-                return Some(sample.clamp(min, max) as f64 / 1e3);
-            }
-        }
-        None
+        // The middle of the first or last bucket may lie beyond every real sample.
+        let value = |sample: i64| sample.clamp(min, max) as f64 / 1e3;
+        let mut weighted: Vec<_> = self.occurrences.iter().map(|(&sample, &times)| (value(sample), times)).collect();
+        weighted_percentile(&mut weighted, percent)
     }
 
     pub fn stats(&self) -> Stats {

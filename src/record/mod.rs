@@ -13,7 +13,7 @@ mod summary;
 mod workload;
 
 pub use coverage::Coverage;
-pub use distribution::{Distribution, Precision, Stats};
+pub use distribution::{Distribution, Precision, Stats, percentile, weighted_percentile};
 pub use lenient::RECORD_VERSION;
 pub use outcome::{Cause, Outcome};
 pub use rate::{share, system_tokens_per_second, tokens_per_second};

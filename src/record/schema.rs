@@ -142,6 +142,27 @@ pub struct Record {
 }
 
 impl Record {
+    /// Whether the server, or the way to it, let a sound request down. The dashboards and alerts mean the same by
+    /// "failed". A request can be neither this nor a success: it was cancelled, unmeasured or the caller's fault.
+    pub fn is_failure(&self) -> bool {
+        use Outcome::*;
+        match self.outcome {
+            Completed | Empty | Cancelled | Unmeasured => false,
+            HttpError => !self.is_callers_fault(),
+            Incomplete | StreamError | Malformed | UpstreamError | Timeout => true,
+        }
+    }
+
+    /// Whether the caller stalled, or was redirected or refused for what it asked.
+    pub fn is_callers_fault(&self) -> bool {
+        match (self.outcome, self.status) {
+            // A timeout and a rate limit turn down a sound request. TGI and TEI give 424 when their engine fails.
+            (Outcome::HttpError, Some(408 | 424 | 429)) => false,
+            (Outcome::HttpError, Some(300..500)) => true,
+            _ => self.cause == Some(Cause::ClientTimeout),
+        }
+    }
+
     pub fn model_name(&self) -> &str {
         self.model.as_deref().unwrap_or("unknown")
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use strum::{IntoStaticStr, VariantArray};
 
-use super::outcome::{Cause, Outcome};
+use super::outcome::Outcome;
 use super::schema::{Record, to_ms};
 use super::workload::Workload;
 
@@ -34,7 +34,7 @@ impl Slo {
     /// `None` for a request that says nothing about how callers are served: one that could not be read, was the
     /// caller's own fault or only a router's prefill, or whose client left while it was still within every limit.
     pub fn judge(&self, record: &Record) -> Option<SloResult> {
-        if record.prefill_only || record.cause == Some(Cause::ClientTimeout) {
+        if record.prefill_only || record.is_callers_fault() {
             return None;
         }
         match record.outcome {
@@ -48,9 +48,7 @@ impl Slo {
                 let ttft_ms = if record.stream { record.ttft_ms.or(waited) } else { None };
                 self.is_exceeded(record, ttft_ms, waited).then_some(SloResult::Slow)
             }
-            Outcome::Unmeasured => None,
-            Outcome::HttpError if record.status.is_some_and(is_callers_fault) => None,
-            _ => Some(SloResult::Failed),
+            _ => record.is_failure().then_some(SloResult::Failed),
         }
     }
 
@@ -62,12 +60,6 @@ impl Slo {
         let is_slow_to_generate = exceeds(ttft_ms, self.ttft) || exceeds(record.itl_ms, self.itl);
         (is_generation && is_slow_to_generate) || exceeds(e2el_ms, self.e2el)
     }
-}
-
-/// A timeout and a rate limit are also 4xx, but they turn down a sound request. TGI and TEI give 424 when their
-/// engine fails.
-fn is_callers_fault(status: u16) -> bool {
-    (400..500).contains(&status) && !matches!(status, 408 | 424 | 429)
 }
 
 fn exceeds(ms: Option<f64>, limit: Option<Duration>) -> bool {

@@ -65,6 +65,7 @@ impl Serialize for Period {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub outcomes: BTreeMap<Outcome, u64>,
+    pub failed: u64,
     pub ttft_ms: Distribution,
     pub itl_ms: Distribution,
     pub e2el_ms: Distribution,
@@ -91,6 +92,7 @@ impl Summary {
 
     pub fn add(&mut self, record: &Record) {
         *self.outcomes.entry(record.outcome).or_default() += 1;
+        self.failed += u64::from(record.is_failure());
         self.ttft_ms.add(record.ttft_ms);
         self.itl_ms.add(record.itl_ms);
         self.e2el_ms.add(record.e2el_ms);
@@ -108,6 +110,7 @@ impl Summary {
         for (&outcome, count) in &other.outcomes {
             *self.outcomes.entry(outcome).or_default() += count;
         }
+        self.failed += other.failed;
         self.ttft_ms.merge(&other.ttft_ms);
         self.itl_ms.merge(&other.itl_ms);
         self.e2el_ms.merge(&other.e2el_ms);

@@ -18,6 +18,7 @@ use super::loader::{LoadPermit, Loader, bytes_to_parse};
 use super::search::{CountMethod, Found, Search, SearchState};
 use super::vocabulary::Vocabulary;
 use crate::exchange::Ledger;
+use crate::record::names::ByName;
 use crate::support::sync::lock;
 
 /// Clients choose model names and each name starts a search, so their number is bounded.
@@ -35,8 +36,8 @@ pub(super) struct AutoDiscovery {
     loader: Loader,
     ledger: Arc<Ledger>,
     background: Handle,
-    /// By model. `None` is for requests that name no model.
-    searches: Mutex<HashMap<Option<String>, watch::Receiver<SearchState>>>,
+    /// By model. The empty name is for requests that name no model.
+    searches: Mutex<ByName<watch::Receiver<SearchState>>>,
     /// Locked for a whole attempt, so that the engine sees one attempt at a time.
     vocabularies: tokio::sync::Mutex<Vocabularies>,
     /// Shared by all models, since they share the engine.
@@ -51,7 +52,7 @@ impl AutoDiscovery {
             loader,
             ledger,
             background,
-            searches: Mutex::default(),
+            searches: Mutex::new(ByName::new(MAX_MODEL_NAMES)),
             vocabularies: Default::default(),
             tokenize_permits: Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS)),
         });
@@ -75,14 +76,15 @@ impl AutoDiscovery {
 
     /// The search for this model's tokenizer, which starts now if it has not. `None` if there are too many.
     pub fn search_for(self: &Arc<Self>, model: Option<&str>) -> Option<watch::Receiver<SearchState>> {
-        let model = model.map(String::from);
-        let mut searches = lock(&self.searches);
-        if !searches.contains_key(&model) && searches.len() < MAX_MODEL_NAMES {
+        let start = |_: &str| {
             let (state, search) = watch::channel(SearchState::Searching);
-            searches.insert(model.clone(), search);
-            self.background.spawn(self.clone().search(model.clone(), state));
-        }
-        searches.get(&model).cloned()
+            self.background.spawn(self.clone().search(model.map(String::from), state));
+            search
+        };
+        // Only a request that the server accepted has text to count.
+        let (name, is_accepted) = (model.unwrap_or_default(), true);
+        let mut searches = lock(&self.searches);
+        searches.admits(name, is_accepted).then(|| searches.get_or_admit(name, is_accepted, start).clone())
     }
 
     async fn search(self: Arc<Self>, model: Option<String>, state: watch::Sender<SearchState>) {

@@ -14,7 +14,7 @@ fn at(seconds: u64) -> SystemTime {
 fn record(start: u64, end: u64) -> Record {
     let record = json!({
         "v": 1, "started_at": humantime::format_rfc3339(at(start)).to_string(), "api": "chat", "stream": true,
-        "outcome": "completed", "duration_ms": (end - start) * 1000, "client_wait_ms": 0, "concurrency": 1,
+        "status": 200, "outcome": "completed", "duration_ms": (end - start) * 1000, "client_wait_ms": 0, "concurrency": 1,
     });
     serde_json::from_value(record).unwrap()
 }
@@ -112,10 +112,15 @@ fn every_request_is_counted_but_only_the_latest_are_kept() {
 }
 
 #[test]
-fn a_request_from_before_the_window_does_not_stretch_it() {
+fn a_long_request_keeps_its_rate_while_it_leaves_the_window() {
     let recent = Recent::default();
-    recent.add(&Record { output_tokens: Some(590), ..record(0, 1000) });
-    assert_eq!(recent.summary(at(1000)).system_tokens_per_second, Some(2.0));
+    recent.add(&Record { output_tokens: Some(50_000), ..record(2, 1002) });
+    recent.add(&Record { api: "transcription".into(), input_tokens: Some(600), ..record(942, 1002) });
+    for (now, tokens) in [(1002, 14_850), (1200, 4850), (1299, 100)] {
+        let summary = recent.summary(at(now));
+        assert_eq!((summary.system_tokens_per_second, summary.output_tokens), (Some(50.0), Some(tokens)), "{now}");
+        assert_eq!(summary.workloads[&RequestClass::Transcription].input_tokens_per_second, Some(10.0), "{now}");
+    }
 }
 
 #[test]
@@ -142,6 +147,7 @@ fn other_workloads_and_prefill_legs_have_figures_of_their_own() {
     assert_eq!((summary.system_tokens_per_second, summary.uncounted, summary.history.len()), (Some(50.0), 0, 1));
     let pooling = &summary.workloads[&RequestClass::Pooling];
     assert_eq!((pooling.requests, pooling.e2el_ms.unwrap().p50, pooling.input_tokens_per_second), (3, 4.0, Some(50.0)));
+    assert_eq!(pooling.failed, 1);
     assert_eq!(summary.workloads[&RequestClass::PrefillLeg].requests, 1);
 }
 
@@ -158,17 +164,18 @@ fn each_model_and_label_value_has_figures_of_its_own() {
     }
     let batch = Record { model: Some("large".into()), input_tokens: Some(1000), ..of_team("batch", 100) };
     recent.add(&Record { cached_tokens: Some(250), interrupted_others_ms: Some(500.0), ..batch.clone() });
+    recent.add(&Record { outcome: Outcome::HttpError, status: Some(400), ..batch.clone() });
     recent.add(&Record { outcome: Outcome::Timeout, ..batch });
 
     let breakdown = recent.breakdown(at(100));
     let models: Vec<_> = breakdown.models.iter().map(|model| (&*model.value, model.requests, model.failed)).collect();
-    assert_eq!(models, [("small", 100, 0), ("large", 2, 1)]);
+    assert_eq!(models, [("small", 100, 0), ("large", 3, 1)]);
     let [chat, batch] = &breakdown.labels["team"][..] else { panic!("{breakdown:?}") };
     assert_eq!((chat.itl_ms, chat.sampled), (recent.summary(at(100)).itl_ms, false));
     assert_eq!((chat.interrupted_ms, chat.interrupted_others_ms, chat.cached_share), (Some(500.0), None, None));
     assert_eq!((batch.itl_ms, batch.interrupted_others_ms, batch.cached_share), (None, Some(500.0), Some(0.25)));
 
-    assert_eq!(recent.breakdown(at(350)).models[0].requests as u64, recent.summary(at(350)).requests - 2);
+    assert_eq!(recent.breakdown(at(350)).models[0].requests as u64, recent.summary(at(350)).requests - 3);
     assert_eq!(recent.breakdown(at(400)).models, []);
 }
 
@@ -186,33 +193,30 @@ fn a_busy_group_has_exact_counts_and_close_percentiles() {
     assert!((ttft.p50 / 15_000.0 - 1.0).abs() < 0.1 && (ttft.p95 / 28_500.0 - 1.0).abs() < 0.05, "{ttft:?}");
 }
 
-#[test]
-fn junk_values_crowd_out_no_real_one_and_keep_no_new_one_out() {
-    let recent = Recent::default();
-    recent.add(&of_team("early", 1));
-    recent.add(&of_team("early", 1));
-    for n in 0..5000 {
-        recent.add(&of_team(&format!("junk-{n}"), 2));
-        if n >= 3000 && n % 100 == 0 {
-            recent.add(&of_team("late", 2));
-        }
-    }
-    let teams = &recent.breakdown(at(2)).labels["team"];
-    assert_eq!(teams.len(), MAX_GROUPS);
-    assert_eq!([0, 1].map(|n| (&*teams[n].value, teams[n].requests)), [("late", 20), ("early", 2)]);
-    assert!(recent.kept().records.len() < 2 * MAX_GROUPS);
+fn requests_of(recent: &Recent, team: &str, now: u64) -> Option<u32> {
+    recent.breakdown(at(now)).labels["team"].iter().find(|group| group.value == team).map(|group| group.requests)
 }
 
 #[test]
-fn a_value_that_only_fails_displaces_one_that_succeeded_only_once_that_is_idle() {
+fn refused_values_are_not_listed_and_keep_no_real_one_out() {
     let recent = Recent::default();
-    (0..MAX_GROUPS).for_each(|n| recent.add(&of_team(&format!("team-{n}"), 1)));
-    let is_listed_at = |now| {
-        recent.add(&Record { outcome: Outcome::HttpError, ..of_team("refused", now) });
-        recent.breakdown(at(now)).labels["team"].iter().any(|team| team.value == "refused")
-    };
-    assert!(!is_listed_at(2));
-    assert!(is_listed_at(400));
+    for n in 0..5000 {
+        recent.add(&Record { outcome: Outcome::HttpError, status: Some(401), ..of_team(&format!("junk-{n}"), 1) });
+    }
+    recent.add(&of_team("real", 1));
+    assert_eq!(["other", "real", "junk-0"].map(|team| requests_of(&recent, team, 1)), [Some(5000), Some(1), None]);
+}
+
+#[test]
+fn values_beyond_the_limit_are_other_until_some_have_been_idle_for_an_hour() {
+    let recent = Recent::default();
+    (0..5000).for_each(|n| recent.add(&of_team(&format!("team-{n}"), 1)));
+    assert_eq!(requests_of(&recent, "other", 1), Some(5000 - MAX_GROUPS as u32));
+    assert!(recent.kept().records.len() < 2 * MAX_GROUPS);
+    for (now, requests) in [(3599, None), (3601, Some(1))] {
+        recent.add(&of_team("late", now));
+        assert_eq!(requests_of(&recent, "late", now), requests);
+    }
 }
 
 #[test]

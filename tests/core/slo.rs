@@ -41,7 +41,7 @@ fn results_have_the_names_that_alerts_know_them_by() {
 #[test]
 fn a_callers_mistake_and_a_routers_prefill_are_not_judged() {
     let answered = |status| judge("ttft=1s", &Run::request(CHAT, "{}", false).head(10, status, &[]).end());
-    assert_eq!([400, 404, 422].map(answered), [None; 3]);
+    assert_eq!([307, 400, 404, 422].map(answered), [None; 4]);
     assert_eq!([408, 424, 429, 503].map(answered), [Some(Failed); 4]);
     let prefill = Run::request(CHAT, r#"{"kv_transfer_params":{"do_remote_decode":true}}"#, false).end();
     assert_eq!((prefill.prefill_only, judge("ttft=1s", &prefill)), (true, None));

@@ -10,10 +10,9 @@ use super::model_load::{LoadTally, is_a_load};
 use super::rise::{Rise, rises};
 use super::sample::{Sampler, StreamSample};
 use super::silence::{ReplicaStall, SilenceTally, UsualPace};
-use super::statistics::percentile;
 use super::wording::describe;
 use crate::record::names::{ByName, OTHER};
-use crate::record::{Period, Record, RequestClass};
+use crate::record::{Period, Record, RequestClass, percentile};
 use crate::support::text::Clock;
 
 const MAX_MODELS: usize = 200;

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::sample::StreamSample;
-use super::statistics::{mean, percentile};
-use crate::record::{round_ms, share};
+use super::statistics::mean;
+use crate::record::{percentile, round_ms, share};
 
 /// All but the percentiles are means. Each is unknown unless most of the streams have it.
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -19,4 +19,4 @@ mod wording;
 
 pub use builder::FindingsBuilder;
 pub use finding::Finding;
-pub use statistics::{mean, percentile};
+pub use statistics::mean;

@@ -14,8 +14,7 @@ use super::causes::{BEYOND_SWING, Contrast, NOTABLE, RiseCause};
 use super::conditions::Conditions;
 use super::sample::StreamSample;
 use super::segments::segments;
-use super::statistics::percentile;
-use crate::record::Period;
+use crate::record::{Period, percentile};
 
 /// Nobody notices less, however large a factor it is.
 const MIN_ADDED_MS: f64 = 20.0;

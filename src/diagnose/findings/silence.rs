@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::sample::PromptLength;
 use crate::record::names::shortened;
-use crate::record::{Cause, Coverage, Outcome, Period, Record};
+use crate::record::{Coverage, Outcome, Period, Record};
 
 const SECOND: u64 = 1_000_000;
 const MIN_STALL: u64 = 5 * SECOND;
@@ -111,7 +111,7 @@ impl Default for SilenceTally {
 impl SilenceTally {
     pub fn add(&mut self, model: &str, record: &Record) {
         // The silence before a client's timeout is the client's own.
-        let was_cut_off = record.cause != Some(Cause::ClientTimeout)
+        let was_cut_off = !record.is_callers_fault()
             && matches!(
                 record.outcome,
                 Outcome::Cancelled | Outcome::Timeout | Outcome::UpstreamError | Outcome::Incomplete

@@ -5,13 +5,6 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then(|| sum / count)
 }
 
-/// The nearest rank.
-pub fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    let rank = (values.len() * percent).div_ceil(100).checked_sub(1)?;
-    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
-}
-
 /// By what factor positive values grew. It compares geometric means, so that one outlier moves it little.
 #[derive(Clone, Copy, Debug)]
 pub struct Growth {

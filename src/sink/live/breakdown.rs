@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::group::{Group, GroupOverview};
 use super::kept::NumberedRecord;
-use super::window::step_of;
+use super::window::{STEP, step_of};
+use crate::record::names::{ByName, IDLE_NAME_EXPIRY, was_accepted};
 
 /// For the models, and for each label.
 pub const MAX_GROUPS: usize = 256;
@@ -22,65 +23,55 @@ pub struct Breakdown {
     pub labels: BTreeMap<String, Vec<GroupOverview>>,
 }
 
-/// A clone copies only pointers to the groups.
-#[derive(Clone, Default)]
+type Groups = ByName<Arc<Group>>;
+
+/// A clone shares the groups.
+#[derive(Clone)]
 pub(super) struct Groupings {
-    models: Grouping,
-    labels: BTreeMap<String, Grouping>,
+    models: Groups,
+    labels: BTreeMap<String, Groups>,
 }
 
-#[derive(Clone, Default)]
-struct Grouping(BTreeMap<Arc<str>, Arc<Group>>);
+impl Default for Groupings {
+    fn default() -> Self {
+        Self { models: ByName::new(MAX_GROUPS), labels: BTreeMap::new() }
+    }
+}
 
 impl Groupings {
     pub fn add(&mut self, numbered: &NumberedRecord) {
-        self.models.add(numbered.record.model.as_deref().unwrap_or("unknown"), numbered);
-        for (name, value) in &numbered.record.labels {
-            match self.labels.get_mut(name) {
-                Some(grouping) => grouping.add(value, numbered),
-                None => self.labels.entry(name.clone()).or_default().add(value, numbered),
-            }
+        let record = &*numbered.record;
+        let add_to = |groups: &mut Groups, value| {
+            let group = groups.get_or_admit(value, was_accepted(record), |_| Arc::new(Group::empty(numbered)));
+            Arc::make_mut(group).add(numbered);
+        };
+        add_to(&mut self.models, record.model_name());
+        for (name, value) in &record.labels {
+            add_to(self.labels.entry(name.clone()).or_insert_with(|| ByName::new(MAX_GROUPS)), value);
+        }
+    }
+
+    pub fn expire(&mut self, step: u64) {
+        let idle_steps = IDLE_NAME_EXPIRY.as_secs() / STEP.as_secs();
+        for groups in self.labels.values_mut().chain([&mut self.models]) {
+            groups.retain(|group| step_of(&group.latest.record).abs_diff(step) < idle_steps);
         }
     }
 
     pub fn breakdown(&self, window: &RangeInclusive<u64>) -> Breakdown {
         Breakdown {
-            models: self.models.overviews(window),
-            labels: self.labels.iter().map(|(name, grouping)| (name.clone(), grouping.overviews(window))).collect(),
+            models: overviews(&self.models, window),
+            labels: self.labels.iter().map(|(name, groups)| (name.clone(), overviews(groups, window))).collect(),
         }
     }
 
     pub fn latest_of_each(&self) -> impl Iterator<Item = &NumberedRecord> {
-        let groupings = self.labels.values().chain([&self.models]);
-        groupings.flat_map(|grouping| grouping.0.values()).map(|group| &group.latest)
+        self.labels.values().chain([&self.models]).flat_map(ByName::iter).map(|(_, group)| &group.latest)
     }
 }
 
-impl Grouping {
-    fn add(&mut self, value: &str, numbered: &NumberedRecord) {
-        if let Some(group) = self.0.get_mut(value) {
-            Arc::make_mut(group).add(numbered);
-        } else if self.0.len() < MAX_GROUPS || self.make_room(numbered) {
-            self.0.insert(value.into(), Arc::new(Group::new(numbered)));
-        }
-    }
-
-    /// Junk fails or comes only once, while a real value succeeds again and again. So the group with the fewest
-    /// successes goes, and of those the one that has been idle for longest. A failure displaces no success.
-    fn make_room(&mut self, newcomer: &NumberedRecord) -> bool {
-        let step = step_of(&newcomer.record);
-        let weakest = self.0.iter().min_by_key(|(_, group)| (group.successes(step), group.latest.number));
-        let Some((value, group)) = weakest else { return true };
-        if group.successes(step) > 0 && !newcomer.record.outcome.is_success() {
-            return false;
-        }
-        self.0.remove(&value.clone());
-        true
-    }
-
-    fn overviews(&self, window: &RangeInclusive<u64>) -> Vec<GroupOverview> {
-        let mut overviews: Vec<_> = self.0.iter().filter_map(|(value, group)| group.overview(value, window)).collect();
-        overviews.sort_by_key(|overview| Reverse(overview.requests));
-        overviews
-    }
+fn overviews(groups: &Groups, window: &RangeInclusive<u64>) -> Vec<GroupOverview> {
+    let mut overviews: Vec<_> = groups.iter().filter_map(|(value, group)| group.overview(value, window)).collect();
+    overviews.sort_by_key(|overview| Reverse(overview.requests));
+    overviews
 }

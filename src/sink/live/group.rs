@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::kept::NumberedRecord;
 use super::overview::Percentiles;
 use super::window::{share_a_window, step_of};
-use crate::record::{Outcome, Record, RequestClass, round_ms, share};
+use crate::record::{Record, RequestClass, round_ms, share, weighted_percentile};
 
 /// Up to this many generation requests in the window, all are sampled. Up to twice as many, one in two, and so on.
 const SAMPLED_WHOLLY: u32 = 256;
@@ -38,10 +38,8 @@ pub struct GroupOverview {
 #[derive(Clone)]
 pub(super) struct Group {
     steps: Vec<GroupStep>,
-    /// The sums of `steps`, which every request needs.
-    successes: u32,
+    /// The sum over `steps`, which every request needs.
     generations: u32,
-    last_step: u64,
     /// However rare its requests are, the group has one to show.
     pub latest: NumberedRecord,
 }
@@ -50,7 +48,6 @@ pub(super) struct Group {
 struct GroupStep {
     step: u64,
     requests: u32,
-    successes: u32,
     failed: u32,
     generations: u32,
     cached_tokens: f32,
@@ -70,29 +67,21 @@ struct LatencySample {
 }
 
 impl Group {
-    pub fn new(first: &NumberedRecord) -> Self {
-        let mut group = Self { steps: Vec::new(), successes: 0, generations: 0, last_step: 0, latest: first.clone() };
-        group.add(first);
-        group
+    /// `first` is still to be added.
+    pub fn empty(first: &NumberedRecord) -> Self {
+        Self { steps: Vec::new(), generations: 0, latest: first.clone() }
     }
 
     pub fn add(&mut self, numbered: &NumberedRecord) {
         let record = &*numbered.record;
         self.latest = numbered.clone();
-        self.last_step = step_of(record);
-        let index = self.steps.iter().rposition(|step| step.step == self.last_step);
-        let index = index.unwrap_or_else(|| self.begin_step());
+        let finished_in = step_of(record);
+        let index = self.steps.iter().rposition(|step| step.step == finished_in);
+        let index = index.unwrap_or_else(|| self.begin_step(finished_in));
         let step = &mut self.steps[index];
 
         step.requests += 1;
-        match record.outcome {
-            Outcome::Completed | Outcome::Empty => {
-                step.successes += 1;
-                self.successes += 1;
-            }
-            Outcome::Cancelled | Outcome::Unmeasured => {}
-            _ => step.failed += 1,
-        }
+        step.failed += u32::from(record.is_failure());
         if RequestClass::of(record) == RequestClass::Generation {
             step.add_generation(record);
             let weight = 1 + self.generations / SAMPLED_WHOLLY;
@@ -105,17 +94,11 @@ impl Group {
     }
 
     /// Forgets the steps that have left the window, and returns the new one's index.
-    fn begin_step(&mut self) -> usize {
-        self.steps.retain(|step| share_a_window(step.step, self.last_step));
-        self.successes = self.steps.iter().map(|step| step.successes).sum();
+    fn begin_step(&mut self, new_step: u64) -> usize {
+        self.steps.retain(|step| share_a_window(step.step, new_step));
         self.generations = self.steps.iter().map(|step| step.generations).sum();
-        self.steps.push(GroupStep { step: self.last_step, ..GroupStep::default() });
+        self.steps.push(GroupStep { step: new_step, ..GroupStep::default() });
         self.steps.len() - 1
-    }
-
-    /// Those in the window as of its last request, or none once that has left the window too.
-    pub fn successes(&self, step: u64) -> u32 {
-        if share_a_window(self.last_step, step) { self.successes } else { 0 }
     }
 
     /// `None` if it had no request in the window.
@@ -170,16 +153,9 @@ impl LatencySample {
 }
 
 fn percentiles(samples: &[LatencySample], latency: fn(&LatencySample) -> Option<NonZeroU32>) -> Option<Percentiles> {
-    let mut sorted: Vec<_> = samples.iter().filter_map(|sample| Some((latency(sample)?, sample.weight))).collect();
-    sorted.sort_unstable();
-    let count = sorted.iter().map(|&(_, weight)| u64::from(weight)).sum();
-    Percentiles::new(count, |percent| {
-        let rank = (count * percent).div_ceil(100);
-        let mut seen = 0;
-        let (units, _) = sorted.iter().find(|&&(_, weight)| {
-            seen += u64::from(weight);
-            seen >= rank
-        })?;
-        Some(f64::from(units.get()) / UNITS_PER_MS)
-    })
+    let weighted =
+        |sample: &LatencySample| Some((f64::from(latency(sample)?.get()) / UNITS_PER_MS, sample.weight.into()));
+    let mut latencies: Vec<(f64, u64)> = samples.iter().filter_map(weighted).collect();
+    let count = latencies.iter().map(|&(_, weight)| weight).sum();
+    Percentiles::new(count, |percent| weighted_percentile(&mut latencies, percent))
 }

@@ -51,7 +51,7 @@ pub(super) struct Selection {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct FailureKind {
     outcome: Outcome,
-    is_5xx: bool,
+    is_failure: bool,
 }
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl Selection {
         self.latest.push_front(numbered.clone());
 
         if record.outcome != Outcome::Completed {
-            let kind = FailureKind { outcome: record.outcome, is_5xx: record.status >= Some(500) };
+            let kind = FailureKind { outcome: record.outcome, is_failure: record.is_failure() };
             let failures = self.failures.entry(kind).or_default();
             failures.truncate(FAILURES_KEPT - 1);
             failures.push_front(numbered.clone());

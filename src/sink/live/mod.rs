@@ -7,6 +7,7 @@ mod group;
 mod kept;
 mod overview;
 mod recent;
+mod throughput;
 mod window;
 
 pub use breakdown::{Breakdown, MAX_GROUPS};

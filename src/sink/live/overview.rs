@@ -16,7 +16,8 @@ pub struct Overview {
     pub e2el_ms: Option<Percentiles>,
     /// One user's rate.
     pub tokens_per_second: Option<Percentiles>,
-    /// All known output tokens over the time from the first request to the last response.
+    /// All known output tokens over the time from the first request to the last response. Of a request that began
+    /// before the window, only the part within it counts.
     pub system_tokens_per_second: Option<f64>,
     /// The two terms of that rate.
     pub output_tokens: Option<u64>,
@@ -32,6 +33,7 @@ pub struct Overview {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WorkloadOverview {
     pub requests: u64,
+    pub failed: u64,
     pub outcomes: BTreeMap<Outcome, u64>,
     pub ttft_ms: Option<Percentiles>,
     pub e2el_ms: Option<Percentiles>,
@@ -93,6 +95,7 @@ impl WorkloadOverview {
     fn new(total: Summary) -> Self {
         Self {
             requests: total.requests(),
+            failed: total.failed,
             ttft_ms: Percentiles::of(&total.ttft_ms),
             e2el_ms: Percentiles::of(&total.e2el_ms),
             input_tokens_per_second: total.input_tokens_per_second(),
@@ -120,8 +123,8 @@ impl Percentiles {
         Self::new(distribution.count(), |percent| distribution.percentile(percent))
     }
 
-    pub(super) fn new(count: u64, percentile: impl Fn(u64) -> Option<f64>) -> Option<Self> {
-        let at = |percent| three_digits(percentile(percent)?);
+    pub(super) fn new(count: u64, mut percentile: impl FnMut(usize) -> Option<f64>) -> Option<Self> {
+        let mut at = |percent| three_digits(percentile(percent)?);
         Some(Self { count, p1: at(1)?, p5: at(5)?, p50: at(50)?, p95: at(95)?, p99: at(99)? })
     }
 }

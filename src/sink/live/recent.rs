@@ -7,7 +7,8 @@ use std::time::SystemTime;
 use super::breakdown::{Breakdown, Groupings};
 use super::kept::{KeptRecords, NumberedRecord, Selection};
 use super::overview::{Overview, Point};
-use super::window::{STEP_MICROS, STEPS, step_of, steps_until};
+use super::throughput::Throughput;
+use super::window::{STEPS, step_of, steps_until};
 use crate::exchange::{Finished, Sink};
 use crate::record::{Precision, Record, RequestClass, Summary};
 use crate::support::sync::lock;
@@ -18,10 +19,11 @@ pub const LATEST: usize = 50;
 #[derive(Default)]
 pub struct Recent(Mutex<History>);
 
-/// Forwarding threads take this lock too, so all is behind an `Arc` and a reader only copies pointers under it.
+/// Forwarding threads take this lock too, so all that is large is behind an `Arc`, and a reader copies little under it.
 struct History {
     /// A ring: step `n` lives at `n % STEPS`.
     slices: [Option<Slice>; STEPS as usize],
+    throughput: Throughput,
     groupings: Groupings,
     selection: Selection,
     finished: u64,
@@ -31,6 +33,7 @@ impl Default for History {
     fn default() -> Self {
         Self {
             slices: [const { None }; STEPS as usize],
+            throughput: Throughput::default(),
             groupings: Groupings::default(),
             selection: Selection::default(),
             finished: 0,
@@ -55,8 +58,15 @@ impl Recent {
         let mut history = lock(&self.0);
         let slot = &mut history.slices[(step % STEPS) as usize];
         let expired = slot.take_if(|slice| slice.step != step);
+        let is_new_step = slot.is_none();
         let slice = slot.get_or_insert_with(|| Slice { step, summaries: Arc::default() });
         summary_of(Arc::make_mut(&mut slice.summaries), class).add(record);
+
+        if is_new_step {
+            history.throughput.expire(step);
+            history.groupings.expire(step);
+        }
+        history.throughput.add(record);
 
         history.finished += 1;
         let numbered = NumberedRecord { number: history.finished, record: copy };
@@ -71,12 +81,14 @@ impl Recent {
 
     /// The requests that finished in the five minutes up to `now`.
     pub fn summary(&self, now: SystemTime) -> Overview {
-        let ring = lock(&self.0).slices.clone();
-        let (first_step, last_step) = steps_until(now).into_inner();
+        let history = lock(&self.0);
+        let (ring, throughput) = (history.slices.clone(), history.throughput.clone());
+        drop(history);
+        let window = steps_until(now);
 
         let mut totals = BTreeMap::new();
         let mut points = Vec::new();
-        for step in first_step..=last_step {
+        for step in window.clone() {
             if let Some(slice) = &ring[(step % STEPS) as usize]
                 && slice.step == step
             {
@@ -84,14 +96,12 @@ impl Recent {
                     summary_of(&mut totals, class).merge(summary);
                 }
                 if let Some(summary) = slice.summaries.get(&RequestClass::Generation) {
-                    points.push(Point::new(summary, last_step - step));
+                    points.push(Point::new(summary, window.end() - step));
                 }
             }
         }
-        // A long request may have begun before the window. The other requests of that time are no
-        // longer counted, so including it would make the system's rate too low.
-        for total in totals.values_mut() {
-            total.period.start = total.period.start.max(first_step * STEP_MICROS);
+        for (&class, total) in &mut totals {
+            throughput.prorate(total, class, &window);
         }
         Overview::new(totals, points)
     }

@@ -17,9 +17,7 @@ use serde::Serialize;
 
 use super::counts::Goodput;
 use super::options::Analysis;
-use crate::record::{
-    Outcome, Period, Precision, Record, SloResult, Stats, Summary, round_ms, share, system_tokens_per_second,
-};
+use crate::record::{Period, Precision, Record, SloResult, Stats, Summary, round_ms, share, system_tokens_per_second};
 
 /// A level whose requests fill this much of its time was held steadily, by one replica.
 const HELD: RangeInclusive<f64> = 0.7..=1.001;
@@ -99,7 +97,8 @@ impl Levels {
 #[derive(Debug)]
 struct LevelSums {
     summary: Summary,
-    failed: u64,
+    /// The requests that failed or were their caller's fault. Neither kind shows what the server can do.
+    unserved: u64,
     concurrency_sum: u128,
     concurrency_range: Option<(u64, u64)>,
     goodput: Goodput,
@@ -117,7 +116,7 @@ impl LevelSums {
     fn new() -> Self {
         Self {
             summary: Summary::new(Precision::Coarse),
-            failed: 0,
+            unserved: 0,
             concurrency_sum: 0,
             concurrency_range: None,
             goodput: Goodput::default(),
@@ -135,10 +134,7 @@ impl LevelSums {
         let open = record.concurrency;
         self.summary.add(record);
         self.goodput.add(slo_result);
-        let says_nothing = matches!(record.outcome, Outcome::Cancelled | Outcome::Unmeasured);
-        if !record.outcome.is_success() && !says_nothing {
-            self.failed += 1;
-        }
+        self.unserved += u64::from(record.is_failure() || record.is_callers_fault());
         self.concurrency_sum += u128::from(open);
         let (min, max) = self.concurrency_range.unwrap_or((open, open));
         self.concurrency_range = Some((min.min(open), max.max(open)));
@@ -164,7 +160,8 @@ impl LevelSums {
     }
 
     fn is_well_sampled(&self) -> bool {
-        is_enough(self.counted, self.concurrency()) && self.failed as f64 <= MAX_FAILED * self.summary.requests() as f64
+        is_enough(self.counted, self.concurrency())
+            && self.unserved as f64 <= MAX_FAILED * self.summary.requests() as f64
     }
 
     fn was_held(&self) -> bool {
@@ -194,8 +191,8 @@ impl LevelSums {
             concurrency_min,
             concurrency_max,
             requests: self.summary.requests(),
-            failed: self.failed,
-            requests_per_second: share((self.summary.requests() - self.failed) as f64, self.replica_seconds_of_all)
+            failed: self.summary.failed,
+            requests_per_second: share((self.summary.requests() - self.unserved) as f64, self.replica_seconds_of_all)
                 .map(round_ms),
             system_tokens_per_second: rate.map(round_ms),
             reliable: self.is_well_sampled() && rate.is_some_and(|rate| rate > 0.0) && error <= MAX_ERROR,

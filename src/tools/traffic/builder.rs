@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use strum::Display;
 
 use super::shape::{Caller, RequestShape, Traffic, share_prefixes};
-use crate::record::{Outcome, Record, RequestClass};
+use crate::record::{Outcome, Record, RequestClass, percentile};
 use crate::support::text::counted;
 use crate::tools::report::TimeRange;
 
@@ -233,7 +233,5 @@ impl LengthEstimator {
 }
 
 fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_unstable_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
+    percentile(values, 50)
 }

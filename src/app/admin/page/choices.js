@@ -1,7 +1,5 @@
 // What the reader has chosen to see.
 
-import { isFailure } from "./outcomes.js";
-
 export const choices = {
   /** @type {Grouping} */
   grouping: null,
@@ -48,7 +46,7 @@ export function isChosen(entry) {
 
 /** @param {Entry} entry */
 function hasChosenOutcome(entry) {
-  if (choices.outcome === "failed") return isFailure(entry.outcome);
+  if (choices.outcome === "failed") return Boolean(entry.failed);
   if (choices.outcome === "interrupted") return Boolean(entry.interrupted_ms || entry.interrupted_others_ms);
   return choices.outcome === "" || choices.outcome === entry.outcome;
 }

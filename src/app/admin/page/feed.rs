@@ -43,10 +43,17 @@ struct FeedBody<'a> {
 #[derive(Serialize)]
 struct KeptUpdate<'a> {
     ids: Vec<&'a str>,
-    added: Vec<&'a Record>,
+    added: Vec<KeptRecord<'a>>,
     /// The `after` of the next poll.
     last: u64,
     complete_since_ms: u64,
+}
+
+#[derive(Serialize)]
+struct KeptRecord<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    failed: bool,
 }
 
 impl Feed {
@@ -75,9 +82,10 @@ impl Feed {
 
 impl<'a> KeptUpdate<'a> {
     fn new(KeptRecords { records, complete_since }: &'a KeptRecords, after: u64) -> Self {
+        let added = records.iter().filter(|kept| kept.number > after);
         Self {
             ids: records.iter().filter_map(|kept| kept.record.id.as_deref()).collect(),
-            added: records.iter().filter(|kept| kept.number > after).map(|kept| &*kept.record).collect(),
+            added: added.map(|kept| KeptRecord { record: &kept.record, failed: kept.record.is_failure() }).collect(),
             last: records.last().map_or(0, |kept| kept.number),
             complete_since_ms: complete_since / 1000,
         }

@@ -2,7 +2,7 @@
 
 import { choices, choose, toggleValue } from "./choices.js";
 import { button, element, find, foreign } from "./dom.js";
-import { count, counted, duration, percent } from "./format.js";
+import { count, duration, percent } from "./format.js";
 import { drawTable, sorted } from "./table.js";
 
 const FIRST_ROWS = 8;
@@ -29,8 +29,6 @@ export function drawGroups({ feed }) {
     );
   }
   if (rows.some((group) => group.sampled)) remark.append("≈ is estimated from a sample. ");
-  const unlisted = groups.reduce((rest, group) => rest - group.requests, feed.summary.requests);
-  if (unlisted > 0 && groups.length > FIRST_ROWS) remark.append(`${counted(unlisted, "request")} had rarer values.`);
 }
 
 /** @param {Grouping} grouping */

@@ -20,6 +20,3 @@ export function tone(outcome) {
   if (outcome === "completed") return "good";
   return ["open", "empty", "cancelled", "unmeasured"].includes(outcome) ? "neutral" : "bad";
 }
-
-/** @param {string} outcome */
-export const isFailure = (outcome) => tone(outcome) === "bad";

@@ -4,7 +4,6 @@ import { choices, isChosen, valueOf } from "./choices.js";
 import { button, element, foreign, withVariables } from "./dom.js";
 import { clockTime, counted, duration } from "./format.js";
 import { layOut } from "./lanes.js";
-import { isFailure } from "./outcomes.js";
 import { drawSpans, observedSpans } from "./spans.js";
 import { oneTabStop } from "./steady.js";
 
@@ -88,7 +87,7 @@ function drawBar(entry, { from, selected, onSelect }) {
   bar.title = `${names}: ${entry.outcome}, ${duration(entry.duration_ms)} from ${clockTime(entry.start)}`;
   bar.className = "bar";
   bar.classList.toggle("open", entry.outcome === "open");
-  bar.classList.toggle("failed", isFailure(entry.outcome));
+  bar.classList.toggle("failed", Boolean(entry.failed));
   bar.classList.toggle("selected", entry === selected);
   bar.classList.toggle("faint", !selected && !isChosen(entry));
   const start = entry.start - from;

@@ -3,7 +3,7 @@
 import { choices, choose } from "./choices.js";
 import { button, element, find, withVariables } from "./dom.js";
 import { count, counted, duration, percent, rounded } from "./format.js";
-import { MEANINGS, isFailure, tone } from "./outcomes.js";
+import { MEANINGS, tone } from "./outcomes.js";
 import { drawTable } from "./table.js";
 
 /** @param {Snapshot} snapshot */
@@ -40,20 +40,11 @@ const WORKLOAD_NAMES = {
   prefill_leg: "Prefill legs",
 };
 
-/** @param {Counts} outcomes */
-function failures(outcomes) {
-  const failed = Object.entries(outcomes).reduce(
-    (sum, [outcome, number]) => sum + (isFailure(outcome) ? number : 0),
-    0,
-  );
-  return element("span", failed ? "alarm" : "", count(failed));
-}
-
 /** @type {Column<Workload & { name: string }>[]} */
 const WORKLOAD_COLUMNS = [
   { title: "Workload", className: "name", cell: ({ name }) => WORKLOAD_NAMES[name] },
   { title: "Requests", cell: ({ requests }) => count(requests) },
-  { title: "Failed", cell: ({ outcomes }) => failures(outcomes) },
+  { title: "Failed", cell: ({ failed }) => element("span", failed ? "alarm" : "", count(failed)) },
   { title: "First output", cell: ({ ttft_ms }) => duration(ttft_ms?.p50) },
   { title: "E2EL", cell: ({ e2el_ms }) => duration(e2el_ms?.p50) },
   { title: "E2EL p95", cell: ({ e2el_ms }) => duration(e2el_ms?.p95) },

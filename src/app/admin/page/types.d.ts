@@ -38,6 +38,7 @@ interface Point extends Measures {
 
 interface Workload extends Pick<Measures, "ttft_ms" | "e2el_ms"> {
   requests: number;
+  failed: number;
   outcomes: Counts;
   input_tokens_per_second: Known;
 }
@@ -93,6 +94,7 @@ interface RequestBase {
 
 interface RequestRecord extends RequestBase {
   started_at: string;
+  failed: boolean;
   prefill_only: boolean;
   status: Known;
   cause: string | null;

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::limit::{RunFigure, Statistic};
 use super::noise::{Batches, Interval};
 use super::sample::{Fate, GroupSample, SampledRequest};
-use crate::diagnose::findings::{mean, percentile};
-use crate::record::{SloResult, round_ms, share};
+use crate::diagnose::findings::mean;
+use crate::record::{SloResult, percentile, round_ms, share};
 
 /// The risk at each end of a 95% interval.
 pub const TAIL_RISK_95: f64 = 0.025;

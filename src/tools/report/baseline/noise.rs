@@ -12,7 +12,7 @@
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
-use crate::diagnose::findings::percentile;
+use crate::record::percentile;
 
 const MIN_BATCHES: usize = 5;
 const MAX_BATCHES: usize = 20;

@@ -12,7 +12,7 @@ use crate::tools::report::counts::Goodput;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Succeeded,
-    /// Unlike the SLO, this counts every 4xx, since a new version may refuse what the old one took.
+    /// Unlike `Record::is_failure`, this counts every 4xx, since a new version may refuse what the old one took.
     Failed,
     Cancelled,
 }
