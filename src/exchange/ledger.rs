@@ -35,14 +35,8 @@ impl Ledger {
     }
 
     pub fn open_requests(&self, now: Instant) -> Vec<OpenSample> {
-        self.open_requests_lazily(now).collect()
-    }
-
-    /// Lists the requests at once, but looks at each only when it is asked for.
-    pub fn open_requests_lazily(&self, now: Instant) -> impl Iterator<Item = OpenSample> + Send + use<> {
         let requests: Vec<_> = lock(&self.open).values().flat_map(HashMap::values).cloned().collect();
-        let stall_after = self.stall_after;
-        requests.into_iter().map(move |request| request.sample(now, stall_after))
+        requests.iter().map(|request| request.sample(now, self.stall_after)).collect()
     }
 
     pub fn count_loss(&self, loss: Loss) {

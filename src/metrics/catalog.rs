@@ -6,11 +6,37 @@
 
 use strum::{EnumCount, IntoEnumIterator, VariantArray};
 
-use super::exposition::LabelValue;
+use super::family::LabelValue;
 use super::finish_reason::FinishClass;
-use super::scope::Scope;
 use crate::exchange::OpenSample;
-use crate::record::{Outcome, PromptSize, Record, RequestClass, SloResult, TokenSource};
+use crate::record::{Outcome, PromptSize, Record, RequestClass, SloResult, TokenSource, Workload};
+
+/// Which requests a metric is about. Most queries sum over `api`, where one embedding server would drag every
+/// percentile down. So each class of request has latency histograms of its own.
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    Only(RequestClass),
+    AllBut(RequestClass),
+    All,
+}
+
+impl Scope {
+    pub const GENERATION: Self = Self::Only(RequestClass::Generation);
+    pub const CALLERS: Self = Self::AllBut(RequestClass::PrefillLeg);
+
+    pub fn has(self, class: RequestClass) -> bool {
+        match self {
+            Self::Only(only) => class == only,
+            Self::AllBut(excluded) => class != excluded,
+            Self::All => true,
+        }
+    }
+
+    /// Whether a request of this workload can be in the scope. If not, its API has no such series.
+    pub fn admits(self, workload: Workload) -> bool {
+        self.has(RequestClass::new(workload, false)) || self.has(RequestClass::new(workload, true))
+    }
+}
 
 /// A duration that is known while a request is still open, and is counted at once.
 #[derive(Clone, Copy)]
@@ -431,8 +457,7 @@ pub(super) struct CounterSpec {
     pub values: fn(&EndedRequest<'_>) -> Option<Vec<LabelValue>>,
     /// What a request adds. Adding 0 makes no series.
     pub amount: fn(&Record) -> Option<u64>,
-    /// PromQL's `rate` can't see the count that a series first appears with, such as all the failures
-    /// of one crash. So the series with these values exist from the start, at 0.
+    /// The series with these values exist from the start, so that a share of failures reads 0 and not "no data".
     pub initial_values: fn() -> Vec<Vec<LabelValue>>,
     pub needs_slo: bool,
 }

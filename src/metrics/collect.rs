@@ -1,46 +1,35 @@
-//! Reads the store as the steps of a scrape. Each series is read only when its step is asked for.
+//! Reads the store as a family for each metric.
 
 use std::collections::BTreeMap;
-use std::iter::once;
+use std::iter::{once, once_with};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use strum::{EnumCount, IntoEnumIterator};
 
-use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, Split, TOTALS};
-use super::conventions::CONVENTIONS;
+use super::catalog::{COUNTERS, CounterSpec, GAUGES, HISTOGRAMS, REQUESTS, Scope, Split, TOTALS};
 use super::counter::LabelledCounter;
-use super::exposition::{Family, LabelSet, MetricKind, ScrapeStep, ScrapeSteps, SeriesValue, deferred};
+use super::family::{Families, Family, MetricKind, Series, SeriesValue};
+use super::gen_ai::GEN_AI_HISTOGRAMS;
 use super::key::{RequestValues, SeriesKey};
 use super::process;
-use super::readers::MetricsReader;
-use super::registry::{ACCEPTED_AFTER, Acceptance};
-use super::scope::Scope;
 use super::series::SeriesSet;
 use super::store::MetricStore;
-use crate::diagnose::engine::EngineMonitor;
-use crate::exchange::{Ledger, OpenSample, Phase};
+use crate::exchange::Phase;
 use crate::observe::Loss;
+use crate::record::names::ACCEPTED_AFTER;
 use crate::support::sync::lock;
-
-const OPEN_REQUESTS_A_STEP: usize = 64;
 
 type AllSets = Arc<[(SeriesKey, Arc<SeriesSet>)]>;
 
-pub(super) fn steps(
-    store: Arc<MetricStore>,
-    ledger: Arc<Ledger>,
-    engine: EngineMonitor,
-    reader: MetricsReader,
-    now: Instant,
-) -> ScrapeSteps {
-    deferred(move || {
-        // All families use this one list, so none can lack a set that `REQUESTS` has.
-        let sets = lock(&store.registry).all_sets();
-        // `REQUESTS` must come first, and says why.
-        let mut families = vec![counter(&sets, &REQUESTS, |set| &set.requests)];
-        families.push(gauges(store.clone(), sets.clone(), ledger.clone(), now));
+pub(super) fn families(store: Arc<MetricStore>, now: Instant) -> Families {
+    // All families use this one list, so none can lack a set that `REQUESTS` has.
+    let sets = lock(&store.registry).all_sets();
+    let requests = counter(&sets, &REQUESTS, |set| &set.requests);
+    let others = move || {
+        let mut families = gauges(&store, &sets, now);
+        // `gauges` has marked the sets of waiting requests as in use. What expires now is still in `sets`.
+        lock(&store.registry).expire(now);
         families.extend((0..HISTOGRAMS.len()).map(|index| histogram(&sets, index)));
         families.extend((0..TOTALS.len()).map(|index| total(&sets, index)));
         for (index, spec) in COUNTERS.iter().enumerate() {
@@ -48,198 +37,154 @@ pub(super) fn steps(
                 families.push(counter(&sets, spec, move |set| &set.counters[index]));
             }
         }
-        if reader == MetricsReader::Exporter {
-            families.extend((0..CONVENTIONS.len()).map(|index| convention(&sets, index)));
-        }
-        families.push(expiry(store.clone(), reader, now));
-        families.push(deferred(move || proxy_wide(&store, &ledger, engine.is_hung(now))));
-        families.push(process::steps());
-        once(ScrapeStep::Pause).chain(families.into_iter().flatten())
-    })
+        families.extend(proxy_wide(&store, now));
+        families.extend(process::families(store.created));
+        families
+    };
+    // `REQUESTS` must be read first, and says why.
+    Box::new(once(requests).chain(once_with(others).flatten()))
 }
 
-/// This must come after every family that reads the sets.
-fn expiry(store: Arc<MetricStore>, reader: MetricsReader, now: Instant) -> ScrapeSteps {
-    deferred(move || {
-        let read_by_all = lock(&store.last_passes).note(reader, now, store.is_exported.load(Relaxed));
-        if let Some(read_by_all) = read_by_all {
-            lock(&store.registry).expire(now, read_by_all);
-        }
-        once(ScrapeStep::Pause)
-    })
+pub(super) fn gen_ai_families(store: &MetricStore) -> Families {
+    let sets = lock(&store.registry).all_sets();
+    Box::new(GEN_AI_HISTOGRAMS.iter().enumerate().map(move |(index, spec)| {
+        let series = across_sets(&sets, spec.scope, move |key, set| set.gen_ai.series(index, key));
+        Family::new(spec.name.into(), spec.help, MetricKind::Histogram, series)
+    }))
 }
 
-fn family(name: &str, help: &'static str, kind: MetricKind) -> ScrapeStep {
-    ScrapeStep::Family(Family { name: format!("streamgauge_{name}"), help, kind })
+fn family(
+    name: &str,
+    help: &'static str,
+    kind: MetricKind,
+    series: impl IntoIterator<Item = Series, IntoIter: Send + 'static>,
+) -> Family {
+    Family::new(format!("streamgauge_{name}"), help, kind, series)
 }
 
-fn count(labels: LabelSet, count: u64) -> ScrapeStep {
-    ScrapeStep::Series(labels, SeriesValue::Number(count as f64))
-}
-
-/// `family`, and then what `series_of` gives for each set that `scope` admits.
-fn across_sets<I>(
-    family: ScrapeStep,
-    scope: Scope,
-    sets: &AllSets,
-    series_of: impl Fn(SeriesKey, Arc<SeriesSet>) -> I + Send + 'static,
-) -> ScrapeSteps
+/// What `series_of` gives for each set that `scope` admits. A set is read when its turn comes.
+fn across_sets<F>(sets: &AllSets, scope: Scope, series_of: F) -> impl Iterator<Item = Series> + use<F>
 where
-    I: Iterator<Item = ScrapeStep> + Send + 'static,
+    F: Fn(&SeriesKey, &SeriesSet) -> Vec<Series>,
 {
     let sets = sets.clone();
-    let series = (0..sets.len()).flat_map(move |index| {
-        let (key, set) = sets[index].clone();
-        scope.admits(key.workload()).then(|| series_of(key, set)).into_iter().flatten()
-    });
-    Box::new(once(family).chain(series))
+    (0..sets.len()).flat_map(move |index| {
+        let (key, set) = &sets[index];
+        if scope.admits(key.workload()) { series_of(key, set) } else { Vec::new() }
+    })
 }
 
 fn counter(
     sets: &AllSets,
     spec: &'static CounterSpec,
     counter_of: impl Fn(&SeriesSet) -> &LabelledCounter + Send + 'static,
-) -> ScrapeSteps {
-    across_sets(family(spec.name, spec.help, MetricKind::Counter), spec.scope, sets, move |key, set| {
-        counter_of(&set).snapshot().into_iter().map(move |(values, value)| {
-            let mut labels = key.labels();
-            labels.extend(spec.labels.iter().copied().zip(values.iter().cloned()));
-            ScrapeStep::Series(labels, value)
-        })
-    })
+) -> Family {
+    let series = across_sets(sets, spec.scope, move |key, set| counter_of(set).series(&key.labels(), spec.labels));
+    family(spec.name, spec.help, MetricKind::Counter, series)
 }
 
-fn total(sets: &AllSets, index: usize) -> ScrapeSteps {
+fn total(sets: &AllSets, index: usize) -> Family {
     let spec = &TOTALS[index];
-    across_sets(family(spec.name, spec.help, MetricKind::Counter), spec.scope, sets, move |key, set| {
-        set.totals[index].get().map(|total| ScrapeStep::Series(key.labels(), total.value(spec.per_unit))).into_iter()
-    })
+    let series = across_sets(sets, spec.scope, move |key, set| {
+        Vec::from_iter(set.totals[index].get().map(|total| (key.labels(), total.value(spec.per_unit))))
+    });
+    family(spec.name, spec.help, MetricKind::Counter, series)
 }
 
-fn histogram(sets: &AllSets, index: usize) -> ScrapeSteps {
+fn histogram(sets: &AllSets, index: usize) -> Family {
     let spec = &HISTOGRAMS[index];
-    across_sets(family(spec.name, spec.help, MetricKind::Histogram), spec.scope, sets, move |key, set| {
-        (0..Split::MAX_PARTS).filter_map(move |part| {
+    let series = across_sets(sets, spec.scope, move |key, set| {
+        let series_of = |part| {
             let snapshot = set.histogram(index, part)?.snapshot();
             let mut labels = key.labels();
             labels.extend(spec.split.label(part));
-            Some(ScrapeStep::Series(labels, SeriesValue::Histogram(snapshot)))
-        })
-    })
-}
-
-fn convention(sets: &AllSets, index: usize) -> ScrapeSteps {
-    let spec = &CONVENTIONS[index];
-    let family = Family { name: spec.name.into(), help: spec.help, kind: MetricKind::Histogram };
-    across_sets(ScrapeStep::Family(family), spec.scope, sets, move |key, set| {
-        set.conventions.series(index, &key).into_iter()
-    })
-}
-
-fn gauges(store: Arc<MetricStore>, sets: AllSets, ledger: Arc<Ledger>, now: Instant) -> ScrapeSteps {
-    deferred(move || {
-        let keys = sets.iter().map(|(key, _)| key).filter(|key| !key.is_labelled());
-        let values = keys.map(|key| (key.clone(), GaugeValues::default())).collect();
-        let open_requests = Box::new(ledger.open_requests_lazily(now));
-        once(ScrapeStep::Pause).chain(GaugeSteps { store, open_requests, values, series: None })
-    })
+            Some((labels, SeriesValue::Histogram(snapshot)))
+        };
+        (0..Split::MAX_PARTS).filter_map(series_of).collect()
+    });
+    family(spec.name, spec.help, MetricKind::Histogram, series)
 }
 
 /// By phase, and then by entry of `GAUGES`.
 type GaugeValues = [[f64; GAUGES.len()]; Phase::COUNT];
 
-/// There may be thousands of open requests, so they are folded into the gauges a few at each step.
-struct GaugeSteps {
-    store: Arc<MetricStore>,
-    open_requests: Box<dyn Iterator<Item = OpenSample> + Send>,
-    values: BTreeMap<SeriesKey, GaugeValues>,
-    /// Set once every request has been folded in.
-    series: Option<ScrapeSteps>,
-}
-
-impl GaugeSteps {
-    fn fold(&mut self, request: &OpenSample) {
-        let has_waited = request.phase == Phase::Waiting && request.silence >= ACCEPTED_AFTER;
-        let acceptance = if has_waited { Acceptance::Accepted } else { Acceptance::Unconfirmed };
+fn gauges(store: &MetricStore, sets: &AllSets, now: Instant) -> Vec<Family> {
+    let keys = sets.iter().map(|(key, _)| key).filter(|key| !key.is_labelled());
+    let mut by_key: BTreeMap<_, _> = keys.map(|key| (key.clone(), GaugeValues::default())).collect();
+    for request in store.ledger.open_requests(now) {
+        let is_accepted = request.phase == Phase::Waiting && request.silence >= ACCEPTED_AFTER;
         let own = RequestValues { model: request.model.as_deref(), api: request.api, labels: &request.labels };
-        let key = lock(&self.store.registry).keep_open(own, acceptance);
-        let values = self.values.entry(key).or_default();
-        for (spec, value) in GAUGES.iter().zip(&mut values[request.phase as usize]) {
+        let key = lock(&store.registry).keep_open(own, is_accepted);
+        let values = &mut by_key.entry(key).or_default()[request.phase as usize];
+        for (spec, value) in GAUGES.iter().zip(values) {
             if spec.scope.has(request.class) {
-                *value = (spec.fold)(*value, request);
+                *value = (spec.fold)(*value, &request);
             }
         }
     }
+    (0..GAUGES.len()).map(|index| gauge(&by_key, index)).collect()
 }
 
-impl Iterator for GaugeSteps {
-    type Item = ScrapeStep;
-
-    fn next(&mut self) -> Option<ScrapeStep> {
-        if let Some(series) = &mut self.series {
-            return series.next();
-        }
-        for _ in 0..OPEN_REQUESTS_A_STEP {
-            let Some(request) = self.open_requests.next() else {
-                let values: Arc<[_]> = std::mem::take(&mut self.values).into_iter().collect();
-                self.series = Some(Box::new((0..GAUGES.len()).flat_map(move |index| gauge(values.clone(), index))));
-                break;
-            };
-            self.fold(&request);
-        }
-        Some(ScrapeStep::Pause)
-    }
-}
-
-fn gauge(values: Arc<[(SeriesKey, GaugeValues)]>, index: usize) -> impl Iterator<Item = ScrapeStep> {
-    let entries = (0..values.len()).map(move |position| values[position].clone());
-    let admitted = entries.filter(move |(key, _)| GAUGES[index].scope.admits(key.workload()));
-    let series = admitted.flat_map(move |(key, by_phase)| {
-        Phase::iter().map(move |phase| {
+fn gauge(by_key: &BTreeMap<SeriesKey, GaugeValues>, index: usize) -> Family {
+    let spec = &GAUGES[index];
+    let mut series = Vec::new();
+    for (key, values) in by_key.iter().filter(|(key, _)| spec.scope.admits(key.workload())) {
+        for phase in Phase::iter() {
             let mut labels = key.labels();
             labels.push(("phase", <&str>::from(phase).into()));
-            ScrapeStep::Series(labels, SeriesValue::Number(by_phase[phase as usize][index]))
-        })
-    });
-    once(family(GAUGES[index].name, GAUGES[index].help, MetricKind::Gauge)).chain(series)
+            series.push((labels, SeriesValue::Gauge(values[phase as usize][index])));
+        }
+    }
+    family(spec.name, spec.help, MetricKind::Gauge, series)
 }
 
 /// The metrics that belong to no inference request, and so have no `SeriesKey`.
-fn proxy_wide(store: &MetricStore, ledger: &Ledger, is_hung: bool) -> Vec<ScrapeStep> {
-    let help = "Requests that are not inference, and all that the proxy refused itself";
-    let mut steps = vec![family("passthrough_requests", help, MetricKind::Counter)];
-    steps.extend(by_code(&store.passthrough));
-
-    let help = "Those of the passthrough requests that are scrapes or health checks";
-    steps.push(family("passthrough_monitoring_requests", help, MetricKind::Counter));
-    steps.extend(by_code(&store.monitoring));
-
-    steps.push(family(
-        "overload_refusals",
-        "Requests refused because --max-connections was reached",
-        MetricKind::Counter,
-    ));
-    steps.push(ScrapeStep::Series(Vec::new(), store.overload_refusals.value(1.0)));
-
-    steps.push(family("dropped", "Measurements given up so that traffic could go on", MetricKind::Counter));
-    for loss in Loss::iter() {
-        let losses = SeriesValue::Counter { value: ledger.losses(loss) as f64, created: store.created };
-        steps.push(ScrapeStep::Series(vec![("reason", loss.name().into())], losses));
-    }
-
-    steps.push(family("tokenizer_load_failures", "Attempts to get a tokenizer that failed", MetricKind::Counter));
-    steps.push(count(Vec::new(), ledger.tokenizer_load_failures()));
-
-    let help = "1 while streams have waited for --hang-after with no output from any request";
-    steps.push(family("upstream_hung", help, MetricKind::Gauge));
-    steps.push(count(Vec::new(), is_hung.into()));
-
-    steps.push(family("build_info", "Always 1, labelled with the version", MetricKind::Gauge));
-    steps.push(count(vec![("version", env!("CARGO_PKG_VERSION").into())], 1));
-    steps
-}
-
-fn by_code(counter: &LabelledCounter) -> impl Iterator<Item = ScrapeStep> {
-    let series = counter.snapshot().into_iter();
-    series.map(|(code, value)| ScrapeStep::Series(once("code").zip(code.iter().cloned()).collect(), value))
+fn proxy_wide(store: &MetricStore, now: Instant) -> [Family; 7] {
+    use MetricKind::{Counter, Gauge};
+    let since_start = |count: u64| SeriesValue::Counter { value: count as f64, created: store.created };
+    let dropped = |loss: Loss| (vec![("reason", loss.name().into())], since_start(store.ledger.losses(loss)));
+    [
+        family(
+            "passthrough_requests",
+            "Requests that are not inference, and all that the proxy refused itself",
+            Counter,
+            store.passthrough.series(&[], &["code"]),
+        ),
+        family(
+            "passthrough_monitoring_requests",
+            "Those of the passthrough requests that are scrapes or health checks",
+            Counter,
+            store.monitoring.series(&[], &["code"]),
+        ),
+        family(
+            "overload_refusals",
+            "Requests refused because --max-connections was reached",
+            Counter,
+            [(Vec::new(), store.overload_refusals.value(1.0))],
+        ),
+        family(
+            "dropped",
+            "Measurements given up so that traffic could go on",
+            Counter,
+            Vec::from_iter(Loss::iter().map(dropped)),
+        ),
+        family(
+            "tokenizer_load_failures",
+            "Attempts to get a tokenizer that failed",
+            Counter,
+            [(Vec::new(), since_start(store.ledger.tokenizer_load_failures()))],
+        ),
+        family(
+            "upstream_hung",
+            "1 while streams have waited for --hang-after with no output from any request",
+            Gauge,
+            [(Vec::new(), SeriesValue::Gauge(store.engine.is_hung(now).into()))],
+        ),
+        family(
+            "build_info",
+            "Always 1, labelled with the version",
+            Gauge,
+            [(vec![("version", env!("CARGO_PKG_VERSION").into())], SeriesValue::Gauge(1.0))],
+        ),
+    ]
 }

@@ -1,11 +1,11 @@
-//! Counters that know when they were made, so that Prometheus can put a 0 before their first count.
+//! Counters that know when they were made, so that a writer can put a 0 before their first count.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use super::exposition::{LabelValue, SeriesValue};
+use super::family::{LabelValue, Series, SeriesValue};
 use crate::support::sync::lock;
 
 #[derive(Debug)]
@@ -32,12 +32,12 @@ impl AtomicCounter {
 
 /// A counter for each list of label values.
 #[derive(Debug)]
-pub(super) struct LabelledCounter(Mutex<BTreeMap<Arc<[LabelValue]>, AtomicCounter>>);
+pub(super) struct LabelledCounter(Mutex<BTreeMap<Vec<LabelValue>, AtomicCounter>>);
 
 impl LabelledCounter {
     /// The series with `initial_values` exist from the start, at 0.
     pub fn new(initial_values: impl IntoIterator<Item = Vec<LabelValue>>) -> Self {
-        Self(Mutex::new(initial_values.into_iter().map(|values| (values.into(), AtomicCounter::new())).collect()))
+        Self(Mutex::new(initial_values.into_iter().map(|values| (values, AtomicCounter::new())).collect()))
     }
 
     pub fn add(&self, values: &[LabelValue], amount: u64) {
@@ -48,7 +48,11 @@ impl LabelledCounter {
         }
     }
 
-    pub fn snapshot(&self) -> Vec<(Arc<[LabelValue]>, SeriesValue)> {
-        lock(&self.0).iter().map(|(values, counter)| (values.clone(), counter.value(1.0))).collect()
+    /// Each series has the `shared` labels, and then its own values under `names`.
+    pub fn series(&self, shared: &[(&'static str, LabelValue)], names: &[&'static str]) -> Vec<Series> {
+        // Forwarding threads take this lock too, so the labels are put together after it.
+        let counts: Vec<_> = lock(&self.0).iter().map(|(values, count)| (values.clone(), count.value(1.0))).collect();
+        let labels = |values| shared.iter().cloned().chain(names.iter().copied().zip(values)).collect();
+        counts.into_iter().map(|(values, count)| (labels(values), count)).collect()
     }
 }

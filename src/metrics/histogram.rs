@@ -110,6 +110,15 @@ pub struct HistogramSnapshot {
     pub native: Vec<(i32, u64)>,
 }
 
+impl HistogramSnapshot {
+    /// The same buckets, with no samples.
+    pub(super) fn emptied(&self) -> Self {
+        let empty = |bucket: &ClassicBucket| ClassicBucket { cumulative_count: 0, exemplar: None, ..*bucket };
+        let classic = self.classic.iter().map(empty).collect();
+        Self { created: self.created, sum: 0.0, count: 0, classic, zero_count: 0, native: Vec::new() }
+    }
+}
+
 impl AtomicHistogram {
     pub fn new(layout: Arc<BucketLayout>) -> Self {
         let pages = layout.bounds.chunks(PAGE_CELLS).map(|_| OnceLock::new()).collect();

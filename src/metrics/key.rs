@@ -2,16 +2,12 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Instant;
 
-use super::exposition::LabelSet;
-use super::quota::ValueQuota;
+use super::family::LabelSet;
 use super::settings::MetricsSettings;
 use crate::observe::Api;
+use crate::record::names::{ByName, OTHER};
 use crate::record::{Labels, UNKNOWN_LABEL, Workload, is_control};
-
-/// Stands for every value that is not admitted.
-const OTHER: &str = "other";
 
 /// A request's own values, as its client chose them.
 #[derive(Clone, Copy)]
@@ -66,74 +62,41 @@ impl SeriesKey {
     }
 }
 
-/// Makes keys, with a quota for the model and for each `--label`.
+/// The values of one label that have series. Keys share these `Arc`s, which shows the values that are in use.
+type LabelValues = ByName<Arc<str>>;
+
+/// Makes keys, with a limit on the models and on the values of each `--label`.
 #[derive(Debug)]
 pub(super) struct KeyMaker {
-    models: ValueQuota,
-    labels: Vec<(&'static str, ValueQuota)>,
+    models: LabelValues,
+    labels: Vec<(&'static str, LabelValues)>,
 }
 
 impl KeyMaker {
     pub fn new(settings: &MetricsSettings) -> Self {
         // The names are needed for as long as the process lives, like those of our own labels.
-        let quota = |name: &String| (&*name.clone().leak(), ValueQuota::new(settings.max_label_values));
-        Self { models: ValueQuota::new(settings.max_models), labels: settings.labels.iter().map(quota).collect() }
+        let label = |name: &String| (&*name.clone().leak(), ByName::new(settings.max_label_values));
+        Self { models: ByName::new(settings.max_models), labels: settings.labels.iter().map(label).collect() }
     }
 
     /// The labelled key.
-    pub fn key(&self, request: RequestValues<'_>) -> SeriesKey {
-        let labels = self
-            .labels
-            .iter()
-            .map(|(name, quota)| (*name, label_value(quota, request.labels.get(*name).map(String::as_str))));
-        let model = label_value(&self.models, request.model.map(printable).as_deref());
+    pub fn key(&mut self, request: RequestValues<'_>, is_accepted: bool) -> SeriesKey {
+        let admit = |values: &mut LabelValues, value: Option<&str>| {
+            values.get_or_admit(value.unwrap_or(UNKNOWN_LABEL), is_accepted, |value| value.into()).clone()
+        };
+        let model = admit(&mut self.models, request.model.map(printable).as_deref());
+        let own_value = |name: &str| request.labels.get(name).map(String::as_str);
+        let labels = self.labels.iter_mut().map(|(name, values)| (*name, admit(values, own_value(name))));
         SeriesKey { model, api: request.api, client_labels: Some(labels.collect()) }
     }
 
-    pub fn admit(&mut self, request: RequestValues<'_>) {
-        self.for_each_value(request, ValueQuota::admit);
-    }
-
-    pub fn count_success(&mut self, request: RequestValues<'_>) {
-        self.for_each_value(request, ValueQuota::count_success);
-    }
-
-    pub fn must_make_way(&self, key: &SeriesKey) -> bool {
-        let mut labels = self.labels.iter().zip(key.client_labels());
-        self.models.must_make_way(&key.model) || labels.any(|((_, quota), (_, value))| quota.must_make_way(value))
-    }
-
-    pub fn release_unused(&mut self, now: Instant) {
-        self.models.release_unused(now);
-        for (_, quota) in &mut self.labels {
-            quota.release_unused(now);
+    /// Frees the place of each value that no key has.
+    pub fn release_unused(&mut self) {
+        let is_used = |value: &Arc<str>| Arc::strong_count(value) > 1;
+        self.models.retain(is_used);
+        for (_, values) in &mut self.labels {
+            values.retain(is_used);
         }
-    }
-
-    fn for_each_value(&mut self, request: RequestValues<'_>, visit: fn(&mut ValueQuota, &str)) {
-        if let Some(model) = request.model
-            && needs_room(model)
-        {
-            visit(&mut self.models, &printable(model));
-        }
-        for (name, quota) in &mut self.labels {
-            if let Some(value) = request.labels.get(*name)
-                && needs_room(value)
-            {
-                visit(quota, value);
-            }
-        }
-    }
-}
-
-fn needs_room(value: &str) -> bool {
-    value != UNKNOWN_LABEL && value != OTHER
-}
-
-fn label_value(quota: &ValueQuota, value: Option<&str>) -> Arc<str> {
-    match value {
-        None | Some(UNKNOWN_LABEL) => UNKNOWN_LABEL.into(),
-        Some(value) => quota.get(value).unwrap_or_else(|| OTHER.into()),
     }
 }
 

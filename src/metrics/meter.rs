@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::catalog::{EndedRequest, HISTOGRAMS, LiveDuration, OUTPUT_TOKENS, histogram_fed_by};
 use super::key::RequestValues;
-use super::registry::{ACCEPTED_AFTER, Acceptance, SetLease};
+use super::registry::SetLease;
 use super::store::MetricStore;
 use crate::exchange::{OpenRequest, Update, Watcher};
+use crate::record::names::was_accepted;
 use crate::record::{Record, RequestClass, to_ms};
 use crate::support::sync::lock;
 
@@ -46,12 +47,12 @@ impl RequestMeter {
 
     /// All of a request's samples must have the same labels, so the first call settles them.
     /// `reply_model` is used if the request named no model.
-    fn series(&mut self, reply_model: Option<&str>, acceptance: Acceptance) -> &RequestSeries {
+    fn series(&mut self, reply_model: Option<&str>, is_accepted: bool) -> &RequestSeries {
         self.series.get_or_insert_with(|| {
             let request = self.request.description();
             let model = request.model.as_deref().or(reply_model);
             let values = RequestValues { model, api: request.api, labels: &request.labels };
-            let [unlabelled, labelled] = lock(&self.store.registry).lease(values, acceptance);
+            let [unlabelled, labelled] = lock(&self.store.registry).lease(values, is_accepted);
             RequestSeries {
                 unlabelled,
                 labelled,
@@ -62,7 +63,7 @@ impl RequestMeter {
 
     /// Only a request that was accepted has output.
     fn series_for_output(&mut self) -> &RequestSeries {
-        self.series(None, Acceptance::Accepted)
+        self.series(None, true)
     }
 
     fn credit_tokens(&mut self, tokens: u64) {
@@ -86,13 +87,13 @@ impl Watcher for RequestMeter {
     fn update(&mut self, update: Update<'_>, _: Instant) {
         match update {
             Update::ModelAccepted(model) => {
-                self.series(Some(model), Acceptance::Accepted);
+                self.series(Some(model), true);
             }
             Update::FirstOutput(wait) => self.observe_rounded(FIRST_OUTPUT, wait),
             Update::FirstAnswer(wait) => self.observe_rounded(FIRST_ANSWER, wait),
             Update::Gap(gap) => self.series_for_output().observe(GAP, gap.as_secs_f64(), None),
             Update::AddedDelay(delay) => {
-                self.series(None, Acceptance::Unconfirmed).observe(ADDED_DELAY, delay.as_secs_f64(), None);
+                self.series(None, false).observe(ADDED_DELAY, delay.as_secs_f64(), None);
             }
             Update::RunningTokens(tokens) => self.credit_tokens(tokens),
             _ => {}
@@ -102,29 +103,13 @@ impl Watcher for RequestMeter {
     fn finish(mut self: Box<Self>, record: &Record) {
         let slo_result = self.store.slo.and_then(|slo| slo.judge(record));
         let ended = EndedRequest { record, slo_result, credited_tokens: self.credited_tokens };
-        let is_exported = self.store.is_exported.load(Relaxed);
-        let series = self.series(record.model.as_deref(), acceptance(record));
+        let keeps_gen_ai = self.store.keeps_gen_ai.load(Relaxed);
+        let series = self.series(record.model.as_deref(), was_accepted(record));
         series.unlabelled.set.add(&ended);
-        if is_exported {
-            series.labelled.set.conventions.add(record);
+        if keeps_gen_ai {
+            series.labelled.set.gen_ai.add(record);
         }
         // This has `REQUESTS`, which must come last.
         series.labelled.set.add(&ended);
-
-        if record.outcome.is_success() {
-            let request = self.request.description();
-            let values = RequestValues { model: request.model.as_deref(), api: request.api, labels: &request.labels };
-            lock(&self.store.registry).count_success(values);
-        }
-    }
-}
-
-fn acceptance(record: &Record) -> Acceptance {
-    let has_waited = record.duration_ms >= to_ms(ACCEPTED_AFTER);
-    match record.status {
-        Some(200..300) => Acceptance::Accepted,
-        // The client or a deadline gave up on the wait.
-        None | Some(504) if has_waited => Acceptance::Accepted,
-        _ => Acceptance::Unconfirmed,
     }
 }

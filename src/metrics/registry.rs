@@ -1,34 +1,22 @@
 //! Which sets of series exist: it makes them for requests, up to a limit, and lets idle ones expire.
 //!
-//! A set expires only at the end of a scrape or an export, and only if every reader has read it since it was found
-//! idle. So its last counts have been read, and nothing expires while nobody reads. Its counts are not moved to `other`,
-//! where `rate` would count them again.
+//! `ByName` limits the values of each label. A few labels can still combine in very many ways, so the combinations
+//! have a limit too, beyond which each value of `--label` is `other`.
+//!
+//! A set expires an hour after a scrape or an export first found it idle. So its last counts have been read, and
+//! nothing expires while nobody reads. Its counts are not moved to `other`, where `rate` would count them again.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::key::{KeyMaker, RequestValues, SeriesKey};
-use super::layouts::BucketLayouts;
 use super::series::SeriesSet;
-use super::settings::MetricsSettings;
+use super::settings::{BucketLayouts, MetricsSettings};
+use crate::record::names::IDLE_NAME_EXPIRY;
 
-const EXPIRES_AFTER: Duration = Duration::from_secs(3600);
-/// Short, but long enough for each of several scrapers to have had its turn.
-const MAKES_WAY_AFTER: Duration = Duration::from_secs(120);
 const MIN_COMBINATIONS: usize = 1000;
-const COMBINATIONS_A_VALUE: usize = 10;
-
-/// A server refuses an unknown model or key at once. So a request that has waited this long is taken as accepted:
-/// its model may be loading.
-pub(super) const ACCEPTED_AFTER: Duration = Duration::from_secs(2);
-
-/// What the upstream has made of a request. Only one that it accepted brings in new label values.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Acceptance {
-    Accepted,
-    Unconfirmed,
-}
+const COMBINATIONS_PER_VALUE: usize = 10;
 
 /// A set that does not expire while this is held.
 pub(super) struct SetLease {
@@ -64,15 +52,15 @@ impl SetRegistry {
             layouts: Arc::new(layouts),
             sets: BTreeMap::new(),
             combinations: 0,
-            max_combinations: settings.max_label_values.saturating_mul(COMBINATIONS_A_VALUE).max(MIN_COMBINATIONS),
+            max_combinations: settings.max_label_values.saturating_mul(COMBINATIONS_PER_VALUE).max(MIN_COMBINATIONS),
             latest_model: None,
         }
     }
 
     /// A request's unlabelled set, and then its labelled one.
-    pub fn lease(&mut self, request: RequestValues<'_>, acceptance: Acceptance) -> [SetLease; 2] {
-        let key = self.key(request, acceptance);
-        if acceptance == Acceptance::Accepted {
+    pub fn lease(&mut self, request: RequestValues<'_>, is_accepted: bool) -> [SetLease; 2] {
+        let key = self.key(request, is_accepted);
+        if is_accepted {
             self.latest_model = Some(key.model.clone());
         }
         [self.lease_set(key.unlabelled()), self.lease_set(key)]
@@ -80,49 +68,37 @@ impl SetRegistry {
 
     /// Keeps the sets of an open request from expiring, as it has no lease until its reply begins.
     /// Returns the key for its gauges.
-    pub fn keep_open(&mut self, request: RequestValues<'_>, acceptance: Acceptance) -> SeriesKey {
-        let key = self.key(request, acceptance);
+    pub fn keep_open(&mut self, request: RequestValues<'_>, is_accepted: bool) -> SeriesKey {
+        let key = self.key(request, is_accepted);
         let unlabelled = key.unlabelled();
         // Later scrapes list only the keys that have a set. With one, the gauges will fall to 0 instead of vanishing.
         self.lease_set(unlabelled.clone());
-        if acceptance == Acceptance::Accepted || self.sets.contains_key(&key) {
+        if is_accepted || self.sets.contains_key(&key) {
             self.lease_set(key);
         }
         unlabelled
-    }
-
-    pub fn count_success(&mut self, request: RequestValues<'_>) {
-        self.keys.count_success(request);
     }
 
     pub fn all_sets(&self) -> Arc<[(SeriesKey, Arc<SeriesSet>)]> {
         self.sets.iter().map(|(key, registered)| (key.clone(), registered.set.clone())).collect()
     }
 
-    /// Call this when a pass that began at `now` has read every set. The slowest reader has read up to `read_by_all`.
-    pub fn expire(&mut self, now: Instant, read_by_all: Instant) {
+    pub fn expire(&mut self, now: Instant) {
         self.sets.retain(|key, registered| {
             let is_latest = !key.has_client_labels() && self.latest_model.as_ref() == Some(&key.model);
             if is_latest || Arc::strong_count(&registered.leases) > 1 {
                 return true;
             }
-            let idle = read_by_all.saturating_duration_since(*registered.idle_since.get_or_insert(now));
-            idle < MAKES_WAY_AFTER || (idle < EXPIRES_AFTER && !self.keys.must_make_way(key))
+            now.saturating_duration_since(*registered.idle_since.get_or_insert(now)) < IDLE_NAME_EXPIRY
         });
         self.combinations = self.sets.keys().filter(|key| key.has_client_labels()).count();
-        self.keys.release_unused(now);
+        self.keys.release_unused();
     }
 
-    fn key(&mut self, request: RequestValues<'_>, acceptance: Acceptance) -> SeriesKey {
-        let max_combinations = match acceptance {
-            Acceptance::Accepted => {
-                self.keys.admit(request);
-                self.max_combinations
-            }
-            // Refused requests can mix admitted values in any way, and must leave room for real ones.
-            Acceptance::Unconfirmed => self.max_combinations / 2,
-        };
-        let key = self.keys.key(request);
+    fn key(&mut self, request: RequestValues<'_>, is_accepted: bool) -> SeriesKey {
+        // Refused requests can mix admitted values in any way, and must leave room for real ones.
+        let max_combinations = if is_accepted { self.max_combinations } else { self.max_combinations / 2 };
+        let key = self.keys.key(request, is_accepted);
         if self.combinations < max_combinations || self.sets.contains_key(&key) { key } else { key.overflow() }
     }
 

@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, Split, TOTALS};
-use super::conventions::ConventionHistograms;
 use super::counter::{AtomicCounter, LabelledCounter};
+use super::gen_ai::GenAiHistograms;
 use super::histogram::AtomicHistogram;
-use super::layouts::BucketLayouts;
+use super::settings::BucketLayouts;
 use crate::record::RequestClass;
 
 /// Each array has one element for each entry of the catalog's table of that name. A set takes only the
@@ -15,12 +15,12 @@ use crate::record::RequestClass;
 pub(super) struct SeriesSet {
     is_labelled: bool,
     layouts: Arc<BucketLayouts>,
-    /// The inner index is the `Split`'s part. Each is made with its first sample.
-    histograms: [[OnceLock<Box<AtomicHistogram>>; Split::MAX_PARTS]; HISTOGRAMS.len()],
+    /// The inner index is the `Split`'s part. Each is made with its first sample, or is `None` if left out.
+    histograms: [[OnceLock<Option<Box<AtomicHistogram>>>; Split::MAX_PARTS]; HISTOGRAMS.len()],
     pub totals: [OnceLock<AtomicCounter>; TOTALS.len()],
     pub counters: [LabelledCounter; COUNTERS.len()],
     pub requests: LabelledCounter,
-    pub conventions: ConventionHistograms,
+    pub gen_ai: GenAiHistograms,
 }
 
 impl SeriesSet {
@@ -43,12 +43,12 @@ impl SeriesSet {
             totals: std::array::from_fn(total),
             counters: std::array::from_fn(|index| counter(&COUNTERS[index])),
             requests: counter(&REQUESTS),
-            conventions: ConventionHistograms::default(),
+            gen_ai: GenAiHistograms::default(),
         }
     }
 
     pub fn histogram(&self, index: usize, part: usize) -> Option<&AtomicHistogram> {
-        self.histograms[index][part].get().map(Box::as_ref)
+        self.histograms[index][part].get()?.as_deref()
     }
 
     /// Adds a sample to the histogram at `index` in `HISTOGRAMS`, if that is kept here and is about this class.
@@ -58,9 +58,10 @@ impl SeriesSet {
         if spec.is_labelled != self.is_labelled || !spec.scope.has(class) {
             return;
         }
-        let Some(layout) = &self.layouts[index] else { return };
-        let histogram = self.histograms[index][part].get_or_init(|| Box::new(AtomicHistogram::new(layout.clone())));
-        histogram.observe(value, if spec.has_exemplars { trace_id } else { None });
+        let make = || Some(Box::new(AtomicHistogram::new(self.layouts[index].clone()?)));
+        if let Some(histogram) = self.histograms[index][part].get_or_init(make) {
+            histogram.observe(value, if spec.has_exemplars { trace_id } else { None });
+        }
     }
 
     /// Likewise for the total at `index` in `TOTALS`.

@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model::MetricFamily;
+use prost::Message;
 use serde_json::{Value, json};
 use streamgauge::diagnose::engine::EngineMonitor;
 use streamgauge::exchange::*;
 use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
 use streamgauge::observe::{Ending, LabelRules};
 use streamgauge::record::{Cause, Record, ServerTimings};
-use streamgauge::sink::prometheus::{Scrape, ScrapeFormat};
+use streamgauge::sink::prometheus::{ScrapeFormat, write_scrape};
 
 use crate::support::{CHAT, DONE, JSON, SSE, content, finish, sse, usage};
 
-const MINUTE: u64 = 60;
 const HOUR: u64 = 3600;
 
 /// A proxy with `--label team=header:team`. Its clock moves only in `scrape_after`.
@@ -124,13 +125,7 @@ impl Meters {
 
     fn scrape_after(&mut self, seconds: u64) -> String {
         self.now += Duration::from_secs(seconds);
-        String::from_utf8(Scrape::new(ScrapeFormat::Text, self.metrics.scrape(self.now)).flatten().collect()).unwrap()
-    }
-
-    /// Whether the export has a series for any team.
-    fn export_after(&mut self, seconds: u64) -> bool {
-        self.now += Duration::from_secs(seconds);
-        format!("{:?}", self.metrics.export(self.now).collect::<Vec<_>>()).contains("\"team\"")
+        String::from_utf8(write_scrape(ScrapeFormat::Text, self.metrics.read(self.now)).flatten().collect()).unwrap()
     }
 
     /// Lets `seconds` pass between two scrapes. The second still has what it finds expired.
@@ -204,21 +199,6 @@ fn refused_and_missing_values_take_no_room_and_further_ones_are_other() {
 }
 
 #[test]
-fn one_off_and_failing_values_make_way_though_they_keep_coming() {
-    let mut meters = Meters::new(&settings(4));
-    meters.succeed("m", "quiet");
-    meters.succeed("m", "quiet");
-    for minute in 0..6 {
-        meters.fail("m", "failing", 200);
-        (0..50).for_each(|number| meters.succeed("m", &format!("junk-{minute}-{number}")));
-        meters.succeed("m", "a");
-        meters.succeed("m", "b");
-        meters.scrape_after(MINUTE);
-    }
-    assert_eq!(meters.requests_by("team"), "a=3 b=3 other=308 quiet=2");
-}
-
-#[test]
 fn an_idle_value_expires_after_its_last_counts_were_scraped_and_frees_its_room() {
     let mut meters = Meters::new(&settings(1));
     meters.succeed("m", "a");
@@ -228,34 +208,6 @@ fn an_idle_value_expires_after_its_last_counts_were_scraped_and_frees_its_room()
     assert_eq!(meters.requests_by("team"), "");
     meters.succeed("m", "b");
     assert_eq!(meters.requests_by("team"), "b=1");
-}
-
-#[test]
-fn a_value_expires_only_once_both_the_scraper_and_the_exporter_have_read_it() {
-    let mut meters = Meters::new(&settings(1));
-    meters.metrics.begin_exporting();
-    meters.succeed("m", "a");
-    meters.export_after(0);
-    meters.idle(2 * HOUR);
-    assert_eq!(meters.requests_by("team"), "a=1", "the exporter is behind");
-    assert!(meters.export_after(0));
-    assert!(!meters.export_after(0));
-
-    meters.succeed("m", "a");
-    meters.scrape_after(0);
-    meters.scrape_after(HOUR - MINUTE);
-    meters.export_after(5 * MINUTE);
-    assert!(meters.export_after(0), "the scraper is behind");
-    meters.export_after(5 * MINUTE);
-    assert!(!meters.export_after(0), "the scraper is gone");
-}
-
-#[test]
-fn values_expire_with_an_exporter_alone() {
-    let mut meters = Meters::new(&settings(1));
-    meters.metrics.begin_exporting();
-    meters.succeed("m", "a");
-    assert_eq!([0, HOUR, 0].map(|seconds| meters.export_after(seconds)), [true, true, false]);
 }
 
 #[test]
@@ -339,4 +291,52 @@ fn the_compact_set_has_at_most_150_series_for_a_model() {
     for name in ["ttft", "itl", "e2el", "event_gap", "added_delay"] {
         assert!(scrape.contains(&format!("streamgauge_{name}_seconds_bucket")), "{name}");
     }
+}
+
+const MODELS: usize = 40;
+
+fn succeed_for_each_model(meters: &Meters) {
+    (0..MODELS).for_each(|number| meters.succeed(&format!("m{number}"), "a"));
+}
+
+#[test]
+fn a_scrape_comes_in_small_pieces_that_join_into_whole_families() {
+    let meters = Meters::new(&settings(MODELS));
+    succeed_for_each_model(&meters);
+    let body = |format| {
+        let pieces: Vec<_> = write_scrape(format, meters.metrics.read(meters.now)).collect();
+        assert!(pieces.iter().all(|piece| piece.len() <= 16 << 10));
+        pieces.concat()
+    };
+
+    let text = String::from_utf8(body(ScrapeFormat::Text)).unwrap();
+    assert_eq!(text.matches("streamgauge_e2el_seconds_count{").count(), MODELS);
+    assert_eq!(text.matches("# TYPE streamgauge_e2el_seconds ").count(), 1);
+
+    let protobuf = body(ScrapeFormat::Protobuf);
+    let mut rest = &protobuf[..];
+    let mut families = Vec::new();
+    while !rest.is_empty() {
+        families.push(MetricFamily::decode_length_delimited(&mut rest).unwrap());
+    }
+    let text_names: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+    assert_eq!(families.iter().map(|family| &family.name).collect::<Vec<_>>(), text_names);
+    let e2el = families.iter().find(|family| family.name == "streamgauge_e2el_seconds").unwrap();
+    assert_eq!(e2el.metric.len(), MODELS);
+}
+
+#[test]
+fn a_scrape_that_counts_a_request_has_its_samples_though_more_end_between_its_pieces() {
+    let meters = Meters::new(&MetricsSettings { detail: MetricsDetail::Compact, ..settings(MODELS) });
+    succeed_for_each_model(&meters);
+    let mut body = Vec::new();
+    for piece in write_scrape(ScrapeFormat::Text, meters.metrics.read(meters.now)) {
+        body.extend(piece);
+        meters.succeed("m9", "a");
+    }
+    let scrape = String::from_utf8(body).unwrap();
+    let total = |name| sums(&scrape, name, "api").trim_start_matches("chat=").parse::<usize>().unwrap();
+    let requests = total("requests_total");
+    assert!(requests > MODELS, "each series is read only when its piece is asked for");
+    assert!(total("e2el_seconds_count") >= requests && total("token_counts_total") >= requests);
 }

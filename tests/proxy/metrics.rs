@@ -133,6 +133,38 @@ fn default_edges_include_those_of_vllm() {
     }
 }
 
+/// The value on each line of a scrape by Prometheus that starts with `name`.
+fn scraped(gauge: &Gauge, name: &str) -> Vec<f64> {
+    let request = "GET /metrics HTTP/1.1\r\nHost: a\r\nX-Prometheus-Scrape-Timeout-Seconds: 10\r\n\r\n";
+    let body = String::from_utf8(Peer::connect(&gauge.admin).send(request).message().1).unwrap();
+    let lines = body.lines().filter(|line| line.starts_with(&format!("streamgauge_{name}")));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+}
+
+#[test]
+fn a_scraper_gets_a_new_series_at_zero_once_but_curl_never_does() {
+    let rig = Rig::new(&[]);
+    traced(&rig);
+    let histogram = scraped(&rig.gauge, "ttft_seconds");
+    assert!(histogram.len() > 3 && histogram.iter().all(|&value| value == 0.0), "{histogram:?}");
+    assert_eq!(scraped(&rig.gauge, "ttft_seconds_count"), [1.0]);
+
+    rig.chat("n", &timed(0.0));
+    rig.gauge.expect("output_tokens_total", &["model=\"n\""], 3);
+    assert_eq!(scraped(&rig.gauge, "output_tokens_total"), [3.0, 0.0]);
+    assert_eq!(scraped(&rig.gauge, "output_tokens_total"), [3.0, 3.0]);
+}
+
+#[test]
+fn no_gauge_is_held_back_and_in_a_drain_nothing_is() {
+    let rig = Rig::new(&["--drain-delay", "5m"]);
+    assert_eq!(scraped(&rig.gauge, "build_info"), [1.0]);
+    traced(&rig);
+    rig.gauge.signal(rustix::process::Signal::TERM);
+    eventually("failing readiness", || rig.gauge.admin_status("/readyz") == "503");
+    assert_eq!(scraped(&rig.gauge, "output_tokens_total"), [3.0]);
+}
+
 #[test]
 fn a_name_earns_its_label_by_a_2xx_and_up_to_the_limit() {
     let rig = Rig::new(&["--max-models", "2"]);

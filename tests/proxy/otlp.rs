@@ -57,7 +57,12 @@ fn as_json(attributes: &[KeyValue]) -> Value {
     attributes.iter().map(|pair| (&pair.key, plain(pair.value.as_ref().unwrap().value.as_ref().unwrap()))).collect()
 }
 
+/// Without the point at 0 that each series begins with.
 fn histograms<'a>(metrics: &'a [Metric], name: &str) -> Vec<&'a HistogramDataPoint> {
+    histogram_points(metrics, name).into_iter().filter(|point| point.count > 0).collect()
+}
+
+fn histogram_points<'a>(metrics: &'a [Metric], name: &str) -> Vec<&'a HistogramDataPoint> {
     let points = metrics.iter().filter(|metric| metric.name == name).flat_map(|metric| match &metric.data {
         Some(Data::Histogram(histogram)) => &histogram.data_points,
         other => panic!("{other:?}"),
@@ -185,7 +190,7 @@ fn each_sampler_keeps_its_requests() {
 #[test]
 fn token_latencies_cover_successes_and_a_failure_has_its_type() {
     let collector = Collector::new([]);
-    let rig = rig(&collector.url, &[], &[]);
+    let rig = rig(&collector.url, &[("RESOURCE_ATTRIBUTES", "service.instance.id=i")], &[]);
     let record = rig.paced(&chat_request("m"), &whole_reply());
     rig.chat("m", &content("cut"));
     assert!(!rig.gauge.scrape().contains("gen_ai"));
@@ -201,11 +206,39 @@ fn token_latencies_cover_successes_and_a_failure_has_its_type() {
         assert_eq!((point.count, point.sum), (1, Some(seconds)), "{name}");
         assert_eq!(point.bucket_counts.len(), point.explicit_bounds.len() + 1);
         assert_eq!(point.bucket_counts[point.explicit_bounds.partition_point(|&bound| bound < seconds)], 1);
-        let expected = json!({"api": "chat", "gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.request.model": "m"});
+        let expected = json!({"api": "chat", "gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.request.model": "m", "pod": "i"});
         assert_eq!(as_json(&point.attributes), expected);
     }
     let failed = histograms(&metrics, "gen_ai.server.request.duration")[1];
     assert_eq!((failed.count, &as_json(&failed.attributes)["error.type"]), (1, &json!("incomplete")));
+}
+
+#[test]
+fn a_cumulative_series_begins_with_one_point_at_zero() {
+    let collector = Collector::new([]);
+    let rig = rig(&collector.url, &[("METRIC_EXPORT_INTERVAL", "20")], &[]);
+    rig.chat("m", &whole_reply());
+    collector.wait_for("metrics", collector.exports("metrics").len() + 3);
+    rig.gauge.stop();
+
+    let metrics = collector.metrics();
+    let points = histogram_points(&metrics, "streamgauge_e2el_seconds");
+    let (zero, last) = (points[0], points[points.len() - 1]);
+    assert_eq!((zero.count, zero.sum, zero.bucket_counts.iter().sum::<u64>()), (0, Some(0.0), 0));
+    assert_eq!((&zero.attributes, &zero.explicit_bounds), (&last.attributes, &last.explicit_bounds));
+    assert!(zero.time_unix_nano <= last.start_time_unix_nano && last.count == 1);
+    let milliseconds = points.iter().map(|point| point.time_unix_nano / 1_000_000);
+    assert!(milliseconds.clone().is_sorted() && milliseconds.take(2).is_sorted_by(|a, b| a < b));
+}
+
+#[test]
+fn points_name_their_replica() {
+    let collector = Collector::new([]);
+    let rig = rig(&collector.url, &[("RESOURCE_ATTRIBUTES", "service.namespace=prod,k8s.pod.name=engine-0")], &[]);
+    rig.chat("m", &whole_reply());
+    rig.gauge.stop();
+    let attributes = as_json(&histograms(&collector.metrics(), "streamgauge_ttft_seconds")[0].attributes);
+    assert_eq!(attributes, json!({"model": "m", "api": "chat", "namespace": "prod", "pod": "engine-0"}));
 }
 
 #[test]

@@ -8,8 +8,9 @@ mod respond;
 mod scrapes;
 
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
 
 use http_body_util::Either;
 use hyper::body::Incoming;
@@ -27,8 +28,9 @@ use self::respond::{AdminResponse, respond, text};
 use self::scrapes::Scrapes;
 use crate::metrics::Metrics;
 use crate::proxy::Drain;
-use crate::sink::prometheus::{Scrape, ScrapeFormat};
+use crate::sink::prometheus::{FirstCounts, SCRAPER_HEADER, ScrapeFormat, write_scrape};
 use crate::support::net;
+use crate::support::sync::lock;
 
 /// Longer than the time between two scrapes, so that Prometheus keeps its connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -43,21 +45,23 @@ pub struct Admin {
     drain: Arc<Drain>,
     forwarding_runtimes: Vec<Handle>,
     scrapes: Scrapes,
+    first_counts: Mutex<FirstCounts>,
 }
 
 impl Admin {
     pub fn new(metrics: Arc<Metrics>, feed: Feed, drain: Arc<Drain>, forwarding_runtimes: Vec<Handle>) -> Self {
-        Self { metrics, feed, drain, forwarding_runtimes, scrapes: Scrapes::default() }
+        Self { metrics, feed, drain, forwarding_runtimes, scrapes: Scrapes::default(), first_counts: Mutex::default() }
     }
 
     pub async fn serve(self, listener: TcpListener) {
         let admin = Arc::new(self);
         loop {
             let stream = net::accept(&listener).await;
+            let Ok(peer) = stream.peer_addr() else { continue };
             let _ = stream.set_nodelay(true);
             let admin = admin.clone();
             tokio::spawn(async move {
-                let service = service_fn(|request| async { Ok::<_, Infallible>(admin.answer(request).await) });
+                let service = service_fn(|request| async { Ok::<_, Infallible>(admin.answer(request, peer).await) });
                 let mut http = http1::Builder::new();
                 let _ = http
                     .timer(TokioTimer::new())
@@ -69,7 +73,7 @@ impl Admin {
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> AdminResponse {
+    async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> AdminResponse {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             return text(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -77,7 +81,7 @@ impl Admin {
             );
         }
         match request.uri().path() {
-            "/metrics" => self.scrape(&request),
+            "/metrics" => self.scrape(&request, peer),
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness().await,
             "/upstreamz" if self.feed.engine.is_hung(Instant::now()) => {
@@ -95,10 +99,16 @@ impl Admin {
         }
     }
 
-    fn scrape(&self, request: &Request<Incoming>) -> AdminResponse {
+    fn scrape(&self, request: &Request<Incoming>, peer: SocketAddr) -> AdminResponse {
         let accept = request.headers().get(ACCEPT).and_then(|accept| accept.to_str().ok());
         let format = ScrapeFormat::negotiate(accept.unwrap_or_default());
-        let pieces = Scrape::new(format, self.metrics.scrape(Instant::now()));
+        let now = SystemTime::now();
+        let mut families = self.metrics.read(Instant::now());
+        // In a drain this scrape may be the last, and what it lacks would then be lost.
+        if request.headers().contains_key(SCRAPER_HEADER) && !self.drain.has_begun() {
+            families = lock(&self.first_counts).hold_back(families, peer, now);
+        }
+        let pieces = write_scrape(format, families);
         let mut response = respond(StatusCode::OK, format.content_type(), "");
         response.headers_mut().insert(VARY, HeaderValue::from_static("Accept, Accept-Encoding"));
         let body = if wants_gzip(request.headers()) {

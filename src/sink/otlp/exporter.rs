@@ -53,8 +53,8 @@ impl Otlp {
             queue
         });
         if let Some((delivery, points)) = points {
-            let encoder = PointEncoder::new(&points, resource(&settings.resource), SystemTime::now());
-            metrics.begin_exporting();
+            let encoder = PointEncoder::new(&points, &settings.resource, SystemTime::now());
+            metrics.keep_gen_ai();
             tasks.spawn_on(send_points(metrics, encoder, delivery, points.interval, exiting.clone()), runtime.handle());
         }
         tasks.close();
@@ -130,7 +130,8 @@ async fn send_points(
     loop {
         exiting.run_until_cancelled(ticks.tick()).await;
         let is_last = exiting.is_cancelled();
-        let payloads = encoder.payloads(metrics.export(Instant::now()), SystemTime::now());
+        let families = metrics.read(Instant::now()).chain(metrics.read_gen_ai());
+        let payloads = encoder.payloads(families, SystemTime::now());
         delivery.export(payloads.into_iter()).await;
         if is_last {
             return;

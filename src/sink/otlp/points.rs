@@ -1,6 +1,10 @@
-//! The series of a scrape as OTLP's data points. They keep their names and labels, so the same queries work.
+//! The metric store as OTLP's data points. They keep their names and labels, so the same queries work.
+//!
+//! `rate` misses the counts that a series first appears with. Unlike a scrape, an export can date its points, so a new
+//! cumulative series begins with an extra point: 0, at the time when the series was created.
 
-use std::time::SystemTime;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::metrics::v1 as proto;
@@ -8,46 +12,52 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 use proto::metric::Data;
 
-use super::attributes::{Attributes, scope, unix_nanos};
+use super::attributes::{Attributes, resource, scope, unix_nanos};
 use super::delta::Deltas;
 use super::protocol::{FULL_PAYLOAD_BYTES, OtlpPayload};
 use super::settings::{Aggregation, PointSettings, Temporality};
-use crate::metrics::{
-    Family, HistogramSnapshot, LabelSet, MetricKind, NATIVE_SCHEMA, ScrapeStep, SeriesValue, ZERO_THRESHOLD,
-};
+use crate::metrics::{Family, HistogramSnapshot, LabelSet, NATIVE_SCHEMA, Series, SeriesValue, ZERO_THRESHOLD};
+
+/// Prometheus keeps times in milliseconds, and refuses two values of one series at the same time.
+const BETWEEN_POINTS: Duration = Duration::from_millis(1);
 
 pub(super) struct PointEncoder {
     resource: Resource,
+    replica_labels: LabelSet,
     aggregation: Aggregation,
     /// `None` for cumulative temporality.
     deltas: Option<Deltas>,
-    started: SystemTime,
     last_export: SystemTime,
+    /// When the youngest series of all earlier exports was created. Any younger one is new.
+    youngest_exported: Option<SystemTime>,
 }
 
 impl PointEncoder {
-    pub fn new(settings: &PointSettings, resource: Resource, now: SystemTime) -> Self {
-        let deltas = (settings.temporality == Temporality::Delta).then(Deltas::default);
-        Self { resource, aggregation: settings.aggregation, deltas, started: now, last_export: now }
+    pub fn new(settings: &PointSettings, resource_attributes: &BTreeMap<String, String>, now: SystemTime) -> Self {
+        Self {
+            resource: resource(resource_attributes),
+            replica_labels: replica_labels(resource_attributes),
+            aggregation: settings.aggregation,
+            deltas: (settings.temporality == Temporality::Delta).then(Deltas::default),
+            last_export: now,
+            youngest_exported: None,
+        }
     }
 
     /// One export, in as many payloads as it needs.
-    pub fn payloads(&mut self, steps: impl Iterator<Item = ScrapeStep>, now: SystemTime) -> Vec<OtlpPayload> {
+    pub fn payloads(&mut self, families: impl Iterator<Item = Family>, now: SystemTime) -> Vec<OtlpPayload> {
         let mut payloads = Vec::new();
         let mut pending = PendingPoints::default();
-        let mut family = None;
-        for step in steps {
-            match (step, &family) {
-                (ScrapeStep::Family(next), _) => family = Some(next),
-                (ScrapeStep::Series(labels, value), Some(family)) => {
-                    if let Some(value) = self.in_temporality(family, &labels, value) {
-                        pending.push(family, self.point(&labels, value, now));
-                    }
+        let mut youngest = self.youngest_exported;
+        for mut family in families {
+            while let Some((labels, value)) = family.series.next() {
+                youngest = youngest.max(value.created());
+                for point in self.points(&family, (labels, value), now) {
+                    pending.push(&family, point);
                 }
-                _ => {}
-            }
-            if pending.bytes >= FULL_PAYLOAD_BYTES {
-                payloads.extend(std::mem::take(&mut pending).into_payload(&self.resource));
+                if pending.bytes >= FULL_PAYLOAD_BYTES {
+                    payloads.extend(std::mem::take(&mut pending).into_payload(&self.resource));
+                }
             }
         }
         payloads.extend(pending.into_payload(&self.resource));
@@ -55,25 +65,29 @@ impl PointEncoder {
             deltas.end_export();
         }
         self.last_export = now;
+        self.youngest_exported = youngest;
         payloads
     }
 
-    fn in_temporality(&mut self, family: &Family, labels: &LabelSet, value: SeriesValue) -> Option<SeriesValue> {
-        let total = match value {
-            SeriesValue::Number(_) if family.kind == MetricKind::Gauge => return Some(value),
-            SeriesValue::Number(value) => SeriesValue::Counter { value, created: self.started },
-            total => total,
-        };
-        match &mut self.deltas {
-            Some(deltas) => deltas.since(self.last_export, (family.name.clone(), labels.clone()), total),
-            None => Some(total),
+    /// The points that this export has of one series, oldest first.
+    fn points(&mut self, family: &Family, (labels, value): Series, now: SystemTime) -> Vec<Data> {
+        match (value.created(), &mut self.deltas) {
+            (Some(_), Some(deltas)) => {
+                let added = deltas.since(self.last_export, (family.name.clone(), labels.clone()), value);
+                Vec::from_iter(added.map(|added| self.point(&labels, added, now)))
+            }
+            (Some(created), None) if Some(created) > self.youngest_exported => {
+                let zero = self.point(&labels, value.at_zero(), created.min(now - BETWEEN_POINTS));
+                vec![zero, self.point(&labels, value, now)]
+            }
+            _ => vec![self.point(&labels, value, now)],
         }
     }
 
     /// A metric's data, with this one point.
     fn point(&self, labels: &LabelSet, value: SeriesValue, now: SystemTime) -> Data {
         let mut attributes = Attributes::default();
-        for (name, value) in labels {
+        for (name, value) in labels.iter().chain(&self.replica_labels) {
             attributes.text(name, Some(value));
         }
         let attributes = attributes.0;
@@ -85,7 +99,7 @@ impl PointEncoder {
             None => proto::AggregationTemporality::Cumulative.into(),
         };
         match value {
-            SeriesValue::Number(value) => {
+            SeriesValue::Gauge(value) => {
                 let point = proto::NumberDataPoint { attributes, time_unix_nano, ..number(value) };
                 Data::Gauge(proto::Gauge { data_points: vec![point] })
             }
@@ -117,6 +131,15 @@ impl PointEncoder {
             }
         }
     }
+}
+
+/// The labels that a scrape in Kubernetes would add, and that rules tell replicas apart by. They go on each point, since
+/// Prometheus drops a resource's attributes by default.
+fn replica_labels(resource: &BTreeMap<String, String>) -> LabelSet {
+    let namespace = resource.get("service.namespace");
+    let pod = resource.get("k8s.pod.name").or(resource.get("service.instance.id"));
+    let labels = [("namespace", namespace), ("pod", pod)].into_iter();
+    labels.filter_map(|(name, value)| Some((name, value?.clone().into()))).collect()
 }
 
 #[derive(Default)]

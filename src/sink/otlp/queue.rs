@@ -34,14 +34,14 @@ impl SpanQueue {
     }
 
     /// `None` if the request is not sampled.
-    pub fn watch(self: &Arc<Self>, request: &OpenRequest) -> Option<Box<dyn Watcher>> {
+    pub fn watch(self: &Arc<Self>, request: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
         let trace_id = request.trace_id().and_then(|hex| u128::from_str_radix(hex, 16).ok());
         let trace_id = trace_id.unwrap_or_else(|| fastrand::u128(1..));
         let caller = request.caller.as_ref().filter(|caller| caller.span_id != 0);
         if !self.sampler.samples(trace_id, caller.map(|caller| caller.flags & TraceContext::SAMPLED != 0)) {
             return None;
         }
-        Some(Box::new(OpenSpan { queue: self.clone(), trace_id, caller: caller.cloned() }))
+        Some(Box::new(OpenSpan { queue: self.clone(), request: request.clone(), trace_id, caller: caller.cloned() }))
     }
 
     pub async fn full_batch(&self) {
@@ -81,12 +81,14 @@ impl SpanQueue {
 
 struct OpenSpan {
     queue: Arc<SpanQueue>,
+    request: Arc<OpenRequest>,
     trace_id: u128,
     caller: Option<TraceContext>,
 }
 
 impl Watcher for OpenSpan {
     fn finish(self: Box<Self>, record: &Record) {
-        self.queue.push(SampledRequest { record: record.clone(), trace_id: self.trace_id, caller: self.caller });
+        let api = self.request.description().api;
+        self.queue.push(SampledRequest { record: record.clone(), api, trace_id: self.trace_id, caller: self.caller });
     }
 }

@@ -10,13 +10,14 @@ use prost::Message;
 use super::attributes::{Attributes, scope};
 use super::protocol::{FULL_PAYLOAD_BYTES, OtlpPayload};
 use crate::metrics::gen_ai::{error_type, operation_name, provider_name};
-use crate::observe::TraceContext;
+use crate::observe::{Api, TraceContext};
 use crate::record::{Outcome, Record, is_control, rfc3339};
 use crate::support::url::BaseUrl;
 
 /// A request that has ended, and its place in a trace.
 pub(super) struct SampledRequest {
     pub record: Record,
+    pub api: Api,
     pub trace_id: u128,
     pub caller: Option<TraceContext>,
 }
@@ -47,7 +48,7 @@ impl SpanEncoder {
         Some(OtlpPayload { message: ExportTraceServiceRequest { resource_spans: vec![spans] }.encode_to_vec(), items })
     }
 
-    fn span(&self, SampledRequest { mut record, trace_id, caller }: SampledRequest) -> Span {
+    fn span(&self, SampledRequest { mut record, api, trace_id, caller }: SampledRequest) -> Span {
         // A peer chose these. Viewers print them as they are, and PostgreSQL, behind some, can't store a NUL.
         for text in [&mut record.model, &mut record.response_id, &mut record.finish_reason].into_iter().flatten() {
             *text = text.replace(is_control, "\u{fffd}");
@@ -56,10 +57,10 @@ impl SpanEncoder {
         let event =
             |name: &str, ms| Some(Event { name: name.into(), time_unix_nano: nanos(ms?), ..Default::default() });
         let events = [event("first_output", record.ttft_ms), event("last_output", record.last_output_ms)];
-        let operation = operation_name(&record.api);
+        let operation = operation_name(api);
         let id = record.id.as_deref().and_then(|id| u64::from_str_radix(id, 16).ok()).unwrap_or_default();
 
-        let mut attributes = conventional_attributes(&record);
+        let mut attributes = conventional_attributes(&record, api);
         attributes.text("server.address", Some(self.upstream.host()));
         attributes.count("server.port", Some(self.upstream.port().into()));
         add_own_attributes(&mut attributes, &record);
@@ -87,10 +88,10 @@ impl SpanEncoder {
     }
 }
 
-fn conventional_attributes(record: &Record) -> Attributes {
+fn conventional_attributes(record: &Record, api: Api) -> Attributes {
     let mut attributes = Attributes::default();
-    attributes.text("gen_ai.operation.name", Some(operation_name(&record.api)));
-    attributes.text("gen_ai.provider.name", Some(provider_name(&record.api)));
+    attributes.text("gen_ai.operation.name", Some(operation_name(api)));
+    attributes.text("gen_ai.provider.name", Some(provider_name(api)));
     attributes.text("gen_ai.request.model", record.model.as_deref());
     attributes.boolean("gen_ai.request.stream", record.stream);
     attributes.text("gen_ai.response.id", record.response_id.as_deref());
@@ -128,7 +129,7 @@ fn add_own_attributes(attributes: &mut Attributes, record: &Record) {
     }
 }
 
-/// A client that leaves has made no error of the server's.
+/// The conventions make any 4xx an error of a client's span, as ours is. A client that leaves has met none.
 fn status(record: &Record) -> Option<Status> {
     if record.outcome == Outcome::Cancelled {
         return None;

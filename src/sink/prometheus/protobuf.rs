@@ -4,72 +4,64 @@
 //! its bytes are held back until its last series is written. They can still be made a series at a
 //! time, because protobuf reads messages that are joined end to end as one message with all their fields.
 
+use std::collections::VecDeque;
+
 use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model as proto;
 use prost::Message;
 
-use crate::metrics::{Exemplar, HistogramSnapshot, NATIVE_SCHEMA, ZERO_THRESHOLD};
-use crate::metrics::{Family, LabelSet, MetricKind, SeriesValue};
+use crate::metrics::{
+    Exemplar, Family, HistogramSnapshot, MetricKind, NATIVE_SCHEMA, Series, SeriesValue, ZERO_THRESHOLD,
+};
 
-pub(super) struct ProtobufWriter {
-    family: Family,
-    /// The series since the last piece.
-    metrics: Vec<proto::Metric>,
-    pieces: Vec<Vec<u8>>,
+/// An empty piece for each batch that is read, then the header, and then the batches. A family with no series has none.
+pub(super) fn pieces(mut family: Family) -> impl Iterator<Item = Vec<u8>> {
+    let mut batches = VecDeque::new();
+    let mut has_sent_header = false;
+    std::iter::from_fn(move || {
+        if has_sent_header {
+            return batches.pop_front();
+        }
+        if let Some(batch) = family.next_batch() {
+            let metric = batch.into_iter().map(metric).collect();
+            batches.push_back(proto::MetricFamily { metric, ..Default::default() }.encode_to_vec());
+            return Some(Vec::new());
+        }
+        has_sent_header = true;
+        if batches.is_empty() { None } else { Some(header(&family, batches.iter().map(Vec::len).sum())) }
+    })
 }
 
-impl ProtobufWriter {
-    pub fn new(family: Family) -> Self {
-        Self { family, metrics: Vec::new(), pieces: Vec::new() }
-    }
+/// The length of the whole message, and all its fields but the series.
+fn header(family: &Family, series_bytes: usize) -> Vec<u8> {
+    let kind = match family.kind {
+        MetricKind::Counter => proto::MetricType::Counter,
+        MetricKind::Gauge => proto::MetricType::Gauge,
+        MetricKind::Histogram => proto::MetricType::Histogram,
+    };
+    let fields = proto::MetricFamily {
+        name: family.full_name(),
+        help: family.help.into(),
+        r#type: kind.into(),
+        ..Default::default()
+    };
+    let mut bytes = Vec::new();
+    // A `Vec` grows as needed, so there is no lack of space to fail on.
+    let _ = prost::encode_length_delimiter(fields.encoded_len() + series_bytes, &mut bytes);
+    bytes.extend(fields.encode_to_vec());
+    bytes
+}
 
-    pub fn write(&mut self, labels: LabelSet, value: SeriesValue) {
-        let label = labels.into_iter().map(|(name, value)| label_pair(name, value)).collect();
-        let mut metric = proto::Metric { label, ..Default::default() };
-        match value {
-            SeriesValue::Number(value) if self.family.kind == MetricKind::Counter => {
-                metric.counter = Some(proto::Counter { value, ..Default::default() });
-            }
-            SeriesValue::Counter { value, created } => {
-                metric.counter = Some(proto::Counter { value, start_timestamp: Some(created.into()), exemplar: None });
-            }
-            SeriesValue::Number(value) => metric.gauge = Some(proto::Gauge { value }),
-            SeriesValue::Histogram(snapshot) => metric.histogram = Some(histogram(snapshot)),
+fn metric((labels, value): Series) -> proto::Metric {
+    let label = labels.into_iter().map(|(name, value)| label_pair(name, value)).collect();
+    let mut metric = proto::Metric { label, ..Default::default() };
+    match value {
+        SeriesValue::Gauge(value) => metric.gauge = Some(proto::Gauge { value }),
+        SeriesValue::Counter { value, created } => {
+            metric.counter = Some(proto::Counter { value, start_timestamp: Some(created.into()), exemplar: None });
         }
-        self.metrics.push(metric);
+        SeriesValue::Histogram(snapshot) => metric.histogram = Some(histogram(snapshot)),
     }
-
-    pub fn end_piece(&mut self) {
-        if !self.metrics.is_empty() {
-            let only_metrics = proto::MetricFamily { metric: std::mem::take(&mut self.metrics), ..Default::default() };
-            self.pieces.push(only_metrics.encode_to_vec());
-        }
-    }
-
-    /// All of the family's bytes, in pieces.
-    pub fn finish(mut self) -> Vec<Vec<u8>> {
-        self.end_piece();
-        if self.pieces.is_empty() {
-            return Vec::new();
-        }
-        let kind = match self.family.kind {
-            MetricKind::Counter => proto::MetricType::Counter,
-            MetricKind::Gauge => proto::MetricType::Gauge,
-            MetricKind::Histogram => proto::MetricType::Histogram,
-        };
-        let header = proto::MetricFamily {
-            name: self.family.full_name(),
-            help: self.family.help.into(),
-            r#type: kind.into(),
-            ..Default::default()
-        };
-        let length = header.encoded_len() + self.pieces.iter().map(Vec::len).sum::<usize>();
-        let mut first_piece = Vec::new();
-        // A `Vec` grows as needed, so there is no lack of space to fail on.
-        let _ = prost::encode_length_delimiter(length, &mut first_piece);
-        first_piece.extend(header.encode_to_vec());
-        self.pieces.insert(0, first_piece);
-        self.pieces
-    }
+    metric
 }
 
 fn label_pair(name: &str, value: impl Into<String>) -> proto::LabelPair {

@@ -1,7 +1,8 @@
 //! Writes a family as OpenMetrics or as Prometheus text.
 //!
-//! prometheus-client's encoder is not used, because it can't be given exemplars or be paused, and it
-//! formats a series' labels and each edge anew for every bucket.
+//! prometheus-client's encoders would change what we have released. Its OpenMetrics encoder takes exemplars only from
+//! its own histogram, which has no native buckets. Its Prometheus encoder writes `le="1"` where we and vLLM write
+//! `le="1.0"`, and to Prometheus 2 those are different series.
 //!
 //! OpenMetrics' `_created` lines are left out, as an ordinary Prometheus would store each as a series.
 
@@ -9,54 +10,43 @@ use std::fmt::{self, Write};
 use std::time::UNIX_EPOCH;
 
 use super::format::ScrapeFormat;
-use crate::metrics::{Exemplar, HistogramSnapshot};
-use crate::metrics::{Family, LabelSet, SeriesValue};
+use crate::metrics::{Exemplar, Family, HistogramSnapshot, LabelSet, SeriesValue};
 
-pub(super) const OPEN_METRICS_END: &str = "# EOF\n";
+/// A family with no series has no pieces.
+pub(super) fn pieces(mut family: Family, format: ScrapeFormat) -> impl Iterator<Item = Vec<u8>> {
+    let mut writer = TextWriter::with_header(&family, format);
+    std::iter::from_fn(move || {
+        for (labels, value) in family.next_batch()? {
+            // Writing to a `String` has no way to fail.
+            let _ = writer.write_series(&labels, &value);
+        }
+        Some(std::mem::take(&mut writer.text).into_bytes())
+    })
+}
 
-pub(super) struct TextWriter {
-    family: Family,
+struct TextWriter {
     full_name: String,
     is_open_metrics: bool,
-    has_header: bool,
     /// The `le` label of each bucket. All series of a family have the same, so they are formatted once.
     le_labels: Vec<String>,
     text: String,
 }
 
 impl TextWriter {
-    pub fn new(family: Family, format: ScrapeFormat) -> Self {
-        Self {
-            full_name: family.full_name(),
-            family,
-            is_open_metrics: format == ScrapeFormat::OpenMetrics,
-            has_header: false,
-            le_labels: Vec::new(),
-            text: String::new(),
-        }
-    }
-
-    pub fn write(&mut self, labels: &LabelSet, value: &SeriesValue) {
-        // Writing to a `String` has no way to fail.
-        let _ = self.write_series(labels, value);
-    }
-
-    /// What has been written since the last call, if anything.
-    pub fn take_piece(&mut self) -> Option<Vec<u8>> {
-        if self.text.is_empty() { None } else { Some(std::mem::take(&mut self.text).into_bytes()) }
+    fn with_header(family: &Family, format: ScrapeFormat) -> Self {
+        let is_open_metrics = format == ScrapeFormat::OpenMetrics;
+        let full_name = family.full_name();
+        // OpenMetrics leaves `_total` out of a counter's own name, and has it only on its series.
+        let name = if is_open_metrics { &family.name } else { &full_name };
+        let kind: &str = family.kind.into();
+        let text = format!("# HELP {name} {}\n# TYPE {name} {kind}\n", family.help);
+        Self { full_name, is_open_metrics, le_labels: Vec::new(), text }
     }
 
     fn write_series(&mut self, labels: &LabelSet, value: &SeriesValue) -> fmt::Result {
-        if !self.has_header {
-            self.has_header = true;
-            // OpenMetrics leaves `_total` out of a counter's own name, and has it only on its series.
-            let name = if self.is_open_metrics { &self.family.name } else { &self.full_name };
-            let kind: &str = self.family.kind.into();
-            writeln!(self.text, "# HELP {name} {}\n# TYPE {name} {kind}", self.family.help)?;
-        }
         let labels = join_labels(labels);
         match value {
-            SeriesValue::Number(value) | SeriesValue::Counter { value, .. } => self.write_number(&labels, *value),
+            SeriesValue::Gauge(value) | SeriesValue::Counter { value, .. } => self.write_number(&labels, *value),
             SeriesValue::Histogram(histogram) => self.write_histogram(&labels, histogram),
         }
     }
