@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::open::OpenRequest;
 use super::recorder::{Recorder, TextCount};
-use super::sink::{RequestLine, Watcher};
+use super::sink::{RequestLine, Watchers};
 use crate::observe::{
     Arrival, Ending, HeaderLookup, Listener, Loss, Observer, ReadTime, RequestScan, TraceContext, Update,
 };
@@ -31,7 +31,7 @@ pub(super) struct Measurement {
 /// Those who follow the request while it is open.
 struct Audience {
     open: Arc<OpenRequest>,
-    watchers: Vec<Box<dyn Watcher>>,
+    watchers: Watchers,
     /// The requested name, else the reply's. It picks the tokenizer.
     model: Option<String>,
     counting: Counting,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ledger::Ledger;
 use super::open::OpenRequest;
-use super::sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watcher};
+use super::sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watchers};
 use crate::observe::{LabelRules, Loss, Observation, Route};
 use crate::record::Record;
 
@@ -57,7 +57,7 @@ impl Recorder {
         }
     }
 
-    pub(super) fn watchers(&self, request: &Arc<OpenRequest>) -> Vec<Box<dyn Watcher>> {
+    pub(super) fn watchers(&self, request: &Arc<OpenRequest>) -> Watchers {
         self.sinks.iter().filter_map(|sink| self.ledger.shield(|| sink.watch(request))?).collect()
     }
 
@@ -66,7 +66,7 @@ impl Recorder {
         line: &RequestLine,
         observation: Observation,
         tokenizer_tokens: Option<u64>,
-        watchers: Vec<Box<dyn Watcher>>,
+        watchers: Watchers,
     ) {
         let unreadable_header = observation.unreadable_header().map(String::from);
         let Some(record) = self.ledger.shield(|| observation.into_record(tokenizer_tokens)) else { return };

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
+
 use super::open::OpenRequest;
 use crate::observe::{NotInference, Update};
 use crate::record::Record;
@@ -35,6 +37,8 @@ pub trait Watcher: Send {
     /// This is called after every sink's `finished`.
     fn finish(self: Box<Self>, _: &Record) {}
 }
+
+pub(super) type Watchers = SmallVec<[Box<dyn Watcher>; 2]>;
 
 pub struct Finished<'a> {
     pub line: &'a RequestLine,

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::field::{Field, Flag, OutputKind, Timing};
 use super::json::Value;
-use super::pause::Pause;
 use super::usage::Usage;
 use super::{short_text, words};
 
@@ -12,6 +13,9 @@ use super::{short_text, words};
 pub const MAX_EVENT_TEXT: usize = 1 << 20;
 /// Choices with an index from here on are timed as output, but have no gaps or counts of their own.
 pub const MAX_CHOICES: usize = 1024;
+
+/// Nearly every reply has one choice, so that one needs no allocation of its own.
+pub type ByChoice<T> = SmallVec<[T; 1]>;
 
 /// Whether an event is the API's done signal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,11 +51,21 @@ pub enum Cumulative {
     Probably,
 }
 
+/// An event shows that the server is doing work that gives no output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// The server ran a tool.
+    Tool,
+    /// The model reasoned. Only the whole reply tells whether that was shown.
+    Reasoning,
+    RedactedReasoning,
+}
+
 #[derive(Debug, Default)]
 pub struct Choice {
     pub index: usize,
-    /// The output text, unless there was too much to keep.
-    pub text: Vec<u8>,
+    /// The output text, unless there was too much to keep. Mostly it is one short token.
+    pub text: SmallVec<[u8; 16]>,
     /// The length of the output text, kept or not.
     pub length: usize,
     pub answer: bool,
@@ -140,9 +154,7 @@ pub struct Event {
     text_pieces: usize,
     /// Where in memory the scanner found the latest piece of text. `Pattern` cuts its hole there.
     text_source: Range<usize>,
-    /// Only the first `used` belong to this event; the rest keep their buffers for the next.
-    choices: Vec<Choice>,
-    used: usize,
+    choices: ByChoice<Choice>,
 }
 
 impl Event {
@@ -151,19 +163,20 @@ impl Event {
     }
 
     pub fn choices(&self) -> &[Choice] {
-        &self.choices[..self.used]
+        &self.choices
     }
 
     pub fn choices_mut(&mut self) -> &mut [Choice] {
-        &mut self.choices[..self.used]
+        &mut self.choices
     }
 
     /// The choice being read, or the only one.
     pub fn choice(&mut self) -> &mut Choice {
-        if self.used == 0 {
+        if self.choices.is_empty() {
             self.next_choice();
         }
-        &mut self.choices[self.used - 1]
+        let last = self.choices.len() - 1;
+        &mut self.choices[last]
     }
 
     pub fn has(&self, flag: Flag) -> bool {
@@ -194,19 +207,14 @@ impl Event {
         for (position, choice) in self.choices_mut().iter_mut().enumerate() {
             if !choice.text.is_empty() {
                 take(position, &choice.text);
-                choice.text = Vec::new();
+                choice.text = SmallVec::new();
             }
         }
     }
 
     /// Makes ready for the next event, keeping the buffers.
     pub fn clear(&mut self) {
-        const ORDINARY_TEXT: usize = 256;
-        for choice in self.choices_mut() {
-            choice.text = std::mem::take(choice).text;
-            choice.text.clear();
-            choice.text.shrink_to(ORDINARY_TEXT);
-        }
+        self.choices.clear();
         for name in [&mut self.kind, &mut self.id, &mut self.model, &mut self.finish_reason, &mut self.server_timing] {
             name.clear();
         }
@@ -230,7 +238,6 @@ impl Event {
         self.flags = 0;
         self.kept_text = 0;
         self.text_pieces = 0;
-        self.used = 0;
     }
 
     /// Takes in what the scanner found.
@@ -272,7 +279,7 @@ impl Event {
             (Field::Spelling(output, spelling), Value::Text(text)) => self.add_spelling(output, spelling, text),
             (Field::TextOfNextChoice, Value::StringStart) => {
                 self.next_choice();
-                self.choice().index = self.used - 1;
+                self.choice().index = self.choices.len() - 1;
             }
             (Field::TextOfNextChoice, Value::Text(text)) => self.add_text(Some(OutputKind::Answer), text),
             (Field::Part, Value::Open) => {
@@ -311,15 +318,11 @@ impl Event {
     }
 
     fn next_choice(&mut self) {
-        if self.used == MAX_CHOICES {
+        if self.choices.len() == MAX_CHOICES {
             self.choices_overflowed = true;
-            return;
-        }
-        if self.used == self.choices.len() {
-            self.choices.reserve_exact(self.used.max(1));
+        } else {
             self.choices.push(Choice::default());
         }
-        self.used += 1;
     }
 
     /// Each reason is judged as it ends, since that of the event's next choice replaces it.

@@ -1,7 +1,12 @@
 //! Reads requests and replies: bytes and instants in, one record out. It has no IO, no async and no clock.
 //!
-//! A reply goes through `framing` (where each message ends), `message` and `json` (its wanted fields), `api`
-//! (what they mean), `reply` (what the events add up to) and `timeline` (when). `observation` makes the record.
+//! `Observer` follows one reply. Each read of it passes through these, in order:
+//!
+//! 1. `reader` cuts it into messages, with `framing`.
+//! 2. `message` picks the wanted fields out of each, with `json`. The API's table in `api` makes an `Event` of them.
+//! 3. `reply` adds the events up, and `timeline` notes their times.
+//!
+//! At the end, `observation` makes the record. Every latency is defined there.
 
 mod api;
 mod backpressure;
@@ -17,9 +22,7 @@ mod message;
 mod observation;
 mod observer;
 mod pattern;
-mod pause;
 mod reader;
-mod reasoning;
 mod reply;
 mod request;
 mod route;
@@ -28,6 +31,7 @@ mod short_text;
 mod tally;
 mod timeline;
 mod trace_context;
+mod unseen;
 mod update;
 mod usage;
 mod words;

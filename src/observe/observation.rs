@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use super::reasoning::Shown;
 use super::reply::{Failure, Reply};
 use super::request::Description;
+use super::unseen::Shown;
 use crate::record::{
     Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, round_ms, to_ms, tokens_per_second,
 };

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::cumulative::TextSoFar;
-use super::event::{Choice, Cumulative, Done, Event, MAX_CHOICES, Repeats};
+use super::event::{ByChoice, Choice, Cumulative, Done, Event, MAX_CHOICES, Repeats};
 use super::message::Parsed;
-use super::pause::Pauses;
-use super::reasoning::ReasoningSeen;
 use super::tally::Tally;
 use super::timeline::Timeline;
+use super::unseen::{Pauses, ReasoningSeen};
 use super::update::{Listener, Loss, Update};
 use super::usage::{Covers, Usage};
 use super::{server_timings, short_text};
@@ -53,7 +52,7 @@ pub(super) struct Reply {
     pub too_many_choices: bool,
     pub choices: usize,
     finished_choices: usize,
-    progress: Vec<ChoiceProgress>,
+    progress: ByChoice<ChoiceProgress>,
     /// Some APIs are done when every choice has finished, but don't say how many there are, and let a finished
     /// one go on. Whatever shows that there was more then takes the done signal back.
     done_is_provisional: bool,

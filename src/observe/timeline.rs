@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use super::backpressure::Backpressure;
+use super::event::ByChoice;
 use super::update::{Listener, Update};
 
 #[derive(Clone, Copy, Debug)]
@@ -27,8 +28,7 @@ pub struct Timeline {
     pub backpressure: Backpressure,
     /// The longest that any of the bytes were seen to wait in the proxy.
     pub added_delay: Option<Duration>,
-    /// By choice index.
-    spans: Vec<Option<Span>>,
+    spans: ByChoice<Option<Span>>,
     /// Whether some output was read late, because of a slow client.
     held_back: bool,
     /// Gaps between events of one read. They are samples only once some gap has shown that the reply has a pace.

@@ -59,7 +59,7 @@ pub(super) trait ResponseWriter: 'static {
     fn head(&mut self, head: ResponseHead, closing: bool) -> Result<(), ClientGone>;
 
     /// If `is_last`, the data waits for the end, so that both leave in one write.
-    fn data(&mut self, data: &[u8], is_last: bool) -> Result<(), ClientGone>;
+    fn data(&mut self, data: Vec<u8>, is_last: bool) -> Result<(), ClientGone>;
 
     fn end(&mut self, trailers: &Fields) -> Result<(), ClientGone>;
 

@@ -16,8 +16,6 @@ use crate::record::Cause;
 
 /// After a read this large, more is probably waiting, and the thread's other streams go first.
 const LARGE_READ: usize = 60 << 10;
-/// A waiting stream keeps a buffer that holds an event or two, but no larger one.
-const LARGEST_KEPT_BUFFER: usize = 1 << 10;
 
 pub(super) enum RelayError {
     Client,
@@ -85,16 +83,12 @@ pub(super) struct Download {
 
 impl Download {
     pub async fn run(&mut self, state: &RequestState, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
-        let mut data = Vec::new();
         loop {
             // What came in one read leaves in one write.
             if !self.reader.is_ready() && !writer.try_flush()? {
                 Box::pin(self.wait_for_client(state, writer)).await?;
             }
-            self.reader.read(&mut data).await?;
-            if data.is_empty() {
-                return Box::pin(self.end(state, writer)).await;
-            }
+            let Some(data) = self.reader.read().await? else { return Box::pin(self.end(state, writer)).await };
 
             let mut time = self.reader.receipt().read_time(Instant::now());
             time.at = time.at.max(state.read_at.get());
@@ -105,13 +99,8 @@ impl Download {
             if self.length_left == Some(0) {
                 state.answered.set(Answered::Body);
             }
-            writer.data(&data, self.reader.is_ready())?;
-
             let was_large = data.len() >= LARGE_READ;
-            data.clear();
-            if data.capacity() > LARGEST_KEPT_BUFFER {
-                data = Vec::new();
-            }
+            writer.data(data, self.reader.is_ready())?;
             if was_large || state.exchange.borrow().is_decompressing() {
                 writer.try_flush()?;
                 yield_now().await;

@@ -51,7 +51,7 @@ impl Refusal {
         fields.set("content-length", body.len().to_string());
         let length = BodyLength::Exact(body.len() as u64);
         writer.head(ResponseHead { status: self.status, reason: None, fields, length }, closing)?;
-        writer.data(body.as_bytes(), true)?;
+        writer.data(body.into(), true)?;
         writer.end(&Fields::default())
     }
 }

@@ -1,8 +1,9 @@
 //! The requests that a run of slow steps is blamed on, and their shares of what it has cost.
 //!
-//! Prompts that were read in the same step share its cost by their size. There may be thousands, and each stream that
-//! ends adds to that cost. So it is kept as a cost for each byte, and a request is told its part only when it is
-//! taken off the list.
+//! Prompts that were read in the same step share its cost by their size, whether or not they were cached.
+//!
+//! There may be thousands, and each stream that ends adds to that cost. So it is kept as a cost for each byte, and a
+//! request is told its part only when it is taken off the list.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};

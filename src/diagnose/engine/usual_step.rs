@@ -1,4 +1,6 @@
 //! How long a step of the engine usually takes, as the streams' gaps show it.
+//!
+//! There is no estimate until the first window of gaps is full, so a prefill just after the start is missed.
 
 use std::time::{Duration, Instant};
 

@@ -3,9 +3,8 @@
 use serde_json::json;
 
 use super::spec::{FieldTable, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec};
-use crate::observe::event::{Done, Event};
+use crate::observe::event::{Done, Event, Pause};
 use crate::observe::field::{Field::*, OutputKind};
-use crate::observe::pause::Pause;
 use crate::observe::usage::Count;
 
 const ON_VERTEX: &str = "/publishers/anthropic/";

@@ -5,9 +5,8 @@ use serde_json::json;
 
 use super::llamacpp;
 use super::spec::{FieldTable, INVOCATIONS, PathRule, Prompt, SampleRequest, Spec};
-use crate::observe::event::{Done, Event, Repeats};
+use crate::observe::event::{Done, Event, Pause, Repeats};
 use crate::observe::field::{Field::*, OutputKind, Timing::*};
-use crate::observe::pause::Pause;
 use crate::observe::usage::Count;
 use crate::observe::words;
 

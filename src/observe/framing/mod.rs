@@ -1,14 +1,10 @@
 //! Finds where messages begin and end in a body. Nothing here knows JSON, or keeps a message's bytes.
 
-mod bom;
 pub mod decompress;
-mod lines;
-mod piece;
 pub mod sse;
 mod wav;
 
-pub use bom::Bom;
-pub use piece::Piece;
+use memchr::memchr;
 use sse::Sse;
 pub use wav::WavHeader;
 
@@ -50,6 +46,25 @@ impl Framing {
     }
 }
 
+/// One step through a stream. A message comes in pieces, so that none has to be held whole.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Piece<'a> {
+    /// Part of the message's data. Several SSE `data` lines come joined by a line feed.
+    Data(&'a [u8]),
+    /// An SSE `event` line begins, and replaces any earlier one.
+    NameStart,
+    Name(&'a [u8]),
+    /// Part of a run of lines that begins with `{`. The SSE standard ignores them, but Gemini reports
+    /// errors this way.
+    Bare(&'a [u8]),
+    /// An `error` field. The SSE standard has none, but llama.cpp and GPUStack have reported errors this way.
+    Error,
+    /// The message ends. In SSE, one that had no `data` line is not delivered.
+    End {
+        had_data: bool,
+    },
+}
+
 /// Divides a stream into messages.
 pub enum Framer {
     Sse(Sse),
@@ -61,7 +76,43 @@ impl Framer {
     pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Option<Piece<'a>> {
         match self {
             Self::Sse(sse) => sse.next(input),
-            Self::Lines => lines::next(input),
+            Self::Lines => next_in_line(input),
         }
+    }
+}
+
+/// In NDJSON each line is one message.
+fn next_in_line<'a>(input: &mut &'a [u8]) -> Option<Piece<'a>> {
+    if let Some(rest) = input.strip_prefix(b"\n") {
+        *input = rest;
+        return Some(Piece::End { had_data: true });
+    }
+    let (data, rest) = input.split_at(memchr(b'\n', input).unwrap_or(input.len()));
+    *input = rest;
+    (!data.is_empty()).then_some(Piece::Data(data))
+}
+
+/// A few servers put a byte order mark before a body. This drops it, however it is cut.
+#[derive(Default)]
+pub struct Bom {
+    matched: u8,
+}
+
+impl Bom {
+    const MARK: &[u8] = b"\xef\xbb\xbf";
+
+    /// Returns the start of what turned out not to be a mark, and the rest of `input`.
+    pub fn strip<'a>(&mut self, input: &'a [u8]) -> [&'a [u8]; 2] {
+        let (held, missing) = Self::MARK.split_at(usize::from(self.matched));
+        if missing.is_empty() {
+            return [&[], input];
+        }
+        let common = missing.iter().zip(input).take_while(|(a, b)| a == b).count();
+        if common == missing.len() || common == input.len() {
+            self.matched += common as u8;
+            return [&[], &input[common..]];
+        }
+        self.matched = Self::MARK.len() as u8;
+        [held, input]
     }
 }

@@ -2,7 +2,7 @@
 
 use memchr::memchr2;
 
-use super::piece::Piece;
+use super::Piece;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum LineState {

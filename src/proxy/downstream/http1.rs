@@ -87,6 +87,9 @@ fn keeps_alive(head: &RequestHead) -> bool {
 }
 
 /// Ready once the client has closed.
+///
+/// A close travels behind the client's data. If that is megabytes which a frozen upstream won't take, the close stays
+/// in the client's kernel, and only TCP keep-alive finds it, after some minutes.
 async fn departure(socket: &Socket, body_read: oneshot::Receiver<()>) {
     tokio::select! {
         biased;

@@ -92,8 +92,8 @@ impl ResponseWriter for Http2Writer {
         Ok(())
     }
 
-    fn data(&mut self, data: &[u8], _is_last: bool) -> Result<(), ClientGone> {
-        let data = QueuedData::new(Bytes::copy_from_slice(data), &self.backlog);
+    fn data(&mut self, data: Vec<u8>, _is_last: bool) -> Result<(), ClientGone> {
+        let data = QueuedData::new(data.into(), &self.backlog);
         self.send(|stream| stream.send_data(data, false))
     }
 
@@ -118,7 +118,7 @@ impl ResponseWriter for Http2Writer {
     async fn flush(&mut self, wait: &PeerWait) -> Result<(), ClientGone> {
         // h2 doesn't say when it has sent a head. Data that is queued behind it shows that.
         if !self.has_ended && !self.has_queued_data {
-            self.data(&[], false)?;
+            self.data(Vec::new(), false)?;
         }
         self.backlog.fallen_to(0, wait).await;
         Ok(())

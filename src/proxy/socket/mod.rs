@@ -19,6 +19,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::{Buf, Bytes};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -164,9 +165,9 @@ impl Socket {
 
     /// Writes what the kernel takes at once, which may be nothing.
     pub fn try_send(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        match self.stream.get_ref().write_vectored(slices) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
-            written => written,
+        match rustix::io::writev(self.stream.get_ref(), slices) {
+            Err(Errno::WOULDBLOCK) => Ok(0),
+            written => Ok(written?),
         }
     }
 

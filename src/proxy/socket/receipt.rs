@@ -4,6 +4,9 @@
 //! when the thread last had read all that there was. A stamp from before then is of bytes that could not be read yet,
 //! as behind a lost packet, or is from a clock that has since been set. So the watch bounds every wait, and the stamp
 //! only makes it more exact.
+//!
+//! A read has one stamp, of its newest bytes. So after a pause, requests that share an HTTP/2 connection count from the
+//! pause's start, and their latencies can be too high by up to its length.
 
 use std::time::{Duration, Instant};
 

@@ -34,7 +34,7 @@ pub(super) async fn open(
         // A client that stops reading leaves us holding one read. On HTTP/2, its connection's buffers come on top.
         largest_read: if head.version == Version::HTTP_2 { LARGEST_READ / 2 } else { LARGEST_READ },
         decoder: None,
-        early_data: Vec::new(),
+        data: Vec::new(),
         first_tunnel_bytes: None,
         pool: (dialer.settings.reuses_connections && http1_pool::may_follow_request(head)).then(|| pool.clone()),
     };
@@ -75,8 +75,8 @@ pub(in crate::proxy) struct Http1Reader {
     largest_read: usize,
     /// `None` before the head.
     decoder: Option<BodyDecoder>,
-    /// The start of the body, if that came in the same read as the head.
-    early_data: Vec<u8>,
+    /// What has been decoded and not yet handed on.
+    data: Vec<u8>,
     /// After a 101, what came behind the head.
     first_tunnel_bytes: Option<Vec<u8>>,
     /// Where the connection goes afterwards, if it may be used again.
@@ -110,7 +110,7 @@ impl Http1Reader {
                 break whole;
             }
         };
-        decoder.feed(&rest, &mut self.early_data);
+        decoder.feed(&rest, &mut self.data);
         self.decoder = Some(decoder);
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             self.first_tunnel_bytes = Some(rest);
@@ -122,12 +122,9 @@ impl Http1Reader {
     }
 
     /// All the chunks of one read come together.
-    pub async fn read(&mut self, data: &mut Vec<u8>) -> Result<(), UpstreamError> {
-        let Self { connection, largest_read, decoder, early_data, .. } = self;
+    pub async fn read(&mut self) -> Result<Option<Vec<u8>>, UpstreamError> {
+        let Self { connection, largest_read, decoder, data, .. } = self;
         let decoder = decoder.as_mut().ok_or(UpstreamError::Closed)?;
-        if !early_data.is_empty() {
-            *data = std::mem::take(early_data);
-        }
         while data.is_empty() && !decoder.is_over() {
             let mut decode = |input: &[u8]| {
                 if input.is_empty() && !decoder.close() {
@@ -139,7 +136,7 @@ impl Http1Reader {
             };
             poll_fn(|cx| connection.poll_read(cx, *largest_read, &mut decode)).await??;
         }
-        Ok(())
+        Ok((!data.is_empty()).then(|| std::mem::take(data)))
     }
 
     pub fn finish(&mut self) -> Result<Fields, UpstreamError> {
@@ -155,7 +152,7 @@ impl Http1Reader {
     }
 
     pub fn is_ready(&self) -> bool {
-        !self.early_data.is_empty() || self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
+        !self.data.is_empty() || self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
     }
 
     pub fn receipt(&self) -> Receipt {

@@ -250,14 +250,16 @@ impl Http2Reader {
         Ok(ResponseHead { status: head.status, reason: None, fields, length })
     }
 
-    pub async fn read(&mut self, data: &mut Vec<u8>) -> Result<(), UpstreamError> {
+    pub async fn read(&mut self) -> Result<Option<Vec<u8>>, UpstreamError> {
         let body = self.body.as_mut().ok_or(UpstreamError::Closed)?;
         body.make_room();
         match body.next().await? {
-            Part::Data(frames) => *data = frames.into(),
-            Part::End(trailers) => self.trailers = trailers,
+            Part::Data(data) => Ok(Some(data.into())),
+            Part::End(trailers) => {
+                self.trailers = trailers;
+                Ok(None)
+            }
         }
-        Ok(())
     }
 
     pub async fn hold(&mut self) -> Infallible {

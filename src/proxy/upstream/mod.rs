@@ -102,11 +102,11 @@ impl ResponseReader {
         }
     }
 
-    /// Waits for more of the body, and puts it in `data`, which must be empty. At the body's end it stays empty.
-    pub async fn read(&mut self, data: &mut Vec<u8>) -> Result<(), UpstreamError> {
+    /// Waits for more of the body. Returns `None` at its end.
+    pub async fn read(&mut self) -> Result<Option<Vec<u8>>, UpstreamError> {
         match self {
-            Self::Http1(reader) => reader.read(data).await,
-            Self::Http2(reader) => reader.read(data).await,
+            Self::Http1(reader) => reader.read().await,
+            Self::Http2(reader) => reader.read().await,
         }
     }
 

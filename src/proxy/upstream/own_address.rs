@@ -1,4 +1,6 @@
 //! Tells whether a connection to some address would come back to our own listener.
+//!
+//! A loop that runs through NAT or another proxy can't be seen from here.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
