@@ -8,8 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Map, Value};
 
 use super::error::CommandError;
-use super::report::{SharedReportArgs, parse_time};
-use super::values::{parse_count, parse_object, parse_positive_duration, parse_rate, parse_users};
+use super::report::SharedReportArgs;
+use super::values::{parse_count, parse_object, parse_positive_duration, parse_rate, parse_time, parse_users};
 use crate::observe::Api;
 use crate::tools::probe::{self, Arrivals, DEFAULT_PROMPT, LoadLimits, ProbeOptions};
 use crate::tools::report::TimeRange;

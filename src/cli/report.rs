@@ -1,12 +1,13 @@
 //! The flags of `streamgauge report`.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use super::error::CommandError;
-use super::values::{parse_duration, parse_percent, parse_positive_duration};
-use crate::record::{Slo, rfc3339};
+use super::values::{parse_duration, parse_percent, parse_positive_duration, parse_time};
+use crate::record::Slo;
 use crate::tools::report::baseline::{GateResult, GateRule};
 use crate::tools::report::{self, Analysis, GroupKey, ReportOptions, ReportOutput, TimeRange};
 use crate::tools::traffic::{self, TraceFormat, TraceOptions};
@@ -86,22 +87,18 @@ impl SharedReportArgs {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("write a time such as 2026-01-31T12:00:00Z, or an age such as 90m, 1h or 2d")]
-pub(super) struct InvalidTime;
-
-pub(super) fn parse_time(text: &str) -> Result<SystemTime, InvalidTime> {
-    match humantime::parse_duration(text) {
-        Ok(age) => SystemTime::now().checked_sub(age).ok_or(InvalidTime),
-        Err(_) => rfc3339::parse(text).ok_or(InvalidTime),
+pub(super) fn run(mut args: ReportArgs) -> Result<ExitCode, CommandError> {
+    if args.logs.is_empty() {
+        if io::stdin().is_terminal() {
+            return Err(CommandError::Usage("name a request log, or pipe one in: streamgauge report LOG...".into()));
+        }
+        args.logs.push("-".into());
     }
-}
-
-pub(super) fn run(args: ReportArgs) -> Result<ExitCode, CommandError> {
     if let Some(path) = args.trace {
         let options = TraceOptions { path, format: args.trace_format, block_size: args.trace_block_size };
         let range = TimeRange { since: args.since, until: args.until };
-        traffic::write_trace(args.logs, range, &options).map_err(|error| CommandError::new(error.is_usage(), error))?;
+        traffic::write_trace(&args.logs, range, &options)
+            .map_err(|error| CommandError::new(error.is_usage(), error))?;
         return Ok(ExitCode::SUCCESS);
     }
     let ReportArgs { logs, baseline, fail_on, by, since, until, window, warm_up, cool_down, shared, .. } = args;

@@ -1,12 +1,12 @@
 //! Parsers for the values of flags.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustls::pki_types::ServerName;
 use serde_json::{Map, Value};
 
-use crate::record::share;
+use crate::record::{rfc3339, share};
 use crate::support::net::any_address;
 
 /// Durations are added to instants, and a bound keeps that from overflowing.
@@ -21,6 +21,8 @@ pub enum ValueError {
     ZeroDuration,
     #[error("it must be an hour or less, such as 20ms")]
     TokenTime,
+    #[error("write a time such as 2026-01-31T12:00:00Z, or an age such as 90m, 1h or 2d")]
+    Time,
     #[error("write HOST:PORT, such as 127.0.0.1:8800 or [::1]:8800, or :PORT for every address, such as :8800")]
     Address,
     #[error("write a host name alone, such as vllm.default.svc")]
@@ -52,6 +54,13 @@ pub fn parse_positive_duration(text: &str) -> Result<Duration, ValueError> {
 pub fn parse_token_time(text: &str) -> Result<Duration, ValueError> {
     let duration = parse_duration(text)?;
     if duration > Duration::from_secs(3600) { Err(ValueError::TokenTime) } else { Ok(duration) }
+}
+
+pub fn parse_time(text: &str) -> Result<SystemTime, ValueError> {
+    match humantime::parse_duration(text) {
+        Ok(age) => SystemTime::now().checked_sub(age).ok_or(ValueError::Time),
+        Err(_) => rfc3339::parse(text).ok_or(ValueError::Time),
+    }
 }
 
 /// A name that has both kinds of address gives its IPv4 one.

@@ -14,9 +14,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::error::SearchError;
-use super::settings::Settings;
 use crate::observe::Loss;
-use crate::support::client::Client;
+use crate::support::client::{Client, Origin};
 use crate::support::secret::Secret;
 use crate::support::tls::TrustError;
 use crate::support::url::BaseUrl;
@@ -33,11 +32,11 @@ pub(super) struct EngineClient {
 }
 
 impl EngineClient {
-    pub fn new(settings: &Settings) -> Result<Self, TrustError> {
+    pub fn new(upstream: &Origin, key: Option<Secret>) -> Result<Self, TrustError> {
         // Routes such as `/tokenize` are beside `/v1`, not under it.
-        let mut root = settings.upstream.url.clone();
+        let mut root = upstream.url.clone();
         root.prefix = root.prefix.trim_end_matches("/v1").into();
-        Ok(Self { client: Client::for_origin(&settings.upstream)?, root, key: settings.key.clone() })
+        Ok(Self { client: Client::for_origin(upstream)?, root, key })
     }
 
     /// The JSON at `path`, or null if the engine has no such route.

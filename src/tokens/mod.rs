@@ -17,10 +17,8 @@ mod loader;
 mod queue;
 mod registry;
 mod search;
-mod settings;
 mod vocabulary;
 
 pub use error::{FileFormatError, SearchError, TokenizerError};
-pub use registry::Tokens;
-pub use settings::{Settings, TokenizerSetting, TokenizerSettingError};
+pub use registry::{Settings, TokenizerSetting, TokenizerSettingError, Tokens};
 pub use vocabulary::{ChunkedCounter, Vocabulary};

@@ -4,7 +4,8 @@
 //! an optional file load in the background.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,9 +21,49 @@ use super::hub::{Hub, HubEnvironment, HubId};
 use super::loader::{Loader, file_at};
 use super::queue::TokenizerQueue;
 use super::search::{CountMethod, Found, Search, SearchState};
-use super::settings::{Settings, TokenizerSetting};
 use crate::exchange::{Ledger, TextCount, TokenCounter};
+use crate::support::client::Origin;
 use crate::support::memory::container_limit;
+use crate::support::secret::Secret;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub tokenizers: Vec<TokenizerSetting>,
+    /// Whether a local file that is missing or bad is waited for. Otherwise it stops the start.
+    pub is_optional: bool,
+    /// The engine that `auto` asks.
+    pub upstream: Origin,
+    /// The API key for those requests.
+    pub key: Option<Secret>,
+}
+
+/// `[MODEL=]SOURCE`. A path may hold `=`, and a model's name may be a path. So text is taken whole if it is a path
+/// that exists, and `=SOURCE` says the same of one that does not exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TokenizerSetting {
+    pub model: Option<String>,
+    pub source: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("write SOURCE or MODEL=SOURCE, where SOURCE is a file, a folder, a Hugging Face model id or auto")]
+pub struct TokenizerSettingError;
+
+impl FromStr for TokenizerSetting {
+    type Err = TokenizerSettingError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (model, source) = match text.split_once('=') {
+            Some(("", source)) => (None, source),
+            Some((model, source)) if !Path::new(text).exists() => (Some(model), source),
+            _ => (None, text),
+        };
+        if source.is_empty() {
+            return Err(TokenizerSettingError);
+        }
+        Ok(Self { model: model.map(Into::into), source: source.into() })
+    }
+}
 
 const AUTO: &str = "auto";
 const FLUSH_POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -73,7 +114,7 @@ impl Tokens {
             let source = match opened.get(setting.source.as_str()) {
                 Some(source) => source.clone(),
                 None if setting.source == AUTO => {
-                    let engine = EngineClient::new(settings)?;
+                    let engine = EngineClient::new(&settings.upstream, settings.key.clone())?;
                     let (hub, loader, ledger) = (hub.clone(), loader.clone(), ledger.clone());
                     TokenizerSource::Auto(AutoDiscovery::start(engine, hub, loader, ledger, background.clone()))
                 }
@@ -128,7 +169,7 @@ impl TokenCounter for Tokens {
 }
 
 #[derive(Clone)]
-pub(super) struct NamedTokenizer {
+struct NamedTokenizer {
     path: PathBuf,
     /// A short relative path reads as an id too. It is one for as long as nothing is at `path`.
     id: Option<HubId>,
@@ -137,12 +178,12 @@ pub(super) struct NamedTokenizer {
 }
 
 impl NamedTokenizer {
-    pub fn new(source: &str, hub: Hub, loader: Loader) -> Self {
+    fn new(source: &str, hub: Hub, loader: Loader) -> Self {
         Self { path: source.into(), id: HubId::parse(source), hub, loader }
     }
 
     /// Loads a local file now, so that a mistake in it stops the start. `None` if a search has to take over.
-    pub async fn load_required(&self) -> Result<Option<watch::Receiver<SearchState>>, TokenizerError> {
+    async fn load_required(&self) -> Result<Option<watch::Receiver<SearchState>>, TokenizerError> {
         if self.as_id().await.is_some() {
             tracing::info!("there is no file or folder {:?}, so it is taken for a Hugging Face id", self.path);
             return Ok(None);
@@ -154,7 +195,7 @@ impl NamedTokenizer {
         }
     }
 
-    pub fn start_search(self, ledger: Arc<Ledger>, background: &Handle) -> watch::Receiver<SearchState> {
+    fn start_search(self, ledger: Arc<Ledger>, background: &Handle) -> watch::Receiver<SearchState> {
         let (state, progress) = watch::channel(SearchState::Searching);
         let wanted = format!("the tokenizer {:?}", self.path);
         let files = Arc::new({

@@ -36,7 +36,7 @@ impl Vocabulary {
     }
 
     /// The last place at or before `limit` where one token ends and the next begins.
-    pub fn token_boundary(&self, text: &str, limit: usize) -> Option<usize> {
+    fn token_boundary(&self, text: &str, limit: usize) -> Option<usize> {
         let encoding = self.tokenizer.encode(text, false).ok()?;
         // The tokens of one character's bytes have overlapping offsets, and there is no boundary between them.
         let neighbours = encoding.get_offsets().windows(2).filter(|pair| pair[0].1 <= pair[1].0);

@@ -31,11 +31,11 @@ impl HubId {
         is_id.then(|| Self { repository: repository.into(), revision: revision.map(Into::into) })
     }
 
-    pub fn revision_or_default(&self) -> &str {
+    fn revision_or_default(&self) -> &str {
         self.revision.as_deref().unwrap_or(DEFAULT_REVISION)
     }
 
-    pub fn cache_folder(&self) -> String {
+    fn cache_folder(&self) -> String {
         format!("models--{}", self.repository.replace('/', "--"))
     }
 

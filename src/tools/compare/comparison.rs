@@ -162,7 +162,7 @@ fn sides<'a>(proxy: &'a Window, server: &'a Window) -> impl Iterator<Item = (&'s
     [("proxy", proxy), ("server", server)].into_iter()
 }
 
-pub(super) fn resets(proxy: &Window, server: &Window) -> Vec<Warning> {
+fn resets(proxy: &Window, server: &Window) -> Vec<Warning> {
     let warning = |(side, window): (&str, &Window)| {
         let message = format!(
             "The {side}'s counters were reset in the window: {}. It restarted, or the scrapes are of different \
@@ -174,7 +174,7 @@ pub(super) fn resets(proxy: &Window, server: &Window) -> Vec<Warning> {
     sides(proxy, server).filter_map(warning).collect()
 }
 
-pub(super) fn skipped_lines(proxy: &Window, server: &Window) -> Vec<Warning> {
+fn skipped_lines(proxy: &Window, server: &Window) -> Vec<Warning> {
     let warning = |(side, window): (&str, &Window)| {
         let line = window.before.iter().chain([&window.after]).find_map(|scrape| scrape.damaged_lines.first())?;
         let message = format!("Line {line} of a scrape of the {side} is damaged, so figures may be missing or wrong.");
@@ -184,7 +184,7 @@ pub(super) fn skipped_lines(proxy: &Window, server: &Window) -> Vec<Warning> {
 }
 
 /// How the two sides' counts of traffic compare.
-pub(super) enum Agreement {
+enum Agreement {
     /// Or nothing shows that they differ.
     Same,
     NoTraffic,
@@ -199,7 +199,7 @@ pub(super) enum Agreement {
 
 impl Agreement {
     /// Without a `sequences`, tokens have to tell.
-    pub fn judge(rows: &[Row], traffic: &ProxyCounts, sequences: Option<&SequenceCounts>) -> Self {
+    fn judge(rows: &[Row], traffic: &ProxyCounts, sequences: Option<&SequenceCounts>) -> Self {
         let row = |quantity| rows.iter().find(|row| row.quantity == quantity);
         let (Some(input), Some(output)) = (row(Figure::InputTokens), row(Figure::OutputTokens)) else {
             return Self::Same;
@@ -252,7 +252,7 @@ impl Agreement {
         Self::Differ { unit: "output tokens", observed, reported }
     }
 
-    pub fn warning(&self, windowed: bool) -> Option<Warning> {
+    fn warning(&self, windowed: bool) -> Option<Warning> {
         match *self {
             Self::Same | Self::SplitByServer => None,
             Self::NoTraffic => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::{ACCEPT, HeaderValue};
-use hyper::{Request, StatusCode, Uri};
+use hyper::{Request, Uri};
 use tokio::time::{Instant, sleep_until};
 
 use super::comparison::{ByMetrics, COMPARISON_VERSION, Comparison, SelectionError};
@@ -13,7 +13,7 @@ use super::requests::{ByRequest, ByRequestBuilder};
 use super::scrape::{ParsedScrape, ScrapeError};
 use super::view;
 use super::window::Window;
-use crate::support::client::{Client, RequestError};
+use crate::support::client::Client;
 use crate::support::runtime::{RuntimeError, block_on};
 use crate::support::tls::{Trust, TrustError};
 use crate::support::url::{BaseUrl, UrlError};
@@ -43,7 +43,7 @@ pub enum CompareError {
     )]
     WindowWithoutUrl { flag: &'static str },
     #[error("{flag} {name}: {error}")]
-    Scrape { flag: &'static str, name: String, error: ScrapeFailure },
+    Scrape { flag: &'static str, name: String, error: ScrapeError },
     #[error("no record is of that --model; `streamgauge report LOG` lists the log's models")]
     ModelNotInLog,
     #[error(transparent)]
@@ -157,7 +157,7 @@ impl Scraper {
         let (name, scrape) = match &self.sources[index] {
             ScrapeSource::File(path) => {
                 let (name, file) = open(path)?;
-                (name, ParsedScrape::read(file).map_err(ScrapeFailure::from))
+                (name, ParsedScrape::read(file))
             }
             ScrapeSource::Url(uri, client) => {
                 // A query may hold a key, so messages leave it out.
@@ -167,7 +167,7 @@ impl Scraper {
         };
         let failed = |error| CompareError::Scrape { flag: self.flag, name: name.clone(), error };
         let scrape = scrape.map_err(failed)?;
-        (self.check)(&scrape).map_err(|error| failed(error.into()))?;
+        (self.check)(&scrape).map_err(failed)?;
         Ok(scrape)
     }
 }
@@ -185,28 +185,14 @@ pub enum ScrapeUrlError {
     Trust(#[from] TrustError),
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ScrapeFailure {
-    #[error(transparent)]
-    Request(#[from] RequestError),
-    #[error("it answered {0}; save the scrape with curl and a key, and give the file")]
-    NeedsKey(StatusCode),
-    #[error("it answered {0}; llama.cpp needs --metrics, SGLang needs --enable-metrics, and Ollama has no metrics")]
-    NoMetrics(StatusCode),
-    #[error("it answered {0}")]
-    Status(StatusCode),
-    #[error(transparent)]
-    Content(#[from] ScrapeError),
-}
-
 #[derive(Clone)]
-pub(super) enum ScrapeSource {
+enum ScrapeSource {
     Url(Uri, Box<Client>),
     File(PathBuf),
 }
 
 impl ScrapeSource {
-    pub fn new(text: &str, ca: Option<&Path>) -> Result<Self, ScrapeUrlError> {
+    fn new(text: &str, ca: Option<&Path>) -> Result<Self, ScrapeUrlError> {
         if !text.contains("://") {
             return Ok(Self::File(text.into()));
         }
@@ -220,16 +206,16 @@ impl ScrapeSource {
     }
 }
 
-pub(super) async fn fetch(client: &Client, uri: &Uri) -> Result<ParsedScrape, ScrapeFailure> {
+async fn fetch(client: &Client, uri: &Uri) -> Result<ParsedScrape, ScrapeError> {
     let mut request = Request::new(Bytes::new());
     *request.uri_mut() = uri.clone();
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static("text/plain"));
     let response = client.fetch(request, MAX_BYTES, TIMEOUT).await?;
     let status = response.status();
     match status.as_u16() {
-        200 => Ok(ParsedScrape::read(&response.body()[..])?),
-        401 | 403 => Err(ScrapeFailure::NeedsKey(status)),
-        404 | 501 => Err(ScrapeFailure::NoMetrics(status)),
-        _ => Err(ScrapeFailure::Status(status)),
+        200 => ParsedScrape::read(&response.body()[..]),
+        401 | 403 => Err(ScrapeError::NeedsKey(status)),
+        404 | 501 => Err(ScrapeError::MetricsOff(status)),
+        _ => Err(ScrapeError::Status(status)),
     }
 }

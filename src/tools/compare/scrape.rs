@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 
+use hyper::StatusCode;
 use serde::Serialize;
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
+use crate::support::client::RequestError;
 use crate::tools::input::decode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumIter, IntoStaticStr)]
@@ -74,6 +76,14 @@ pub type SeriesLabels = BTreeMap<String, String>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScrapeError {
+    #[error(transparent)]
+    Request(#[from] RequestError),
+    #[error("it answered {0}; save the scrape with curl and a key, and give the file")]
+    NeedsKey(StatusCode),
+    #[error("it answered {0}; llama.cpp needs --metrics, SGLang needs --enable-metrics, and Ollama has no metrics")]
+    MetricsOff(StatusCode),
+    #[error("it answered {0}")]
+    Status(StatusCode),
     #[error("it can't be read: {0}")]
     Unreadable(#[from] io::Error),
     #[error("it is larger than 256 MiB, which no scrape is")]

@@ -50,7 +50,7 @@ struct AsWritten {
 
 impl LogEntry {
     /// The record at the start of `text`, and its length in bytes.
-    pub(super) fn parse(text: &str) -> Result<(Self, usize), RecordError> {
+    fn parse(text: &str) -> Result<(Self, usize), RecordError> {
         let mut records = serde_json::Deserializer::from_str(text).into_iter::<Record>();
         let mut entry = Self::from(records.next().ok_or(RecordError::CutShort)??);
         let length = records.byte_offset();

@@ -118,7 +118,7 @@ const TOLERANCE: f64 = 0.1;
 
 /// How far the load that was applied was from the one that was planned.
 #[derive(Default)]
-pub(super) struct LoadAccuracy {
+struct LoadAccuracy {
     sent: u64,
     late: u64,
     longest_delay: Duration,
@@ -158,17 +158,17 @@ impl TokenDrift {
 }
 
 impl LoadAccuracy {
-    pub fn note_sent(&mut self, delay: Duration) {
+    fn note_sent(&mut self, delay: Duration) {
         self.sent += 1;
         self.late += u64::from(delay > LATE);
         self.longest_delay = self.longest_delay.max(delay);
     }
 
-    pub fn note_max_open(&mut self) {
+    fn note_max_open(&mut self) {
         self.reached_max_open = true;
     }
 
-    pub fn note_ended(&mut self, wanted: WantedTokens, record: &Record) {
+    fn note_ended(&mut self, wanted: WantedTokens, record: &Record) {
         if !record.outcome.is_success() || record.workload() != Workload::Generation {
             return;
         }
@@ -181,7 +181,7 @@ impl LoadAccuracy {
         }
     }
 
-    pub fn warnings(&self) -> Vec<String> {
+    fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.late > 0 {
             let delay = latency(self.longest_delay.as_secs_f64() * 1e3);

@@ -68,12 +68,12 @@ impl SyntheticText {
         Self { salt: fastrand::u64(..), tokens_per_word: 1.0, template_tokens: 0.0, leading_tokens: 0.0 }
     }
 
-    pub fn sample(words: usize) -> String {
+    fn sample(words: usize) -> String {
         random_words(fastrand::u64(..)).take(words).collect::<Vec<_>>().join(" ")
     }
 
     /// Fits the text to a server, from its counts of the two samples. Without counts, a word stays a token.
-    pub fn calibrate(&mut self, short: &Record, long: &Record) {
+    fn calibrate(&mut self, short: &Record, long: &Record) {
         let (Some(short_tokens), Some(long_tokens)) = (short.input_tokens, long.input_tokens) else { return };
         let [short_words, long_words] = SAMPLE_WORDS.map(|words| words as f64);
         let tokens_per_word = (long_tokens as f64 - short_tokens as f64) / (long_words - short_words);

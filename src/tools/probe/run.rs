@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hyper::Uri;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::error::ProbeError;
 use super::exchange::{Probe, ProbeResult};
@@ -98,14 +99,13 @@ impl ProbeRun<'_> {
     async fn sweep(&mut self, probe: Probe, prompt: String) -> Result<bool, ProbeError> {
         let mut prompts = NumberedPrompts::new(prompt);
         // This request loads the model, and shows a wrong setting before any load is applied.
-        let warm_up = probe.send(&self.uri, &prompts.next_prompt(), 1, &mut |_| {}).await;
-        if !warm_up.record.outcome.is_success() {
-            return self.give_up(warm_up);
+        let first = probe.send(&self.uri, &prompts.next_prompt(), 1, &mut |_| {}).await;
+        if !first.record.outcome.is_success() {
+            return self.give_up(first);
         }
-        let mut results = self.no_results();
-        let sweep = Sweep::new(probe, self.uri.clone(), prompts);
+        let mut results = self.empty_results();
         tokio::select! {
-            held = self.hold_each_level(sweep, &mut results) => held?,
+            held = self.hold_each_level(Arc::new(probe), prompts, &mut results) => held?,
             _ = tokio::signal::ctrl_c() => results.interrupted = true,
         }
         if results.interrupted {
@@ -114,23 +114,33 @@ impl ProbeRun<'_> {
         self.report(results)
     }
 
-    async fn hold_each_level(&mut self, mut sweep: Sweep, results: &mut LoadResults) -> Result<(), ProbeError> {
+    /// A closed loop: at each level, that many users start together, and each asks again as soon as it has an answer.
+    async fn hold_each_level(
+        &mut self,
+        probe: Arc<Probe>,
+        mut prompts: NumberedPrompts,
+        results: &mut LoadResults,
+    ) -> Result<(), ProbeError> {
         let levels: BTreeSet<u64> = self.options.levels.iter().copied().collect();
         for (index, &users) in levels.iter().enumerate() {
             let requests = self.options.rounds * users.max(MIN_ROUND);
-            let mut ended = 0;
-            sweep.start_level(users, requests);
-            loop {
+            let mut open = JoinSet::new();
+            let (mut sent, mut ended) = (0, 0);
+            while ended < requests {
+                while sent < requests && sent - ended < users {
+                    let (probe, uri, prompt) = (probe.clone(), self.uri.clone(), prompts.next_prompt());
+                    open.spawn(async move { probe.send(&uri, &prompt, users, &mut |_| {}).await });
+                    sent += 1;
+                }
                 results.progress.update(|| {
                     format!("concurrency {users} ({} of {}): {ended} of {requests} requests", index + 1, levels.len())
                 });
-                tokio::select! {
-                    result = sweep.next() => {
-                        let Some(result) = result else { break };
+                // The timeout only keeps the progress line moving.
+                if let Ok(Some(result)) = timeout(PROGRESS_INTERVAL, open.join_next()).await {
+                    ended += 1;
+                    if let Ok(result) = result {
                         self.add(result, results)?;
-                        ended += 1;
                     }
-                    () = tokio::time::sleep(PROGRESS_INTERVAL) => {}
                 }
             }
         }
@@ -148,7 +158,7 @@ impl ProbeRun<'_> {
             return self.give_up(first);
         }
         let text = calibrated_text(&probe, &self.uri).await;
-        self.follow(Schedule::replay(traffic, speed, text, self.options.limits), probe, models).await
+        self.open_loop(Schedule::replay(traffic, speed, text, self.options.limits), probe, models).await
     }
 
     async fn poisson(&mut self, mut probe: Probe, prompt: String, rate: f64, seed: u64) -> Result<bool, ProbeError> {
@@ -158,10 +168,10 @@ impl ProbeRun<'_> {
         }
         let schedule =
             Schedule::poisson(rate, seed, NumberedPrompts::new(prompt), probe.max_tokens, self.options.limits);
-        self.follow(schedule, probe, BTreeSet::new()).await
+        self.open_loop(schedule, probe, BTreeSet::new()).await
     }
 
-    async fn follow(
+    async fn open_loop(
         &mut self,
         schedule: Schedule<'_>,
         probe: Probe,
@@ -170,7 +180,7 @@ impl ProbeRun<'_> {
         let mut stop = pin!(stop_signal().map_err(ProbeError::Signal)?);
         let requests = counted(schedule.count as u64, "request");
         show::remark(&format!("Sending {requests} over {}.", seconds(schedule.span.as_secs_f64())));
-        let mut results = self.no_results();
+        let mut results = self.empty_results();
         let mut load = OpenLoop::start(probe, models, schedule, self.options.limits.max_open);
         while !results.interrupted {
             results.progress.update(|| load.progress());
@@ -187,7 +197,7 @@ impl ProbeRun<'_> {
         self.report(results)
     }
 
-    fn no_results(&self) -> LoadResults {
+    fn empty_results(&self) -> LoadResults {
         LoadResults {
             report: ReportBuilder::new(self.options.analysis),
             input: InputStats::default(),
@@ -197,9 +207,9 @@ impl ProbeRun<'_> {
         }
     }
 
-    fn give_up(&mut self, warm_up: ProbeResult) -> Result<bool, ProbeError> {
-        let mut results = self.no_results();
-        self.add(warm_up, &mut results)?;
+    fn give_up(&mut self, first: ProbeResult) -> Result<bool, ProbeError> {
+        let mut results = self.empty_results();
+        self.add(first, &mut results)?;
         show::remark("The first request failed, so no load was applied.");
         self.report(results)
     }
@@ -245,52 +255,5 @@ impl ProbeRun<'_> {
         }
         let server = self.uri.authority().map_or("", |authority| authority.as_str());
         show::remark(&format!("{} from {server}{}{problem:.400}{hint}", record.outcome, self.uri.path()));
-    }
-}
-
-/// A closed loop: at each level, that many users start together, and each asks again as soon as it has an answer.
-struct Sweep {
-    probe: Arc<Probe>,
-    uri: Uri,
-    prompts: NumberedPrompts,
-    open: JoinSet<ProbeResult>,
-    users: u64,
-    unsent: u64,
-}
-
-impl Sweep {
-    pub fn new(probe: Probe, uri: Uri, prompts: NumberedPrompts) -> Self {
-        Self { probe: Arc::new(probe), uri, prompts, open: JoinSet::new(), users: 0, unsent: 0 }
-    }
-
-    /// Call this once `next` has returned `None`, so that no request is part of two levels.
-    pub fn start_level(&mut self, users: u64, requests: u64) {
-        self.users = users;
-        self.unsent = requests;
-        // They start together, so each arrives with all the others open.
-        for _ in 0..users {
-            self.send();
-        }
-    }
-
-    /// The next request to end, or `None` once the level is over. It is safe to cancel.
-    pub async fn next(&mut self) -> Option<ProbeResult> {
-        loop {
-            let ended = self.open.join_next().await?;
-            self.send();
-            if let Ok(probed) = ended {
-                return Some(probed);
-            }
-        }
-    }
-
-    fn send(&mut self) {
-        let Some(unsent) = self.unsent.checked_sub(1) else { return };
-        self.unsent = unsent;
-        let probe = self.probe.clone();
-        let uri = self.uri.clone();
-        let prompt = self.prompts.next_prompt();
-        let users = self.users;
-        self.open.spawn(async move { probe.send(&uri, &prompt, users, &mut |_| {}).await });
     }
 }

@@ -129,12 +129,12 @@ const MAX_BYTES: usize = 16 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Probe {
-    pub fn lacks_model(&self) -> bool {
+    fn lacks_model(&self) -> bool {
         self.model.is_none() && self.target.model().is_none()
     }
 
     /// Empty if the server has no list, or can't be reached: the request itself will then say why.
-    pub async fn list_models(&self) -> Vec<String> {
+    async fn list_models(&self) -> Vec<String> {
         for uri in self.target.model_lists() {
             let mut request = Request::new(Bytes::new());
             *request.uri_mut() = uri;

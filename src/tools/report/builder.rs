@@ -126,7 +126,7 @@ pub enum ProxySharing {
 }
 
 /// The models that generated behind each instance. A record without an instance has the empty name.
-pub struct ModelsByProxy(ByName<BTreeSet<String>>);
+struct ModelsByProxy(ByName<BTreeSet<String>>);
 
 impl Default for ModelsByProxy {
     fn default() -> Self {
@@ -135,7 +135,7 @@ impl Default for ModelsByProxy {
 }
 
 impl ModelsByProxy {
-    pub fn add(&mut self, entry: &LogEntry) {
+    fn add(&mut self, entry: &LogEntry) {
         let record = &entry.record;
         if !record.outcome.is_success() || RequestClass::of(record) != RequestClass::Generation {
             return;
@@ -147,7 +147,7 @@ impl ModelsByProxy {
         }
     }
 
-    pub fn finish(self) -> BTreeMap<String, ProxySharing> {
+    fn finish(self) -> BTreeMap<String, ProxySharing> {
         let mut by_model = BTreeMap::new();
         for (instance, models) in self.0.into_map() {
             let here = match instance.as_str() {

@@ -155,7 +155,7 @@ pub struct WorkloadReport {
 }
 
 #[derive(Debug, Default)]
-pub struct WorkloadSums {
+struct WorkloadSums {
     summary: Summary,
     outcomes: OutcomeCounts,
     goodput: Goodput,
@@ -163,14 +163,14 @@ pub struct WorkloadSums {
 }
 
 impl WorkloadSums {
-    pub fn add(&mut self, entry: &LogEntry, slo_result: Option<SloResult>) {
+    fn add(&mut self, entry: &LogEntry, slo_result: Option<SloResult>) {
         self.summary.add(&entry.record);
         self.outcomes.add(entry);
         self.goodput.add(slo_result);
         self.levels.add(&entry.record, slo_result);
     }
 
-    pub fn report(&self, analysis: &Analysis) -> WorkloadReport {
+    fn report(&self, analysis: &Analysis) -> WorkloadReport {
         let summary = &self.summary;
         let (_, by_concurrency) = self.levels.report(analysis);
         let seconds = summary.period.length().as_secs_f64();

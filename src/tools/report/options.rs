@@ -14,7 +14,7 @@ use crate::support::text::terminal_safe;
 
 #[derive(Debug)]
 pub struct ReportOptions {
-    /// With none, stdin is read.
+    /// `-` is stdin.
     pub logs: Vec<PathBuf>,
     /// With any, the two runs are set side by side.
     pub baseline: Vec<PathBuf>,

@@ -1,7 +1,7 @@
 //! Reads the logs, and writes the report.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::baseline::{Gate, GateResult, GateRule, RunFigure, RunTally, Runs, Side};
@@ -13,8 +13,6 @@ use crate::tools::show::{self, PrintError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReportError {
-    #[error("name a request log, or pipe one in: streamgauge report LOG...")]
-    NoLog,
     #[error("--html {0:?}: name a file in a folder that exists")]
     HtmlHasNoFolder(PathBuf),
     #[error("--html {0:?} would replace a request log; name another file")]
@@ -45,13 +43,7 @@ impl ReportError {
 }
 
 /// Returns the gate's result, if there is a gate.
-pub fn run(mut options: ReportOptions) -> Result<Option<GateResult>, ReportError> {
-    if options.logs.is_empty() {
-        if io::stdin().is_terminal() {
-            return Err(ReportError::NoLog);
-        }
-        options.logs.push("-".into());
-    }
+pub fn run(options: ReportOptions) -> Result<Option<GateResult>, ReportError> {
     check_output(&options.output, &[&options.logs[..], &options.baseline].concat())?;
     if options.range.is_empty() {
         return Err(ReportError::EmptyRange);

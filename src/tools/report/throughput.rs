@@ -205,12 +205,12 @@ impl TokenCurve {
     }
 
     /// Microseconds within which the time of a token is not known.
-    pub fn resolution(&self) -> u64 {
+    fn resolution(&self) -> u64 {
         self.bins.as_ref().map_or(0, |bins| 1 << bins.shift)
     }
 
     /// A function from a moment to the tokens produced before it.
-    pub fn cumulative(&self) -> Box<dyn Fn(u64) -> f64 + '_> {
+    fn cumulative(&self) -> Box<dyn Fn(u64) -> f64 + '_> {
         let Some(bins) = &self.bins else {
             let part =
                 |span: &Span, at: u64| (at.clamp(span.from, span.to) - span.from) as f64 / (span.to - span.from) as f64;

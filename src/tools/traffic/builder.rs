@@ -185,12 +185,12 @@ const DEFAULT_TOKENS_PER_BYTE: f64 = 0.25;
 
 /// What a record says of one request's size.
 #[derive(Clone, Copy)]
-pub(super) struct KnownLengths {
-    pub input_tokens: Option<u32>,
-    pub request_bytes: Option<u32>,
-    pub output_tokens: Option<u32>,
-    pub output_events: Option<u32>,
-    pub ended_early: bool,
+struct KnownLengths {
+    input_tokens: Option<u32>,
+    request_bytes: Option<u32>,
+    output_tokens: Option<u32>,
+    output_events: Option<u32>,
+    ended_early: bool,
 }
 
 /// Stands in for the lengths that records lack, with what the other records show.
@@ -202,7 +202,7 @@ struct LengthEstimator {
 }
 
 impl LengthEstimator {
-    pub fn new(all: impl Iterator<Item = KnownLengths> + Clone) -> Self {
+    fn new(all: impl Iterator<Item = KnownLengths> + Clone) -> Self {
         let inputs = all.clone().filter_map(|known| known.input_tokens);
         let ratios =
             all.clone().filter_map(|known| Some(f64::from(known.input_tokens?) / f64::from(known.request_bytes?)));
@@ -215,7 +215,7 @@ impl LengthEstimator {
         }
     }
 
-    pub fn input_tokens(&self, known: KnownLengths) -> u32 {
+    fn input_tokens(&self, known: KnownLengths) -> u32 {
         let tokens = match (known.input_tokens, known.request_bytes) {
             (Some(tokens), _) => tokens,
             // An image has far more bytes than tokens, so the estimate stops at the longest known prompt.
@@ -226,7 +226,7 @@ impl LengthEstimator {
     }
 
     /// A reply that ended early loaded the server only as far as it got.
-    pub fn output_tokens(&self, known: KnownLengths) -> u32 {
+    fn output_tokens(&self, known: KnownLengths) -> u32 {
         let otherwise = if known.ended_early { 1 } else { self.median_output };
         known.output_tokens.or(known.output_events).unwrap_or(otherwise).max(1)
     }

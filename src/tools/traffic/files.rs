@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -27,8 +27,6 @@ pub struct TraceOptions {
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrafficError {
-    #[error("name a request log, or pipe one in: streamgauge report LOG... --trace FILE")]
-    NoLog,
     #[error("--trace {0:?} would replace a request log; name another file")]
     TraceIsLog(PathBuf),
     #[error("can't write {0:?}: {1}")]
@@ -42,7 +40,7 @@ pub enum TrafficError {
 impl TrafficError {
     /// Whether the command line is at fault.
     pub fn is_usage(&self) -> bool {
-        matches!(self, Self::NoLog | Self::TraceIsLog(_))
+        matches!(self, Self::TraceIsLog(_))
     }
 }
 
@@ -58,20 +56,13 @@ pub fn read(logs: &[PathBuf], range: TimeRange) -> Result<Traffic, TrafficError>
     Ok(traffic)
 }
 
-/// With no logs, stdin is read.
-pub fn write_trace(mut logs: Vec<PathBuf>, range: TimeRange, options: &TraceOptions) -> Result<(), TrafficError> {
+pub fn write_trace(logs: &[PathBuf], range: TimeRange, options: &TraceOptions) -> Result<(), TrafficError> {
     let &TraceOptions { ref path, format, block_size } = options;
     // In `--trace *.jsonl` the shell makes the first log the trace's name.
     if starts_with_records(path) {
         return Err(TrafficError::TraceIsLog(path.clone()));
     }
-    if logs.is_empty() {
-        if io::stdin().is_terminal() {
-            return Err(TrafficError::NoLog);
-        }
-        logs.push("-".into());
-    }
-    let traffic = read(&logs, range)?;
+    let traffic = read(logs, range)?;
     let written = if path == Path::new("-") {
         write_lines(&traffic, format, block_size, BufWriter::new(io::stdout()))
     } else {

@@ -176,16 +176,16 @@ fn sentence(check: &GateCheck) -> String {
     }
 }
 
-pub fn value(figure: RunFigure, value: Option<f64>) -> String {
+fn value(figure: RunFigure, value: Option<f64>) -> String {
     if figure.is_share() { percent(value) } else { with_unit(value, unit(figure)) }
 }
 
 /// As `+12.0%`, or in the figure's own unit unless `is_relative`.
-pub fn change(difference: &Difference, is_relative: bool) -> String {
+fn change(difference: &Difference, is_relative: bool) -> String {
     difference.difference.map_or(UNKNOWN.into(), |amount| signed(difference, amount, is_relative))
 }
 
-pub fn interval(difference: &Difference, is_relative: bool) -> String {
+fn interval(difference: &Difference, is_relative: bool) -> String {
     let end = |amount| signed(difference, amount, is_relative);
     difference.low.zip(difference.high).map_or(UNKNOWN.into(), |(low, high)| format!("{} to {}", end(low), end(high)))
 }

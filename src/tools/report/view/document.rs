@@ -159,7 +159,7 @@ const PREFILL_TERM: &str = "Prefill: the server's reading of a prompt, which can
                        that a group's streams were paused, and \"cost others\" the pauses that its prompts caused.";
 const SLO_TERM: &str = "SLO: service level objective, the limits that a good request stays within.";
 
-pub fn terms(report: &Report) -> Vec<String> {
+fn terms(report: &Report) -> Vec<String> {
     let mut terms = TERMS.to_vec();
     if report.all.interruptions.is_some() {
         terms.push(PREFILL_TERM);

@@ -183,7 +183,7 @@ impl Axis {
         Self { end, ticks }
     }
 
-    pub fn pixel(&self, value: f64, start: f64, end: f64) -> f64 {
+    fn pixel(&self, value: f64, start: f64, end: f64) -> f64 {
         start + (end - start) * value / self.end
     }
 }

@@ -215,7 +215,7 @@ pub fn outcomes(page: &mut Page, counts: &OutcomeCounts) {
     page.table(table);
 }
 
-pub fn goodput(page: &mut Page, slo: Option<Goodput>) {
+fn goodput(page: &mut Page, slo: Option<Goodput>) {
     let Some(slo) = slo else { return };
     let share = percent(slo.good_share);
     page.paragraph(format!("SLO: {} good ({share}), {} slow, {} failed.", slo.good, slo.slow, slo.failed));
