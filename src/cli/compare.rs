@@ -23,7 +23,7 @@ pub(super) struct CompareArgs {
     /// Compare request by request, with the timings that the server put in its replies. - is stdin
     #[arg(long, value_name = "LOG", num_args = 1.., required_unless_present = "proxy")]
     request_log: Vec<PathBuf>,
-    /// Count only this model
+    /// Count only this model, as far as the server's metrics tell models apart
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// Trust the CA certificates in this PEM file instead of the system's

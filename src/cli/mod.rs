@@ -35,7 +35,7 @@ enum Command {
     Demo(Box<sim::DemoArgs>),
     /// Run the simulated inference server alone
     Sim(sim::SimArgs),
-    /// Measure a server from a client's position, once or under rising load
+    /// Measure a server from a client's position, once or under load
     Probe(Box<probe::ProbeArgs>),
     /// Percentiles, system throughput and capacity from request logs
     Report(report::ReportArgs),

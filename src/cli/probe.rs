@@ -34,7 +34,7 @@ pub(super) struct ProbeArgs {
     /// Send to the URL as it is, although its path is not a known endpoint's
     #[arg(long, conflicts_with = "scenario")]
     exact_url: bool,
-    /// The model to ask for [default: the first that the server lists]
+    /// The model to ask for [default: the first that the server lists; for --replay, the log's]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// What to ask. Under load, each request puts a different number before it
@@ -110,7 +110,7 @@ struct OpenLoopArgs {
     /// Send only the requests that are due within this time
     #[arg(long, value_name = "D", value_parser = parse_positive_duration, requires = "arrivals")]
     duration: Option<Duration>,
-    /// With this many requests open, the next one waits, and counts as late
+    /// With this many requests open, the next one waits
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = parse_count, requires = "arrivals")]
     max_open: usize,
 }

@@ -25,8 +25,9 @@ pub(super) struct ReportArgs {
     /// Set an earlier run's logs beside these, and say what changed. --since and --until leave it whole
     #[arg(long, value_name = "LOG", num_args = 1.., conflicts_with_all = ["window", "warm_up", "cool_down"])]
     baseline: Vec<PathBuf>,
-    /// Exit with 3 on a missed --slo, or a change from --baseline beyond both the noise and one of these limits, and
-    /// with 4 on too few samples to tell: ttft.p95=+10%,e2el.mean=+50ms,tps.p50=-10%,failed=+1%. slo alone needs no baseline
+    /// Limits on how much worse than --baseline the run may be: ttft.p95=+10%,e2el.mean=+50ms,tps.p50=-10%,failed=+1%,
+    /// or slo, which needs no baseline. Exits with 3 beyond both a limit and the noise, on a missed --slo, or if most
+    /// requests failed, and with 4 if the samples are too few or too noisy to tell
     #[arg(long, value_name = "LIMITS", value_delimiter = ',')]
     fail_on: Vec<GateRule>,
     /// Compare requests by model, api, instance, input (the prompt's size) or the name of a label
@@ -63,13 +64,13 @@ pub(super) struct ReportArgs {
 /// The flags that a sweep shares, since it ends with a report.
 #[derive(clap::Args)]
 pub(super) struct SharedReportArgs {
-    /// Find the highest load within these limits: any of ttft=D,itl=D,e2el=D
+    /// Count the requests within these limits, and find the highest load that meets them: any of ttft=D,itl=D,e2el=D
     #[arg(long, value_name = "LIMITS")]
     slo: Option<Slo>,
     /// The percentage of requests that must be within --slo
     #[arg(long, value_name = "PERCENT", default_value = "95", value_parser = parse_percent, requires = "slo")]
     slo_target: f64,
-    /// Also write the report, with plots, as one self-contained page
+    /// Also write the report as one self-contained HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Print JSON instead of tables

@@ -33,7 +33,6 @@ use crate::tokens;
 
 /// One thread forwards far more than one inference server makes, so a large node's cores go unused.
 const MOST_DEFAULT_THREADS: usize = 4;
-const DEFAULT_STALL_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -82,10 +81,10 @@ pub(super) struct Args {
     route: Vec<String>,
     /// Latency limits for goodput, any subset
     #[arg(long, env = "STREAMGAUGE_SLO", value_name = "ttft=D,itl=D,e2el=D", help_heading = "Measuring")]
-    pub slo: Option<Slo>,
-    /// Silence after which a request counts as stalled [default: 30s]
-    #[arg(long, env = "STREAMGAUGE_STALL_AFTER", value_name = "D", value_parser = parse_positive_duration, help_heading = "Measuring")]
-    pub stall_after: Option<Duration>,
+    slo: Option<Slo>,
+    /// Silence after which a request counts as stalled
+    #[arg(long, env = "STREAMGAUGE_STALL_AFTER", value_name = "D", default_value = "30s", value_parser = parse_positive_duration, help_heading = "Measuring")]
+    stall_after: Duration,
     /// How long streams wait with no output from any request before /upstreamz answers 503
     #[arg(long, env = "STREAMGAUGE_HANG_AFTER", value_name = "D", default_value = "60s", value_parser = parse_positive_duration, help_heading = "Measuring")]
     hang_after: Duration,
@@ -94,7 +93,7 @@ pub(super) struct Args {
     max_models: usize,
     /// Label each request from header:NAME, baggage:KEY, body:DOTTED.PATH or api-key (a fingerprint), such as team=header:X-Team; repeatable
     #[arg(long, env = "STREAMGAUGE_LABEL", value_name = "NAME=SOURCE", help_heading = "Measuring")]
-    pub label: Vec<String>,
+    label: Vec<String>,
     /// Further values of each label are other in metrics
     #[arg(
         long,
@@ -151,7 +150,7 @@ pub(super) struct Args {
     /// Further clients are answered 503 [default: 50000, or 8 for each MiB of the container's memory limit if that is fewer]
     #[arg(long, env = "STREAMGAUGE_MAX_CONNECTIONS", value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000), help_heading = "Forwarding")]
     max_connections: Option<u32>,
-    /// Forwarding threads [default: the container's CPU limit, at most 4]
+    /// Forwarding threads [default: one for each CPU that the process may use, at most 4]
     #[arg(long, env = "STREAMGAUGE_THREADS", value_name = "N", value_parser = value_parser!(u16).range(1..=256), help_heading = "Forwarding")]
     threads: Option<u16>,
 }
@@ -195,7 +194,7 @@ impl Args {
             admin_listen: self.admin_listen,
             log_level: self.log_level,
             request_log: self.request_log,
-            stall_after: self.stall_after.unwrap_or(DEFAULT_STALL_AFTER),
+            stall_after: self.stall_after,
             hang_after: self.hang_after,
             exchange: ExchangeSettings {
                 routes: parse_each("--route", &self.route)?,

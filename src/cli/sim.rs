@@ -51,10 +51,10 @@ pub(super) struct DemoArgs {
 /// Defaults under which every generation metric has data soon, and a signal stops the demo promptly.
 fn with_demo_defaults(flag: Arg) -> Arg {
     match flag.get_id().as_str() {
-        "upstream" | "upstream_ca" => flag.hide(true),
+        "upstream" | "upstream_ca" | "upstream_server_name" => flag.hide(true),
         "label" => flag.default_value("team=header:X-Team"),
         "slo" => flag.default_value("ttft=500ms,itl=50ms,e2el=10s"),
-        "stall_after" => flag.default_value("3s").help("Silence after which a request counts as stalled"),
+        "stall_after" => flag.default_value("3s"),
         "drain_delay" => flag.default_value("0s"),
         "drain_timeout" => flag.default_value("1s"),
         _ => flag,
