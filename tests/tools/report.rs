@@ -357,7 +357,7 @@ fn refused_names_do_not_crowd_out_real_models() {
 fn a_file_with_no_records_is_an_error() {
     assert!(error(&[], "", 1).contains("stdin has no records: it is empty"));
     assert!(error(&[], "one\ntwo\n", 1).contains("has no records: it has 2 lines of other text"));
-    assert!(error(&[], format!("{:#}", request(0, 1, 1, 1)), 1).contains("one JSON object a line"));
+    assert!(error(&[], format!("{:#}", request(0, 1, 1, 1)), 1).contains("spread over several lines"));
     assert!(error(&[], b"BZh91AY&SY", 1).contains("it is plain, gzip or zstd"));
     assert!(error(&[], b"PK\x03\x04\x14\x00", 1).contains("it is plain, gzip or zstd"));
     let unmarked: Vec<u8> = LOG.encode_utf16().flat_map(u16::to_le_bytes).collect();

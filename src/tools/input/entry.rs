@@ -15,6 +15,8 @@ use crate::support::text::terminal_safe;
 pub enum RecordError {
     #[error("the record is cut short")]
     CutShort,
+    #[error("the record is spread over several lines")]
+    SeveralLines,
     #[error("it is longer than 1 MiB")]
     LineTooLong,
     #[error("{:.200}", explain(.0))]

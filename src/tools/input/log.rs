@@ -130,6 +130,8 @@ impl LogReader<'_> {
             // Text around a record is no reason to count the line as skipped.
         } else if line.trim_start_matches('\u{feff}').trim().is_empty() {
             self.input.blank_lines += 1;
+        } else if line.trim_start().starts_with("\"started_at\"") {
+            self.skip_line(Some(RecordError::SeveralLines));
         } else {
             self.skip_line(None);
         }
