@@ -15,21 +15,22 @@ pub enum Share {
 /// Starts a thread that gives way to the forwarding threads when they share a core.
 pub fn spawn_background(name: &str, share: Share, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().name(name.into()).spawn(move || {
-        give_way(share);
+        lower_priority(share);
         work();
     })
 }
 
 /// A low priority is not enough: only a batch thread never takes the core from the one that woke it.
 #[cfg(target_os = "linux")]
-fn give_way(share: Share) {
+fn lower_priority(share: Share) {
     use rustix::process::{getpriority_process, setpriority_process};
     use thread_priority::{NormalThreadSchedulePolicy::Batch, ThreadPriority, ThreadSchedulePolicy::Normal};
     let niceness = match share {
         Share::Equal => getpriority_process(None).unwrap_or(0),
         Share::Least => 19,
     };
-    // This insists on a priority too. Without privilege, only the highest could still be changed to ours.
+    // This call also sets a niceness. Without privilege a niceness can only rise, so we ask for the lowest here and set
+    // our own after it.
     let own = thread_priority::thread_native_id();
     let _ = thread_priority::set_thread_priority_and_policy(own, ThreadPriority::Max, Normal(Batch));
     let _ = setpriority_process(None, niceness);
@@ -37,4 +38,4 @@ fn give_way(share: Share) {
 
 /// Elsewhere a priority belongs to the whole process.
 #[cfg(not(target_os = "linux"))]
-fn give_way(_: Share) {}
+fn lower_priority(_: Share) {}

@@ -25,6 +25,7 @@ enum CountMode {
     Dropped,
 }
 
+/// Collects a reply's text, and queues it for the tokenizer.
 pub(super) struct TextBuffer {
     queue: TokenizerQueue,
     background: Handle,

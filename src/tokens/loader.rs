@@ -21,7 +21,7 @@ pub(super) struct Loader {
     loading: Arc<Mutex<()>>,
 }
 
-/// The right to use the free memory. There is only one, so no two loads count on the same bytes.
+/// Held for the length of a load. There is only one, so no two loads count on the same free memory.
 pub(super) struct LoadPermit {
     memory_limit: Option<u64>,
     _loading: OwnedMutexGuard<()>,

@@ -67,7 +67,7 @@ fn none_on_panic<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()?
 }
 
-/// The right to keep some bytes in the queue, until this is dropped.
+/// Reserves some bytes of the queue until it is dropped.
 pub(super) struct QueuePermit {
     bytes: usize,
     queued_bytes: Arc<AtomicUsize>,

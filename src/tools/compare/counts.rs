@@ -37,13 +37,13 @@ pub(super) struct ProxyCounts {
     pub open_sequences: f64,
 }
 
-/// Some requests, and what they held besides one prompt and one choice each.
+/// A number of requests, and the prompts and choices that they had beyond the first of each.
 #[derive(Clone, Copy)]
 pub(super) struct RequestCounts {
     pub requests: f64,
     pub further_prompts: f64,
     pub further_choices: f64,
-    /// The prompts that had several choices.
+    /// The prompts that had several choices, and so were forked.
     pub forked_prompts: f64,
 }
 

@@ -31,7 +31,8 @@ fn start_time(scrape: &ParsedScrape) -> Option<f64> {
     scrape.metrics.get("process_start_time_seconds")?.values().next().copied()
 }
 
-/// The proxy lets idle series expire. So where its start time would show a restart, a series that is gone shows none.
+/// A series that is gone usually means a restart, but the proxy also lets idle series expire. So if both scrapes
+/// have a start time, that alone tells of a restart.
 fn remove_expired_series(before: &mut ParsedScrape, after: &ParsedScrape) {
     if start_time(before).is_none() || start_time(after).is_none() {
         return;

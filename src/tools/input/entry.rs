@@ -106,7 +106,7 @@ fn bare_or_wrapped(text: &str, wrappers: usize, each: &mut dyn FnMut(&LogEntry))
 fn bare(mut rest: &str, each: &mut dyn FnMut(&LogEntry)) -> LineContent {
     let mut content = LineContent::default();
     let mut false_starts = 0;
-    // A brace before a record's key began either that record or a prefix. It was a prefix if a record follows.
+    // A brace that fails to parse may be a damaged record, or a part of a prefix. If a record follows, it was a prefix.
     let mut possible_damage = None;
     while false_starts < MAX_FALSE_STARTS
         && let Some(brace) = rest.find('{')

@@ -181,7 +181,7 @@ impl Probe {
             } else {
                 excerpt.clear();
             }
-            // A stream that goes on takes its done signal back.
+            // If output follows the done signal, the reply is not over after all, and the full timeout applies again.
             deadline = if exchange.has_seen_done_signal() { deadline.min(now + LINGER) } else { timeout };
         }
         Err(RequestError::Timeout(self.timeout))

@@ -27,7 +27,7 @@ use crate::tools::report::{self, ReportBuilder};
 use crate::tools::show::{self, Progress};
 use crate::tools::traffic::{self, Traffic};
 
-/// A lone user's few requests would say little, so a round has at least this many.
+/// A round is one request for each user. That is too few for a single user, so it has at least this many.
 const MIN_ROUND: u64 = 2;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 

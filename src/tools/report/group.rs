@@ -14,7 +14,7 @@ use crate::record::{
 };
 use crate::tools::input::LogEntry;
 
-/// A shorter time with no request open is part of the traffic's own rhythm.
+/// A shorter time with no request open is ordinary idleness, and no gap in the logs.
 const SHORTEST_BREAK_MICROS: u64 = 60_000_000;
 const MAX_BREAKS: u64 = 64;
 
@@ -46,7 +46,7 @@ pub struct GroupReport {
 }
 
 impl GroupReport {
-    /// A name that the server only ever refused has not, and so has no figures to show.
+    /// False for a model name that the server always refused, which has no figures to show.
     pub fn has_generated(&self) -> bool {
         self.ttft_ms.count + self.e2el_ms.count > 0 || self.system.output_tokens.is_some()
     }

@@ -19,7 +19,7 @@ use super::counts::Goodput;
 use super::options::Analysis;
 use crate::record::{Period, Precision, Record, SloResult, Stats, Summary, round_ms, share, system_tokens_per_second};
 
-/// A level whose requests fill this much of its time was held steadily, by one replica.
+/// A level whose requests fill this much of its time was a steady load on one replica, as in a sweep.
 const HELD: RangeInclusive<f64> = 0.7..=1.001;
 /// The largest relative standard error of an estimate that capacity is judged by.
 const MAX_ERROR: f64 = 0.1;
@@ -69,7 +69,7 @@ impl Level {
     }
 }
 
-/// A load that is held gives at least one request for each user. With fewer, traffic only passed through it.
+/// A steady load gives at least one request for each user. With fewer, the level was reached only in passing.
 pub fn is_enough(requests: u64, concurrency: u64) -> bool {
     requests >= concurrency.max(3)
 }

@@ -1,4 +1,4 @@
-//! One reply so far, in terms that no API owns.
+//! A reply in progress, in a form that all APIs share.
 
 use std::time::{Duration, SystemTime};
 

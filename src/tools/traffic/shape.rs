@@ -24,7 +24,7 @@ pub struct RequestShape {
     pub caller: Arc<Caller>,
 }
 
-/// What many requests have in common, and is therefore kept once.
+/// A model and a set of labels. Many requests have the same, so they share one copy.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Caller {
     pub model: Option<String>,

@@ -15,8 +15,8 @@ use super::limit::{GateLimit, GateRule, MIN_SAMPLES, RunFigure, Tolerance};
 use super::sample::{GroupSample, RunTally};
 use crate::tools::report::options::Analysis;
 
-/// How often noise alone may fail the given limits, all together. The noise is itself only estimated, so this and
-/// the next add up to about half of the promised one run in 20.
+/// The chance that noise alone fails any of the given limits. We aim at one false alarm in 20 runs at most. The noise
+/// is itself only an estimate, so this and the next together take about half of that.
 const RISK_OF_LIMITS: f64 = TAIL_RISK_95;
 const RISK_OF_DEFAULTS: f64 = 0.002;
 /// Requests that fail or are given up leave the others faster, so these shares always have a limit.

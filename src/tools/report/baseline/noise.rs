@@ -18,13 +18,14 @@ const MIN_BATCHES: usize = 5;
 const MAX_BATCHES: usize = 20;
 /// A batch this long is nearly independent of the next.
 const BATCH_LENGTH_IN_AUTOCORRELATION_TIMES: f64 = 12.0;
-/// Batches that have to be shorter understate the noise, so they get less of the risk, but no less than this share.
+/// Batches that have to be shorter understate the noise. The risk is then lowered to widen the interval, but to no less
+/// than this share of it.
 const LEAST_SHARE_OF_RISK: f64 = 0.2;
 /// A percentile's two intervals mostly err together, so each may take more than half of the risk.
 const SHARE_OF_RISK_FOR_EACH: f64 = 2.0 / 3.0;
 /// With this many degrees of freedom, Student's t is as good as normal.
 const NORMAL_DEGREES: usize = 200;
-/// A slow drift is faint at each lag, and shows in the sum of a few.
+/// A slow drift gives only a weak autocorrelation at each lag, so lags are summed in groups of this many.
 const LAGS_AT_A_TIME: usize = 4;
 /// How finely the runs are cut to measure their autocorrelation.
 const MAX_SLICES: usize = 400;
@@ -138,7 +139,8 @@ impl<'a> Batches<'a> {
         }
     }
 
-    /// The values that, within the noise, as large a share of `other` exceeds as `reference` exceeds its percentile.
+    /// Some share of `reference` lies above its `percentile`. This is the range of thresholds above which, within the
+    /// noise, the same share of `other` lies.
     fn matching_values(&self, reference: &[f64], percentile: f64, other: &[f64], estimate: f64) -> Interval {
         let is_above: Vec<f64> = reference.iter().map(|&value| f64::from(value > percentile)).collect();
         let mut ascending: Vec<(f64, usize, f64)> = Vec::with_capacity(other.len());

@@ -144,7 +144,7 @@ impl Runs {
         groups.sort_by(|a, b| a.group.cmp(&b.group));
 
         let mut gated = vec![&all];
-        // The only group is the whole run over again.
+        // A single group has the same requests as the whole run, so it is not checked twice.
         if groups.len() > 1 {
             gated.extend(&groups);
         }
@@ -178,7 +178,7 @@ fn renamed_model(old: &RunSums, new: &RunSums) -> Option<(usize, usize)> {
     (before != after).then_some((before, after))
 }
 
-/// Beside a model that answered, a name that the server only ever refused is no model.
+/// A name that the server always refused is probably a typo, so it counts only if no model answered.
 fn only_model(run: &RunSums) -> Option<usize> {
     let mut models = run.groups.iter().filter(|(_, tally)| tally.succeeded > 0 || run.all.succeeded == 0);
     let (&number, _) = models.next()?;

@@ -67,7 +67,7 @@ pub fn slo_result(record: &Record, slo: Option<Slo>) -> Option<SloResult> {
 }
 
 const MAX_REQUESTS: usize = 100_000;
-/// Thinning passes over the whole sample, so it waits for this many more.
+/// Trimming goes through the whole sample, so it is put off until this many more have come.
 const SLACK: usize = 25_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -134,17 +134,17 @@ impl RunSample {
     pub fn add(&mut self, request: SampledRequest) {
         self.0.push(request);
         if self.0.len() == MAX_REQUESTS + SLACK {
-            self.thin();
+            self.trim();
         }
     }
 
     pub fn in_order_of_arrival(mut self) -> Vec<SampledRequest> {
-        self.thin();
+        self.trim();
         self.0.sort_unstable_by_key(|request| (request.arrival_micros, request.hash));
         self.0
     }
 
-    fn thin(&mut self) {
+    fn trim(&mut self) {
         if self.0.len() > MAX_REQUESTS {
             self.0.select_nth_unstable_by_key(MAX_REQUESTS, |request| request.hash);
             self.0.truncate(MAX_REQUESTS);

@@ -133,7 +133,7 @@ pub fn gate(page: &mut Page, gate: &Gate) {
     page.list(items);
 }
 
-/// A limit that nobody asked for, or a group that is well, would bury what matters.
+/// Default limits and groups are shown only if they did not pass, so that they don't bury what matters.
 fn is_shown(check: &GateCheck) -> bool {
     match check.result {
         CheckResult::Failed | CheckResult::TooNoisy | CheckResult::WithinNoise => true,
