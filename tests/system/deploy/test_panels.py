@@ -131,15 +131,15 @@ class Grafana:
             **chosen,
         }
         if "$api" in expr:
-            values["api"] = "|".join(self.choices(variables(DASHBOARDS[0])["api"]))
+            values["api"] = "|".join(self.choices(variables(DASHBOARDS[0])["api"], **chosen))
         if "native_mean" in expr:
             variable = variables(DASHBOARDS[-1])["native_mean"]
             (row,) = self.store.query(self.expand(variable["query"][len("query_result") :]))
             values["native_mean"] = row["metric"]["function"]
         return re.sub(r"\$(?:(\w+)|\{(\w+)\})", lambda name: values[name[1] or name[2]], expr)
 
-    def choices(self, variable):
-        query = self.expand(variable["query"])
+    def choices(self, variable, **chosen):
+        query = self.expand(variable["query"], **chosen)
         if match := re.fullmatch(r"label_values\((.*), (\w+)\)", query):
             return self.store.api(f"label/{match[2]}/values", **{"match[]": match[1]})
         series = re.fullmatch(r"label_names\((.*)\)", query)[1]
@@ -279,6 +279,12 @@ def test_other_workloads_are_on_their_own_dashboard_only(grafana):
     assert grafana.counted(OVERVIEW["Requests"], "other-work") == {}
     outcomes = {f"{api} completed": all_of(1) for api in ("embeddings", "transcription", "speech")}
     assert grafana.counted(WORKLOADS["Outcomes"], ".*") == outcomes
+
+
+def test_an_engine_that_hangs_on_its_first_request_shows(grafana):
+    assert grafana.one(OVERVIEW["Hung engines"], "hung") == 1
+    assert grafana.shown(OVERVIEW["Longest silence"], "hung")["waiting"] > AFTERWARDS - 2 * STEP
+    assert grafana.one(OVERVIEW["Waiting requests"], "hung") == approx(1, abs=0.2)
 
 
 def test_a_model_load_shows(grafana):
