@@ -97,8 +97,6 @@ def test_every_rate_has_two_samples_at_one_a_minute():
 
 
 def test_an_alert_names_the_one_replica_that_is_down_over_otlp(tmp_path, monkeypatch):
-    """Both run on one host, and are told nothing of themselves but their namespace."""
-    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "service.namespace=prod")
     monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", "500")
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
     (alert,) = [rule for rule in rules() if rule.get("alert") == "StreamgaugeUpstreamDown"]
@@ -109,14 +107,14 @@ def test_an_alert_names_the_one_replica_that_is_down_over_otlp(tmp_path, monkeyp
         refusing = stack.enter_context(socket.socket())
         refusing.bind(("127.0.0.1", 0))
         lost_engine = f"127.0.0.1:{refusing.getsockname()[1]}"
-        well, _ = stack.enter_context(scraped.proxy(tmp_path / "well.log", engine, flag))
-        down, _ = stack.enter_context(scraped.proxy(tmp_path / "down.log", lost_engine, flag))
-        scraped.send_all(well, [("", "answer")] * 5)
-        scraped.send_all(down, [("", "fail")] * 5)
+        for pod, upstream, prompt in [("well", engine, "answer"), ("down", lost_engine, "fail")]:
+            as_the_chart_sets = f"service.namespace=prod,k8s.pod.name={pod}"
+            monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", as_the_chart_sets)
+            url, _ = stack.enter_context(scraped.proxy(tmp_path / pod, upstream, flag))
+            scraped.send_all(url, [("", prompt)] * 5)
         eventually(lambda: store.query('rate(streamgauge_requests_total{code="200"}[3m]) > 0'))
         (firing,) = eventually(lambda: store.query(alert["expr"]))
-    assert firing["metric"]["namespace"] == "prod"
-    assert firing["metric"]["pod"].rsplit(":")[-1] == down.rsplit(":")[-1]
+    assert firing["metric"] == {"namespace": "prod", "pod": "down"}
 
 
 @pytest.mark.parametrize("version", ["PROMETHEUS_OLDEST", "PROMETHEUS_NEWEST"])
