@@ -24,7 +24,7 @@ use crate::sink::request_log::RequestLog;
 use crate::support::log_file::LogFile;
 use crate::support::memory::return_free_memory;
 use crate::support::net::{self, BindError};
-use crate::support::threads::{Share, spawn_background};
+use crate::support::threads::{Priority, spawn_background};
 use crate::support::tls::TrustError;
 use crate::tokens::{TokenizerError, Tokens};
 
@@ -168,7 +168,7 @@ fn start_background() -> io::Result<(Handle, oneshot::Sender<()>)> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
     let (stop, stopped) = oneshot::channel();
-    spawn_background("admin", Share::Equal, move || {
+    spawn_background("admin", Priority::Normal, move || {
         let _ = runtime.block_on(stopped);
         runtime.shutdown_background();
     })?;

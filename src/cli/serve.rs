@@ -23,11 +23,10 @@ use crate::observe::LabelRules;
 use crate::proxy::ProxySettings;
 use crate::record::Slo;
 use crate::sink::otlp::OtlpSettings;
-use crate::support::client::Origin;
+use crate::support::client::{Origin, Secret};
 use crate::support::memory::container_limit;
 use crate::support::net::host_name;
 use crate::support::runtime::block_on;
-use crate::support::secret::Secret;
 use crate::support::url::BaseUrl;
 use crate::tokens;
 

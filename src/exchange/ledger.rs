@@ -11,7 +11,7 @@ use strum::EnumCount;
 use super::open::{OpenRequest, OpenSample};
 use crate::observe::Loss;
 use crate::record::Workload;
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 #[derive(Debug)]
 pub struct Ledger {

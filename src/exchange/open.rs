@@ -8,7 +8,7 @@ use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use crate::observe::{Api, Description, TraceContext};
 use crate::record::{Labels, RequestClass};
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// Stands in `silent_since` while no output is expected.
 const NOT_SILENT: u64 = u64::MAX;

@@ -18,7 +18,7 @@ use super::store::MetricStore;
 use crate::exchange::Phase;
 use crate::observe::Loss;
 use crate::record::names::ACCEPTED_AFTER;
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 type AllSets = Arc<[(SeriesKey, Arc<SeriesSet>)]>;
 

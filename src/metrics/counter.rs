@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use super::family::{LabelValue, Series, SeriesValue};
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 #[derive(Debug)]
 pub(super) struct AtomicCounter {

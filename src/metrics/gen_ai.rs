@@ -10,7 +10,7 @@ use super::histogram::{AtomicHistogram, BucketLayout};
 use super::key::SeriesKey;
 use crate::observe::Api;
 use crate::record::{Outcome, Record, RequestClass, UNKNOWN_LABEL};
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// `gen_ai.operation.name`. The conventions have none for rerank, classify or audio, which keep their own.
 pub fn operation_name(api: Api) -> &'static str {

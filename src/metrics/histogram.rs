@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// Each native bucket is 2^(1/16) times the last, so a quantile is never off by more than 4.5%.
 pub const NATIVE_SCHEMA: i32 = 4;

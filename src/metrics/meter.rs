@@ -11,7 +11,7 @@ use super::store::MetricStore;
 use crate::exchange::{OpenRequest, Update, Watcher};
 use crate::record::names::was_accepted;
 use crate::record::{Record, RequestClass, to_ms};
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 const FIRST_OUTPUT: usize = histogram_fed_by(LiveDuration::FirstOutput);
 const FIRST_ANSWER: usize = histogram_fed_by(LiveDuration::FirstAnswer);

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// How long streams that were cut get to pass on what they had.
 const LAST_FLUSH: Duration = Duration::from_secs(1);

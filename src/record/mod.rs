@@ -5,7 +5,6 @@ mod distribution;
 mod lenient;
 pub mod names;
 mod outcome;
-mod rate;
 pub mod rfc3339;
 mod schema;
 mod slo;
@@ -16,10 +15,9 @@ pub use coverage::Coverage;
 pub use distribution::{Distribution, Precision, Stats, percentile, weighted_percentile};
 pub use lenient::RECORD_VERSION;
 pub use outcome::{Cause, Outcome};
-pub use rate::{share, system_tokens_per_second, tokens_per_second};
 pub use schema::{
     Labels, Record, ServerTimings, TokenSource, UNKNOWN_LABEL, escape_controls, is_control, round_ms, to_ms,
 };
 pub use slo::{Slo, SloError, SloResult};
-pub use summary::{Period, Summary};
+pub use summary::{Period, Summary, share, system_tokens_per_second, tokens_per_second};
 pub use workload::{PromptSize, RequestClass, Workload};

@@ -7,7 +7,6 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use super::distribution::{Distribution, Precision};
 use super::outcome::Outcome;
-use super::rate::system_tokens_per_second;
 use super::rfc3339;
 use super::schema::Record;
 
@@ -138,4 +137,19 @@ fn add_tokens(total: &mut Option<u64>, tokens: Option<u64>) {
     if let Some(tokens) = tokens {
         *total = Some(total.unwrap_or(0).saturating_add(tokens));
     }
+}
+
+/// One user's rate: all of a reply's tokens over the whole wait, the first token's included.
+pub fn tokens_per_second(tokens: u64, e2el: Duration) -> Option<f64> {
+    (!e2el.is_zero()).then(|| tokens as f64 / e2el.as_secs_f64())
+}
+
+/// The system's rate: all users' tokens over the time from the first request to the last response.
+pub fn system_tokens_per_second(tokens: u64, first_request_to_last_response: Duration) -> Option<f64> {
+    tokens_per_second(tokens, first_request_to_last_response)
+}
+
+/// `part / whole`, to six decimals. Like a rate, it is unknown where it would divide by zero.
+pub fn share(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| (part / whole * 1e6).round() / 1e6)
 }

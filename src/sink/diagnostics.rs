@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::exchange::{Finished, Passthrough, Sink};
 use crate::record::{Cause, Outcome, TokenSource, Workload};
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// Each reason for `unmeasured` is warned of once, up to this many.
 const MAX_WARNINGS: usize = 32;

@@ -5,7 +5,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::vec;
+use std::{fmt, vec};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
@@ -144,5 +144,15 @@ impl Client {
             Ok(Response::from_parts(head, body.to_bytes()))
         };
         tokio::time::timeout(timeout, whole).await.unwrap_or(Err(RequestError::Timeout(timeout)))
+    }
+}
+
+/// Keeps a credential out of `Debug` output.
+#[derive(Clone)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("(secret)")
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use crate::support::threads::{Share, spawn_background};
+use crate::support::threads::{Priority, spawn_background};
 
 /// About 10,000 records.
 const MAX_QUEUED_BYTES: usize = 8 << 20;
@@ -35,7 +35,7 @@ impl Lines {
         let (queue, items) = mpsc::channel();
         let lines = Self { queue, queued_bytes: Arc::default() };
         let queued_bytes = lines.queued_bytes.clone();
-        spawn_background(thread_name, Share::Equal, move || write_batches(&items, &queued_bytes, write))?;
+        spawn_background(thread_name, Priority::Normal, move || write_batches(&items, &queued_bytes, write))?;
         Ok(lines)
     }
 

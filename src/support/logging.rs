@@ -9,7 +9,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::line_queue::Lines;
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 static LOG: OnceLock<Lines> = OnceLock::new();
 

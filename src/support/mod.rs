@@ -8,8 +8,6 @@ pub mod logging;
 pub mod memory;
 pub mod net;
 pub mod runtime;
-pub mod secret;
-pub mod sync;
 pub mod text;
 pub mod threads;
 pub mod tls;

@@ -1,33 +1,43 @@
-//! Background threads, which must not delay the forwarding threads.
+//! Locks between threads, and background threads that must not delay the forwarding threads.
 
 use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+
+/// A panic in one request must not spread to the others through a poisoned lock.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// How much of a core a background thread gets while a forwarding thread wants all of it.
 #[derive(Clone, Copy)]
-pub enum Share {
+pub enum Priority {
     /// Enough to keep up, for work that is cheaper than the traffic that causes it.
-    Equal,
+    Normal,
     /// About one part in seventy.
-    Least,
+    Lowest,
 }
 
 /// Starts a thread that gives way to the forwarding threads when they share a core.
-pub fn spawn_background(name: &str, share: Share, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub fn spawn_background(
+    name: &str,
+    priority: Priority,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().name(name.into()).spawn(move || {
-        lower_priority(share);
+        lower_priority(priority);
         work();
     })
 }
 
 /// A low priority is not enough: only a batch thread never takes the core from the one that woke it.
 #[cfg(target_os = "linux")]
-fn lower_priority(share: Share) {
+fn lower_priority(priority: Priority) {
     use rustix::process::{getpriority_process, setpriority_process};
     use thread_priority::{NormalThreadSchedulePolicy::Batch, ThreadPriority, ThreadSchedulePolicy::Normal};
-    let niceness = match share {
-        Share::Equal => getpriority_process(None).unwrap_or(0),
-        Share::Least => 19,
+    let niceness = match priority {
+        Priority::Normal => getpriority_process(None).unwrap_or(0),
+        Priority::Lowest => 19,
     };
     // This call also sets a niceness. Without privilege a niceness can only rise, so we ask for the lowest here and set
     // our own after it.
@@ -38,4 +48,4 @@ fn lower_priority(share: Share) {
 
 /// Elsewhere a priority belongs to the whole process.
 #[cfg(not(target_os = "linux"))]
-fn lower_priority(_: Share) {}
+fn lower_priority(_: Priority) {}

@@ -19,7 +19,7 @@ use super::search::{CountMethod, Found, Search, SearchState};
 use super::vocabulary::Vocabulary;
 use crate::exchange::Ledger;
 use crate::record::names::ByName;
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// Clients choose model names and each name starts a search, so their number is bounded.
 const MAX_MODEL_NAMES: usize = 256;

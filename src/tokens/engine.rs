@@ -15,8 +15,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::error::SearchError;
 use crate::observe::Loss;
-use crate::support::client::{Client, Origin};
-use crate::support::secret::Secret;
+use crate::support::client::{Client, Origin, Secret};
 use crate::support::tls::TrustError;
 use crate::support::url::BaseUrl;
 

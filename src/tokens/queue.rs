@@ -17,8 +17,7 @@ use std::time::Duration;
 use super::vocabulary::{ChunkedCounter, Vocabulary};
 use crate::exchange::OnCounted;
 use crate::observe::Loss;
-use crate::support::sync::lock;
-use crate::support::threads::{Share, spawn_background};
+use crate::support::threads::{Priority, lock, spawn_background};
 
 /// The limit on text that waits to be counted, here or by the engine. Beyond it, counts are dropped.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
@@ -113,11 +112,11 @@ impl TokenizerQueue {
     /// The `tokenizers` crate keeps a cache for each thread, so one long-lived thread does all counting.
     pub fn start() -> io::Result<Self> {
         let (finished, finished_counts) = mpsc::channel();
-        spawn_background("token-counts", Share::Equal, || run_callbacks(finished_counts))?;
+        spawn_background("token-counts", Priority::Normal, || run_callbacks(finished_counts))?;
 
         let (tasks, queued_tasks) = mpsc::channel();
         let is_cancelled = Arc::new(AtomicBool::new(false));
-        let tokenizer = spawn_background("tokenizer", Share::Least, {
+        let tokenizer = spawn_background("tokenizer", Priority::Lowest, {
             let finished = finished.clone();
             let is_cancelled = is_cancelled.clone();
             move || run_tasks(&queued_tasks, &finished, &is_cancelled)

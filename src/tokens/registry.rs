@@ -22,9 +22,8 @@ use super::loader::{Loader, file_at};
 use super::queue::TokenizerQueue;
 use super::search::{CountMethod, Found, Search, SearchState};
 use crate::exchange::{Ledger, TextCount, TokenCounter};
-use crate::support::client::Origin;
+use crate::support::client::{Origin, Secret};
 use crate::support::memory::container_limit;
-use crate::support::secret::Secret;
 
 #[derive(Clone, Debug)]
 pub struct Settings {

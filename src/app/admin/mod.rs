@@ -30,7 +30,7 @@ use crate::metrics::Metrics;
 use crate::proxy::Drain;
 use crate::sink::prometheus::{FirstCounts, SCRAPER_HEADER, ScrapeFormat, write_scrape};
 use crate::support::net;
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// Longer than the time between two scrapes, so that Prometheus keeps its connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame};
 use tokio::task::yield_now;
 
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// One more breaks the oldest off.
 const MAX_OPEN: usize = 8;

@@ -9,7 +9,7 @@ use super::timeline::EngineTimeline;
 use crate::exchange::{OpenRequest, Sink, Update, Watcher};
 use crate::observe::format_id;
 use crate::record::{Outcome, Record, to_ms};
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// The timeline needs to see only the silences, so output this soon after other output does not take the lock.
 const RESOLUTION: Duration = Duration::from_millis(1);

@@ -11,7 +11,7 @@ use super::statistics::Growth;
 /// The least growth of TTFT, or of a cause, that is worth a word.
 pub const NOTABLE: f64 = 1.5;
 /// A machine's own speed can swing twofold, so only a rise beyond this needs another explanation.
-pub const BEYOND_SWING: f64 = 2.5;
+pub const BEYOND_MACHINE_NOISE: f64 = 2.5;
 /// A cause must account for this share of what was added.
 const SIZEABLE: f64 = 1.0 / 3.0;
 
@@ -23,7 +23,7 @@ pub enum RiseCause {
 }
 
 /// Two stretches of one model's streams, each in order of arrival.
-pub struct Contrast<'a> {
+pub struct BeforeAndAfter<'a> {
     earlier: &'a [StreamSample],
     later: &'a [StreamSample],
     pub before: Conditions,
@@ -31,7 +31,7 @@ pub struct Contrast<'a> {
     pub ttft: Growth,
 }
 
-impl<'a> Contrast<'a> {
+impl<'a> BeforeAndAfter<'a> {
     /// `None` unless TTFT grew notably.
     pub fn of_rise(earlier: &'a [StreamSample], later: &'a [StreamSample]) -> Option<Self> {
         let ttft = growth(earlier, later, |sample| Some(sample.ttft_ms))?;
@@ -47,7 +47,7 @@ impl<'a> Contrast<'a> {
         let mut causes = Vec::new();
         // A queue multiplies what the prompts add. Without one, they must have grown about as much as TTFT.
         if let Some(prefill) = self.more_prefill()
-            && (has_queue || self.ttft.factor() <= prefill.factor().powf(NOTABLE) * BEYOND_SWING)
+            && (has_queue || self.ttft.factor() <= prefill.factor().powf(NOTABLE) * BEYOND_MACHINE_NOISE)
         {
             causes = self.causes_of_more_prefill();
         }
@@ -117,7 +117,7 @@ impl<'a> Contrast<'a> {
         }
         // A slower engine also has more requests open, but it slows their ITL as much as their TTFT.
         let itl = self.growth(|sample| sample.itl_ms).map_or(1.0, Growth::factor);
-        self.ttft.factor() >= BEYOND_SWING.max(NOTABLE * itl)
+        self.ttft.factor() >= BEYOND_MACHINE_NOISE.max(NOTABLE * itl)
     }
 }
 

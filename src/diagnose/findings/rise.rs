@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::causes::{BEYOND_SWING, Contrast, NOTABLE, RiseCause};
+use super::causes::{BEYOND_MACHINE_NOISE, BeforeAndAfter, NOTABLE, RiseCause};
 use super::conditions::Conditions;
 use super::sample::StreamSample;
 use super::segments::segments;
@@ -63,7 +63,7 @@ fn level_rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> 
     let mut baseline: Vec<StreamSample> = Vec::new();
     let mut rises = Vec::new();
     while let Some(mut range) = segments.next() {
-        let causes_in = |stretch| Contrast::of_rise(&baseline, stretch).map(|contrast| contrast.causes());
+        let causes_in = |stretch| BeforeAndAfter::of_rise(&baseline, stretch).map(|change| change.causes());
         if let Some(causes) = causes_in(&samples[range.clone()]) {
             // Segments in a row that rose for the same reasons are one incident.
             let is_alike = |next: &Range<usize>| causes_in(&samples[next.clone()]).as_ref() == Some(&causes);
@@ -77,7 +77,7 @@ fn level_rises(model: &str, samples: &[StreamSample], weight: f64) -> Vec<Rise> 
             continue;
         }
         // A log may begin with a warm-up or an incident, which is no level to compare with.
-        if stretch.len() >= baseline.len() && Contrast::of_rise(stretch, &baseline).is_some() {
+        if stretch.len() >= baseline.len() && BeforeAndAfter::of_rise(stretch, &baseline).is_some() {
             baseline.clear();
         }
         baseline.extend(stretch);
@@ -94,8 +94,8 @@ fn without_warm_up(samples: &[StreamSample]) -> &[StreamSample] {
 }
 
 fn judge(model: &str, baseline: &[StreamSample], stretch: &[StreamSample], all: usize, weight: f64) -> Option<Rise> {
-    let contrast = Contrast::of_rise(baseline, stretch)?;
-    let Contrast { before, after, ttft, .. } = contrast;
+    let change = BeforeAndAfter::of_rise(baseline, stretch)?;
+    let BeforeAndAfter { before, after, ttft, .. } = change;
     let added_ms = after.ttft_mean_ms? - before.ttft_mean_ms?;
     // The longer the log, the more stretches have a chance to look slow.
     let errors = 3.4 + 0.35 * (all as f64).ln();
@@ -103,13 +103,13 @@ fn judge(model: &str, baseline: &[StreamSample], stretch: &[StreamSample], all: 
         return None;
     }
 
-    let causes = contrast.causes();
+    let causes = change.causes();
     let requests = stretch.len() as f64 * weight;
     let stands_out = match causes[..] {
-        [] => ttft.at_least(3.0) >= BEYOND_SWING,
+        [] => ttft.at_least(3.0) >= BEYOND_MACHINE_NOISE,
         [RiseCause::Queueing] => {
             requests >= LASTING_QUEUE
-                || contrast.has_surge()
+                || change.has_surge()
                 || (stretch.len() * 10 >= all && is_a_new_load(baseline, stretch))
         }
         _ => true,

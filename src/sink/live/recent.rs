@@ -11,7 +11,7 @@ use super::throughput::Throughput;
 use super::window::{STEPS, step_of, steps_until};
 use crate::exchange::{Finished, Sink};
 use crate::record::{Precision, Record, RequestClass, Summary};
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// How many records `latest` gives, however old.
 pub const LATEST: usize = 50;

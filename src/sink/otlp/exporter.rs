@@ -16,8 +16,7 @@ use super::settings::{Destination, OtlpSettings};
 use super::span::SpanEncoder;
 use crate::exchange::{Ledger, OpenRequest, Sink, Watcher};
 use crate::metrics::Metrics;
-use crate::support::sync::lock;
-use crate::support::threads::{Share, spawn_background};
+use crate::support::threads::{Priority, lock, spawn_background};
 use crate::support::url::BaseUrl;
 
 pub struct Otlp {
@@ -59,7 +58,7 @@ impl Otlp {
         }
         tasks.close();
         let (sent, all_sent) = mpsc::channel();
-        spawn_background("otlp", Share::Equal, move || {
+        spawn_background("otlp", Priority::Normal, move || {
             runtime.block_on(tasks.wait());
             let _ = sent.send(());
         })?;

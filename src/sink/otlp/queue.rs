@@ -12,7 +12,7 @@ use super::span::SampledRequest;
 use crate::exchange::{Ledger, OpenRequest, Watcher};
 use crate::observe::{Loss, TraceContext};
 use crate::record::Record;
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// A channel would wake the exporter for every request. This wakes it once for a batch.
 pub(super) struct SpanQueue {

@@ -7,7 +7,7 @@ use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use ureq::{Proxy, ProxyProtocol};
 
-use crate::support::secret::Secret;
+use crate::support::client::Secret;
 use crate::tokens::error::SearchError;
 
 pub struct HubEnvironment {

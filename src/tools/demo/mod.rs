@@ -1,6 +1,5 @@
 //! `streamgauge demo`: the proxy between a simulated server and simulated users.
 
-mod line;
 mod run;
 mod users;
 

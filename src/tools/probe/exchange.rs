@@ -18,7 +18,7 @@ use crate::observe::{Prompt, Route};
 use crate::record::{Cause, Outcome, Record};
 use crate::support::client::{Client, RequestError};
 use crate::support::net::host_name;
-use crate::support::sync::lock;
+use crate::support::threads::lock;
 
 /// Timings can follow the done signal, but a body that stays open is not worth waiting longer for.
 const LINGER: Duration = Duration::from_secs(1);

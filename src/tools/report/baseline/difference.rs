@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::limit::{RunFigure, Statistic};
 use super::noise::{Batches, Interval};
-use super::sample::{Fate, GroupSample, SampledRequest};
+use super::sample::{GroupSample, OutcomeClass, SampledRequest};
 use crate::diagnose::findings::mean;
 use crate::record::{SloResult, percentile, round_ms, share};
 
@@ -91,8 +91,8 @@ fn value(request: &SampledRequest, figure: RunFigure, has_generation: bool) -> O
     match figure {
         RunFigure::Of(..) if has_generation && !request.is_generation => None,
         RunFigure::Of(quantity, _) => request.value(quantity),
-        RunFigure::Failed => Some(f64::from(request.fate? == Fate::Failed)),
-        RunFigure::Cancelled => Some(f64::from(request.fate? == Fate::Cancelled)),
+        RunFigure::Failed => Some(f64::from(request.outcome? == OutcomeClass::Failed)),
+        RunFigure::Cancelled => Some(f64::from(request.outcome? == OutcomeClass::Cancelled)),
         RunFigure::Goodput => Some(f64::from(request.slo_result? == SloResult::Good)),
     }
 }

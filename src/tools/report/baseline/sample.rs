@@ -8,16 +8,16 @@ use super::limit::Quantity;
 use crate::record::{Outcome, Record, Slo, SloResult, Workload, share};
 use crate::tools::report::counts::Goodput;
 
-/// What became of a request.
+/// The outcomes, as coarsely as two runs are compared by them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum OutcomeClass {
     Succeeded,
     /// Unlike `Record::is_failure`, this counts every 4xx, since a new version may refuse what the old one took.
     Failed,
     Cancelled,
 }
 
-impl Fate {
+impl OutcomeClass {
     pub fn of(record: &Record) -> Option<Self> {
         match record.outcome {
             Outcome::Unmeasured => None,
@@ -44,10 +44,10 @@ impl RunTally {
             return;
         }
         self.requests += 1;
-        match Fate::of(record) {
-            Some(Fate::Succeeded) => self.succeeded += 1,
-            Some(Fate::Failed) => self.failed += 1,
-            Some(Fate::Cancelled) => self.cancelled += 1,
+        match OutcomeClass::of(record) {
+            Some(OutcomeClass::Succeeded) => self.succeeded += 1,
+            Some(OutcomeClass::Failed) => self.failed += 1,
+            Some(OutcomeClass::Cancelled) => self.cancelled += 1,
             None => {}
         }
         self.goodput.add(slo_result(record, slo));
@@ -76,7 +76,7 @@ pub struct SampledRequest {
     pub group: usize,
     pub arrival_micros: u64,
     pub is_generation: bool,
-    pub fate: Option<Fate>,
+    pub outcome: Option<OutcomeClass>,
     pub slo_result: Option<SloResult>,
     pub concurrency: u64,
     pub request_bytes: Option<u64>,
@@ -100,7 +100,7 @@ impl SampledRequest {
             group,
             arrival_micros: record.epoch_micros(0.0),
             is_generation: record.workload() == Workload::Generation,
-            fate: Fate::of(record),
+            outcome: OutcomeClass::of(record),
             slo_result: slo_result(record, slo),
             concurrency: record.concurrency,
             request_bytes: record.request_bytes,
