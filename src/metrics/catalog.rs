@@ -4,10 +4,9 @@
 //! a counter's the suffix `_total`. Each metric has the labels of `SeriesKey` before its own,
 //! and those of `--label` among them if it `is_labelled`.
 
-use strum::{EnumCount, IntoEnumIterator, VariantArray};
+use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr, VariantArray};
 
 use super::family::LabelValue;
-use super::finish_reason::FinishClass;
 use crate::exchange::OpenSample;
 use crate::record::{Outcome, PromptSize, Record, RequestClass, SloResult, TokenSource, Workload};
 
@@ -608,6 +607,37 @@ fn seconds(ms: Option<f64>) -> Option<f64> {
 
 fn micros(ms: Option<f64>) -> Option<u64> {
     Some((ms? * 1e3).round() as u64)
+}
+
+/// The values of the label `reason`. Each API has its own words for why output ended, and a server may invent
+/// more, so they are sorted into a few classes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum FinishClass {
+    Stop,
+    Length,
+    ToolCalls,
+    ContentFilter,
+    Other,
+}
+
+impl FinishClass {
+    /// The numbers are Gemini's, for a client that asks for enums as integers.
+    fn of(reason: &str) -> Self {
+        match reason.to_ascii_lowercase().as_str() {
+            "stop" | "end_turn" | "stop_sequence" | "eos" | "eos_token" | "word" | "complete" | "completed" | "1" => {
+                Self::Stop
+            }
+            "length" | "max_tokens" | "max_output_tokens" | "limit" | "model_context_window_exceeded" | "2" => {
+                Self::Length
+            }
+            "tool_calls" | "tool_call" | "tool_use" | "function_call" => Self::ToolCalls,
+            "content_filter" | "refusal" | "safety" | "recitation" | "blocklist" | "prohibited_content" | "3" | "4" => {
+                Self::ContentFilter
+            }
+            _ => Self::Other,
+        }
+    }
 }
 
 fn reason_values(class: FinishClass) -> Vec<LabelValue> {

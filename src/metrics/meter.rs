@@ -93,7 +93,9 @@ impl Watcher for RequestMeter {
             Update::FirstAnswer(wait) => self.observe_rounded(FIRST_ANSWER, wait),
             Update::Gap(gap) => self.series_for_output().observe(GAP, gap.as_secs_f64(), None),
             Update::AddedDelay(delay) => {
-                self.series(None, false).observe(ADDED_DELAY, delay.as_secs_f64(), None);
+                // The request's own pieces wait too, as do those of a refusal.
+                let is_accepted = false;
+                self.series(None, is_accepted).observe(ADDED_DELAY, delay.as_secs_f64(), None);
             }
             Update::RunningTokens(tokens) => self.credit_tokens(tokens),
             _ => {}

@@ -10,7 +10,6 @@ mod catalog;
 mod collect;
 mod counter;
 mod family;
-mod finish_reason;
 pub mod gen_ai;
 mod histogram;
 mod key;

@@ -2,7 +2,6 @@
 //!
 //! It runs on a background thread, so that a scrape never holds up a stream.
 
-mod gzip;
 mod page;
 mod respond;
 mod scrapes;
@@ -22,10 +21,9 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
-use self::gzip::{Gzipped, wants_gzip};
 pub use self::page::Feed;
 use self::respond::{AdminResponse, respond, text};
-use self::scrapes::Scrapes;
+use self::scrapes::{Gzipped, Scrapes, wants_gzip};
 use crate::metrics::Metrics;
 use crate::proxy::Drain;
 use crate::sink::prometheus::{FirstCounts, SCRAPER_HEADER, ScrapeFormat, write_scrape};

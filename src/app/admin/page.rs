@@ -1,7 +1,6 @@
 //! The live page: embedded files, and the JSON that they poll.
 
 mod feed;
-mod open;
 
 use hyper::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::{StatusCode, Uri};

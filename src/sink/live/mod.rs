@@ -3,15 +3,13 @@
 //! A request counts at the moment it finished, which its record gives, so nothing here reads a clock.
 
 mod breakdown;
-mod group;
 mod kept;
 mod overview;
 mod recent;
 mod throughput;
 mod window;
 
-pub use breakdown::{Breakdown, MAX_GROUPS};
-pub use group::GroupOverview;
+pub use breakdown::{Breakdown, GroupOverview, MAX_GROUPS};
 pub use kept::{KeptRecords, NumberedRecord};
 pub use overview::{Overview, Percentiles, Point, WorkloadOverview};
 pub use recent::{LATEST, Recent};
