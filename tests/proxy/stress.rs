@@ -16,6 +16,11 @@ fn hosts() -> String {
     std::env::var("STRESS_HOSTS").expect("run this with tests/system/run stress")
 }
 
+/// Later tests share the file, and some of them look up `localhost`.
+fn point_server_test_at(address: &str) {
+    std::fs::write(hosts(), format!("127.0.0.1 localhost\n{address} server.test\n")).unwrap();
+}
+
 fn ip(arguments: &str) {
     hosts();
     assert!(Command::new("ip").args(arguments.split(' ')).status().unwrap().success(), "ip {arguments}");
@@ -26,14 +31,14 @@ fn ip(arguments: &str) {
 fn an_upstream_that_moves_is_found_again() {
     let first = Upstream::on(TcpListener::bind("127.0.0.2:0").unwrap());
     let port = first.0.local_addr().unwrap().port();
-    std::fs::write(hosts(), "127.0.0.2 server.test\n").unwrap();
+    point_server_test_at("127.0.0.2");
     let mut rig = Rig { gauge: Gauge::start(&format!("http://server.test:{port}"), &[]), upstream: first };
     assert_eq!(rig.chat("m", DONE)["outcome"], "empty");
 
     rig.upstream = Upstream::on(TcpListener::bind(("127.0.0.3", port)).unwrap());
     assert!(rig.gauge.connect().send(chat_request("m")).head().contains("502"));
     assert_eq!(rig.gauge.record()["outcome"], "upstream_error");
-    std::fs::write(hosts(), "127.0.0.3 server.test\n").unwrap();
+    point_server_test_at("127.0.0.3");
     assert_eq!(rig.chat("m", DONE)["outcome"], "empty");
 }
 
@@ -42,12 +47,12 @@ fn an_upstream_that_moves_is_found_again() {
 fn a_name_that_comes_to_mean_ourselves_is_a_502() {
     let upstream = Upstream::on(TcpListener::bind("127.0.0.2:0").unwrap());
     let port = upstream.0.local_addr().unwrap().port();
-    std::fs::write(hosts(), "127.0.0.2 server.test\n").unwrap();
+    point_server_test_at("127.0.0.2");
     let gauge = Gauge::start(&format!("http://server.test:{port}"), &["--listen", &format!("127.0.0.1:{port}")]);
     let rig = Rig { gauge, upstream };
     assert_eq!(rig.chat("m", DONE)["outcome"], "empty");
 
-    std::fs::write(hosts(), "127.0.0.1 server.test\n").unwrap();
+    point_server_test_at("127.0.0.1");
     assert!(rig.gauge.connect().send(chat_request("m")).head().contains("502"));
     assert_eq!(rig.gauge.record()["cause"], "loop");
     rig.gauge.expect("requests_total", &[], 2);
