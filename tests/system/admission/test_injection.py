@@ -196,8 +196,10 @@ def test_an_injected_sidecar_gets_the_collector_and_its_headers():
     space = Namespace("otlp")
     space.install_injection({"otlp": {"endpoint": "http://c:4318", "headersSecret": {"name": "h"}}})
     sidecar = space.dry_run(INJECT, {})["spec"]["initContainers"][0]
-    endpoint, protocol, namespace, resource, headers = sidecar["env"]
+    endpoint, protocol, namespace, pod, resource, headers = sidecar["env"]
     assert namespace["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace"
-    assert resource["value"] == f"service.namespace=$({namespace['name']})"
+    assert pod["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.name"
+    attributes = f"service.namespace=$({namespace['name']}),k8s.pod.name=$({pod['name']})"
+    assert resource["value"] == attributes
     assert (endpoint["value"], protocol["value"]) == ("http://c:4318", "http/protobuf")
     assert headers["valueFrom"]["secretKeyRef"] == {"name": "h", "key": "headers", "optional": True}

@@ -216,7 +216,7 @@ def test_every_metric_that_is_named_exists_and_every_drop_is_explained(tmp_path)
     named = {
         name: path.name
         for path in files
-        for name in re.findall(r"(?:\w+:)?\bstreamgauge[_:][a-z][\w:]*[\w*]", path.read_text())
+        for name in re.findall(r"(?:\w+:)?\bstreamgauge[_:][a-z][\w:]*[a-z\d*]", path.read_text())
         if "_" in name and name not in recorded
     }
     assert "streamgauge_ttft_seconds_bucket" in named
