@@ -63,7 +63,7 @@ fn counted(gauge: &Gauge) -> Value {
 #[test]
 fn a_download_follows_redirects_keeps_its_token_at_home_and_is_kept() {
     let storage = Mock::new(|path, _| if path == "/file" { ok(byte_level()) } else { redirect("file") });
-    let blob = format!("{}/blob?signed", storage.url.replace("127.0.0.1", "localhost"));
+    let blob = format!("{}/blob?signed", storage.url);
     let hub = Mock::new(move |path, _| if path == "/moved" { redirect(&blob) } else { redirect("/moved") });
     let (upstream, home) = (server(|_, _| None), tempfile::tempdir().unwrap());
     let mut command = with_hub(&upstream, &hub, "org/model");
@@ -72,7 +72,7 @@ fn a_download_follows_redirects_keeps_its_token_at_home_and_is_kept() {
     assert_eq!(counted(&Gauge::spawn(command.env("HF_HUB_OFFLINE", "1"))), 3);
     assert_eq!(
         [hub.requests_with("Bearer hf_SECRET"), storage.requests_with("GET"), storage.requests_with("SECRET")],
-        [2, 2, 0]
+        [3, 2, 0]
     );
 }
 

@@ -3,7 +3,9 @@
 use std::io::Read;
 use std::time::Duration;
 
-use hyper::StatusCode;
+use hyper::header::LOCATION;
+use hyper::http::uri::Authority;
+use hyper::{Response, StatusCode, Uri};
 use ureq::config::RedirectAuthHeaders;
 use ureq::tls::{Certificate, TlsConfig};
 use ureq::{Agent, Body, Proxy};
@@ -27,11 +29,8 @@ pub(super) fn start(environment: &HubEnvironment, id: &HubId) -> Result<Body, Se
     let endpoint: Box<BaseUrl> = Box::new(environment.endpoint.parse().map_err(SearchError::HubEndpoint)?);
     let uri = endpoint.join(&id.url_path()).map_err(|_| SearchError::UnusableInRequest("the model id"))?;
     let proxy = environment.proxy_for(&uri)?;
-    let mut request = agent(&endpoint, proxy.clone())?.get(uri);
-    if let Some(token) = environment.token() {
-        request = request.header("authorization", format!("Bearer {}", token.0));
-    }
-    let response = match (request.call(), proxy) {
+    let agent = agent(&endpoint, proxy.clone())?;
+    let response = match (get(&agent, &uri, environment), proxy) {
         (Ok(response), _) => response,
         // The token is the only header that we don't write ourselves.
         (Err(ureq::Error::Http(_)), _) => return Err(SearchError::UnusableInRequest("HF_TOKEN")),
@@ -46,6 +45,29 @@ pub(super) fn start(environment: &HubEnvironment, id: &HubId) -> Result<Body, Se
         StatusCode::NOT_FOUND => Err(SearchError::HubNotFound(endpoint)),
         status => Err(SearchError::HubStatus { endpoint, status }),
     }
+}
+
+/// The Hub first redirects within itself, which needs the token, and then to storage, which must not see it. ureq can
+/// keep a token for one host, but would then give it to every port there. So it is only left the redirects that leave.
+fn get(agent: &Agent, uri: &Uri, environment: &HubEnvironment) -> Result<Response<Body>, ureq::Error> {
+    let origin =
+        format!("{}://{}", uri.scheme_str().unwrap_or_default(), uri.authority().map_or("", Authority::as_str));
+    let request = |url: &str| match environment.token() {
+        Some(token) => agent.get(url).header("authorization", format!("Bearer {}", token.0)),
+        None => agent.get(url),
+    };
+    let mut url = uri.to_string();
+    for _ in 0..agent.config().max_redirects() {
+        let response = request(&url).config().max_redirects(0).build().call()?;
+        let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
+        let Some(location) = location.filter(|_| response.status().is_redirection()) else { return Ok(response) };
+        let path = location.strip_prefix(&origin).unwrap_or(location);
+        if !path.starts_with('/') || path.starts_with("//") {
+            return request(&url).call();
+        }
+        url = format!("{origin}{path}");
+    }
+    Err(ureq::Error::TooManyRedirects)
 }
 
 pub(super) fn read(body: Body, permit: &LoadPermit) -> Result<Vec<u8>, SearchError> {
@@ -74,8 +96,7 @@ fn agent(endpoint: &BaseUrl, proxy: Option<Proxy>) -> Result<Agent, SearchError>
         .proxy(proxy)
         .user_agent(concat!("streamgauge/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
-        // The Hub redirects to storage on other hosts, which must not see the token.
-        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+        .redirect_auth_headers(RedirectAuthHeaders::Never)
         .https_only(endpoint.is_https())
         .timeout_resolve(Some(SILENCE_TIMEOUT))
         .timeout_connect(Some(SILENCE_TIMEOUT))
