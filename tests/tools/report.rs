@@ -358,8 +358,8 @@ fn a_file_with_no_records_is_an_error() {
     assert!(error(&[], "", 1).contains("stdin has no records: it is empty"));
     assert!(error(&[], "one\ntwo\n", 1).contains("has no records: it has 2 lines of other text"));
     assert!(error(&[], format!("{:#}", request(0, 1, 1, 1)), 1).contains("spread over several lines"));
-    assert!(error(&[], b"BZh91AY&SY", 1).contains("it is plain, gzip or zstd"));
-    assert!(error(&[], b"PK\x03\x04\x14\x00", 1).contains("it is plain, gzip or zstd"));
+    assert!(error(&[], b"BZh91AY&SY", 1).contains("it is in bz2 format"));
+    assert!(error(&[], b"PK\x03\x04\x14\x00", 1).contains("it is in zip format"));
     let unmarked: Vec<u8> = LOG.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(error(&[], unmarked, 1).contains("byte order mark"));
     assert!(error(&["no-such.jsonl"], "", 1).contains("no-such.jsonl can't be read"));

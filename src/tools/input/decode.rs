@@ -4,12 +4,12 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use infer::MatcherType;
 
 type AnyReader<'a> = Box<dyn Read + 'a>;
 
 /// Enough to tell a file's format by.
 const START_BYTES: u64 = 64;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 /// The largest window that zstd writes, as with `--long=31`. Its decoder refuses more than 27 unless told.
 const ZSTD_WINDOW_LOG: u32 = if usize::BITS >= 64 { 31 } else { 30 };
 
@@ -30,5 +30,13 @@ fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
         decoder.window_log_max(ZSTD_WINDOW_LOG)?;
         return Ok(Box::new(decoder));
     }
-    Ok(if start.starts_with(GZIP_MAGIC) { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) })
+    match infer::get(&start) {
+        Some(format) if format.extension() == "gz" => Ok(Box::new(MultiGzDecoder::new(source))),
+        // Taken for other text, such a file would be passed over among good logs, and its records lost.
+        Some(format) if format.matcher_type() == MatcherType::Archive => {
+            let message = format!("it is in {} format; give it as text, gzip or zstd", format.extension());
+            Err(io::Error::other(message))
+        }
+        _ => Ok(Box::new(source)),
+    }
 }
