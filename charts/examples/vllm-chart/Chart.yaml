@@ -4,5 +4,5 @@ description: A chart of your own that adds the sidecar with streamgauge's named 
 version: 0.1.0
 dependencies:
   - name: streamgauge
-    version: ">=0.2.0"
+    version: ">=0.3.0"
     repository: file://../../streamgauge
