@@ -10,4 +10,3 @@ spec:
         streamgauge/inject: "true"
       annotations:
         streamgauge/upstream-port: "8000"
-        streamgauge/tokenizer: auto

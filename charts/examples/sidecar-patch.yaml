@@ -32,6 +32,10 @@ spec:
             - --drain-timeout=300s
             - --threads=2
             - --tokenizer-optional
+            # The chart's values don't reach this sidecar. Uncomment what you want:
+            # - --slo=ttft=1s,itl=50ms
+            # - --request-log=-
+            # - --label=team=header:X-Team
           ports:
             - {name: streamgauge, containerPort: 8800}
             - {name: sg-admin, containerPort: 9800}
@@ -45,7 +49,8 @@ spec:
             initialDelaySeconds: 600
             timeoutSeconds: 5
             failureThreshold: 6
-          # These keep a Guaranteed or Burstable pod in its class.
+          # Enough for about 12,000 tokens a second. For more, see Sizing in docs/production.md.
+          # Equal requests and limits keep a Guaranteed or Burstable pod in its class.
           # Remove them from a BestEffort pod, or one with pod-level resources.
           resources:
             requests: {cpu: 500m, memory: 1Gi}

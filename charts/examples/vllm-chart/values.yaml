@@ -1,7 +1,13 @@
 # The engine's container, less its name and lifecycle.
 engine:
   image: vllm/vllm-openai:latest
-  args: [HuggingFaceTB/SmolLM2-135M-Instruct, --port=8000]
+  args:
+    - HuggingFaceTB/SmolLM2-135M-Instruct
+    - --port=8000
+    # These put token counts, cached tokens and vLLM's own timings in each reply.
+    - --enable-force-include-usage
+    - --enable-prompt-tokens-details
+    - --enable-per-request-metrics
   readinessProbe:
     httpGet: {path: /health, port: 8000}
     periodSeconds: 2
