@@ -51,7 +51,7 @@ fn decompression(encoding: &str, bytes: &[u8]) {
         let (mut decompressor, mut text) = (Decompressor::new(encoding).unwrap(), Vec::<u8>::new());
         let result = pieces.iter().try_for_each(|piece| {
             decompressor.feed(piece, &mut |more| text.extend(more))?;
-            while decompressor.has_backlog() {
+            while decompressor.has_more() {
                 decompressor.feed(&[], &mut |more| text.extend(more))?;
             }
             Ok::<_, DecodeError>(())

@@ -127,7 +127,7 @@ impl Exchange {
         self.response_body(&[], read_at);
     }
 
-    /// Takes the place of the three above, for a driver that shows the output and has no other streams to hold up.
+    /// For a driver that shows the output. It has no other streams to hold up, so all is decompressed at once.
     pub fn response_body_with_text(&mut self, bytes: &[u8], now: Instant, show: ShowText<'_>) {
         self.measure(|measurement, recorder| {
             measurement.response_body(recorder, bytes, now.into(), Some(show));

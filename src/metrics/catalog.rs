@@ -462,7 +462,7 @@ pub(super) struct CounterSpec {
 }
 
 /// A record is added to this counter last, and a scrape reads it first. So a scrape that counts a
-/// request here also has that request in every other metric.
+/// request here also has that request in every other metric, unless that is a new series which it is shown at 0.
 pub(super) const REQUESTS: CounterSpec = CounterSpec {
     name: "requests",
     help: "Inference requests that have ended",

@@ -64,7 +64,7 @@ impl Backpressure {
     }
 
     /// The bytes of the latest read had waited for `delay`. Returns the part of that which was not for the client.
-    pub fn proxys_share_of(&self, delay: Duration) -> Option<Duration> {
+    pub fn delay_not_due_to_client(&self, delay: Duration) -> Option<Duration> {
         if self.has_backlog() {
             return None;
         }

@@ -38,7 +38,7 @@ mod words;
 
 pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
 pub use label::{LabelError, LabelRule};
-pub use observation::{Arrival, Observation, format_id};
+pub use observation::{Arrival, Observation};
 pub use observer::{Observer, ProxyDelay, ReadTime};
 pub use request::{Description, LabelRules, RequestScan};
 pub use route::{Endpoint, NotInference, Route, RouteError};

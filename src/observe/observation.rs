@@ -6,7 +6,8 @@ use super::reply::{Failure, Reply};
 use super::request::Description;
 use super::unseen::Shown;
 use crate::record::{
-    Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, round_ms, to_ms, tokens_per_second,
+    Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, format_id, round_ms, to_ms,
+    tokens_per_second,
 };
 
 /// What is known when a request's head arrives.
@@ -257,9 +258,4 @@ impl Observation {
     fn server_timings(&self) -> Option<ServerTimings> {
         if self.reply.choices <= 1 { self.reply.server } else { None }
     }
-}
-
-/// A request's id, as its record has it.
-pub fn format_id(id: u64) -> String {
-    format!("{id:016x}")
 }

@@ -148,10 +148,11 @@ impl Observer {
         }
         timeline.backpressure.read(now);
 
-        let (output_before, events_before) = (timeline.last_output, timeline.output_events);
+        let (had_output, events_before) = (timeline.last_output.is_some(), timeline.output_events);
         let was_done = self.is_done();
         self.parse(bytes, now, listener);
-        self.report_progress(output_before, now, listener);
+        let new_events = self.reply.timeline.output_events - events_before;
+        self.report_progress(had_output && new_events > 0, now, listener);
         if let Some(tokens) = self.reply.running_tokens() {
             listener.update(Update::RunningTokens(tokens));
         }
@@ -160,7 +161,7 @@ impl Observer {
         }
 
         if let Some(delay) = time.delay {
-            let has_piled_up = self.reply.timeline.output_events > events_before + 1;
+            let has_piled_up = new_events > 1;
             self.delayed(if has_piled_up { delay.oldest } else { delay.newest }, listener);
         }
     }
@@ -183,31 +184,29 @@ impl Observer {
     }
 
     /// In a stream only output is progress, and pings are not. Any other reply shows progress by its bytes.
-    fn report_progress(&mut self, output_before: Option<Duration>, now: Duration, listener: &mut dyn Listener) {
+    fn report_progress(&mut self, has_further_output: bool, now: Duration, listener: &mut dyn Listener) {
         let timeline = &self.reply.timeline;
         let progress = if self.is_reading_a_stream() { timeline.last_output } else { Some(now) };
         self.silent_since = self.silent_since.max(progress.unwrap_or_default());
 
-        if timeline.last_output == output_before {
-            // A server's front end refuses bad requests even while its engine hangs, so only a success shows work.
-            if self.is_accepted() && !self.is_reading_a_stream() {
-                listener.update(Update::UntimedOutput);
-            }
-        } else if output_before.is_some() {
+        if has_further_output {
             listener.update(if timeline.backpressure.has_backlog() { Update::UntimedOutput } else { Update::Output });
+        } else if self.is_accepted() && !self.is_reading_a_stream() {
+            // A server's front end refuses bad requests even while its engine hangs, so only a success shows work.
+            listener.update(Update::UntimedOutput);
         }
     }
 
     /// Whether `body` has left some compressed bytes for later, so as not to hold up its caller. Call it again with no
     /// bytes and the same instant until this is false.
     pub fn is_decompressing(&self) -> bool {
-        self.decompressor.as_ref().is_some_and(|decompressor| decompressor.has_backlog())
+        self.decompressor.as_ref().is_some_and(|decompressor| decompressor.has_more())
     }
 
     /// Some bytes of the request or the reply waited this long in the proxy.
     pub fn delayed(&mut self, delay: Duration, listener: &mut dyn Listener) {
         let timeline = &mut self.reply.timeline;
-        if let Some(delay) = timeline.backpressure.proxys_share_of(delay) {
+        if let Some(delay) = timeline.backpressure.delay_not_due_to_client(delay) {
             timeline.added_delay = timeline.added_delay.max(Some(delay));
             listener.update(Update::AddedDelay(delay));
         }

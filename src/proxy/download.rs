@@ -2,20 +2,20 @@
 //!
 //! It has a task of its own. If it ran inside the supervisor's, each event would also poll every deadline.
 
-use std::cell::{Cell, RefCell};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::task::yield_now;
 
 use super::client::{ClientGone, ResponseWriter};
+use super::state::{Answered, RequestState};
 use super::upstream::{ResponseReader, UpstreamError};
-use super::wait::PeerWait;
-use crate::exchange::{Ending, Exchange};
+use crate::exchange::Ending;
 use crate::http::HopByHop;
-use crate::record::Cause;
 
 /// After a read this large, more is probably waiting, and the thread's other streams go first.
 const LARGE_READ: usize = 60 << 10;
+/// If bytes have waited this long for us, the client may have left in the meantime.
+const LONG_WAIT: Duration = Duration::from_millis(10);
 
 pub(super) enum RelayError {
     Client,
@@ -31,45 +31,6 @@ impl From<ClientGone> for RelayError {
 impl From<UpstreamError> for RelayError {
     fn from(error: UpstreamError) -> Self {
         Self::Upstream(error)
-    }
-}
-
-/// How much of the response the client has been given.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Answered {
-    Nothing,
-    Part,
-    /// All the bytes that its length announced. To the client that is all, and it may leave.
-    Body,
-    All,
-}
-
-/// What the supervisor's task and the download's share of one request.
-pub(super) struct RequestState {
-    pub exchange: RefCell<Exchange>,
-    pub answered: Cell<Answered>,
-    /// Our wait for the client to take more.
-    pub client_wait: PeerWait,
-    /// When the response was last read, or when the client last let us read on.
-    pub read_at: Cell<Instant>,
-    pub cause_if_dropped: Cause,
-}
-
-impl RequestState {
-    /// Measures the rest of a read that decompresses to much. The thread's other streams run between its slices.
-    pub async fn finish_decompressing(&self) {
-        while self.exchange.borrow().is_decompressing() {
-            self.exchange.borrow_mut().decompress_more(self.read_at.get());
-            yield_now().await;
-        }
-    }
-}
-
-/// An open request is dropped when its thread stops after the drain, or when a connection for which there is no room
-/// runs out of time. It is recorded even then.
-impl Drop for RequestState {
-    fn drop(&mut self) {
-        self.exchange.get_mut().finish(Ending::Failed(self.cause_if_dropped), Instant::now());
     }
 }
 
@@ -90,7 +51,13 @@ impl Download {
             }
             let Some(data) = self.reader.read().await? else { return Box::pin(self.end(state, writer)).await };
 
-            let mut time = self.reader.receipt().read_time(Instant::now());
+            let receipt = self.reader.receipt();
+            let mut time = receipt.read_time(Instant::now());
+            if time.delay.is_some_and(|delay| delay.oldest >= LONG_WAIT) {
+                // The supervisor must look first. Otherwise a reply that nobody received would count as completed.
+                yield_now().await;
+                time = receipt.read_time(Instant::now());
+            }
             time.at = time.at.max(state.read_at.get());
             state.read_at.set(time.at);
             state.exchange.borrow_mut().response_body(&data, time);

@@ -19,6 +19,7 @@ mod refusal;
 mod relay;
 mod settings;
 mod socket;
+mod state;
 mod supervisor;
 mod upload;
 mod upstream;

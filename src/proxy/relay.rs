@@ -3,7 +3,7 @@
 //! Nothing here has a deadline or watches for the client leaving. The supervisor does, and drops the relay.
 
 use std::panic::resume_unwind;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{ClientGone, RequestBody, ResponseWriter, SharedWriter};
 use super::context::ThreadContext;
-use super::download::{Answered, Download, RelayError, RequestState};
+use super::download::{Download, RelayError};
+use super::state::{Answered, RequestState};
 use super::upload::Upload;
 use super::upstream::{Http1Pool, RequestSender, ResponseReader, Tunnel, UpstreamError};
 use crate::http::{BodyLength, HopByHop, RequestHead};
@@ -27,7 +28,7 @@ const MAX_ATTEMPTS: usize = 4;
 const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_secs(10);
 const SLOW_CONNECT: Duration = Duration::from_millis(100);
 
-/// It has the upstream's connection if the response was a 101.
+/// `Some` after a 101.
 type Relayed = Result<Option<Tunnel>, RelayError>;
 
 pub(super) struct Relay<'a, 'upload> {
@@ -54,24 +55,26 @@ impl Relay<'_, '_> {
     async fn attempt(&self, body: &mut impl RequestBody, writer: &SharedWriter<impl ResponseWriter>) -> Relayed {
         let (sender, reader) = Box::pin(self.connect(body)).await?;
         let mut uploading = Box::pin(self.send(body, sender));
-        let awaiting_head = Box::pin(self.start_download(reader, writer));
+        let starting_download = Box::pin(self.start_download(reader, writer));
         let mut downloading = pin!(async {
-            let task = awaiting_head.await?;
+            let task = starting_download.await?;
             task.await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
         });
-        tokio::select! {
+        // The reader is kept until the upload is over too, since on HTTP/2 it holds the request's place on its connection.
+        let reader = tokio::select! {
             biased;
             uploaded = &mut uploading => {
                 drop(uploading);
                 uploaded?;
-                downloading.await
+                downloading.await?
             }
             downloaded = &mut downloading => {
-                let tunnel = downloaded?;
-                self.finish_late_upload(uploading.as_mut()).await?;
-                Ok(tunnel)
+                let reader = downloaded?;
+                self.finish_late_upload(uploading).await?;
+                reader
             }
-        }
+        };
+        Ok(reader.into_tunnel())
     }
 
     async fn send(&self, body: &mut impl RequestBody, mut sender: RequestSender) -> Result<(), ClientGone> {
@@ -99,10 +102,10 @@ impl Relay<'_, '_> {
     }
 
     /// A server may answer in full and then still read the request.
-    async fn finish_late_upload<F>(&self, mut uploading: Pin<&mut F>) -> Result<(), ClientGone>
-    where
-        F: Future<Output = Result<(), ClientGone>>,
-    {
+    async fn finish_late_upload(
+        &self,
+        mut uploading: impl Future<Output = Result<(), ClientGone>> + Unpin,
+    ) -> Result<(), ClientGone> {
         loop {
             let parts_before = self.upload.parts_read();
             match timeout(LATE_UPLOAD_TIMEOUT, &mut uploading).await {
@@ -117,12 +120,12 @@ impl Relay<'_, '_> {
         &self,
         reader: ResponseReader,
         writer: &SharedWriter<impl ResponseWriter>,
-    ) -> Result<AbortOnDropHandle<Relayed>, RelayError> {
+    ) -> Result<AbortOnDropHandle<Result<Box<ResponseReader>, RelayError>>, RelayError> {
         let mut download = self.pass_head(reader, &mut *writer.lock().await).await?;
         let (state, writer) = (self.state.clone(), writer.clone());
         Ok(AbortOnDropHandle::new(spawn_local(async move {
             download.run(&state, &mut *writer.lock().await).await?;
-            Ok(download.reader.into_tunnel())
+            Ok(Box::new(download.reader))
         })))
     }
 

@@ -12,10 +12,11 @@ use tokio::time::timeout;
 use super::client::{ClientRequest, RequestBody, ResponseWriter, SharedWriter};
 use super::context::ThreadContext;
 use super::deadline::deadline;
-use super::download::{Answered, RelayError, RequestState};
+use super::download::RelayError;
 use super::drain::RequestGuard;
 use super::refusal::Refusal;
 use super::relay::Relay;
+use super::state::{Answered, RequestState};
 use super::upload::Upload;
 use super::upstream::{Tunnel, UpstreamError};
 use super::wait::PeerWait;
@@ -100,7 +101,8 @@ pub(super) async fn supervise(
         Stop::Overloaded
     };
 
-    // The relay has been dropped, which stops the download and closes the request to the upstream.
+    // Dropping `run` has aborted the download. Once we have the lock, that task is gone, and with it the request to
+    // the upstream.
     let (ending, ended_at) = (stop.ending(guard), Instant::now());
     let writer = &mut *writer.lock().await;
     let has_stalled = ending == Ending::Failed(Cause::ClientTimeout);

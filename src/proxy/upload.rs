@@ -7,6 +7,7 @@ use std::time::Instant;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::client::{ClientGone, RequestBody};
+use super::socket::pause_watch;
 use super::upstream::RequestSender;
 use super::wait::PeerWait;
 use crate::exchange::Exchange;
@@ -127,7 +128,9 @@ impl<'a> Upload<'a> {
     }
 
     async fn read(&self, body: &mut impl RequestBody) -> Result<Part, ClientGone> {
-        let asked_at = Instant::now();
+        // If we are just out of a pause, we would have asked when that began.
+        let now = Instant::now();
+        let asked_at = pause_watch::presence(now).away_since.unwrap_or(now);
         let mut part = self.wait.during(body.next()).await.inspect_err(|_| self.is_broken.set(true))?;
         self.parts_read.set(self.parts_read.get() + 1);
         match &mut part {

@@ -16,7 +16,7 @@ pub use distribution::{Distribution, Precision, Stats, percentile, weighted_perc
 pub use lenient::RECORD_VERSION;
 pub use outcome::{Cause, Outcome};
 pub use schema::{
-    Labels, Record, ServerTimings, TokenSource, UNKNOWN_LABEL, escape_controls, is_control, round_ms, to_ms,
+    Labels, Record, ServerTimings, TokenSource, UNKNOWN_LABEL, escape_controls, format_id, is_control, round_ms, to_ms,
 };
 pub use slo::{Slo, SloError, SloResult};
 pub use summary::{Period, Summary, share, system_tokens_per_second, tokens_per_second};

@@ -54,7 +54,7 @@ impl<T> ByName<T> {
 
     /// The same for a reader of logs. A log has every name already, and its reader wants to know whose requests
     /// failed. So here the names of failed requests are kept too, but they may fill only half of the room.
-    pub fn entry(&mut self, name: &str, is_success: bool) -> &mut T
+    pub fn get_or_admit_from_log(&mut self, name: &str, is_success: bool) -> &mut T
     where
         T: Default,
     {

@@ -202,6 +202,11 @@ pub fn round_ms(ms: f64) -> f64 {
     (ms * 1e3).round() / 1e3
 }
 
+/// A request's id, as its record has it.
+pub fn format_id(id: u64) -> String {
+    format!("{id:016x}")
+}
+
 pub fn to_ms(duration: Duration) -> f64 {
     round_ms(duration.as_secs_f64() * 1e3)
 }

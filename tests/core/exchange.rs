@@ -221,6 +221,39 @@ fn outputs_that_piled_up_in_a_pause_count_from_its_start_and_a_lone_one_from_its
 }
 
 #[test]
+fn a_reply_names_the_model_only_if_the_request_did_not_and_only_before_its_output() {
+    let named = sse(&serde_json::json!({"model": "served", "choices": []}));
+    for (request, reply, model) in [
+        ("{}", named.clone(), Some("served")),
+        (r#"{"model":"asked"}"#, named.clone(), Some("asked")),
+        ("{}", sse(&content("a")) + &named, None),
+    ] {
+        let spy = Spy::default();
+        let driver = Driver::new(&[&spy], None);
+        let mut exchange = driver.begin(0, "POST", CHAT);
+        exchange.request_body(request.as_bytes());
+        exchange.response_head(200, &|name| (name == "content-type").then_some(SSE), driver.at(10));
+        exchange.response_body(reply.as_bytes(), driver.at(20));
+        assert_eq!(driver.recorder.ledger.open_requests(driver.at(30))[0].model.as_deref(), model);
+        assert_eq!(spy.calls().iter().filter(|call| call.starts_with("ModelAccepted")).count(), 1);
+    }
+}
+
+#[test]
+fn a_delay_is_held_until_the_model_is_known() {
+    let spy = Spy::default();
+    let driver = Driver::new(&[&spy], None);
+    let mut exchange = driver.begin(0, "POST", CHAT);
+    exchange.request_delayed(Duration::from_millis(7), driver.at(7));
+    exchange.request_body(b"{}");
+    exchange.response_head(200, &|name| (name == "content-type").then_some(SSE), driver.at(10));
+    exchange.response_body(b": ping\n\n", read_late(driver.at(20), 1, 1));
+    assert_eq!(spy.calls(), ["watch"]);
+    exchange.response_body(sse(&content("a")).as_bytes(), read_late(driver.at(30), 2, 2));
+    assert_eq!(spy.calls().last().unwrap(), "AddedDelay(7ms)");
+}
+
+#[test]
 fn a_record_waits_for_the_tokenizer_but_its_request_is_no_longer_open() {
     for (count, tokens, losses) in [(Ok(Some(3)), Some(3), 0), (Err(Loss::TokenizerFailed), None, 1)] {
         let (sink, tokenizer) = (Spy::default(), Spy::default());

@@ -137,3 +137,22 @@ fn leaving_after_the_whole_answer_cuts_no_upload() {
         }
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn leaving_while_the_proxy_is_paused_cancels_a_reply_that_ends_in_the_same_pause() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.send(&chat_request("m"));
+    server.send(SSE_HEAD).chunk(content("a"));
+    client.head();
+    client.next_chunk();
+
+    let pause = rig.gauge.pause();
+    // The upstream's socket becomes readable first, so the download wakes before the supervisor.
+    server.chunk(content("b"));
+    drop(client);
+    server.chunk(DONE).send("0\r\n\r\n");
+    std::thread::sleep(Duration::from_millis(100));
+    drop(pause);
+    assert_eq!(rig.gauge.record()["outcome"], "cancelled");
+}

@@ -56,6 +56,19 @@ fn no_request_waits_behind_the_upstreams_limit_on_streams() {
 }
 
 #[test]
+fn a_request_that_is_answered_but_still_uploading_keeps_its_place_on_the_connection() {
+    let upstream = Http2Upstream::with_stream_limit(1);
+    let gauge = before(&upstream);
+    let mut uploading = send(&gauge, "POST /a HTTP/1.1\r\nhost: front\r\ncontent-length: 10\r\n\r\n12345");
+    let mut first = upstream.accept();
+    first.answer(Response::builder()).send(DONE).end();
+    uploading.message();
+
+    let _next = send(&gauge, &chat_request("m"));
+    assert_ne!(upstream.accept().connection, first.connection);
+}
+
+#[test]
 fn every_host_shares_one_connection_and_keeps_its_name() {
     let upstream = Http2Upstream::new();
     let gauge = before(&upstream);

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use super::requests::{Interruption, SentRequest};
 use super::timeline::EngineTimeline;
 use crate::exchange::{OpenRequest, Sink, Update, Watcher};
-use crate::observe::format_id;
-use crate::record::{Outcome, Record, to_ms};
+use crate::record::{Outcome, Record, format_id, to_ms};
 use crate::support::threads::lock;
 
 /// The timeline needs to see only the silences, so output this soon after other output does not take the lock.
@@ -49,13 +48,14 @@ impl EngineMonitor {
 
 impl Sink for EngineMonitor {
     fn watch(&self, request: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
-        let (monitor, request) = (self.clone(), request.clone());
-        Some(Box::new(RequestWatcher { monitor, request, stage: Stage::Uploading, longest_new_gap: None }))
+        let (monitor, id, request) = (self.clone(), request.id, request.clone());
+        Some(Box::new(RequestWatcher { monitor, id, request, stage: Stage::Uploading, longest_new_gap: None }))
     }
 }
 
 struct RequestWatcher {
     monitor: EngineMonitor,
+    id: u64,
     request: Arc<OpenRequest>,
     stage: Stage,
     /// Of the gaps in the present read.
@@ -75,17 +75,17 @@ enum Stage {
 impl RequestWatcher {
     fn update_timeline(&mut self, update: Update<'_>, now: Instant) {
         let timeline = || lock(&self.monitor.0.timeline);
-        let id = || self.request.id;
+        let id = self.id;
         match update {
-            Update::FirstOutput(_) => timeline().first_output(id(), now),
+            Update::FirstOutput(_) => timeline().first_output(id, now),
             Update::Gap(gap) => self.longest_new_gap = self.longest_new_gap.max(Some(gap)),
             Update::Output => self.monitor.output(self.longest_new_gap.take(), now),
             Update::UntimedOutput => timeline().hang.output(now),
-            Update::Done => timeline().done(id(), now),
+            Update::Done => timeline().done(id, now),
             Update::ProxyPaused(pause) => timeline().proxy_paused(now.checked_sub(pause).unwrap_or(now)..now),
-            Update::ClientBlocked => timeline().requests.block(id(), now),
-            Update::ClientResumed { was_slow } => timeline().requests.resume(id(), was_slow, now),
-            Update::Ended(ending) => self.stage = Stage::Ended(timeline().leave(id(), ending, now)),
+            Update::ClientBlocked => timeline().requests.block(id, now),
+            Update::ClientResumed { was_slow } => timeline().requests.resume(id, was_slow, now),
+            Update::Ended(ending) => self.stage = Stage::Ended(timeline().leave(id, ending, now)),
             _ => {}
         }
     }
@@ -97,7 +97,7 @@ impl Watcher for RequestWatcher {
             (Stage::Uploading, Update::FirstOutput(_)) => self.stage = Stage::Ignored,
             (Stage::Uploading, Update::RequestSent { bytes }) => {
                 let is_streamed = self.request.description().stream;
-                let sent = SentRequest { id: self.request.id, at: now, bytes, is_streamed };
+                let sent = SentRequest { id: self.id, at: now, bytes, is_streamed };
                 lock(&self.monitor.0.timeline).requests.add(sent);
                 self.stage = Stage::Sent;
             }

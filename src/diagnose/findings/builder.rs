@@ -61,9 +61,11 @@ impl Default for FindingsBuilder {
 
 impl FindingsBuilder {
     pub fn add(&mut self, record: &Record) {
-        self.replicas.entry(record.instance.as_deref().unwrap_or_default(), true).add(record.model_name(), record);
+        self.replicas
+            .get_or_admit_from_log(record.instance.as_deref().unwrap_or_default(), true)
+            .add(record.model_name(), record);
         self.interference.add(record);
-        let model = self.models.entry(record.model_name(), record.outcome.is_success());
+        let model = self.models.get_or_admit_from_log(record.model_name(), record.outcome.is_success());
         model.loads.add(record);
         if RequestClass::of(record) == RequestClass::Generation {
             model.sampler.add(record);

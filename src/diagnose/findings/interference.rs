@@ -85,7 +85,7 @@ impl InterferenceTally {
 
         let name = format!("{:?}", record.labels);
         // Those who cost little get only half of the names, so that they leave room for those who matter.
-        let sender = self.senders.entry(&name, freeze_ms(record) >= FREEZE_MS);
+        let sender = self.senders.get_or_admit_from_log(&name, freeze_ms(record) >= FREEZE_MS);
         sender.suffered += micros(suffered_ms);
         if caused_ms == 0.0 {
             return;

@@ -55,7 +55,7 @@ impl Decompressor {
         Some(Self { codec, budget: ALLOWANCE, backlog: None })
     }
 
-    /// Hands the next slice of what `input` decodes to, in pieces, to `decoded`. While `has_backlog`, call it
+    /// Hands the next slice of what `input` decodes to, in pieces, to `decoded`. While `has_more`, call it
     /// again with no input for the next slice.
     pub fn feed(&mut self, input: &[u8], decoded: &mut dyn FnMut(&[u8])) -> Result<(), DecodeError> {
         self.budget = self.budget.saturating_add(input.len() as u64 * MAX_RATIO);
@@ -76,7 +76,7 @@ impl Decompressor {
         Ok(())
     }
 
-    pub fn has_backlog(&self) -> bool {
+    pub fn has_more(&self) -> bool {
         self.backlog.is_some()
     }
 }

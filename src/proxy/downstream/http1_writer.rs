@@ -118,7 +118,7 @@ impl ResponseWriter for Http1Writer {
         Ok(())
     }
 
-    fn data(&mut self, data: Vec<u8>, is_last: bool) -> Result<(), ClientGone> {
+    fn data(&mut self, data: Vec<u8>, end_is_ready: bool) -> Result<(), ClientGone> {
         let size_line = ChunkSizeLine::new(data.len());
         let (before, after): (&[u8], &[u8]) = match self.framing {
             ResponseFraming::NoBody => return Ok(()),
@@ -127,7 +127,7 @@ impl ResponseWriter for Http1Writer {
         };
         let queued = std::mem::take(&mut self.queued);
         let mut unsent = queued.as_slice().chain(before).chain(&data[..]).chain(after);
-        if !is_last {
+        if !end_is_ready {
             let slices = [&queued, before, &data, after].map(IoSlice::new);
             unsent.advance(self.socket.try_send(&slices).map_err(|_| ClientGone)?);
         }

@@ -40,13 +40,13 @@ pub(super) struct Http2Writer {
     is_head_request: bool,
     has_queued_data: bool,
     has_ended: bool,
-    backlog: Rc<Backlog>,
+    unsent: Rc<Unsent>,
 }
 
 impl Http2Writer {
     pub fn new(respond: SendResponse<QueuedData>, is_head_request: bool) -> Self {
         let stream = Rc::new(RefCell::new(SendHalf::BeforeHead(respond)));
-        Self { stream, is_head_request, has_queued_data: false, has_ended: false, backlog: Rc::default() }
+        Self { stream, is_head_request, has_queued_data: false, has_ended: false, unsent: Rc::default() }
     }
 
     /// Nothing is sent if the head has ended the stream.
@@ -92,14 +92,14 @@ impl ResponseWriter for Http2Writer {
         Ok(())
     }
 
-    fn data(&mut self, data: Vec<u8>, _is_last: bool) -> Result<(), ClientGone> {
-        let data = QueuedData::new(data.into(), &self.backlog);
+    fn data(&mut self, data: Vec<u8>, _end_is_ready: bool) -> Result<(), ClientGone> {
+        let data = QueuedData::new(data.into(), &self.unsent);
         self.send(|stream| stream.send_data(data, false))
     }
 
     fn end(&mut self, trailers: &Fields) -> Result<(), ClientGone> {
         if trailers.is_empty() {
-            let nothing = QueuedData::new(Bytes::new(), &self.backlog);
+            let nothing = QueuedData::new(Bytes::new(), &self.unsent);
             self.send(|stream| stream.send_data(nothing, true))
         } else {
             self.send(|stream| stream.send_trailers(trailers.to_map()))
@@ -107,11 +107,11 @@ impl ResponseWriter for Http2Writer {
     }
 
     fn try_flush(&mut self) -> Result<bool, ClientGone> {
-        Ok(self.backlog.bytes.get() <= MAX_QUEUED)
+        Ok(self.unsent.bytes.get() <= MAX_QUEUED)
     }
 
     async fn wait_for_room(&mut self, wait: &PeerWait) -> Result<(), ClientGone> {
-        self.backlog.fallen_to(MAX_QUEUED, wait).await;
+        self.unsent.fallen_to(MAX_QUEUED, wait).await;
         Ok(())
     }
 
@@ -120,7 +120,7 @@ impl ResponseWriter for Http2Writer {
         if !self.has_ended && !self.has_queued_data {
             self.data(Vec::new(), false)?;
         }
-        self.backlog.fallen_to(0, wait).await;
+        self.unsent.fallen_to(0, wait).await;
         Ok(())
     }
 
@@ -134,13 +134,13 @@ impl ResponseWriter for Http2Writer {
 
 /// How much of a stream's data h2 still holds. It takes any amount, and discards what is left at a reset.
 #[derive(Default)]
-struct Backlog {
+struct Unsent {
     bytes: Cell<usize>,
     /// Notified whenever the client has taken any of it.
     taken: Notify,
 }
 
-impl Backlog {
+impl Unsent {
     async fn fallen_to(&self, bytes: usize, wait: &PeerWait) {
         while self.bytes.get() > bytes {
             wait.during(self.taken.notified()).await;
@@ -148,25 +148,25 @@ impl Backlog {
     }
 }
 
-/// Data that counts towards its stream's backlog until h2 drops it.
+/// Data that counts towards its stream's unsent bytes until h2 drops it.
 pub(super) struct QueuedData {
     data: Bytes,
     size: usize,
-    backlog: Rc<Backlog>,
+    unsent: Rc<Unsent>,
 }
 
 impl QueuedData {
-    fn new(data: Bytes, backlog: &Rc<Backlog>) -> Self {
+    fn new(data: Bytes, unsent: &Rc<Unsent>) -> Self {
         let size = data.len() + FRAME_OVERHEAD;
-        backlog.bytes.set(backlog.bytes.get() + size);
-        Self { data, size, backlog: backlog.clone() }
+        unsent.bytes.set(unsent.bytes.get() + size);
+        Self { data, size, unsent: unsent.clone() }
     }
 }
 
 impl Drop for QueuedData {
     fn drop(&mut self) {
-        self.backlog.bytes.set(self.backlog.bytes.get() - self.size);
-        self.backlog.taken.notify_waiters();
+        self.unsent.bytes.set(self.unsent.bytes.get() - self.size);
+        self.unsent.taken.notify_waiters();
     }
 }
 
@@ -182,7 +182,7 @@ impl Buf for QueuedData {
     fn advance(&mut self, count: usize) {
         self.data.advance(count);
         if self.data.has_remaining() {
-            self.backlog.taken.notify_waiters();
+            self.unsent.taken.notify_waiters();
         }
     }
 }

@@ -38,7 +38,7 @@ impl Progress {
 
 pub(super) async fn carry(context: &ThreadContext, socket: &Socket, mut tunnel: Tunnel) {
     let first_bytes = std::mem::take(&mut tunnel.first_bytes);
-    let Some((from_upstream, to_upstream)) = tunnel.stream().map(split) else { return };
+    let (from_upstream, to_upstream) = split(tunnel.stream());
     let progress = Progress { to_client: PeerWait::new(), to_upstream: PeerWait::new(), closed_at: OnceCell::new() };
 
     let download = async {

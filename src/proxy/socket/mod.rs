@@ -20,12 +20,13 @@ use std::time::{Duration, Instant, SystemTime};
 use bytes::{Buf, Bytes};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
+use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use self::pause_watch::Presence;
-use self::receipt::Arrival;
+use self::receipt::ArrivalTimes;
 pub(super) use self::receipt::Receipt;
 use crate::support::client::{KEEPALIVE_IDLE, KEEPALIVE_INTERVAL, KEEPALIVE_PROBES};
 
@@ -37,7 +38,7 @@ pub(super) struct Socket {
     /// No unread input is older than this.
     caught_up_at: Cell<Instant>,
     /// Whether input is known to be left in the kernel.
-    has_backlog: Cell<bool>,
+    has_unread_input: Cell<bool>,
     reads: Cell<u64>,
 }
 
@@ -60,7 +61,7 @@ impl Socket {
             put_back: RefCell::default(),
             receipt: Cell::new(Receipt { read_at: now, arrival: None }),
             caught_up_at: Cell::new(now),
-            has_backlog: Cell::new(false),
+            has_unread_input: Cell::new(false),
             reads: Cell::default(),
         })
     }
@@ -74,7 +75,7 @@ impl Socket {
     pub fn was_queued(&self, caught_up_at: Instant) {
         if !self.is_silent() {
             self.caught_up_at.set(caught_up_at);
-            self.has_backlog.set(true);
+            self.has_unread_input.set(true);
         }
     }
 
@@ -102,7 +103,7 @@ impl Socket {
         loop {
             let mut readiness = ready!(self.stream.poll_read_ready(cx))?;
             let Ok(result) = readiness.try_io(|stream| timestamps::receive(stream.get_ref(), buffer)) else {
-                self.has_backlog.set(false);
+                self.has_unread_input.set(false);
                 continue;
             };
             let (length, stamp) = result?;
@@ -121,15 +122,15 @@ impl Socket {
 
     fn note_read(&self, stamp: Option<SystemTime>, is_drained: bool) {
         let (stamp_age, now) = (stamp.map(|stamp| stamp.elapsed().ok()), Instant::now());
-        let (thread, had_backlog) = (pause_watch::presence(now), self.has_backlog.replace(!is_drained));
+        let (thread, had_unread_input) = (pause_watch::presence(now), self.has_unread_input.replace(!is_drained));
         // A thread can catch up with all else before it is through one socket's backlog. And a socket that has
         // been read since a pause holds nothing from that pause any more.
         let presence = Presence {
-            caught_up_at: if had_backlog { self.caught_up_at.get() } else { thread.caught_up_at },
+            caught_up_at: if had_unread_input { self.caught_up_at.get() } else { thread.caught_up_at },
             away_since: thread.away_since.map(|since| since.max(self.caught_up_at.get())),
         };
-        let read_at = if had_backlog { self.receipt.get().time_of_part(now) } else { now };
-        self.receipt.set(Receipt { read_at, arrival: stamp_age.map(|age| Arrival::new(age, presence, now)) });
+        let read_at = if had_unread_input { self.receipt.get().time_of_part(now) } else { now };
+        self.receipt.set(Receipt { read_at, arrival: stamp_age.map(|age| ArrivalTimes::new(age, presence, now)) });
         self.caught_up_at.set(if is_drained { now } else { presence.caught_up_at });
         self.reads.set(self.reads.get() + 1);
     }
@@ -164,8 +165,10 @@ impl Socket {
     }
 
     /// Writes what the kernel takes at once, which may be nothing.
+    ///
+    /// `writev` would do the same, but its way through the kernel's file layer was measured at 2% of an event.
     pub fn try_send(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        match rustix::io::writev(self.stream.get_ref(), slices) {
+        match sendmsg(self.stream.get_ref(), slices, &mut SendAncillaryBuffer::default(), SendFlags::empty()) {
             Err(Errno::WOULDBLOCK) => Ok(0),
             written => Ok(written?),
         }

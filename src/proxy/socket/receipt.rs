@@ -22,18 +22,18 @@ const LONGEST_BURST: Duration = Duration::from_millis(5);
 pub struct Receipt {
     pub read_at: Instant,
     /// `None` where the platform has no stamps.
-    pub arrival: Option<Arrival>,
+    pub arrival: Option<ArrivalTimes>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Arrival {
+pub struct ArrivalTimes {
     /// The kernel stamps only a read's newest bytes.
     pub newest: Instant,
     /// If the read holds more than one thing, the others may have come as early as this, which is when our pause began.
     pub oldest: Instant,
 }
 
-impl Arrival {
+impl ArrivalTimes {
     /// `stamp_age` is `None` for a stamp from the future.
     pub fn new(stamp_age: Option<Duration>, presence: Presence, now: Instant) -> Self {
         let stamp = stamp_age.and_then(|age| now.checked_sub(age)).filter(|&at| at >= presence.caught_up_at);
@@ -65,7 +65,7 @@ mod tests {
         let start = Instant::now();
         let at = |ms| start + Duration::from_millis(ms);
         let presence = Presence { caught_up_at: at(caught_up_at), away_since: away_since.map(at) };
-        let arrival = Arrival::new(stamp_age.map(Duration::from_millis), presence, at(1000));
+        let arrival = ArrivalTimes::new(stamp_age.map(Duration::from_millis), presence, at(1000));
         [arrival.newest, arrival.oldest].map(|since| (at(1000) - since).as_millis())
     }
 

@@ -8,7 +8,7 @@ use hyper::{Method, StatusCode, Version};
 
 use super::dialer::{Dialer, UpstreamStream};
 use super::error::UpstreamError;
-use super::http1_connection::{Http1Connection, LARGEST_READ, Stage};
+use super::http1_connection::{Http1Connection, LARGEST_READ, RequestProgress};
 use super::http1_pool::{self, Http1Pool};
 use crate::http::{self, BodyDecoder, BodyLength, ChunkSizeLine, Fields, HeadDecoder, Part, RequestHead, ResponseHead};
 use crate::proxy::socket::Receipt;
@@ -23,7 +23,7 @@ pub(super) async fn open(
         Some(connection) => connection,
         None => Rc::new(Box::pin(Http1Connection::dial(dialer)).await?),
     };
-    connection.stage.set(Stage::Sending);
+    connection.progress.set(RequestProgress::Sending);
     // If this fails, reading finds out why, or finds an answer that the server gave before it closed.
     let _ = connection.write(&http::request_head(head, &dialer.settings.upstream.url.prefix)[..]).await;
 
@@ -60,8 +60,8 @@ impl Http1Sender {
                     http::last_chunk(&mut framing, &trailers);
                 }
                 self.connection.write(&framing[..]).await?;
-                if matches!(self.connection.stage.get(), Stage::Sending) {
-                    self.connection.stage.set(Stage::Sent { had_trailers: !trailers.is_empty() });
+                if matches!(self.connection.progress.get(), RequestProgress::Sending) {
+                    self.connection.progress.set(RequestProgress::Sent { had_trailers: !trailers.is_empty() });
                 }
                 Ok(())
             }
@@ -85,14 +85,13 @@ pub(in crate::proxy) struct Http1Reader {
 
 /// The upstream's side of an upgraded connection.
 pub(in crate::proxy) struct Tunnel {
-    connection: Rc<Http1Connection>,
+    connection: Http1Connection,
     pub first_bytes: Vec<u8>,
 }
 
 impl Tunnel {
-    /// `None` until the request's sender has been dropped.
-    pub fn stream(&mut self) -> Option<&mut UpstreamStream> {
-        Some(Rc::get_mut(&mut self.connection)?.stream.get_mut())
+    pub fn stream(&mut self) -> &mut UpstreamStream {
+        self.connection.stream.get_mut()
     }
 }
 
@@ -115,7 +114,7 @@ impl Http1Reader {
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             self.first_tunnel_bytes = Some(rest);
         }
-        if !http1_pool::may_follow_response(&head, self.connection.stage.get()) {
+        if !http1_pool::may_follow_response(&head, self.connection.progress.get()) {
             self.pool = None;
         }
         Ok(head)
@@ -142,7 +141,7 @@ impl Http1Reader {
     pub fn finish(&mut self) -> Result<Fields, UpstreamError> {
         let decoder = self.decoder.as_ref().ok_or(UpstreamError::Closed)?;
         let trailers = decoder.trailers()?;
-        self.connection.stage.set(Stage::Answered);
+        self.connection.progress.set(RequestProgress::Answered);
         if let Some(pool) = self.pool.take()
             && decoder.keeps_alive()
         {
@@ -161,7 +160,7 @@ impl Http1Reader {
 
     pub fn into_tunnel(self) -> Option<Tunnel> {
         let first_bytes = self.first_tunnel_bytes?;
-        self.connection.stage.set(Stage::Upgraded);
-        Some(Tunnel { connection: self.connection, first_bytes })
+        self.connection.progress.set(RequestProgress::Upgraded);
+        Some(Tunnel { connection: Rc::into_inner(self.connection)?, first_bytes })
     }
 }

@@ -24,18 +24,18 @@ thread_local! {
 
 /// How far the latest request has come.
 #[derive(Clone, Copy)]
-pub(super) enum Stage {
+pub(super) enum RequestProgress {
     Sending,
     Sent { had_trailers: bool },
     Answered,
     Upgraded,
 }
 
-/// A request's sender and its reader share this. Both are in one task, so they never use the stream at once.
+/// A request's sender and its reader share this. Both are on one thread, and borrow the stream only for a poll.
 pub(super) struct Http1Connection {
     pub stream: RefCell<UpstreamStream>,
     pub socket: Rc<Socket>,
-    pub stage: Cell<Stage>,
+    pub progress: Cell<RequestProgress>,
     /// The kernel reports a reset only once. If a write has had that, reading finds what looks like a clean close.
     was_reset: Cell<bool>,
 }
@@ -43,8 +43,8 @@ pub(super) struct Http1Connection {
 impl Http1Connection {
     pub async fn dial(dialer: &Dialer) -> Result<Self, UpstreamError> {
         let (stream, socket) = dialer.dial(false).await?;
-        let (stream, stage) = (RefCell::new(stream), Cell::new(Stage::Sending));
-        Ok(Self { stream, socket, stage, was_reset: Cell::new(false) })
+        let (stream, progress) = (RefCell::new(stream), Cell::new(RequestProgress::Sending));
+        Ok(Self { stream, socket, progress, was_reset: Cell::new(false) })
     }
 
     pub async fn write(&self, mut bytes: impl Buf) -> Result<(), UpstreamError> {
@@ -91,11 +91,11 @@ impl Http1Connection {
 /// would thus use up our ports at about 470 requests a second. An abort frees the port at once.
 impl Drop for Http1Connection {
     fn drop(&mut self) {
-        let has_nothing_to_deliver = match self.stage.get() {
-            Stage::Sending | Stage::Sent { .. } => true,
+        let has_nothing_to_deliver = match self.progress.get() {
+            RequestProgress::Sending | RequestProgress::Sent { .. } => true,
             // A server may answer first, and read the upload afterwards.
-            Stage::Answered => self.socket.has_sent_all(),
-            Stage::Upgraded => false,
+            RequestProgress::Answered => self.socket.has_sent_all(),
+            RequestProgress::Upgraded => false,
         };
         if has_nothing_to_deliver {
             self.socket.abort();

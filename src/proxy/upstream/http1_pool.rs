@@ -18,7 +18,7 @@ use tokio::task::spawn_local;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::http1_connection::{Http1Connection, Stage};
+use super::http1_connection::{Http1Connection, RequestProgress};
 use crate::http::{BodyLength, RequestHead, ResponseHead};
 use crate::support::client::POOL_IDLE_TIMEOUT;
 
@@ -69,9 +69,9 @@ pub(super) fn may_follow_request(request: &RequestHead) -> bool {
 }
 
 /// `request` is how far the request had come when the response began.
-pub(super) fn may_follow_response(response: &ResponseHead, request: Stage) -> bool {
+pub(super) fn may_follow_response(response: &ResponseHead, request: RequestProgress) -> bool {
     // A server that answers before the request's end, or is sent trailers, may not see that end where we do.
-    let ended_plainly = matches!(request, Stage::Sent { had_trailers: false });
+    let ended_plainly = matches!(request, RequestProgress::Sent { had_trailers: false });
     // A server that turns a request down may not have read its body, and may close without saying so, as uvicorn
     // does after a 500.
     let is_served = response.status.is_success() || response.status == StatusCode::NOT_MODIFIED;

@@ -126,7 +126,7 @@ impl ResponseReader {
         }
     }
 
-    /// Whether `read` would return without waiting.
+    /// Whether `read` is known to return without waiting. On HTTP/2 that is known only at the body's end.
     pub fn is_ready(&self) -> bool {
         match self {
             Self::Http1(reader) => reader.is_ready(),
@@ -142,7 +142,7 @@ impl ResponseReader {
         }
     }
 
-    /// The connection, if the response was a 101.
+    /// The connection, if the response was a 101. The sender must have been dropped.
     pub fn into_tunnel(self) -> Option<Tunnel> {
         match self {
             Self::Http1(reader) => reader.into_tunnel(),

@@ -27,13 +27,13 @@ const REMEMBERED_SCRAPES: usize = 64;
 pub struct FirstCounts {
     /// Where each of the latest scrapes came from, and when. Newest first.
     scrapes: VecDeque<(SocketAddr, SystemTime)>,
-    /// A series that was created after this is shown at 0. It never goes back.
-    new_since: SystemTime,
+    /// This time never goes back.
+    zero_if_created_after: SystemTime,
 }
 
 impl Default for FirstCounts {
     fn default() -> Self {
-        Self { scrapes: VecDeque::new(), new_since: UNIX_EPOCH }
+        Self { scrapes: VecDeque::new(), zero_if_created_after: UNIX_EPOCH }
     }
 }
 
@@ -41,13 +41,13 @@ impl FirstCounts {
     /// Notes a scrape by `scraper`, and returns what it is to be shown of `families`.
     pub fn hold_back(&mut self, families: Families, scraper: SocketAddr, now: SystemTime) -> Families {
         let previous_scrape = self.previous_scrape(scraper).unwrap_or(UNIX_EPOCH);
-        self.new_since = self.new_since.max(previous_scrape).max(now - NEW_FOR);
+        self.zero_if_created_after = self.zero_if_created_after.max(previous_scrape).max(now - NEW_FOR);
         self.scrapes.truncate(REMEMBERED_SCRAPES - 1);
         self.scrapes.push_front((scraper, now));
 
-        let new_since = Some(self.new_since);
+        let zero_if_created_after = Some(self.zero_if_created_after);
         let zero_if_new = move |(labels, value): Series| {
-            if value.created() > new_since { (labels, value.at_zero()) } else { (labels, value) }
+            if value.created() > zero_if_created_after { (labels, value.at_zero()) } else { (labels, value) }
         };
         Box::new(families.map(move |family| Family { series: Box::new(family.series.map(zero_if_new)), ..family }))
     }

@@ -76,10 +76,10 @@ impl ReportBuilder {
         self.findings.add(record);
         self.models_by_proxy.add(entry);
         self.all.add(entry, slo_result);
-        self.models.entry(entry.record.model_name(), is_success).add(entry, slo_result);
+        self.models.get_or_admit_from_log(entry.record.model_name(), is_success).add(entry, slo_result);
         if self.selection.by != GroupKey::Model {
             let value = self.selection.by.value(record);
-            self.groups.entry(value.unwrap_or(UNKNOWN), is_success).add(entry, slo_result);
+            self.groups.get_or_admit_from_log(value.unwrap_or(UNKNOWN), is_success).add(entry, slo_result);
         }
     }
 
@@ -140,7 +140,7 @@ impl ModelsByProxy {
         if !record.outcome.is_success() || RequestClass::of(record) != RequestClass::Generation {
             return;
         }
-        let models = self.0.entry(record.instance.as_deref().unwrap_or_default(), true);
+        let models = self.0.get_or_admit_from_log(record.instance.as_deref().unwrap_or_default(), true);
         let model = shortened(entry.record.model_name());
         if models.len() < MAX_MODELS_EACH && !models.contains(&*model) {
             models.insert(model.into_owned());

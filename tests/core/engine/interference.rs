@@ -197,3 +197,10 @@ fn a_large_batch_shares_what_it_cost_streams_that_ended_one_by_one() {
     assert_eq!(accounts[0], (0, 763, None));
     assert!(accounts[1..1000].iter().all(|&account| account == (0, 381, None)));
 }
+
+#[test]
+fn a_reply_that_begins_before_its_upload_has_ended_has_unknown_interruptions() {
+    let early = Plan::uploading(0, 100).outputs([10]).at(20, Act::EndUpload).outputs([30]).done();
+    let [record] = &records(&[early])[..] else { panic!("one record") };
+    assert_eq!((record.interrupted_ms, record.interrupted_others_ms), (None, None));
+}

@@ -45,6 +45,8 @@ function nameColumn() {
     title: grouping ?? "model",
     className: "name",
     cell({ value }) {
+      // No request has this name, so it can't be a filter.
+      if (value === "other") return value;
       const node = button(`group ${value}`, () => toggleValue(grouping, value), foreign(value));
       node.ariaPressed = `${values.get(grouping) === value}`;
       return node;

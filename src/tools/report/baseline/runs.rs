@@ -101,7 +101,10 @@ impl Runs {
             return;
         }
         let name = self.by.value(record).unwrap_or(UNKNOWN);
-        let group = *self.group_numbers.entry(name, record.outcome.is_success()).get_or_insert(self.group_count);
+        let group = *self
+            .group_numbers
+            .get_or_admit_from_log(name, record.outcome.is_success())
+            .get_or_insert(self.group_count);
         self.group_count = self.group_count.max(group + 1);
         let run = match side {
             Side::Baseline => &mut self.old,
