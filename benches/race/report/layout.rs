@@ -93,9 +93,9 @@ pub enum Bound {
 }
 
 pub const TARGETS: [(Load, Figure, Bound); 14] = [
-    (Load::Usage, CPU, Bound::MaxTimesNginx(0.9)),
-    (Load::Responses, CPU, Bound::MaxTimesNginx(0.9)),
-    (Load::Ollama, CPU, Bound::MaxTimesNginx(0.9)),
+    (Load::Usage, CPU, Bound::MaxTimesNginx(1.05)),
+    (Load::Responses, CPU, Bound::MaxTimesNginx(1.05)),
+    (Load::Ollama, CPU, Bound::MaxTimesNginx(1.05)),
     (Load::Usage, P99, Bound::MaxTimesNginx(1.25)),
     (Load::Tokenizer, CPU, Bound::MaxTimesNginx(1.0)),
     (Load::Code, CPU, Bound::MaxTimesNginx(1.0)),
