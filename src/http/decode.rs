@@ -140,6 +140,7 @@ pub struct BodyDecoder {
 impl BodyDecoder {
     /// Appends the body's bytes in `input` to `data`.
     pub fn feed(&mut self, input: &[u8], data: &mut Vec<u8>) {
+        data.reserve_exact(input.len());
         let excess = match &mut self.framing {
             BodyFraming::NoBody => input,
             BodyFraming::Remaining(remaining) => {

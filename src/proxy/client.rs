@@ -58,7 +58,7 @@ pub(super) trait ResponseWriter: 'static {
     /// With `closing`, the client is told not to send another request on this connection.
     fn head(&mut self, head: ResponseHead, closing: bool) -> Result<(), ClientGone>;
 
-    /// If `end_is_ready`, the data waits for the end, so that both leave in one write.
+    /// If `end_is_ready`, the data may wait for the end, so that both leave in one write.
     fn data(&mut self, data: Vec<u8>, end_is_ready: bool) -> Result<(), ClientGone>;
 
     fn end(&mut self, trailers: &Fields) -> Result<(), ClientGone>;

@@ -46,34 +46,44 @@ impl Download {
     pub async fn run(&mut self, state: &RequestState, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
         loop {
             // What came in one read leaves in one write.
-            if !self.reader.is_ready() && !writer.try_flush()? {
+            if !self.reader.has_ended() && !writer.try_flush()? {
                 Box::pin(self.wait_for_client(state, writer)).await?;
             }
             let Some(data) = self.reader.read().await? else { return Box::pin(self.end(state, writer)).await };
-
-            let receipt = self.reader.receipt();
-            let mut time = receipt.read_time(Instant::now());
-            if time.delay.is_some_and(|delay| delay.oldest >= LONG_WAIT) {
-                // The supervisor must look first. Otherwise a reply that nobody received would count as completed.
-                yield_now().await;
-                time = receipt.read_time(Instant::now());
-            }
-            time.at = time.at.max(state.read_at.get());
-            state.read_at.set(time.at);
-            state.exchange.borrow_mut().response_body(&data, time);
-
-            self.length_left = self.length_left.map(|left| left.saturating_sub(data.len() as u64));
-            if self.length_left == Some(0) {
-                state.answered.set(Answered::Body);
-            }
-            let was_large = data.len() >= LARGE_READ;
-            writer.data(data, self.reader.is_ready())?;
-            if was_large || state.exchange.borrow().is_decompressing() {
-                writer.try_flush()?;
-                yield_now().await;
-                state.finish_decompressing().await;
-            }
+            self.pass(data, state, writer).await?;
         }
+    }
+
+    /// Measures the data of one read, and writes it.
+    pub async fn pass(
+        &mut self,
+        data: Vec<u8>,
+        state: &RequestState,
+        writer: &mut impl ResponseWriter,
+    ) -> Result<(), ClientGone> {
+        let receipt = self.reader.receipt();
+        let mut time = receipt.read_time(Instant::now());
+        if time.delay.is_some_and(|delay| delay.oldest >= LONG_WAIT) {
+            // The supervisor must look first. Otherwise a reply that nobody received would count as completed.
+            yield_now().await;
+            time = receipt.read_time(Instant::now());
+        }
+        time.at = time.at.max(state.read_at.get());
+        state.read_at.set(time.at);
+        state.exchange.borrow_mut().response_body(&data, time);
+
+        self.length_left = self.length_left.map(|left| left.saturating_sub(data.len() as u64));
+        if self.length_left == Some(0) {
+            state.answered.set(Answered::Body);
+        }
+        let was_large = data.len() >= LARGE_READ;
+        writer.data(data, self.reader.has_ended())?;
+        if was_large || state.exchange.borrow().is_decompressing() {
+            writer.try_flush()?;
+            yield_now().await;
+            state.finish_decompressing().await;
+        }
+        Ok(())
     }
 
     async fn end(&mut self, state: &RequestState, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {

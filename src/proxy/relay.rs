@@ -19,7 +19,7 @@ use super::download::{Download, RelayError};
 use super::state::{Answered, RequestState};
 use super::upload::Upload;
 use super::upstream::{Http1Pool, RequestSender, ResponseReader, Tunnel, UpstreamError};
-use crate::http::{BodyLength, HopByHop, RequestHead};
+use crate::http::{BodyLength, HopByHop, RequestHead, ResponseHead};
 use crate::record::Cause;
 
 /// A server that is restarting may turn a request away on one new connection too, but not on many.
@@ -56,12 +56,9 @@ impl Relay<'_, '_> {
         let (sender, reader) = Box::pin(self.connect(body)).await?;
         let mut uploading = Box::pin(self.send(body, sender));
         let starting_download = Box::pin(self.start_download(reader, writer));
-        let mut downloading = pin!(async {
-            let task = starting_download.await?;
-            task.await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
-        });
+        let mut downloading = pin!(async { self.finish_download(starting_download.await?, writer).await });
         // The reader is kept until the upload is over too, since on HTTP/2 it holds the request's place on its connection.
-        let reader = tokio::select! {
+        let download = tokio::select! {
             biased;
             uploaded = &mut uploading => {
                 drop(uploading);
@@ -69,12 +66,12 @@ impl Relay<'_, '_> {
                 downloading.await?
             }
             downloaded = &mut downloading => {
-                let reader = downloaded?;
+                let download = downloaded?;
                 self.finish_late_upload(uploading).await?;
-                reader
+                download
             }
         };
-        Ok(reader.into_tunnel())
+        Ok(download.reader.into_tunnel())
     }
 
     async fn send(&self, body: &mut impl RequestBody, mut sender: RequestSender) -> Result<(), ClientGone> {
@@ -116,25 +113,43 @@ impl Relay<'_, '_> {
         }
     }
 
+    /// Passes on the first read of the response. A new task would go behind all that are ready, so this has none.
     async fn start_download(
         &self,
-        reader: ResponseReader,
+        mut reader: ResponseReader,
         writer: &SharedWriter<impl ResponseWriter>,
-    ) -> Result<AbortOnDropHandle<Result<Box<ResponseReader>, RelayError>>, RelayError> {
-        let mut download = self.pass_head(reader, &mut *writer.lock().await).await?;
-        let (state, writer) = (self.state.clone(), writer.clone());
-        Ok(AbortOnDropHandle::new(spawn_local(async move {
-            download.run(&state, &mut *writer.lock().await).await?;
-            Ok(Box::new(download.reader))
-        })))
+    ) -> Result<Box<Download>, RelayError> {
+        let (head, data) = reader.head().await?;
+        let writer = &mut *writer.lock().await;
+        let mut download = Box::new(self.pass_head(head, reader, writer)?);
+        if !data.is_empty() {
+            download.pass(data, self.state, writer).await?;
+        }
+        Ok(download)
     }
 
-    async fn pass_head(
+    async fn finish_download(
         &self,
-        mut reader: ResponseReader,
+        mut download: Box<Download>,
+        writer: &SharedWriter<impl ResponseWriter>,
+    ) -> Result<Box<Download>, RelayError> {
+        let (state, writer, has_ended) = (self.state.clone(), writer.clone(), download.reader.has_ended());
+        let rest = async move {
+            download.run(&state, &mut *writer.lock().await).await?;
+            Ok(download)
+        };
+        if has_ended {
+            return Box::pin(rest).await;
+        }
+        AbortOnDropHandle::new(spawn_local(rest)).await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
+    }
+
+    fn pass_head(
+        &self,
+        mut head: ResponseHead,
+        reader: ResponseReader,
         writer: &mut impl ResponseWriter,
     ) -> Result<Download, RelayError> {
-        let mut head = reader.head().await?;
         let now = reader.receipt().time_of_part(Instant::now());
         self.upload.stop_keeping();
         let is_switching = head.status == StatusCode::SWITCHING_PROTOCOLS;

@@ -17,6 +17,9 @@ use crate::proxy::client::{ClientGone, ResponseWriter};
 use crate::proxy::socket::{Socket, SocketIo};
 use crate::proxy::wait::PeerWait;
 
+/// Above this, a copy costs more than a write of its own.
+const LARGE_CHUNK: usize = 8 << 10;
+
 pub(super) struct Http1Writer {
     socket: Rc<Socket>,
     version: Version,
@@ -127,7 +130,8 @@ impl ResponseWriter for Http1Writer {
         };
         let queued = std::mem::take(&mut self.queued);
         let mut unsent = queued.as_slice().chain(before).chain(&data[..]).chain(after);
-        if !end_is_ready {
+        let is_large_chunk = self.framing == ResponseFraming::Chunked && data.len() > LARGE_CHUNK;
+        if !end_is_ready || is_large_chunk {
             let slices = [&queued, before, &data, after].map(IoSlice::new);
             unsent.advance(self.socket.try_send(&slices).map_err(|_| ClientGone)?);
         }

@@ -34,7 +34,6 @@ pub(super) async fn open(
         // A client that stops reading leaves us holding one read. On HTTP/2, its connection's buffers come on top.
         largest_read: if head.version == Version::HTTP_2 { LARGEST_READ / 2 } else { LARGEST_READ },
         decoder: None,
-        data: Vec::new(),
         first_tunnel_bytes: None,
         pool: (dialer.settings.reuses_connections && http1_pool::may_follow_request(head)).then(|| pool.clone()),
     };
@@ -75,8 +74,6 @@ pub(in crate::proxy) struct Http1Reader {
     largest_read: usize,
     /// `None` before the head.
     decoder: Option<BodyDecoder>,
-    /// What has been decoded and not yet handed on.
-    data: Vec<u8>,
     /// After a 101, what came behind the head.
     first_tunnel_bytes: Option<Vec<u8>>,
     /// Where the connection goes afterwards, if it may be used again.
@@ -96,46 +93,47 @@ impl Tunnel {
 }
 
 impl Http1Reader {
-    pub async fn head(&mut self) -> Result<ResponseHead, UpstreamError> {
-        let mut head_decoder = HeadDecoder::new(&self.method);
+    pub async fn head(&mut self) -> Result<(ResponseHead, Vec<u8>), UpstreamError> {
+        let (mut head_decoder, mut data) = (HeadDecoder::new(&self.method), Vec::new());
         let mut decode = |mut input: &[u8]| {
             if input.is_empty() {
                 return Err(UpstreamError::Closed);
             }
-            Ok(head_decoder.feed(&mut input)?.map(|(head, decoder)| (head, decoder, input.to_vec())))
+            let Some((head, mut decoder)) = head_decoder.feed(&mut input)? else { return Ok(None) };
+            if head.status == StatusCode::SWITCHING_PROTOCOLS {
+                self.first_tunnel_bytes = Some(input.to_vec());
+            }
+            decoder.feed(input, &mut data);
+            self.decoder = Some(decoder);
+            Ok(Some(head))
         };
-        let (head, mut decoder, rest) = loop {
-            if let Some(whole) = poll_fn(|cx| self.connection.poll_read(cx, self.largest_read, &mut decode)).await?? {
-                break whole;
+        let head = loop {
+            if let Some(head) = poll_fn(|cx| self.connection.poll_read(cx, self.largest_read, &mut decode)).await?? {
+                break head;
             }
         };
-        decoder.feed(&rest, &mut self.data);
-        self.decoder = Some(decoder);
-        if head.status == StatusCode::SWITCHING_PROTOCOLS {
-            self.first_tunnel_bytes = Some(rest);
-        }
         if !http1_pool::may_follow_response(&head, self.connection.progress.get()) {
             self.pool = None;
         }
-        Ok(head)
+        Ok((head, data))
     }
 
     /// All the chunks of one read come together.
     pub async fn read(&mut self) -> Result<Option<Vec<u8>>, UpstreamError> {
-        let Self { connection, largest_read, decoder, data, .. } = self;
+        let Self { connection, largest_read, decoder, .. } = self;
         let decoder = decoder.as_mut().ok_or(UpstreamError::Closed)?;
+        let mut data = Vec::new();
         while data.is_empty() && !decoder.is_over() {
             let mut decode = |input: &[u8]| {
                 if input.is_empty() && !decoder.close() {
                     return Err(UpstreamError::Closed);
                 }
-                data.reserve_exact(input.len());
-                decoder.feed(input, data);
+                decoder.feed(input, &mut data);
                 Ok(())
             };
             poll_fn(|cx| connection.poll_read(cx, *largest_read, &mut decode)).await??;
         }
-        Ok((!data.is_empty()).then(|| std::mem::take(data)))
+        Ok((!data.is_empty()).then_some(data))
     }
 
     pub fn finish(&mut self) -> Result<Fields, UpstreamError> {
@@ -150,8 +148,8 @@ impl Http1Reader {
         Ok(trailers)
     }
 
-    pub fn is_ready(&self) -> bool {
-        !self.data.is_empty() || self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
+    pub fn has_ended(&self) -> bool {
+        self.decoder.as_ref().is_some_and(BodyDecoder::is_over)
     }
 
     pub fn receipt(&self) -> Receipt {

@@ -95,10 +95,11 @@ pub(super) enum ResponseReader {
 }
 
 impl ResponseReader {
-    pub async fn head(&mut self) -> Result<ResponseHead, UpstreamError> {
+    /// Also returns as much of the body as came in the same read.
+    pub async fn head(&mut self) -> Result<(ResponseHead, Vec<u8>), UpstreamError> {
         match self {
             Self::Http1(reader) => reader.head().await,
-            Self::Http2(reader) => reader.head().await,
+            Self::Http2(reader) => Ok((reader.head().await?, Vec::new())),
         }
     }
 
@@ -126,10 +127,10 @@ impl ResponseReader {
         }
     }
 
-    /// Whether `read` is known to return without waiting. On HTTP/2 that is known only at the body's end.
-    pub fn is_ready(&self) -> bool {
+    /// Whether `read` is known to return the end next.
+    pub fn has_ended(&self) -> bool {
         match self {
-            Self::Http1(reader) => reader.is_ready(),
+            Self::Http1(reader) => reader.has_ended(),
             Self::Http2(reader) => reader.has_ended(),
         }
     }
