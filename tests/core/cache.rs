@@ -96,6 +96,7 @@ fn choices_share_their_prompt_and_a_batch_needs_a_count_for_each() {
     };
     let first = || ended(0, 10, json!(2));
     assert_eq!(streamed("/generate", &[first(), ended(1, 10, json!(9))]), (Some(10), Some(2)));
+    assert_eq!(streamed("/generate", &[first(), ended(0, 10, json!(9))]), (Some(10), Some(9)));
     assert_eq!(streamed("/generate", &[first(), ended(1, 20, json!(9))]), (Some(30), Some(11)));
     assert_eq!(streamed("/generate", &[first(), ended(1, 20, Value::Null)]), (Some(30), None));
     assert_eq!(answered("/v1/completions", json!({"prompt": ["a", "b"]}), openai(30, json!(9))), (Some(30), None));
@@ -109,4 +110,13 @@ fn ollamas_load_time_is_kept_for_generation_and_embeddings() {
         let record = Run::new(path, JSON).at(100, reply.to_string()).end();
         assert_eq!(record.server.unwrap().load_ms, Some(7250.0), "{path}");
     }
+}
+
+#[test]
+fn a_total_may_hold_both_cached_input_and_reasoning_that_the_other_counts_leave_out() {
+    let usage = json!({
+        "prompt_tokens": 100, "completion_tokens": 2, "total_tokens": 125,
+        "prompt_tokens_details": {"cached_tokens": 20}, "completion_tokens_details": {"reasoning_tokens": 3},
+    });
+    assert_eq!(whole(CHAT, json!({"choices": [], "usage": usage})), (Some(120), Some(20)));
 }

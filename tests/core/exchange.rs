@@ -386,3 +386,27 @@ fn a_request_that_waits_for_its_model_to_load_already_has_its_name() {
     exchange.finish(Ending::ClientLeft, driver.at(8000));
     assert_eq!(sink.records()[0].model.as_deref(), Some("cold:8b"));
 }
+
+#[test]
+fn the_driver_can_tell_when_the_done_signal_has_passed() {
+    let driver = Driver::new(&[], None);
+    let mut exchange = driver.stream();
+    assert!(!exchange.has_seen_done_signal());
+    exchange.response_body(DONE.as_bytes(), driver.at(200));
+    assert!(exchange.has_seen_done_signal());
+}
+
+#[test]
+fn a_read_that_decompresses_to_much_is_measured_in_slices() {
+    let driver = Driver::new(&[], None);
+    let mut exchange = driver.begin(0, "POST", CHAT);
+    let header = |name: &str| Some(if name == "content-encoding" { "zstd" } else { SSE });
+    exchange.response_head(200, &header, driver.at(10));
+    let reply = format!("{}\n\n{DONE}", ":".repeat(2 << 20));
+    exchange.response_body(&zstd::encode_all(reply.as_bytes(), 1).unwrap(), driver.at(100));
+    assert!(exchange.is_decompressing() && !exchange.has_seen_done_signal());
+    while exchange.is_decompressing() {
+        exchange.decompress_more(driver.at(100));
+    }
+    assert!(exchange.has_seen_done_signal());
+}

@@ -45,3 +45,9 @@ fn output_that_is_read_while_behind_has_no_itl() {
     let run = Run::chat().events(&[content("a"), content("b")]).client_blocks_until(1200);
     assert_eq!(run.at(1200, sse(&content("c"))).events(&[usage(3)]).done().itl_ms, None);
 }
+
+#[test]
+fn a_stream_that_broke_off_has_no_itl_even_with_a_count() {
+    let record = Run::chat().events(&[content("a"), content("b"), usage(2)]).end();
+    assert_eq!((record.outcome, record.output_tokens, record.itl_ms), (Outcome::Incomplete, Some(2), None));
+}

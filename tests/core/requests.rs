@@ -139,6 +139,7 @@ fn sequences_are_prompts_times_choices() {
         ("/v1/completions", r#"{"prompt":[[1,2],[3],[4]]}"#, Some((3, 3))),
         ("/generate", r#"{"text":"a","sampling_params":{"n":2}}"#, Some((1, 2))),
         ("/v1/responses", r#"{"input":[{},{}]}"#, Some((1, 1))),
+        ("/v1/embeddings", r#"{"input":["a","b"]}"#, Some((2, 2))),
         ("/v1/rerank", r#"{"query":"q","documents":["a","b"]}"#, Some((2, 2))),
         (CHAT, r#"{"messages":["#, None),
     ] {

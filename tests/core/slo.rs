@@ -1,5 +1,5 @@
 use streamgauge::observe::Ending;
-use streamgauge::record::{Cause, Outcome, Record, Slo, SloResult, SloResult::*};
+use streamgauge::record::{Cause, Outcome, Record, RequestClass, Slo, SloResult, SloResult::*};
 
 use crate::support::*;
 
@@ -44,7 +44,8 @@ fn a_callers_mistake_and_a_routers_prefill_are_not_judged() {
     assert_eq!([307, 400, 404, 422].map(answered), [None; 4]);
     assert_eq!([408, 424, 429, 503].map(answered), [Some(Failed); 4]);
     let prefill = Run::request(CHAT, r#"{"kv_transfer_params":{"do_remote_decode":true}}"#, false).end();
-    assert_eq!((prefill.prefill_only, judge("ttft=1s", &prefill)), (true, None));
+    assert_eq!((RequestClass::of(&prefill).is_from_a_caller(), judge("ttft=1s", &prefill)), (false, None));
+    assert!(prefill.prefill_only && RequestClass::of(&Run::chat().end()).is_from_a_caller());
 }
 
 #[test]
@@ -57,4 +58,9 @@ fn audio_is_held_only_to_the_limit_on_e2el() {
 fn a_client_that_stalls_says_nothing_of_the_server() {
     let record = Run::chat().finish(60_000, Ending::Failed(Cause::ClientTimeout)).into_record(None);
     assert_eq!((record.outcome, judge("ttft=1s,e2el=1s", &record)), (Outcome::Cancelled, None));
+}
+
+#[test]
+fn a_limit_that_nothing_could_meet_is_refused() {
+    assert!("ttft=0s".parse::<Slo>().is_err());
 }

@@ -95,6 +95,12 @@ fn quick_errors_do_not_add_up_to_a_hang() {
 }
 
 #[test]
+fn errors_that_were_long_waited_for_do() {
+    let errors: Vec<_> = (0..10).map(|n| stream(n * 10).at((n + 1) * 10 * S, Act::Refuse(504))).collect();
+    assert_eq!(changes(&errors), [60, 160]);
+}
+
+#[test]
 fn an_engine_that_is_gone_is_not_hung() {
     let refused = stream(80).at(80 * S, Act::End(Ending::Failed(Cause::ConnectionRefused)));
     assert_eq!(changes(&[gives_up(0, 70), refused]), [60, 80]);

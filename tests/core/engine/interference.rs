@@ -47,6 +47,14 @@ fn a_whole_prefill_costs_each_stream_the_freeze_less_one_step() {
 }
 
 #[test]
+fn five_gaps_are_enough_to_know_the_usual_step() {
+    let long = || Plan::stream(990, LONG).outputs([3000]).done();
+    let frozen_after = |gaps: u64| Plan::stream(0, SHORT).every(20, 1000 - 20 * gaps, 1000).outputs([3000]).done();
+    assert_eq!(accounts(&[long(), frozen_after(5)]), [(0, 1980, None), (1980, 0, Some(0))]);
+    assert_nobody_is_blamed(&[long(), frozen_after(4)]);
+}
+
+#[test]
 fn a_culprit_that_ends_before_the_streams_resume_is_still_charged() {
     let one_token = Plan::stream(990, LONG).outputs([3000]).done();
     assert_eq!(accounts(&[one_token, frozen()]), [(0, 1980, None), (1980, 0, Some(0))]);
