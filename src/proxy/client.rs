@@ -44,7 +44,7 @@ pub(super) trait RequestBody {
     }
 }
 
-/// The download's task holds the lock while it runs. So the supervisor has the writer back once that task is gone.
+/// The download holds the lock while it runs. So the supervisor has the writer back only once the download is gone.
 pub(super) type SharedWriter<W> = Rc<Mutex<W>>;
 
 /// Takes a head, the body's data, and its end. They may only be queued, so a flush must follow.

@@ -1,6 +1,4 @@
 //! Copies a response's body to the client: read, measure, write. This loop is all that runs for an event.
-//!
-//! It has a task of its own. If it ran inside the supervisor's, each event would also poll every deadline.
 
 use std::time::{Duration, Instant};
 
@@ -45,7 +43,7 @@ pub(super) struct Download {
 impl Download {
     pub async fn run(&mut self, state: &RequestState, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
         loop {
-            // What came in one read leaves in one write.
+            // The last data may be waiting to leave together with the end.
             if !self.reader.has_ended() && !writer.try_flush()? {
                 Box::pin(self.wait_for_client(state, writer)).await?;
             }

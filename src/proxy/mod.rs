@@ -4,8 +4,8 @@
 //!
 //! 1. `workers` accepts its connection, and `downstream` reads its head.
 //! 2. `supervisor` owns it from then on. It holds the deadlines, and sees to it that the request has one ending.
-//! 3. `relay` sends it to the `upstream`, with `upload`, and passes the response's head back.
-//! 4. `download` copies the response's body. That loop is all that runs for an event.
+//! 3. `relay` sends it to the `upstream`, with `upload`, and passes the response's first read back.
+//! 4. `download` copies the rest of the response. That loop is all that runs for an event.
 
 mod client;
 mod context;

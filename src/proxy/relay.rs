@@ -1,4 +1,4 @@
-//! Carries one request to the upstream, passes the head of its response back, and starts the download of the body.
+//! Carries one request to the upstream, passes the start of its response back, and runs the download of the rest.
 //!
 //! Nothing here has a deadline or watches for the client leaving. The supervisor does, and drops the relay.
 
@@ -56,19 +56,20 @@ impl Relay<'_, '_> {
         let (sender, reader) = Box::pin(self.connect(body)).await?;
         let mut uploading = Box::pin(self.send(body, sender));
         let starting_download = Box::pin(self.start_download(reader, writer));
-        let mut downloading = pin!(async { self.finish_download(starting_download.await?, writer).await });
-        // The reader is kept until the upload is over too, since on HTTP/2 it holds the request's place on its connection.
+        let mut downloading = pin!(async { self.download_rest(starting_download.await?, writer).await });
+        // The download comes first, since an upload that is always ready would keep it from being polled. It is kept
+        // until the upload is over too, since on HTTP/2 it holds the request's place on its connection.
         let download = tokio::select! {
             biased;
-            uploaded = &mut uploading => {
-                drop(uploading);
-                uploaded?;
-                downloading.await?
-            }
             downloaded = &mut downloading => {
                 let download = downloaded?;
                 self.finish_late_upload(uploading).await?;
                 download
+            }
+            uploaded = &mut uploading => {
+                drop(uploading);
+                uploaded?;
+                downloading.await?
             }
         };
         Ok(download.reader.into_tunnel())
@@ -113,7 +114,8 @@ impl Relay<'_, '_> {
         }
     }
 
-    /// Passes on the first read of the response. A new task would go behind all that are ready, so this has none.
+    /// Passes on the head, and the data that came with it. If that data waited for a task, a burst of replies would all
+    /// be in memory at once.
     async fn start_download(
         &self,
         mut reader: ResponseReader,
@@ -128,12 +130,14 @@ impl Relay<'_, '_> {
         Ok(download)
     }
 
-    async fn finish_download(
+    /// A reply that goes on gets a task of its own. Inside the supervisor's, each event would also poll every deadline.
+    async fn download_rest(
         &self,
         mut download: Box<Download>,
         writer: &SharedWriter<impl ResponseWriter>,
     ) -> Result<Box<Download>, RelayError> {
-        let (state, writer, has_ended) = (self.state.clone(), writer.clone(), download.reader.has_ended());
+        let has_ended = download.reader.has_ended();
+        let (state, writer) = (self.state.clone(), writer.clone());
         let rest = async move {
             download.run(&state, &mut *writer.lock().await).await?;
             Ok(download)

@@ -87,7 +87,8 @@ pub(super) async fn supervise(
         }
     });
     let stop = if is_admitted {
-        // The relay comes last, since an upload that is always ready would keep the others from being polled.
+        // The relay comes last, so that a client that has left is seen before any more of its reply. Besides, an upload
+        // that is always ready would keep the others from being polled.
         tokio::select! {
             biased;
             stop = &mut interruption => stop,
@@ -101,8 +102,7 @@ pub(super) async fn supervise(
         Stop::Overloaded
     };
 
-    // Dropping `run` has aborted the download. Once we have the lock, that task is gone, and with it the request to
-    // the upstream.
+    // Dropping `run` has aborted the download. Once we have the lock, it is gone, and with it the request to the upstream.
     let (ending, ended_at) = (stop.ending(guard), Instant::now());
     let writer = &mut *writer.lock().await;
     let has_stalled = ending == Ending::Failed(Cause::ClientTimeout);

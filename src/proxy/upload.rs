@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::coop::consume_budget;
 
 use super::client::{ClientGone, RequestBody};
 use super::socket::pause_watch;
@@ -104,6 +105,8 @@ impl<'a> Upload<'a> {
     pub async fn discard(&self, body: &mut impl RequestBody) -> Result<(), ClientGone> {
         while !self.is_read() && !self.is_broken() {
             self.read_more(body).await?;
+            // One read may hold thousands of tiny chunks, and nothing else here lets the thread's other streams run.
+            consume_budget().await;
         }
         Ok(())
     }

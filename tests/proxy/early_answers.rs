@@ -1,6 +1,7 @@
 //! A reply may begin, or even end, before its request has.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::net::Shutdown;
 use std::thread;
 
 use hyper::{Request, Response};
@@ -36,6 +37,23 @@ fn only_a_reply_that_begins_before_the_upload_has_ended_says_close() {
     assert_eq!(server.exactly(4), b"abcd");
     server.send("ok");
     assert_eq!(client.rest(), (b"ok".into(), true));
+}
+
+#[test]
+fn an_upload_that_never_pauses_does_not_hold_up_the_reply() {
+    let rig = Rig::new(&[]);
+    let mut client = rig.gauge.connect();
+    client.send("POST /upload HTTP/1.1\r\nHost: front\r\nTransfer-Encoding: chunked\r\n\r\n");
+    // Such small chunks are sent far faster than they can be passed on, so the proxy always has more of them.
+    let (mut uploading, chunks) = (client.0.get_ref().try_clone().unwrap(), "1\r\nx\r\n".repeat(100_000));
+    thread::spawn(move || while uploading.write_all(chunks.as_bytes()).is_ok() {});
+    let mut server = rig.upstream.accept();
+    server.head();
+    server.exactly(10_000);
+    server.send(reply("413 Too Large", "text/plain", "too large"));
+    thread::spawn(move || io::copy(&mut server.0, &mut io::sink()));
+    assert_eq!(client.message().1, b"too large");
+    client.0.get_ref().shutdown(Shutdown::Both).unwrap();
 }
 
 #[test]

@@ -17,7 +17,8 @@ use crate::proxy::client::{ClientGone, ResponseWriter};
 use crate::proxy::socket::{Socket, SocketIo};
 use crate::proxy::wait::PeerWait;
 
-/// Above this, a copy costs more than a write of its own.
+/// To wait for the end, data must be copied. For a larger chunk that costs more than a write of its own. The last data
+/// of a body with a length always waits, since to the client it is the end, and the record must be published first.
 const LARGE_CHUNK: usize = 8 << 10;
 
 pub(super) struct Http1Writer {

@@ -95,7 +95,7 @@ pub(super) enum ResponseReader {
 }
 
 impl ResponseReader {
-    /// Also returns as much of the body as came in the same read.
+    /// On HTTP/1, also returns as much of the body as came in the same read.
     pub async fn head(&mut self) -> Result<(ResponseHead, Vec<u8>), UpstreamError> {
         match self {
             Self::Http1(reader) => reader.head().await,
@@ -127,7 +127,7 @@ impl ResponseReader {
         }
     }
 
-    /// Whether `read` is known to return the end next.
+    /// Whether the body is known to have no more data.
     pub fn has_ended(&self) -> bool {
         match self {
             Self::Http1(reader) => reader.has_ended(),
