@@ -77,6 +77,14 @@ fn a_stream_that_ends_during_the_prefill_has_lost_its_part() {
 }
 
 #[test]
+fn a_guess_that_was_made_for_an_early_record_is_dropped_once_a_first_output_tells() {
+    let gives_up = steady().at(2000, Act::End(Ending::ClientLeft));
+    let [queued, culprit] = [6000, 3000].map(|first_output| Plan::stream(990, LONG).outputs([first_output]).done());
+    let accounts = accounts(&[gives_up, frozen(), queued, culprit]);
+    assert_eq!(accounts[1..], [(1980, 0, Some(3)), (0, 490, None), (0, 490 + 1980, None)]);
+}
+
+#[test]
 fn prompts_that_are_read_together_share_by_size() {
     let arrives = |bytes| Plan::stream(995, bytes).every(20, 3000, 3100).done();
     let expected = [(0, 198, None), (1980, 0, Some(2)), (0, 1782, None)];
