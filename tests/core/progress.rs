@@ -48,6 +48,6 @@ fn output_that_is_read_while_behind_has_no_itl() {
 
 #[test]
 fn a_stream_that_broke_off_has_no_itl_even_with_a_count() {
-    let record = Run::chat().events(&[content("a"), content("b"), usage(2)]).end();
+    let record = Run::chat().events(&[content("a"), content("b")]).finish(300, Ending::Clean).into_record(Some(2));
     assert_eq!((record.outcome, record.output_tokens, record.itl_ms), (Outcome::Incomplete, Some(2), None));
 }
