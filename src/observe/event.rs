@@ -137,6 +137,7 @@ pub struct Event {
     pub text_overflowed: bool,
     pub choices_overflowed: bool,
     pub usage: Usage,
+    pub progress: u64,
     pub timings: Vec<(Timing, f64)>,
     pub kind: Vec<u8>,
     pub status: Vec<u8>,
@@ -229,6 +230,7 @@ impl Event {
         self.text_overflowed = false;
         self.choices_overflowed = false;
         self.usage = Usage::default();
+        self.progress = 0;
         self.repeats = Repeats::Nothing;
         self.opens_item = false;
         self.item = None;
@@ -308,6 +310,7 @@ impl Event {
             Field::MoreOutputTokens => {
                 self.usage.output = count.map(|count| count.saturating_add(self.usage.output.unwrap_or(0)))
             }
+            Field::Progress => self.progress = count.unwrap_or(0),
             Field::TokenId => self.choice().token_ids += 1,
             Field::Timing(timing) if count.is_some() || timing.is_nanoseconds() => {
                 self.timings.retain(|(earlier, _)| *earlier != timing);

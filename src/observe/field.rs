@@ -44,6 +44,8 @@ pub enum Field {
     MoreOutputTokens,
     /// One element of a list of token ids.
     TokenId,
+    /// How far the work before any output has come, such as the tokens of the prompt that have been read.
+    Progress,
     Timing(Timing),
     /// The value of a `Server-Timing` header, sent in the body.
     ServerTiming,

@@ -35,6 +35,7 @@ mod unseen;
 mod update;
 mod usage;
 mod words;
+mod work;
 
 pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
 pub use label::{LabelError, LabelRule};

@@ -11,6 +11,7 @@ use super::timeline::Timeline;
 use super::unseen::{Pauses, ReasoningSeen};
 use super::update::{Listener, Loss, Update};
 use super::usage::{Covers, Usage};
+use super::work::Work;
 use super::{server_timings, short_text};
 use crate::record::{Cause, ServerTimings};
 
@@ -51,6 +52,7 @@ pub(super) struct Reply {
     /// Past `MAX_CHOICES`, per-choice figures no longer add up to the request's.
     pub too_many_choices: bool,
     pub choices: usize,
+    work: Work,
     finished_choices: usize,
     progress: ByChoice<ChoiceProgress>,
     /// Some APIs are done when every choice has finished, but don't say how many there are, and let a finished
@@ -109,7 +111,10 @@ impl Reply {
                 self.timeline.output_events += 1;
                 self.timeline.output(None, true, now, listener);
             }
-            Parsed::Bytes => self.has_output = true,
+            Parsed::Bytes => {
+                self.has_output = true;
+                self.timeline.last_work = Some(now);
+            }
             Parsed::Error => {
                 self.take_back_provisional_done();
                 self.fail(Failure::Because(Cause::ErrorInReply));
@@ -207,6 +212,10 @@ impl Reply {
                 self.item_was_streamed = true;
                 self.streamed_items.extend(event.item.filter(|&item| item < MAX_ITEMS));
             }
+        }
+        let may_show_work = !event.error && self.failure.is_none();
+        if (may_show_work && self.work.advances(event)) || any_output {
+            self.timeline.last_work = Some(now);
         }
         self.pauses.event(event.pause, any_output, event.choices().iter().any(|choice| choice.answer), now);
         if event.opens_item {

@@ -20,6 +20,9 @@ pub struct Timeline {
     pub first_output: Option<Duration>,
     pub first_answer: Option<Duration>,
     pub last_output: Option<Duration>,
+    /// When the reply last showed that the engine worked on it: by output, by a prefill that advanced, or by a count
+    /// of tokens that rose.
+    pub last_work: Option<Duration>,
     pub done: Option<Duration>,
     pub longest_gap: Option<Duration>,
     /// When that gap began.
@@ -48,6 +51,7 @@ impl Timeline {
             listener.update(Update::FirstAnswer(now));
         }
         self.last_output = Some(now);
+        self.last_work = Some(now);
         self.held_back |= self.backpressure.was_read_late(now);
 
         let Some(choice) = choice else { return };

@@ -52,7 +52,7 @@ pub(super) static SPEC: Spec = Spec {
         RAW_PREDICT.if_body_has("messages"),
         STREAM_RAW_PREDICT.if_body_has("messages"),
     ],
-    streamed: &[DELTA, openai::FIELDS, openai::USAGE, llamacpp::TIMINGS],
+    streamed: &[DELTA, openai::FIELDS, openai::USAGE, llamacpp::TIMINGS, llamacpp::PROGRESS],
     whole: &[MESSAGE, openai::FIELDS, openai::USAGE, llamacpp::TIMINGS],
     interpret: openai::interpret,
     done_signal: DoneSignal::Marker,

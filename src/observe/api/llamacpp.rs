@@ -1,4 +1,4 @@
-//! llama.cpp's `/completion` and `/infill`, and the `timings` that it adds to other APIs.
+//! llama.cpp's `/completion` and `/infill`, and the `timings` and `prompt_progress` that it adds to other APIs.
 
 use serde_json::json;
 
@@ -26,10 +26,12 @@ pub(super) const TIMINGS: FieldTable = &[
     ("timings.cache_n", Timing(CachedPromptTokens)),
 ];
 
+pub(super) const PROGRESS: FieldTable = &[("prompt_progress.processed", Progress)];
+
 pub(super) static SPEC: Spec = Spec {
     paths: &[PathRule::ends_with("/completion"), PathRule::ends_with("/infill")],
     prompt_keys: &["prompt"],
-    streamed: &[FIELDS, TIMINGS],
+    streamed: &[FIELDS, TIMINGS, PROGRESS],
     whole: &[FIELDS, TIMINGS],
     interpret,
     model_lists: &[],

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::llamacpp;
 use super::spec::{FieldTable, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec};
 use crate::observe::event::{Done, Event, Pause};
 use crate::observe::field::{Field::*, OutputKind};
@@ -55,7 +56,7 @@ const MESSAGE: FieldTable = &[
 
 pub(super) static SPEC: Spec = Spec {
     paths: &[PathRule::ends_with("/v1/messages"), RAW_PREDICT.within(ON_VERTEX), STREAM_RAW_PREDICT.within(ON_VERTEX)],
-    streamed: &[USAGE, EVENT],
+    streamed: &[USAGE, EVENT, llamacpp::PROGRESS],
     whole: &[USAGE, MESSAGE],
     interpret,
     names_its_events: true,

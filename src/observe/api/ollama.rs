@@ -16,6 +16,8 @@ const FIELDS: FieldTable = &[
     ("thinking", Text(OutputKind::Reasoning)),
     ("tool_calls", Opaque),
     ("image", Opaque),
+    // The steps of an image that are done.
+    ("completed", Progress),
     ("done", Flag(field::Flag::Last)),
     ("done_reason", FinishReason),
     ("eval_count", Tokens(Count::Output)),

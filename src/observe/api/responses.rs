@@ -71,7 +71,7 @@ pub(super) static SPEC: Spec = Spec {
         INVOCATIONS.whenever_body_has("instructions"),
         INVOCATIONS.whenever_body_has("previous_response_id"),
     ],
-    streamed: &[EVENT, response_fields!("response."), llamacpp::TIMINGS],
+    streamed: &[EVENT, response_fields!("response."), llamacpp::TIMINGS, llamacpp::PROGRESS],
     whole: &[OUTPUT, response_fields!(""), llamacpp::TIMINGS],
     interpret,
     names_its_events: true,
