@@ -74,7 +74,7 @@ pub struct App {
 
 impl App {
     /// Checks every setting before it binds a port.
-    pub async fn start(config: Config) -> Result<Self, StartError> {
+    pub async fn start(mut config: Config) -> Result<Self, StartError> {
         if is_own_upstream(&config.proxy).await {
             return Err(StartError::Loop);
         }
@@ -93,22 +93,24 @@ impl App {
             let file = LogFile::open(&path).map_err(|error| StartError::RequestLog(path, error))?;
             sinks.push(Arc::new(RequestLog::start(file, ledger.clone())?));
         }
-        if let Some(otlp) = Otlp::start(config.otlp, upstream, metrics.clone(), &ledger)? {
-            sinks.push(Arc::new(otlp));
-        }
 
         // The tokenizers may talk to the upstream too, so a bad CA file is named for what it is first.
         config.proxy.upstream.trust().client_config()?;
         let tokens = Tokens::start(&config.tokens, &ledger, background.clone()).await?;
         let tokens = tokens.map(Arc::new);
         let token_counter = tokens.clone().map(|tokens| tokens as _);
-        let recorder = Arc::new(Recorder { settings: config.exchange, ledger: ledger.clone(), token_counter, sinks });
 
-        let drain = Drain::new(config.proxy.drain_delay, config.proxy.drain_timeout);
         let listener = net::bind(config.proxy.listen).map_err(|error| StartError::Bind("--listen", error))?;
         let admin_listener =
             net::bind(config.admin_listen).map_err(|error| StartError::Bind("--admin-listen", error))?;
         let (listen, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
+        let instance = config.exchange.instance.get_or_insert_with(|| default_instance(listen.port()));
+        if let Some(otlp) = Otlp::start(config.otlp, instance, upstream, metrics.clone(), &ledger)? {
+            sinks.push(Arc::new(otlp));
+        }
+
+        let recorder = Arc::new(Recorder { settings: config.exchange, ledger: ledger.clone(), token_counter, sinks });
+        let drain = Drain::new(config.proxy.drain_delay, config.proxy.drain_timeout);
         let workers = Workers::start(listener, config.proxy, recorder.clone(), drain.clone())?;
         background.spawn(log_hangs(engine.clone(), config.hang_after));
         let feed = Feed { recent: recent.clone(), ledger, engine, drain: drain.clone(), listen };
@@ -141,6 +143,12 @@ impl App {
         };
         let _ = tokio::task::spawn_blocking(flush).await;
     }
+}
+
+/// A host with several engines has a proxy for each, on a port of its own. In Kubernetes, the usual name is the pod's.
+fn default_instance(port: u16) -> String {
+    const USUAL_PORT: u16 = 8800;
+    if port == USUAL_PORT { net::host_name() } else { format!("{}:{port}", net::host_name()) }
 }
 
 /// A name that can't be looked up in time does not hold up the start, as each connection is checked too.

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
 use rustls::pki_types::ServerName;
 use tracing::Level;
@@ -21,11 +21,10 @@ use crate::exchange::ExchangeSettings;
 use crate::metrics::{MetricsDetail, MetricsSettings};
 use crate::observe::LabelRules;
 use crate::proxy::ProxySettings;
-use crate::record::Slo;
+use crate::record::{Scope, Slo, Source};
 use crate::sink::otlp::OtlpSettings;
 use crate::support::client::{Origin, Secret};
 use crate::support::memory::container_limit;
-use crate::support::net::host_name;
 use crate::support::runtime::block_on;
 use crate::support::url::BaseUrl;
 use crate::tokens;
@@ -75,16 +74,22 @@ pub(super) struct Args {
         help_heading = "Measuring"
     )]
     otlp_endpoint: Option<String>,
+    /// This proxy's name in records and OTLP [default: the host's name, and :PORT unless that is 8800]
+    #[arg(long, env = "STREAMGAUGE_INSTANCE", value_name = "NAME", value_parser = NonEmptyStringValueParser::new(), help_heading = "Measuring")]
+    instance: Option<String>,
+    /// Whether the upstream is one engine whose traffic all passes here [default: engine for a loopback upstream, else pool]
+    #[arg(long, env = "STREAMGAUGE_SCOPE", value_name = "SCOPE", value_parser = scopes(), help_heading = "Measuring")]
+    scope: Option<Scope>,
     /// Measure more paths, such as /stream=delta; * matches any text, and the API none turns measuring off; repeatable
     #[arg(long, env = "STREAMGAUGE_ROUTE", value_name = "PATTERN=API", help_heading = "Measuring")]
     route: Vec<String>,
     /// Latency limits for goodput, any subset
     #[arg(long, env = "STREAMGAUGE_SLO", value_name = "ttft=D,itl=D,e2el=D", help_heading = "Measuring")]
     slo: Option<Slo>,
-    /// Silence after which a request counts as stalled
+    /// Silence after which a stream counts as stalled
     #[arg(long, env = "STREAMGAUGE_STALL_AFTER", value_name = "D", default_value = "30s", value_parser = parse_positive_duration, help_heading = "Measuring")]
     stall_after: Duration,
-    /// How long streams wait with no output from any request before /upstreamz answers 503
+    /// How long the engine may owe output and show no progress before /upstreamz answers 503
     #[arg(long, env = "STREAMGAUGE_HANG_AFTER", value_name = "D", default_value = "60s", value_parser = parse_positive_duration, help_heading = "Measuring")]
     hang_after: Duration,
     /// Further model names are labelled other
@@ -181,6 +186,7 @@ impl Args {
         // The standard library reads the cgroup's CPU quota and the affinity mask.
         let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
         let keep_host = self.host_header.map_or(upstream.is_loopback(), |whose| whose == HostHeader::Keep);
+        let scope = self.scope.unwrap_or(if upstream.is_loopback() { Scope::Engine } else { Scope::Pool });
         let upstream = Origin {
             url: upstream,
             ca_file: self.upstream_ca,
@@ -200,7 +206,9 @@ impl Args {
                 labels,
                 path_prefix: upstream.url.prefix.clone(),
                 accept_missing_done: self.accept_missing_done,
-                instance: host_name(),
+                instance: self.instance,
+                source: Source::Proxy,
+                scope: Some(scope),
             },
             metrics: MetricsSettings {
                 max_models: self.max_models,
@@ -210,7 +218,7 @@ impl Args {
                 slo: self.slo,
                 buckets: parse_each("--buckets", &self.buckets)?,
             },
-            otlp: otlp_settings(self.otlp_endpoint, self.listen.port())?,
+            otlp: otlp_settings(self.otlp_endpoint)?,
             tokens: tokens::Settings {
                 tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
                 is_optional: self.tokenizer_optional,
@@ -235,14 +243,12 @@ impl Args {
     }
 }
 
-fn otlp_settings(endpoint: Option<String>, port: u16) -> Result<OtlpSettings, CommandError> {
+fn otlp_settings(endpoint: Option<String>) -> Result<OtlpSettings, CommandError> {
     let endpoint = endpoint.map(|url| url.parse::<BaseUrl>()).transpose();
     let endpoint = endpoint.map_err(|error| CommandError::Usage(format!("--otlp-endpoint: {error}")))?;
     let text = |text: OsString| text.to_string_lossy().into_owned();
     let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-    // A host with several engines has a proxy for each, and their series must stay apart.
-    let instance = format!("{}:{port}", host_name());
-    Ok(OtlpSettings::read(endpoint.as_ref(), environment, &instance))
+    Ok(OtlpSettings::read(endpoint.as_ref(), environment))
 }
 
 /// A request holds up to about 100 KiB while the engine takes none of its upload, or the client none of its reply. The
@@ -255,6 +261,10 @@ fn default_max_connections() -> usize {
 
 fn log_levels() -> impl TypedValueParser<Value = Level> {
     PossibleValuesParser::new(["error", "warn", "info", "debug"]).try_map(|level| level.parse::<Level>())
+}
+
+fn scopes() -> impl TypedValueParser<Value = Scope> {
+    PossibleValuesParser::new(["engine", "pool"]).try_map(|scope| scope.parse::<Scope>())
 }
 
 /// A variable can't be repeated, so one value may hold several, parted by `;` or line ends.

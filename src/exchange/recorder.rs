@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::open::OpenRequest;
 use super::sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watchers};
 use crate::observe::{LabelRules, Loss, Observation, Route};
-use crate::record::Record;
+use crate::record::{Record, Scope, Source};
 
 #[derive(Clone, Debug, Default)]
 pub struct ExchangeSettings {
@@ -15,8 +15,9 @@ pub struct ExchangeSettings {
     /// What the driver puts before each path on its way to the upstream.
     pub path_prefix: String,
     pub accept_missing_done: bool,
-    /// The name of this pod or host.
-    pub instance: String,
+    pub instance: Option<String>,
+    pub source: Source,
+    pub scope: Option<Scope>,
 }
 
 pub struct Recorder {
@@ -70,7 +71,8 @@ impl Recorder {
     ) {
         let unreadable_header = observation.unreadable_header().map(String::from);
         let Some(record) = self.ledger.shield(|| observation.into_record(tokenizer_tokens)) else { return };
-        let mut record = Record { instance: Some(self.settings.instance.clone()), ..record };
+        let ExchangeSettings { instance, source, scope, .. } = &self.settings;
+        let mut record = Record { instance: instance.clone(), source: Some(*source), scope: *scope, ..record };
         for watcher in &watchers {
             self.ledger.shield(|| watcher.annotate(&mut record));
         }

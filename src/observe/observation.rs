@@ -58,7 +58,7 @@ impl OutputTokens {
 }
 
 impl Observation {
-    /// `instance` and the keys on interruptions are left for others to fill in.
+    /// `instance`, `source`, `scope` and the keys on interruptions are left for others to fill in.
     pub fn into_record(self, tokenizer_tokens: Option<u64>) -> Record {
         let tokenizer_tokens = if self.text_is_countable() { tokenizer_tokens } else { None };
         let tokens = self.output_tokens(tokenizer_tokens);
@@ -67,6 +67,8 @@ impl Observation {
             v: RECORD_VERSION,
             id: Some(format_id(self.arrival.id)),
             instance: None,
+            source: None,
+            scope: None,
             started_at: self.arrival.wall_clock,
             api: self.request.api.name().into(),
             stream: self.is_stream(),

@@ -16,8 +16,6 @@ use crate::record::Cause;
 
 /// The status of a request that the server has taken on, but not carried out.
 const ACCEPTED: u16 = 202;
-/// A shorter pause of the proxy can't make the server look slow.
-const NOTICEABLE_PAUSE: Duration = Duration::from_millis(10);
 
 /// When some of a reply was read.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +31,13 @@ pub struct ProxyDelay {
     pub newest: Duration,
     /// If the proxy was paused, earlier bytes may have waited as long as this.
     pub oldest: Duration,
+}
+
+impl ProxyDelay {
+    /// A shorter pause of the proxy can't make the server look slow.
+    pub fn is_noticeable(self) -> bool {
+        self.oldest >= Duration::from_millis(10)
+    }
 }
 
 impl From<Instant> for ReadTime {
@@ -141,7 +146,7 @@ impl Observer {
         let now = self.since_arrival(time.at);
         let timeline = &mut self.reply.timeline;
         if let Some(delay) = time.delay
-            && delay.oldest >= NOTICEABLE_PAUSE
+            && delay.is_noticeable()
             && !timeline.backpressure.has_backlog()
         {
             listener.update(Update::ProxyPaused(delay.oldest));

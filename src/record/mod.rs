@@ -9,6 +9,7 @@ pub mod rfc3339;
 mod schema;
 mod slo;
 mod summary;
+mod vantage;
 mod workload;
 
 pub use coverage::Coverage;
@@ -20,4 +21,5 @@ pub use schema::{
 };
 pub use slo::{Slo, SloError, SloResult};
 pub use summary::{Period, Summary, share, system_tokens_per_second, tokens_per_second};
+pub use vantage::{Scope, Source};
 pub use workload::{PromptSize, RequestClass, Workload};

@@ -65,6 +65,8 @@ pub enum Cause {
 
     /// the client stopped sending its body or reading its reply for --client-timeout
     ClientTimeout,
+    /// the client left while its request's body was still to come
+    UnfinishedUpload,
 
     /// the upstream's status is not 2xx
     HttpStatus,
@@ -109,8 +111,8 @@ impl Cause {
                 Outcome::UpstreamError
             }
             RequestTimeout | SilenceTimeout | DrainTimeout => Outcome::Timeout,
-            // The server did nothing wrong: the client left in all but name.
-            ClientTimeout => Outcome::Cancelled,
+            // A client that stalls has left in all but name.
+            ClientTimeout | UnfinishedUpload => Outcome::Cancelled,
             HttpStatus | Overloaded => Outcome::HttpError,
             ErrorInReply => Outcome::StreamError,
             NoDoneSignal => Outcome::Incomplete,

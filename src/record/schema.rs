@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{Cause, Outcome};
+use super::vantage::{Scope, Source};
 use super::workload::Workload;
 use super::{lenient, rfc3339};
 
@@ -139,6 +140,11 @@ pub struct Record {
     /// What this request's prefill cost all other streams together.
     #[serde(default, deserialize_with = "lenient::number_or_unknown")]
     pub interrupted_others_ms: Option<f64>,
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub source: Option<Source>,
+    /// Unknown for a probe, which can't tell what else the server is doing.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub scope: Option<Scope>,
 }
 
 impl Record {
@@ -153,13 +159,13 @@ impl Record {
         }
     }
 
-    /// Whether the caller stalled, or was redirected or refused for what it asked.
+    /// Whether the caller stalled, left its request unfinished, or was redirected or refused for what it asked.
     pub fn is_callers_fault(&self) -> bool {
         match (self.outcome, self.status) {
             // A timeout and a rate limit turn down a sound request. TGI and TEI give 424 when their engine fails.
             (Outcome::HttpError, Some(408 | 424 | 429)) => false,
             (Outcome::HttpError, Some(300..500)) => true,
-            _ => self.cause == Some(Cause::ClientTimeout),
+            _ => matches!(self.cause, Some(Cause::ClientTimeout | Cause::UnfinishedUpload)),
         }
     }
 

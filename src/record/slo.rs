@@ -22,6 +22,8 @@ pub enum SloResult {
     Good,
     Slow,
     Failed,
+    /// It broke no limit that we can see, but lacks a figure that a limit needs.
+    Unknown,
 }
 
 impl SloResult {
@@ -31,34 +33,46 @@ impl SloResult {
 }
 
 impl Slo {
-    /// `None` for a request that says nothing about how callers are served: one that could not be read, was the
-    /// caller's own fault or only a router's prefill, or whose client left while it was still within every limit.
+    /// `None` for a request that says nothing about how callers are served: one that was the caller's own fault or only
+    /// a router's prefill, or whose client left while it was still within every limit.
     pub fn judge(&self, record: &Record) -> Option<SloResult> {
         if record.prefill_only || record.is_callers_fault() {
             return None;
         }
+        if record.is_failure() {
+            return Some(SloResult::Failed);
+        }
         match record.outcome {
-            Outcome::Completed | Outcome::Empty => {
-                let is_slow = self.is_exceeded(record, record.ttft_ms, record.e2el_ms.or(record.completion_ms));
-                Some(if is_slow { SloResult::Slow } else { SloResult::Good })
-            }
-            Outcome::Cancelled => {
-                // What had not happened when the client left would have taken at least that long.
-                let waited = Some(record.duration_ms);
-                let ttft_ms = if record.stream { record.ttft_ms.or(waited) } else { None };
-                self.is_exceeded(record, ttft_ms, waited).then_some(SloResult::Slow)
-            }
-            _ => record.is_failure().then_some(SloResult::Failed),
+            Outcome::Unmeasured => Some(SloResult::Unknown),
+            _ if self.is_exceeded(record) => Some(SloResult::Slow),
+            Outcome::Cancelled => None,
+            _ if self.lacks_a_figure(record) => Some(SloResult::Unknown),
+            _ => Some(SloResult::Good),
         }
     }
 
-    fn is_exceeded(&self, record: &Record, ttft_ms: Option<f64>, e2el_ms: Option<f64>) -> bool {
+    /// The limits on TTFT and ITL are chosen for generated text, and say nothing of audio or embeddings.
+    fn for_workload(&self, workload: Workload) -> Self {
+        if workload == Workload::Generation { *self } else { Self { e2el: self.e2el, ..Self::default() } }
+    }
+
+    fn is_exceeded(&self, record: &Record) -> bool {
+        let limits = self.for_workload(record.workload());
+        // What had not happened by the end would have taken at least that long.
+        let end_ms = record.completion_ms.unwrap_or(record.duration_ms);
+        let ttft_ms = record.ttft_ms.or(record.stream.then_some(end_ms));
         // A client that reads slowly holds the reply up, and that time is not the server's.
-        let e2el_ms = e2el_ms.map(|ms| ms - record.client_wait_ms);
-        // The limits on TTFT and ITL are chosen for generated text, and say nothing of audio.
-        let is_generation = record.workload() == Workload::Generation;
-        let is_slow_to_generate = exceeds(ttft_ms, self.ttft) || exceeds(record.itl_ms, self.itl);
-        (is_generation && is_slow_to_generate) || exceeds(e2el_ms, self.e2el)
+        let e2el_ms = record.e2el_ms.unwrap_or(end_ms) - record.client_wait_ms;
+        exceeds(ttft_ms, limits.ttft) || exceeds(record.itl_ms, limits.itl) || exceeds(Some(e2el_ms), limits.e2el)
+    }
+
+    fn lacks_a_figure(&self, record: &Record) -> bool {
+        let limits = self.for_workload(record.workload());
+        // A reply of one token has no gap that could be too long.
+        let needs_itl = limits.itl.is_some() && record.output_tokens != Some(1);
+        (limits.ttft.is_some() && record.ttft_ms.is_none())
+            || (needs_itl && record.itl_ms.is_none())
+            || (limits.e2el.is_some() && record.e2el_ms.is_none())
     }
 }
 

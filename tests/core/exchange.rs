@@ -85,7 +85,7 @@ impl Driver {
     fn new(sinks: &[&Spy], tokenizer: Option<&Spy>) -> Self {
         let routes = vec!["/private/*=none".parse().unwrap()];
         let recorder = Recorder {
-            settings: ExchangeSettings { routes, instance: "pod-1".into(), ..Default::default() },
+            settings: ExchangeSettings { routes, instance: Some("pod-1".into()), ..Default::default() },
             ledger: Ledger::new(Duration::from_secs(1)),
             token_counter: tokenizer.map(|spy| Arc::new(spy.clone()) as _),
             sinks: sinks.iter().map(|&spy| Arc::new(spy.clone()) as _).collect(),

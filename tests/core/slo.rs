@@ -14,15 +14,34 @@ fn a_good_request_meets_every_limit_that_applies() {
     for limits in ["ttft=99ms,itl=1s", "ttft=1s,itl=49ms", "e2el=199ms"] {
         assert_eq!(judge(limits, &record), Some(Slow), "{limits}");
     }
-    let whole = Run::new(CHAT, JSON).at(100, r#"{"choices":[{"message":{"content":"a"}}]}"#).end();
-    assert_eq!(judge("ttft=1ms,itl=1ms", &whole), Some(Good));
     assert_eq!(judge("e2el=150ms", &Record { client_wait_ms: 60.0, ..record }), Some(Good));
 }
 
 #[test]
-fn a_failure_is_never_good_and_an_unread_reply_is_not_judged() {
+fn a_request_that_lacks_a_figure_is_unknown_unless_it_broke_another_limit() {
+    let uncounted = Run::chat().events(&[content("a"), content("b")]).done();
+    let results = ["ttft=1s", "ttft=1s,itl=1s", "ttft=99ms,itl=1s"].map(|limits| judge(limits, &uncounted));
+    assert_eq!(results, [Good, Unknown, Slow].map(Some));
+
+    let whole = Run::new(CHAT, JSON).at(100, r#"{"choices":[{"message":{"content":"a"}}]}"#).end();
+    let results = ["e2el=1h", "ttft=1ms", "itl=1s,e2el=1h", "ttft=1s,e2el=1ms"].map(|limits| judge(limits, &whole));
+    assert_eq!(results, [Good, Unknown, Unknown, Slow].map(Some));
+
+    let empty = Run::chat().events(&[usage(0)]).done();
+    let results = ["ttft=1h", "itl=1h", "e2el=1h", "ttft=1ms"].map(|limits| judge(limits, &empty));
+    assert_eq!(results, [Unknown, Unknown, Unknown, Slow].map(Some));
+
+    assert_eq!(judge("ttft=1h", &Run::new(CHAT, "text/plain").end()), Some(Unknown));
+}
+
+#[test]
+fn a_reply_of_one_token_needs_no_itl() {
+    assert_eq!(judge("ttft=1s,itl=1ms", &Run::chat().events(&[content("a"), usage(1)]).done()), Some(Good));
+}
+
+#[test]
+fn a_failure_is_never_good() {
     assert_eq!(judge("ttft=1h", &Run::chat().events(&[content("a")]).end()), Some(Failed));
-    assert_eq!(judge("ttft=1h", &Run::new(CHAT, "text/plain").end()), None);
 }
 
 #[test]
@@ -35,7 +54,7 @@ fn a_cancellation_counts_only_once_it_was_too_late() {
 
 #[test]
 fn results_have_the_names_that_alerts_know_them_by() {
-    assert_eq!([Good, Slow, Failed].map(SloResult::name), ["good", "slow", "failed"]);
+    assert_eq!([Good, Slow, Failed, Unknown].map(SloResult::name), ["good", "slow", "failed", "unknown"]);
 }
 
 #[test]

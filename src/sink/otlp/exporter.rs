@@ -28,7 +28,8 @@ pub struct Otlp {
 impl Otlp {
     /// `None`, with no thread, if there is nothing to export.
     pub fn start(
-        settings: OtlpSettings,
+        mut settings: OtlpSettings,
+        instance: &str,
         upstream: BaseUrl,
         metrics: Arc<Metrics>,
         ledger: &Arc<Ledger>,
@@ -42,6 +43,8 @@ impl Otlp {
             return Ok(None);
         }
 
+        // Without it, the series of two replicas would be one.
+        settings.resource.entry("service.instance.id".into()).or_insert_with(|| instance.into());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (tasks, exiting) = (TaskTracker::new(), CancellationToken::new());
         let spans = spans.map(|(delivery, spans)| {

@@ -29,7 +29,7 @@ const MAX_NUMBER: u32 = i32::MAX as u32;
 
 impl OtlpSettings {
     /// `flag` is `--otlp-endpoint`, which wins over every variable for an endpoint.
-    pub fn read(flag: Option<&BaseUrl>, environment: impl Iterator<Item = (String, String)>, instance: &str) -> Self {
+    pub fn read(flag: Option<&BaseUrl>, environment: impl Iterator<Item = (String, String)>) -> Self {
         let set = environment.filter(|(name, value)| name.starts_with("OTEL_") && !value.trim().is_empty());
         let mut variables = Variables { values: set.collect(), used: BTreeSet::new(), warnings: Vec::new() };
         if variables.get("OTEL_SDK_DISABLED", boolean) == Some(true) {
@@ -46,7 +46,7 @@ impl OtlpSettings {
         if has_endpoint {
             settings.spans = variables.spans(flag);
             settings.metrics = variables.metrics(flag);
-            settings.resource = variables.resource(instance);
+            settings.resource = variables.resource();
         }
         let unused: Vec<_> = variables.values.keys().filter(|name| !variables.used.contains(*name)).collect();
         if !unused.is_empty() {
@@ -104,13 +104,8 @@ impl Variables {
         })
     }
 
-    fn resource(&mut self, instance: &str) -> BTreeMap<String, String> {
-        let defaults = [
-            ("service.name", "streamgauge"),
-            ("service.version", env!("CARGO_PKG_VERSION")),
-            // Without it, the series of two replicas would be one.
-            ("service.instance.id", instance),
-        ];
+    fn resource(&mut self) -> BTreeMap<String, String> {
+        let defaults = [("service.name", "streamgauge"), ("service.version", env!("CARGO_PKG_VERSION"))];
         let mut resource = BTreeMap::from(defaults.map(|(name, value)| (name.into(), value.into())));
         resource.extend(self.get("OTEL_RESOURCE_ATTRIBUTES", pairs).unwrap_or_default());
         resource.extend(self.get("OTEL_SERVICE_NAME", str::parse).map(|name| ("service.name".into(), name)));

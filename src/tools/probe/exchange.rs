@@ -15,6 +15,7 @@ use super::error::ProbeError;
 use super::target::Target;
 use crate::exchange::{Ending, Exchange, ExchangeSettings, Finished, Ledger, Recorder, RequestStart, Sink};
 use crate::observe::{Prompt, Route};
+use crate::record::Source;
 use crate::record::{Cause, Outcome, Record};
 use crate::support::client::{Client, RequestError};
 use crate::support::net::host_name;
@@ -129,7 +130,8 @@ impl Probe {
         let settings = ExchangeSettings {
             routes: vec![Route::for_every_path(self.target.api)],
             accept_missing_done: self.accept_missing_done,
-            instance: host_name(),
+            instance: Some(host_name()),
+            source: Source::Probe,
             ..ExchangeSettings::default()
         };
         let recorder =

@@ -34,6 +34,7 @@ pub struct Goodput {
     pub good: u64,
     pub slow: u64,
     pub failed: u64,
+    pub unknown: u64,
     pub good_share: Option<f64>,
 }
 
@@ -43,13 +44,14 @@ impl Goodput {
             Some(SloResult::Good) => self.good += 1,
             Some(SloResult::Slow) => self.slow += 1,
             Some(SloResult::Failed) => self.failed += 1,
+            Some(SloResult::Unknown) => self.unknown += 1,
             None => return,
         }
         self.good_share = share(self.good as f64, self.judged() as f64);
     }
 
     pub fn judged(&self) -> u64 {
-        self.good + self.slow + self.failed
+        self.good + self.slow + self.failed + self.unknown
     }
 }
 
