@@ -7,7 +7,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use streamgauge::diagnose::engine::EngineMonitor;
+use streamgauge::diagnose::hang::HangMonitor;
+use streamgauge::diagnose::interference::InterferenceMonitor;
 use streamgauge::exchange::{Ending, Exchange, ExchangeSettings, Ledger, Recorder, RequestStart, Sink};
 use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
 use streamgauge::observe::LabelRules;
@@ -43,7 +44,8 @@ const SETUPS: [Setup; 3] = [
 
 fn recorder(setup: &Setup) -> Arc<Recorder> {
     let minute = Duration::from_secs(60);
-    let (ledger, engine) = (Ledger::new(minute), EngineMonitor::new(minute));
+    let ledger = Ledger::new(minute);
+    let hangs = HangMonitor::new(minute, ledger.clone());
     let labels = LabelRules::new(setup.labels.iter().map(|label| label.parse().unwrap()).collect()).unwrap();
     let settings = MetricsSettings {
         max_models: 1,
@@ -53,11 +55,12 @@ fn recorder(setup: &Setup) -> Arc<Recorder> {
         slo: None,
         buckets: Vec::new(),
     };
-    let metrics = Arc::new(Metrics::new(&settings, ledger.clone(), engine.clone()).unwrap());
+    let metrics = Arc::new(Metrics::new(&settings, ledger.clone(), hangs.clone()).unwrap());
     let settings = ExchangeSettings { labels, ..Default::default() };
     let mut sinks: Vec<Arc<dyn Sink>> = vec![metrics, Arc::new(Recent::default())];
     if setup.watches_engine {
-        sinks.push(Arc::new(engine));
+        sinks.push(Arc::new(hangs));
+        sinks.push(Arc::new(InterferenceMonitor::default()));
     }
     Arc::new(Recorder { settings, ledger, token_counter: None, sinks })
 }

@@ -12,10 +12,12 @@ use tokio::sync::{Notify, oneshot};
 use super::admin::{Admin, Feed};
 use super::config::Config;
 use super::hang_log::log_hangs;
-use crate::diagnose::engine::EngineMonitor;
+use crate::diagnose::hang::HangMonitor;
+use crate::diagnose::interference::InterferenceMonitor;
 use crate::exchange::{Ledger, Recorder, Sink};
 use crate::metrics::{Metrics, UnknownHistogram};
 use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
+use crate::record::Scope;
 use crate::sink::diagnostics::Diagnostics;
 use crate::sink::hints::Hints;
 use crate::sink::live::Recent;
@@ -80,13 +82,16 @@ impl App {
         }
         let (background, stop_background) = start_background()?;
         let ledger = Ledger::new(config.stall_after);
-        let engine = EngineMonitor::new(config.hang_after);
+        let hangs = HangMonitor::new(config.hang_after, ledger.clone());
         let metrics =
-            Arc::new(Metrics::new(&config.metrics, ledger.clone(), engine.clone()).map_err(StartError::Buckets)?);
+            Arc::new(Metrics::new(&config.metrics, ledger.clone(), hangs.clone()).map_err(StartError::Buckets)?);
         let recent = Arc::new(Recent::default());
 
         let mut sinks: Vec<Arc<dyn Sink>> =
-            vec![Arc::new(engine.clone()), Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
+            vec![Arc::new(hangs.clone()), Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
+        if config.exchange.scope == Some(Scope::Engine) {
+            sinks.push(Arc::new(InterferenceMonitor::default()));
+        }
         let upstream = config.proxy.upstream.url.clone();
         sinks.push(Arc::new(Hints::new(upstream.clone(), config.proxy.keep_host, config.admin_listen.port())));
         if let Some(path) = config.request_log {
@@ -112,8 +117,8 @@ impl App {
         let recorder = Arc::new(Recorder { settings: config.exchange, ledger: ledger.clone(), token_counter, sinks });
         let drain = Drain::new(config.proxy.drain_delay, config.proxy.drain_timeout);
         let workers = Workers::start(listener, config.proxy, recorder.clone(), drain.clone())?;
-        background.spawn(log_hangs(engine.clone(), config.hang_after));
-        let feed = Feed { recent: recent.clone(), ledger, engine, drain: drain.clone(), listen };
+        background.spawn(log_hangs(hangs.clone(), config.hang_after));
+        let feed = Feed { recent: recent.clone(), ledger, hangs, drain: drain.clone(), listen };
         let admin = Admin::new(metrics, feed, drain.clone(), workers.runtimes());
         background.spawn(return_memory_after_bursts(workers.burst_passed()));
         let _context = background.enter();

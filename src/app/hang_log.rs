@@ -1,26 +1,37 @@
-//! Says in the log when the engine begins to hang, and when that ends.
+//! Says in the log when the engine or a part of it stops, and when that ends.
 
+use std::mem::discriminant;
 use std::time::{Duration, Instant};
 
-use crate::diagnose::engine::EngineMonitor;
+use crate::diagnose::hang::{HangMonitor, Health};
 
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
-pub(super) async fn log_hangs(engine: EngineMonitor, hang_after: Duration) {
+pub(super) async fn log_hangs(monitor: HangMonitor, hang_after: Duration) {
     let after = humantime::format_duration(hang_after);
-    let mut was_hung = false;
+    let mut before = Health::Well;
     loop {
         tokio::time::sleep((hang_after / 4).min(LONGEST_BETWEEN_LOOKS)).await;
-        let is_hung = engine.is_hung(Instant::now());
-        match (was_hung, is_hung) {
-            (false, true) => tracing::error!(
-                "the upstream is hung: streams have waited for {after}, and no request has had output; /upstreamz answers 503"
-            ),
-            (true, false) => tracing::warn!(
-                "the upstream no longer counts as hung: it gave output, or nobody is waiting for it; /upstreamz answers 200"
-            ),
-            _ => {}
+        let health = monitor.health(Instant::now());
+        if discriminant(&health) == discriminant(&before) {
+            continue;
         }
-        was_hung = is_hung;
+        if before == Health::Hung {
+            tracing::warn!(
+                "the upstream no longer counts as hung: it made progress, or nobody is waiting for it; /upstreamz answers 200"
+            );
+        }
+        match &health {
+            Health::Hung => tracing::error!(
+                "the upstream is hung: requests have waited for {after}, and none has made progress; /upstreamz answers 503"
+            ),
+            Health::Stuck(model) => tracing::warn!(
+                "part of the upstream seems stuck: requests for {model:?} make no progress while others are served; \
+                 check that model, and each rank or replica that serves it"
+            ),
+            Health::Well if before != Health::Hung => tracing::info!("no part of the upstream seems stuck any more"),
+            Health::Well => {}
+        }
+        before = health;
     }
 }

@@ -1,6 +1,7 @@
 //! What is concluded from the measurements. It does no IO and reads no clock.
 //!
-//! `engine` follows the open requests, as a sink. `findings` reads finished records.
+//! `interference` and `hang` follow the open requests, as sinks. `findings` reads finished records.
 
-pub mod engine;
 pub mod findings;
+pub mod hang;
+pub mod interference;

@@ -34,9 +34,12 @@ impl Ledger {
         })
     }
 
+    pub fn open_now(&self) -> Vec<Arc<OpenRequest>> {
+        lock(&self.open).values().flat_map(HashMap::values).cloned().collect()
+    }
+
     pub fn open_requests(&self, now: Instant) -> Vec<OpenSample> {
-        let requests: Vec<_> = lock(&self.open).values().flat_map(HashMap::values).cloned().collect();
-        requests.iter().map(|request| request.sample(now, self.stall_after)).collect()
+        self.open_now().iter().map(|request| request.sample(now, self.stall_after)).collect()
     }
 
     pub fn count_loss(&self, loss: Loss) {

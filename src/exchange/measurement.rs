@@ -87,6 +87,7 @@ impl Measurement {
     }
 
     pub fn request_body_ended(&mut self, bytes: u64, now: Instant) {
+        self.observer.request_sent(now);
         self.audience.tell(Update::RequestSent { bytes }, now);
     }
 
@@ -116,25 +117,24 @@ impl Measurement {
         if observer.longest_gap() != longest_gap_before {
             audience.open.set_longest_gap(observer.longest_gap());
         }
-        audience.open.set_silent_since(observer.silent_since());
     }
 
     pub fn client_blocked(&mut self, recorder: &Recorder, now: Instant) {
         self.observer.client_blocked(now, &mut self.audience.broadcast(recorder, now));
-        self.audience.open.set_silent_since(self.observer.silent_since());
     }
 
     pub fn client_resumed(&mut self, recorder: &Recorder, now: Instant) {
         self.observer.client_resumed(now, &mut self.audience.broadcast(recorder, now));
-        self.audience.open.set_silent_since(self.observer.silent_since());
     }
 
     pub fn silence(&self, now: Instant) -> Duration {
-        let is_stream = self.scan.description().stream || self.observer.is_reading_a_stream();
-        match self.observer.silent_since() {
-            Some(since) if is_stream => self.observer.since_arrival(now).saturating_sub(since),
-            _ => Duration::ZERO,
-        }
+        let since = self.observer.silent_since(self.scan.description());
+        since.map_or(Duration::ZERO, |since| self.observer.since_arrival(now).saturating_sub(since))
+    }
+
+    /// Lets other threads see what the latest step has changed.
+    pub fn share_progress(&self) {
+        self.audience.open.set_progress(self.observer.progress(self.scan.description()));
     }
 
     pub fn finish(self, recorder: &Arc<Recorder>, line: RequestLine, ending: Ending, now: Instant) {

@@ -1,17 +1,13 @@
 //! An inference request that is open right now, as other threads see it.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
-use crate::observe::{Api, Description, TraceContext};
+use crate::observe::{Api, Description, Owed, Progress, TraceContext};
 use crate::record::{Labels, RequestClass};
 use crate::support::threads::lock;
-
-/// Stands in `silent_since` while no output is expected.
-const NOT_SILENT: u64 = u64::MAX;
 
 /// Written by the request's own exchange, and read by scrapes and the live page.
 #[derive(Debug)]
@@ -22,8 +18,7 @@ pub struct OpenRequest {
     description: Mutex<Description>,
     ttft: OnceLock<Duration>,
     longest_gap: Mutex<Option<(Duration, Duration)>>,
-    /// Nanoseconds from arrival until the present silence began.
-    silent_since: AtomicU64,
+    progress: Mutex<Progress>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, EnumIter, IntoStaticStr)]
@@ -50,6 +45,7 @@ pub struct OpenSample {
     pub ttft: Option<Duration>,
     /// When the longest gap so far began, and its length. The present silence is not yet a gap.
     pub longest_gap: Option<(Duration, Duration)>,
+    /// How long it has been owed something with no progress. An unstreamed request is silent by nature, and has none.
     pub silence: Duration,
     pub stalled: bool,
 }
@@ -64,7 +60,7 @@ impl OpenRequest {
             description,
             ttft: OnceLock::new(),
             longest_gap: Mutex::new(None),
-            silent_since: 0.into(),
+            progress: Mutex::default(),
         }
     }
 
@@ -106,16 +102,22 @@ impl OpenRequest {
         *lock(&self.longest_gap) = gap;
     }
 
-    /// See `Observer::silent_since`.
-    pub(super) fn set_silent_since(&self, since: Option<Duration>) {
-        self.silent_since.store(since.map_or(NOT_SILENT, |since| since.as_nanos() as u64), Relaxed);
+    pub fn progress(&self) -> Progress {
+        *lock(&self.progress)
+    }
+
+    pub(super) fn set_progress(&self, progress: Progress) {
+        *lock(&self.progress) = progress;
     }
 
     pub(super) fn sample(&self, now: Instant, stall_after: Duration) -> OpenSample {
         let Description { model, api, labels, stream, prefill_only, sequences, .. } = self.description();
         let class = RequestClass::new(api.workload(), prefill_only);
         let age = now.saturating_duration_since(self.arrived);
-        let silence = age.saturating_sub(Duration::from_nanos(self.silent_since.load(Relaxed)));
+        let silence = match self.progress().owed {
+            Owed::Since(since) => age.saturating_sub(since),
+            Owed::Nothing | Owed::Unseen => Duration::ZERO,
+        };
         let ttft = self.ttft.get().copied();
         let phase = if ttft.is_some() { Phase::Generating } else { Phase::Waiting };
         OpenSample {

@@ -103,6 +103,15 @@ impl Exchange {
         self.measure(|measurement, _| measurement.request_body_ended(bytes, now));
     }
 
+    /// The upstream takes no more of the request for now, or has not yet accepted the connection.
+    pub fn upload_blocked(&mut self, now: Instant) {
+        self.measure(|measurement, _| measurement.observer.set_upload_blocked(true, now));
+    }
+
+    pub fn upload_resumed(&mut self, now: Instant) {
+        self.measure(|measurement, _| measurement.observer.set_upload_blocked(false, now));
+    }
+
     /// Some of the request had waited this long in the proxy.
     pub fn request_delayed(&mut self, delay: Duration, now: Instant) {
         self.measure(|measurement, recorder| measurement.request_delayed(recorder, delay, now));
@@ -165,7 +174,7 @@ impl Exchange {
         }
     }
 
-    /// How long a stream has waited for the server's next output. It is zero for any other request.
+    /// How long a stream has waited for the server to make progress. It is zero for any other request.
     pub fn silence(&self, now: Instant) -> Duration {
         match &self.stage {
             ExchangeStage::Measuring(measurement) => measurement.silence(now),
@@ -213,5 +222,6 @@ impl Exchange {
         if self.recorder.ledger.shield(|| step(measurement, &self.recorder)).is_none() {
             measurement.observer.abandon(Cause::InternalError);
         }
+        measurement.share_progress();
     }
 }

@@ -38,7 +38,7 @@ pub trait Watcher: Send {
     fn finish(self: Box<Self>, _: &Record) {}
 }
 
-pub(super) type Watchers = SmallVec<[Box<dyn Watcher>; 2]>;
+pub(super) type Watchers = SmallVec<[Box<dyn Watcher>; 3]>;
 
 pub struct Finished<'a> {
     pub line: &'a RequestLine,

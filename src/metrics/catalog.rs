@@ -417,6 +417,15 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_optional: true,
     },
     TotalSpec {
+        name: "harmless_cancellations",
+        help: "Cancelled requests whose client left too soon to have given up, or was itself at fault",
+        scope: Scope::CALLERS,
+        is_labelled: false,
+        amount: |ended| Some(u64::from(ended.record.outcome == Outcome::Cancelled && !ended.record.is_abandoned())),
+        per_unit: 1.0,
+        is_optional: false,
+    },
+    TotalSpec {
         name: "interrupted_seconds",
         help: "Time that streams lost to other requests' prefill",
         scope: Scope::All,
@@ -577,7 +586,7 @@ pub(super) const GAUGES: &[GaugeSpec] = &[
     },
     GaugeSpec {
         name: "requests_stalled",
-        help: "Open requests with no output for longer than --stall-after",
+        help: "Streams with no progress for longer than --stall-after",
         scope: Scope::GENERATION,
         fold: |count, request| count + f64::from(request.stalled),
     },

@@ -15,6 +15,7 @@ use super::key::{RequestValues, SeriesKey};
 use super::process;
 use super::series::SeriesSet;
 use super::store::MetricStore;
+use crate::diagnose::hang::Health;
 use crate::exchange::Phase;
 use crate::observe::Loss;
 use crate::record::names::ACCEPTED_AFTER;
@@ -112,7 +113,7 @@ fn gauges(store: &MetricStore, sets: &AllSets, now: Instant) -> Vec<Family> {
     let keys = sets.iter().map(|(key, _)| key).filter(|key| !key.is_labelled());
     let mut by_key: BTreeMap<_, _> = keys.map(|key| (key.clone(), GaugeValues::default())).collect();
     for request in store.ledger.open_requests(now) {
-        let is_accepted = request.phase == Phase::Waiting && request.silence >= ACCEPTED_AFTER;
+        let is_accepted = request.phase == Phase::Waiting && request.age >= ACCEPTED_AFTER;
         let own = RequestValues { model: request.model.as_deref(), api: request.api, labels: &request.labels };
         let key = lock(&store.registry).keep_open(own, is_accepted);
         let values = &mut by_key.entry(key).or_default()[request.phase as usize];
@@ -139,10 +140,11 @@ fn gauge(by_key: &BTreeMap<SeriesKey, GaugeValues>, index: usize) -> Family {
 }
 
 /// The metrics that belong to no inference request, and so have no `SeriesKey`.
-fn proxy_wide(store: &MetricStore, now: Instant) -> [Family; 7] {
+fn proxy_wide(store: &MetricStore, now: Instant) -> [Family; 8] {
     use MetricKind::{Counter, Gauge};
     let since_start = |count: u64| SeriesValue::Counter { value: count as f64, created: store.created };
     let dropped = |loss: Loss| (vec![("reason", loss.name().into())], since_start(store.ledger.losses(loss)));
+    let health = store.hangs.health(now);
     [
         family(
             "passthrough_requests",
@@ -176,9 +178,15 @@ fn proxy_wide(store: &MetricStore, now: Instant) -> [Family; 7] {
         ),
         family(
             "upstream_hung",
-            "1 while streams have waited for --hang-after with no output from any request",
+            "1 while requests have waited for --hang-after with no progress on any",
             Gauge,
-            [(Vec::new(), SeriesValue::Gauge(store.engine.is_hung(now).into()))],
+            [(Vec::new(), SeriesValue::Gauge((health == Health::Hung).into()))],
+        ),
+        family(
+            "upstream_stuck",
+            "1 while one model or rank makes no progress, and others do",
+            Gauge,
+            [(Vec::new(), SeriesValue::Gauge(matches!(health, Health::Stuck(_)).into()))],
         ),
         family(
             "build_info",

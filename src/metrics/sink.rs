@@ -10,7 +10,7 @@ use super::family::Families;
 use super::meter::RequestMeter;
 use super::settings::{MetricsSettings, UnknownHistogram};
 use super::store::MetricStore;
-use crate::diagnose::engine::EngineMonitor;
+use crate::diagnose::hang::HangMonitor;
 use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Unmeasured, Watcher};
 use crate::record::Cause;
 
@@ -24,12 +24,8 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(
-        settings: &MetricsSettings,
-        ledger: Arc<Ledger>,
-        engine: EngineMonitor,
-    ) -> Result<Self, UnknownHistogram> {
-        Ok(Self { store: Arc::new(MetricStore::new(settings, ledger, engine)?) })
+    pub fn new(settings: &MetricsSettings, ledger: Arc<Ledger>, hangs: HangMonitor) -> Result<Self, UnknownHistogram> {
+        Ok(Self { store: Arc::new(MetricStore::new(settings, ledger, hangs)?) })
     }
 
     /// Every metric, for a scrape or an export. Silences and idle times are measured up to `now`.

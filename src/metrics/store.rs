@@ -8,7 +8,7 @@ use super::catalog::code_value;
 use super::counter::{AtomicCounter, LabelledCounter};
 use super::registry::SetRegistry;
 use super::settings::{MetricsSettings, UnknownHistogram, layouts};
-use crate::diagnose::engine::EngineMonitor;
+use crate::diagnose::hang::HangMonitor;
 use crate::exchange::Ledger;
 use crate::record::Slo;
 
@@ -29,15 +29,11 @@ pub(super) struct MetricStore {
     pub overload_refusals: AtomicCounter,
     /// These two keep their own figures, which are only read here.
     pub ledger: Arc<Ledger>,
-    pub engine: EngineMonitor,
+    pub hangs: HangMonitor,
 }
 
 impl MetricStore {
-    pub fn new(
-        settings: &MetricsSettings,
-        ledger: Arc<Ledger>,
-        engine: EngineMonitor,
-    ) -> Result<Self, UnknownHistogram> {
+    pub fn new(settings: &MetricsSettings, ledger: Arc<Ledger>, hangs: HangMonitor) -> Result<Self, UnknownHistogram> {
         Ok(Self {
             slo: settings.slo,
             created: SystemTime::now(),
@@ -47,7 +43,7 @@ impl MetricStore {
             monitoring: LabelledCounter::new([]),
             overload_refusals: AtomicCounter::new(),
             ledger,
-            engine,
+            hangs,
         })
     }
 }

@@ -6,16 +6,19 @@ use super::api::{Api, DoneSignal, HeaderLookup};
 use super::framing::Framing;
 use super::framing::decompress::{DecodeError, Decompressor};
 use super::observation::{Arrival, Observation};
+use super::progress::{Owed, Progress};
 use super::reader::Reader;
 use super::reply::{Failure, Reply};
 use super::request::Description;
 use super::server_timings;
 use super::tally::Tally;
 use super::update::{Ending, Listener, Loss, Update};
-use crate::record::Cause;
+use crate::record::{Cause, Outcome};
 
 /// The status of a request that the server has taken on, but not carried out.
 const ACCEPTED: u16 = 202;
+/// The status with which a gateway says that it has waited in vain.
+const GATEWAY_TIMEOUT: u16 = 504;
 
 /// When some of a reply was read.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +64,10 @@ pub struct Observer {
     decompressor: Option<Box<Decompressor>>,
     reader: Option<Reader>,
     reply: Reply,
-    /// When the server last showed progress.
+    is_sent: bool,
+    /// Whether we have some of the request that the server has not taken.
+    is_upload_blocked: bool,
+    /// When it last became the server's turn, or the server last moved.
     silent_since: Duration,
 }
 
@@ -77,6 +83,8 @@ impl Observer {
             decompressor: None,
             reader: None,
             reply: Reply::default(),
+            is_sent: false,
+            is_upload_blocked: false,
             silent_since: Duration::ZERO,
         }
     }
@@ -84,6 +92,20 @@ impl Observer {
     /// The size of the request's body, if that is known.
     pub fn request_size(&mut self, bytes: Option<u64>) {
         self.request_bytes = bytes;
+    }
+
+    /// The client has sent the whole request.
+    pub fn request_sent(&mut self, now: Instant) {
+        self.is_sent = true;
+        if !self.is_upload_blocked {
+            self.silent_since = self.since_arrival(now);
+        }
+    }
+
+    pub fn set_upload_blocked(&mut self, is_blocked: bool, now: Instant) {
+        if std::mem::replace(&mut self.is_upload_blocked, is_blocked) != is_blocked {
+            self.silent_since = self.since_arrival(now);
+        }
     }
 
     /// The response's head arrived.
@@ -157,7 +179,10 @@ impl Observer {
         let was_done = self.is_done();
         self.parse(bytes, now, listener);
         let new_events = self.reply.timeline.output_events - events_before;
-        self.report_progress(had_output && new_events > 0, now, listener);
+        self.note_progress(now);
+        if had_output && new_events > 0 && !self.reply.timeline.backpressure.has_backlog() {
+            listener.update(Update::Output);
+        }
         if let Some(tokens) = self.reply.running_tokens() {
             listener.update(Update::RunningTokens(tokens));
         }
@@ -188,18 +213,12 @@ impl Observer {
         }
     }
 
-    /// In a stream only output is progress, and pings are not. Any other reply shows progress by its bytes.
-    fn report_progress(&mut self, has_further_output: bool, now: Duration, listener: &mut dyn Listener) {
-        let timeline = &self.reply.timeline;
-        let progress = if self.is_reading_a_stream() { timeline.last_output } else { Some(now) };
-        self.silent_since = self.silent_since.max(progress.unwrap_or_default());
-
-        if has_further_output {
-            listener.update(if timeline.backpressure.has_backlog() { Update::UntimedOutput } else { Update::Output });
-        } else if self.is_accepted() && !self.is_reading_a_stream() {
-            // A server's front end refuses bad requests even while its engine hangs, so only a success shows work.
-            listener.update(Update::UntimedOutput);
+    fn note_progress(&mut self, now: Duration) {
+        // We can't tell what a reply means that we can't read, so we give the server the benefit of the doubt.
+        if self.is_unreadable() {
+            self.reply.timeline.last_work = Some(now);
         }
+        self.silent_since = self.silent_since.max(self.reply.timeline.last_work.unwrap_or_default());
     }
 
     /// Whether `body` has left some compressed bytes for later, so as not to hold up its caller. Call it again with no
@@ -240,10 +259,28 @@ impl Observer {
         listener.update(Update::ClientResumed { was_slow });
     }
 
-    /// How long after arrival the server last showed progress. `None` while we expect none, because the reply is done
-    /// or a slow client is holding it back.
-    pub fn silent_since(&self) -> Option<Duration> {
-        (!self.is_done() && !self.reply.timeline.backpressure.is_blocked()).then_some(self.silent_since)
+    /// How long after arrival a stream's present silence began. `None` if it is not the server's turn, or if the reply
+    /// is not streamed.
+    pub fn silent_since(&self, request: &Description) -> Option<Duration> {
+        let is_blocked = self.reply.timeline.backpressure.is_blocked();
+        let is_servers_turn = !self.awaits_upload() && !self.is_done() && !is_blocked;
+        (is_servers_turn && self.streamed.unwrap_or(request.stream)).then_some(self.silent_since)
+    }
+
+    pub fn progress(&self, request: &Description) -> Progress {
+        let owed = if self.awaits_upload() || self.is_done() || self.is_refused() {
+            Owed::Nothing
+        } else if self.is_upload_blocked && self.status.is_none() {
+            // Whether it is to be streamed may be written in the part that we have not read.
+            Owed::Since(self.silent_since)
+        } else {
+            self.silent_since(request).map_or(Owed::Unseen, Owed::Since)
+        };
+        Progress { last_work: self.reply.timeline.last_work, owed }
+    }
+
+    fn awaits_upload(&self) -> bool {
+        !self.is_sent && !self.is_upload_blocked
     }
 
     /// The proxy answered with this status in the upstream's stead.
@@ -251,13 +288,18 @@ impl Observer {
         self.status = Some(status);
     }
 
-    /// Whether the server has answered 2xx, and not just to say that the work is queued.
-    fn is_accepted(&self) -> bool {
-        matches!(self.status, Some(200..300)) && !matches!(self.reply.failure, Some(Failure::Because(Cause::Queued)))
+    /// Whether the server has said that no more output is coming, with an error or by queueing the work.
+    fn is_refused(&self) -> bool {
+        match self.reply.failure {
+            Some(Failure::Because(Cause::HttpStatus)) => self.status != Some(GATEWAY_TIMEOUT),
+            Some(Failure::Because(Cause::InvalidJson)) => false,
+            failure => failure.is_some() && !self.is_unreadable(),
+        }
     }
 
-    pub fn is_reading_a_stream(&self) -> bool {
-        self.streamed == Some(true) && self.reader.is_some()
+    fn is_unreadable(&self) -> bool {
+        let Some(Failure::Because(cause)) = self.reply.failure else { return false };
+        cause.outcome() == Outcome::Unmeasured && cause != Cause::Queued
     }
 
     pub fn last_output(&self) -> Option<Duration> {
@@ -283,6 +325,9 @@ impl Observer {
         self.reply.timeline.backpressure.resume(duration);
         match ending {
             Ending::Clean => self.clean_end(request.api, duration),
+            Ending::ClientLeft if self.awaits_upload() && self.status.is_none() => {
+                self.reply.fail(Failure::Because(Cause::UnfinishedUpload));
+            }
             Ending::ClientLeft => self.reply.fail(Failure::Cancelled),
             Ending::Failed(cause) => self.reply.fail(Failure::Because(cause)),
         }

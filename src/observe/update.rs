@@ -28,11 +28,9 @@ pub enum Update<'a> {
     FirstOutput(Duration),
     FirstAnswer(Duration),
     Gap(Duration),
-    /// A read brought further output. It follows the gaps of that read.
+    /// A read brought further output. It follows the gaps of that read. Output that had queued up behind a slow client
+    /// is left out, since we can't tell when it was made.
     Output,
-    /// A read shows that the server is working, but not when it worked: the reply is not a stream that we can read,
-    /// or it had queued up behind a slow client.
-    UntimedOutput,
     /// The record will have at least this many output tokens.
     RunningTokens(u64),
     Done,

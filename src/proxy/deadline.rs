@@ -12,15 +12,10 @@ pub(super) async fn deadline(relay: &Relay<'_, '_>, arrived: Instant) -> Cause {
     let settings = &relay.context.settings;
     tokio::select! {
         () = reaches_if_set(settings.request_timeout, |now| now.saturating_duration_since(arrived)) => Cause::RequestTimeout,
-        () = reaches_if_set(settings.silence_timeout, |now| upstream_silence(relay, now)) => Cause::SilenceTimeout,
+        () = reaches_if_set(settings.silence_timeout, |now| relay.state.exchange.borrow().silence(now)) => Cause::SilenceTimeout,
         () = reaches(settings.client_timeout, |now| client_stall(relay, now)) => Cause::ClientTimeout,
         () = relay.context.drain.expired.cancelled() => Cause::DrainTimeout,
     }
-}
-
-/// A server can't answer before it has the request, so a wait for the upload is no silence of its own.
-fn upstream_silence(relay: &Relay<'_, '_>, now: Instant) -> Duration {
-    relay.state.exchange.borrow().silence(now).min(relay.upload.wait.since_last_wait(now))
 }
 
 /// How long the client has taken none of its reply, or sent none of its body.

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::time::Instant;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -75,7 +76,7 @@ impl<'a> Upload<'a> {
                 Err(gone) => return gone,
             }
         }
-        match body.hold().await {}
+        match self.wait_for_upstream(body).await {}
     }
 
     /// Returns once all is sent, or the upstream takes no more. A server may answer and close without reading a
@@ -92,12 +93,18 @@ impl<'a> Upload<'a> {
             let sent = tokio::select! {
                 biased;
                 sent = sender.send(part) => sent,
-                never = body.hold() => match never {},
+                never = self.wait_for_upstream(body) => match never {},
             };
+            self.exchange.borrow_mut().upload_resumed(Instant::now());
             if sent.is_err() || is_last {
                 return Ok(());
             }
         }
+    }
+
+    async fn wait_for_upstream(&self, body: &mut impl RequestBody) -> Infallible {
+        self.exchange.borrow_mut().upload_blocked(Instant::now());
+        body.hold().await
     }
 
     /// Reads the rest, which no upstream wants. It may still name the model, and many clients read no answer

@@ -48,11 +48,6 @@ impl PeerWait {
     pub fn waiting_for(&self, now: Instant) -> Duration {
         if self.is_waiting.get() { self.since_change(now) } else { Duration::ZERO }
     }
-
-    /// How long ago the latest wait ended. Zero during one.
-    pub fn since_last_wait(&self, now: Instant) -> Duration {
-        if self.is_waiting.get() { Duration::ZERO } else { self.since_change(now) }
-    }
 }
 
 /// Ready once the time that `so_far` gives has reached `timeout`.

@@ -159,6 +159,15 @@ impl Record {
         }
     }
 
+    /// Whether the client left after waiting long enough that it probably gave up. An editor drops most of its
+    /// completions at the next key, and many clients leave once they have the start of a reply.
+    pub fn is_abandoned(&self) -> bool {
+        const BRIEF_WAIT_MS: f64 = 500.0;
+        const BRIEF_READ_MS: f64 = 5000.0;
+        let brief_ms = if self.ttft_ms.is_some() { BRIEF_READ_MS } else { BRIEF_WAIT_MS };
+        self.outcome == Outcome::Cancelled && !self.is_callers_fault() && self.duration_ms >= brief_ms
+    }
+
     /// Whether the caller stalled, left its request unfinished, or was redirected or refused for what it asked.
     pub fn is_callers_fault(&self) -> bool {
         match (self.outcome, self.status) {

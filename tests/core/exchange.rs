@@ -107,6 +107,7 @@ impl Driver {
     fn stream(&self) -> Exchange {
         let mut exchange = self.begin(0, "POST", CHAT);
         exchange.request_body(br#"{"model":"m","stream":true}"#);
+        exchange.request_body_ended(self.at(0));
         exchange.response_head(200, &|name| (name == "content-type").then_some(SSE), self.at(10));
         exchange.response_body(sse(&content("a")).as_bytes(), self.at(100));
         exchange.response_body(sse(&content("b")).as_bytes(), self.at(150));
@@ -137,6 +138,7 @@ fn a_sink_hears_of_each_figure_as_it_happens_and_of_the_record_once() {
     exchange.finish(Ending::ClientLeft, driver.at(220));
     insta::assert_snapshot!(sink.calls().join("\n"), @r#"
     watch
+    RequestSent { bytes: 27 }
     ModelAccepted("m")
     FirstOutput(100ms)
     FirstAnswer(100ms)
@@ -157,6 +159,8 @@ fn open_requests_share_one_timeline_and_each_has_an_id_of_its_own() {
     let sink = Spy::default();
     let driver = Driver::new(&[&sink], None);
     let (mut first, mut second) = (driver.stream(), driver.begin(400, "POST", CHAT));
+    second.request_body(br#"{"stream":true}"#);
+    second.request_body_ended(driver.at(400));
     first.response_body(b": a ping is no progress\n\n", driver.at(900));
     assert_eq!(driver.open(1200), [(Phase::Waiting, 800, false), (Phase::Generating, 1050, true)]);
     first.finish(Ending::ClientLeft, driver.at(1300));
@@ -343,7 +347,11 @@ fn silence_runs_from_the_last_output_and_only_while_a_stream_is_owed_more() {
     {
         let mut waiting = driver.begin(0, "POST", path);
         waiting.request_body(body.as_bytes());
-        assert_eq!(silence(&waiting, 700), expected, "{path} {body}");
+        assert_eq!(silence(&waiting, 100), 0, "the client has not sent it all");
+        waiting.request_body_ended(driver.at(100));
+        assert_eq!(silence(&waiting, 800), expected, "{path} {body}");
+        assert_eq!(driver.open(800).iter().map(|open| open.1).max(), Some(expected), "{path} {body}");
+        waiting.finish(Ending::ClientLeft, driver.at(800));
     }
 }
 

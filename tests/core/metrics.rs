@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model::MetricFamily;
 use prost::Message;
 use serde_json::{Value, json};
-use streamgauge::diagnose::engine::EngineMonitor;
+use streamgauge::diagnose::hang::HangMonitor;
 use streamgauge::exchange::*;
 use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
 use streamgauge::observe::{Ending, LabelRules};
@@ -66,7 +66,8 @@ impl Watcher for FullRecord {
 impl Meters {
     fn new(settings: &MetricsSettings) -> Self {
         let ledger = Ledger::new(Duration::from_secs(30));
-        let metrics = Arc::new(Metrics::new(settings, ledger.clone(), EngineMonitor::new(Duration::MAX)).unwrap());
+        let metrics =
+            Arc::new(Metrics::new(settings, ledger.clone(), HangMonitor::new(Duration::MAX, ledger.clone())).unwrap());
         let labels = LabelRules::new(vec!["team=header:team".parse().unwrap()]).unwrap();
         let recorder = Recorder {
             settings: ExchangeSettings { labels, ..Default::default() },

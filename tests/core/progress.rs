@@ -17,14 +17,6 @@ fn a_stream_shows_its_last_output_and_whether_it_is_done() {
 }
 
 #[test]
-fn only_a_stream_that_is_still_being_read_has_events_to_show_progress_by() {
-    let mut stream = Run::chat();
-    assert!(stream.observer.is_reading_a_stream() && !Run::new(CHAT, JSON).observer.is_reading_a_stream());
-    stream.observer.abandon(Cause::InternalError);
-    assert!(!stream.observer.is_reading_a_stream());
-}
-
-#[test]
 fn a_backlog_is_over_once_the_server_has_kept_us_waiting() {
     let run = Run::chat().client_blocks_until(1010).at(1010, ": ping\n\n");
     // Output from that very moment on is the server's own doing.
@@ -50,4 +42,13 @@ fn output_that_is_read_while_behind_has_no_itl() {
 fn a_stream_that_broke_off_has_no_itl_even_with_a_count() {
     let record = Run::chat().events(&[content("a"), content("b")]).finish(300, Ending::Clean).into_record(Some(2));
     assert_eq!((record.outcome, record.output_tokens, record.itl_ms), (Outcome::Incomplete, Some(2), None));
+}
+
+#[test]
+fn a_client_has_given_up_only_if_it_waited_first() {
+    let leaves = |run: Run, ms| run.finish(ms, Ending::ClientLeft).into_record(None).is_abandoned();
+    assert_eq!([499, 500].map(|ms| leaves(Run::chat(), ms)), [false, true]);
+    assert_eq!([4999, 5000].map(|ms| leaves(Run::chat().events(&[content("a")]), ms)), [false, true]);
+    assert!(!Run::chat().finish(60_000, Ending::Failed(Cause::ClientTimeout)).into_record(None).is_abandoned());
+    assert!(!Run::chat().events(&[content("a")]).done().is_abandoned());
 }

@@ -66,7 +66,8 @@ impl Run {
     pub fn request(path: &str, body: &str, accept_missing_done: bool) -> Self {
         let start = Instant::now();
         let arrival = Arrival { id: 1, at: start, wall_clock: UNIX_EPOCH, concurrency: 1, trace_id: None };
-        let (asked, observer) = (asked(path, body), Observer::new(arrival, accept_missing_done));
+        let (asked, mut observer) = (asked(path, body), Observer::new(arrival, accept_missing_done));
+        observer.request_sent(start);
         Self { start, now: start, asked, observer, heard: Heard::default() }
     }
 

@@ -212,11 +212,12 @@ fn an_open_stream_shows_its_phase_its_stall_and_its_tokens_so_far() {
 
 #[test]
 fn goodput_counts_each_request_once() {
-    let rig = Rig::new(&["--slo", "ttft=1us,e2el=1h"]);
-    rig.chat("m", DONE);
-    rig.chat("m", &timed(0.0));
+    let rig = Rig::new(&["--slo", "itl=1us"]);
+    rig.chat("m", &(content("a") + &usage(1) + DONE));
+    rig.paced(&chat_request("m"), &(content("a") + &content("b") + &usage(2) + DONE));
     rig.chat("m", &content("cut"));
-    for result in ["good", "slow", "failed"] {
+    rig.chat("m", DONE);
+    for result in ["good", "slow", "failed", "unknown"] {
         rig.gauge.expect("slo_requests_total", &[&format!("result=\"{result}\"")], 1);
     }
 }

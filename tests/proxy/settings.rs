@@ -81,3 +81,27 @@ fn completions_know_the_flags_and_the_commands() {
         assert!(script.contains("admin-listen") && script.contains("report"), "{shell}");
     }
 }
+
+#[test]
+fn a_record_names_its_instance_and_scope_and_a_pool_has_no_interruptions() {
+    let keys = |rig: &Rig| {
+        let record = rig.chat("m", &(content("a") + &usage(1) + DONE));
+        serde_json::json!(
+            ["instance", "source", "scope", "interrupted_ms", "interrupted_others_ms"].map(|key| &record[key])
+        )
+    };
+    let sidecar = Rig::new(&[]);
+    let port = sidecar.gauge.listen.rsplit(':').next().unwrap();
+    let instance = format!("{}:{port}", streamgauge::support::net::host_name());
+    assert_eq!(keys(&sidecar), serde_json::json!([instance, "proxy", "engine", 0.0, 0.0]));
+    let front = Rig::new(&["--instance", "gpu-3", "--scope", "pool"]);
+    assert_eq!(keys(&front), serde_json::json!(["gpu-3", "proxy", "pool", null, null]));
+}
+
+#[test]
+fn an_upstream_that_is_not_named_as_loopback_is_a_pool() {
+    // This address leads to the local host too.
+    let upstream = Upstream::new();
+    let gauge = Gauge::start(&upstream.url().replace("127.0.0.1", "0.0.0.0"), &[]);
+    assert_eq!(Rig { gauge, upstream }.chat("m", DONE)["scope"], "pool");
+}

@@ -24,6 +24,7 @@ use tokio::runtime::Handle;
 pub use self::page::Feed;
 use self::respond::{AdminResponse, respond, text};
 use self::scrapes::{Gzipped, Scrapes, wants_gzip};
+use crate::diagnose::hang::Health;
 use crate::metrics::Metrics;
 use crate::proxy::Drain;
 use crate::sink::prometheus::{FirstCounts, SCRAPER_HEADER, ScrapeFormat, write_scrape};
@@ -82,8 +83,8 @@ impl Admin {
             "/metrics" => self.scrape(&request, peer),
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness().await,
-            "/upstreamz" if self.feed.engine.is_hung(Instant::now()) => {
-                text(StatusCode::SERVICE_UNAVAILABLE, "hung: streams have waited for --hang-after with no output\n")
+            "/upstreamz" if self.feed.hangs.health(Instant::now()) == Health::Hung => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "hung: requests have waited for --hang-after with no progress\n")
             }
             "/upstreamz" => text(StatusCode::OK, "not hung\n"),
             "/drain" if self.drain.wait_for_quiet().await => text(StatusCode::OK, "no request is open\n"),

@@ -1,9 +1,10 @@
-//! Plays planned requests through exchanges that share an engine monitor.
+//! Plays planned requests through exchanges that share the monitors of one engine.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use streamgauge::diagnose::engine::EngineMonitor;
+use streamgauge::diagnose::hang::{HangMonitor, Health};
+use streamgauge::diagnose::interference::InterferenceMonitor;
 use streamgauge::exchange::*;
 use streamgauge::record::Record;
 
@@ -18,6 +19,10 @@ pub enum Act {
     EndUpload,
     Output,
     Ping,
+    /// These bytes of a reply with status 200.
+    Body(&'static str),
+    UploadBlocked,
+    UploadResumed,
     Finish,
     Refuse(u16),
     End(Ending),
@@ -31,6 +36,8 @@ pub enum Act {
 pub struct Plan {
     bytes: usize,
     stream: bool,
+    path: &'static str,
+    model: &'static str,
     acts: Vec<(u64, Act)>,
 }
 
@@ -40,11 +47,15 @@ impl Plan {
     }
 
     pub fn uploading(arrived: u64, bytes: usize) -> Self {
-        Self { bytes, stream: true, acts: vec![(arrived, Act::Arrive)] }
+        Self { bytes, stream: true, path: CHAT, model: "m", acts: vec![(arrived, Act::Arrive)] }
     }
 
     pub fn unstreamed(sent: u64, bytes: usize) -> Self {
         Self { stream: false, ..Self::stream(sent, bytes) }
+    }
+
+    pub fn to(self, path: &'static str, model: &'static str) -> Self {
+        Self { path, model, ..self }
     }
 
     pub fn at(mut self, ms: u64, act: Act) -> Self {
@@ -80,18 +91,20 @@ impl Sink for Records {
 pub struct Played {
     /// In the order of the plans, for those that ended.
     pub records: Vec<Record>,
-    pub is_hung: bool,
+    /// At each whole second.
+    pub health: Vec<Health>,
 }
 
-/// Plays all that happens up to `until`. Acts of the same millisecond come in the order of their plans.
-pub fn play(plans: &[Plan], until: u64) -> Played {
+/// Acts of the same millisecond come in the order of their plans.
+pub fn play(plans: &[Plan], watched_seconds: usize) -> Played {
     let sink = Arc::new(Records::default());
-    let engine = EngineMonitor::new(Duration::from_millis(HANG_AFTER_MS));
+    let ledger = Ledger::new(Duration::MAX);
+    let hangs = HangMonitor::new(Duration::from_millis(HANG_AFTER_MS), ledger.clone());
     let recorder = Arc::new(Recorder {
         settings: ExchangeSettings::default(),
-        ledger: Ledger::new(Duration::MAX),
+        ledger,
         token_counter: None,
-        sinks: vec![sink.clone(), Arc::new(engine.clone())],
+        sinks: vec![sink.clone(), Arc::new(hangs.clone()), Arc::new(InterferenceMonitor::default())],
     });
     let start = Instant::now();
     let mut acts: Vec<_> =
@@ -100,31 +113,43 @@ pub fn play(plans: &[Plan], until: u64) -> Played {
 
     let mut exchanges: Vec<Option<Exchange>> = plans.iter().map(|_| None).collect();
     let mut has_head = vec![false; plans.len()];
-    for (ms, i, act) in acts.into_iter().take_while(|&(ms, ..)| ms <= until) {
+    let mut health = Vec::new();
+    let mut watch_until = |ms: u64| {
+        while health.len() < watched_seconds && (health.len() as u64) * 1000 < ms {
+            health.push(hangs.health(start + Duration::from_secs(health.len() as u64)));
+        }
+    };
+    for (ms, i, act) in acts {
+        watch_until(ms);
         let (plan, now) = (&plans[i], start + Duration::from_millis(ms));
         let exchange = exchanges[i].get_or_insert_with(|| {
             let start = RequestStart {
                 method: "POST",
-                path: CHAT,
+                path: plan.path,
                 query: None,
                 header: &|_| None,
                 at: now,
-                wall_clock: UNIX_EPOCH,
+                wall_clock: UNIX_EPOCH + Duration::from_secs(i as u64),
             };
             Exchange::begin(&recorder, &start)
         });
-        if matches!(act, Act::Output | Act::Ping | Act::Finish) && !std::mem::replace(&mut has_head[i], true) {
+        if matches!(act, Act::Output | Act::Ping | Act::Body(_) | Act::Finish)
+            && !std::mem::replace(&mut has_head[i], true)
+        {
             let content_type = if plan.stream { SSE } else { "application/json" };
             exchange.response_head(200, &|name| (name == "content-type").then_some(content_type), now);
         }
         match act {
             Act::Arrive => {
-                let body = format!(r#"{{"model":"{i}","stream":{}}}"#, plan.stream);
+                let body = format!(r#"{{"model":"{}","stream":{}}}"#, plan.model, plan.stream);
                 exchange.request_body((" ".repeat(plan.bytes - body.len()) + &body).as_bytes());
             }
             Act::EndUpload => exchange.request_body_ended(now),
             Act::Output => exchange.response_body(sse(&content("a")).as_bytes(), now),
             Act::Ping => exchange.response_body(b": ping\n\n", now),
+            Act::Body(bytes) => exchange.response_body(bytes.as_bytes(), now),
+            Act::UploadBlocked => exchange.upload_blocked(now),
+            Act::UploadResumed => exchange.upload_resumed(now),
             Act::Finish => {
                 exchange.response_body(if plan.stream { DONE } else { WHOLE }.as_bytes(), now);
                 exchange.finish(Ending::Clean, now);
@@ -140,11 +165,13 @@ pub fn play(plans: &[Plan], until: u64) -> Played {
             Act::Paused(ms) => exchange.response_body(b"", read_late(now, 0, ms)),
         }
     }
+    watch_until(u64::MAX);
     let mut records = sink.0.lock().unwrap().clone();
-    records.sort_by_key(|record| record.model.as_ref().unwrap().parse::<usize>().unwrap());
-    Played { records, is_hung: engine.is_hung(start + Duration::from_millis(until)) }
+    // Each plan's wall clock is its index.
+    records.sort_by_key(|record| record.started_at);
+    Played { records, health }
 }
 
 pub fn records(plans: &[Plan]) -> Vec<Record> {
-    play(plans, 100_000_000).records
+    play(plans, 0).records
 }

@@ -43,13 +43,10 @@ impl Books {
         gauge.expect("output_tokens_total", &[], self.tokens);
         gauge.expect("ttft_seconds_count", &[], self.first_outputs);
         gauge.expect("e2el_seconds_count", &[], outcomes["completed"]);
-        let good = outcomes["completed"] + outcomes["empty"];
+        let (good, unknown) = (outcomes["completed"], outcomes["empty"] + outcomes["unmeasured"]);
         gauge.expect("slo_requests_total", &["good"], good);
-        gauge.expect(
-            "slo_requests_total",
-            &["failed"],
-            requests - good - outcomes["cancelled"] - outcomes["unmeasured"],
-        );
+        gauge.expect("slo_requests_total", &["result=\"unknown"], unknown);
+        gauge.expect("slo_requests_total", &["failed"], requests - good - unknown - outcomes["cancelled"]);
         gauge.expect("token_counts_total", &[], requests);
         gauge.expect("requests_in_flight", &[], 0);
         gauge.expect("dropped_total", &[], 0);

@@ -27,7 +27,7 @@ pub fn run(route: Route) {
     let terminator = route.tls.then(|| Terminator::new(&url, "127.0.0.1", protocol));
     let tokenizer = vocabularies::folder(&vocabularies::byte_level());
     let mut command = env::var("FAULT_BINARY").map_or_else(|_| command(), |binary| command_for(&binary));
-    command.args(["--route", "/stream=delta", "--threads", "2", "--request-timeout", "15s", "--slo", "ttft=1h"]);
+    command.args(["--route", "/stream=delta", "--threads", "2", "--request-timeout", "15s", "--slo", "e2el=1h"]);
     command.arg("--tokenizer").arg(tokenizer.path());
     match &terminator {
         Some(terminator) => {

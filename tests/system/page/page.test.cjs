@@ -232,7 +232,7 @@ test("each model and team has its own figures, which filter and sort the request
   assert.deepEqual(problems, []);
 });
 
-test("stalled streams are named in full before any head, and ahead of unstreamed requests", async (t) => {
+test("stalled streams are named in full before any head, and unstreamed requests never stall", async (t) => {
   const silent = http.createServer().listen(0, "127.0.0.1");
   await once(silent, "listening");
   t.after(() => silent.close().closeAllConnections());
@@ -246,10 +246,11 @@ test("stalled streams are named in full before any head, and ahead of unstreamed
     fetch(`${urls[0]}/v1/chat/completions`, { method: "POST", body: JSON.stringify(body) }).catch(() => {});
   const { page } = await open(t, urls[1]);
   for (let n = 0; n < 25; n++) send({ model: "unstreamed" });
-  await shows(page, "#stalled", "25");
+  await shows(page, "#waiting", "25");
   const model = "meta-llama/Meta-Llama-3.1-8B-Instruct";
-  send({ model, stream: true });
+  for (let n = 0; n < 26; n++) send({ model, stream: true });
   await shows(page, "#silences", "and 6 more");
+  await shows(page, "#stalled", "26");
   assert.equal(await page.locator("#silences bdi").first().textContent(), model);
   for (const viewport of [DESKTOP, PHONE]) {
     await page.setViewportSize(viewport);

@@ -9,7 +9,7 @@ use std::time::{Instant, SystemTime};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
-use crate::diagnose::engine::EngineMonitor;
+use crate::diagnose::hang::{HangMonitor, Health};
 use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Api;
 use crate::proxy::Drain;
@@ -22,7 +22,7 @@ const REQUESTS_LISTED: usize = 100;
 pub struct Feed {
     pub recent: Arc<Recent>,
     pub ledger: Arc<Ledger>,
-    pub engine: EngineMonitor,
+    pub hangs: HangMonitor,
     pub drain: Arc<Drain>,
     pub listen: SocketAddr,
 }
@@ -70,7 +70,7 @@ impl Feed {
             now_ms: to_ms(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
             listen: self.listen,
             draining: self.drain.has_begun(),
-            hung: self.engine.is_hung(instant),
+            hung: self.hangs.health(instant) == Health::Hung,
             step_seconds: STEP.as_secs(),
             summary: self.recent.summary(now),
             groups: self.recent.breakdown(now),
@@ -127,9 +127,8 @@ impl<'a> OpenOverview<'a> {
     fn new(requests: &'a [OpenSample]) -> Self {
         let in_phase = |phase| requests.iter().filter(|request| request.phase == phase).count();
         let generation = requests.iter().filter(|request| request.class == RequestClass::Generation);
-        // An unstreamed request is silent until it is whole, so a stream's stall says more, and goes first.
         let mut by_urgency: Vec<_> = requests.iter().collect();
-        by_urgency.sort_unstable_by_key(|request| Reverse((is_stalled(request), request.stream, request.silence)));
+        by_urgency.sort_unstable_by_key(|request| Reverse((is_stalled(request), request.silence, request.age)));
         let stalled = by_urgency.iter().copied().filter(|request| is_stalled(request));
         Self {
             waiting: in_phase(Phase::Waiting),

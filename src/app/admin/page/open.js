@@ -23,13 +23,13 @@ export function drawOpen(snapshot) {
 }
 
 /** @type {(stall: OpenEntry, snapshot: Snapshot) => HTMLElement} */
-function drawStall({ id, model, labels, stream, generating, silence_ms }, snapshot) {
+function drawStall({ id, model, labels, generating, silence_ms }, snapshot) {
   const entry = snapshot.entries.find((other) => other.id === id);
   const state = generating ? "silent for " : "waiting for ";
   return button(
     id,
     () => entry && showDetails(entry, snapshot),
     foreign([model, ...Object.values(labels)].join(" · ")),
-    element("span", "", stream ? state : "unstreamed, open for ", element("b", "", duration(silence_ms))),
+    element("span", "", state, element("b", "", duration(silence_ms))),
   );
 }

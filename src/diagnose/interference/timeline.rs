@@ -3,16 +3,13 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::hang::HangDetector;
 use super::requests::{EngineRequests, Interruption};
 use super::slow_steps::{NextStep, SlowStep, SlowStepRun};
 use super::usual_step::{UsualStep, is_slow};
-use crate::observe::Ending;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct EngineTimeline {
     pub requests: EngineRequests,
-    pub hang: HangDetector,
     usual_step: UsualStep,
     run: Option<Box<SlowStepRun>>,
     /// When any stream last had output.
@@ -24,19 +21,6 @@ pub(super) struct EngineTimeline {
 }
 
 impl EngineTimeline {
-    pub fn new(hang_after: Duration) -> Self {
-        Self {
-            requests: EngineRequests::default(),
-            hang: HangDetector::new(hang_after),
-            usual_step: UsualStep::default(),
-            run: None,
-            silent_since: None,
-            latest_first_output: None,
-            latest_departure: None,
-            own_pause: None,
-        }
-    }
-
     pub fn proxy_paused(&mut self, pause: Range<Instant>) {
         self.own_pause = Some(match &self.own_pause {
             Some(earlier) if pause.start <= earlier.end => earlier.start.min(pause.start)..earlier.end.max(pause.end),
@@ -60,7 +44,6 @@ impl EngineTimeline {
 
     /// Some stream had output, `gap` after its own last.
     pub fn output(&mut self, gap: Option<Duration>, now: Instant) {
-        self.hang.output(now);
         let step = self.slow_step(gap, now);
         self.silent_since = self.silent_since.max(Some(now));
         self.forget_unfinished_step();
@@ -71,10 +54,7 @@ impl EngineTimeline {
     }
 
     /// A record can't wait for the run to end, so its part is worked out from what is known now.
-    pub fn leave(&mut self, id: u64, ending: Ending, now: Instant) -> Interruption {
-        if let Some(wait) = self.requests.waiting_since(id) {
-            self.hang.leave(wait, ending, now);
-        }
+    pub fn leave(&mut self, id: u64, now: Instant) -> Interruption {
         let step_so_far = self.slow_step(None, now).map(|step| SlowStep { is_unfinished: true, ..step });
         if step_so_far.is_none() {
             self.forget_unfinished_step();

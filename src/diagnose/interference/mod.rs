@@ -1,4 +1,4 @@
-//! What all the open requests together show of the engine: whose prefill holds up the streams, and whether it hangs.
+//! Whose prefill holds up the streams, as all the open requests together show it.
 //!
 //! An engine works in steps, and each step gives every stream a token. A step that also reads a prompt takes longer,
 //! so all the streams fall silent together. One such slow step is a whole prefill, and several in a row are a chunked
@@ -12,12 +12,10 @@
 //! | `slow_steps` | Whose prefill was it? |
 //! | `suspects` | How do several prompts in one step share its cost? |
 //! | `requests` | What has each request lost and cost? |
-//! | `hang` | Has the engine stopped? |
 //!
 //! `monitor` is the sink that feeds them. It runs on the forwarding threads, under one lock. So an ending never looks at
 //! the other open requests, and whatever must look at them all does so only once for each slow step.
 
-mod hang;
 mod monitor;
 mod requests;
 mod slow_steps;
@@ -25,4 +23,4 @@ mod suspects;
 mod timeline;
 mod usual_step;
 
-pub use monitor::EngineMonitor;
+pub use monitor::InterferenceMonitor;

@@ -14,10 +14,10 @@ use crate::support::threads::lock;
 const RESOLUTION: Duration = Duration::from_millis(1);
 
 /// Its conclusions hold only if it is shown all of one engine's requests. Clones share one timeline.
-#[derive(Clone, Debug)]
-pub struct EngineMonitor(Arc<Shared>);
+#[derive(Clone, Debug, Default)]
+pub struct InterferenceMonitor(Arc<Shared>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Shared {
     timeline: Mutex<EngineTimeline>,
     origin: OnceLock<Instant>,
@@ -25,17 +25,7 @@ struct Shared {
     next_output_due: AtomicU64,
 }
 
-impl EngineMonitor {
-    pub fn new(hang_after: Duration) -> Self {
-        let timeline = Mutex::new(EngineTimeline::new(hang_after));
-        Self(Arc::new(Shared { timeline, origin: OnceLock::new(), next_output_due: 0.into() }))
-    }
-
-    pub fn is_hung(&self, now: Instant) -> bool {
-        let timeline = lock(&self.0.timeline);
-        timeline.hang.is_hung(&timeline.requests, now)
-    }
-
+impl InterferenceMonitor {
     fn output(&self, gap: Option<Duration>, now: Instant) {
         let Shared { timeline, origin, next_output_due } = &*self.0;
         let elapsed = now.saturating_duration_since(*origin.get_or_init(|| now));
@@ -46,16 +36,15 @@ impl EngineMonitor {
     }
 }
 
-impl Sink for EngineMonitor {
+impl Sink for InterferenceMonitor {
     fn watch(&self, request: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
-        let (monitor, id, request) = (self.clone(), request.id, request.clone());
-        Some(Box::new(RequestWatcher { monitor, id, request, stage: Stage::Uploading, longest_new_gap: None }))
+        let (monitor, request) = (self.clone(), request.clone());
+        Some(Box::new(RequestWatcher { monitor, request, stage: Stage::Uploading, longest_new_gap: None }))
     }
 }
 
 struct RequestWatcher {
-    monitor: EngineMonitor,
-    id: u64,
+    monitor: InterferenceMonitor,
     request: Arc<OpenRequest>,
     stage: Stage,
     /// Of the gaps in the present read.
@@ -75,17 +64,16 @@ enum Stage {
 impl RequestWatcher {
     fn update_timeline(&mut self, update: Update<'_>, now: Instant) {
         let timeline = || lock(&self.monitor.0.timeline);
-        let id = self.id;
+        let id = self.request.id;
         match update {
             Update::FirstOutput(_) => timeline().first_output(id, now),
             Update::Gap(gap) => self.longest_new_gap = self.longest_new_gap.max(Some(gap)),
             Update::Output => self.monitor.output(self.longest_new_gap.take(), now),
-            Update::UntimedOutput => timeline().hang.output(now),
             Update::Done => timeline().done(id, now),
             Update::ProxyPaused(pause) => timeline().proxy_paused(now.checked_sub(pause).unwrap_or(now)..now),
             Update::ClientBlocked => timeline().requests.block(id, now),
             Update::ClientResumed { was_slow } => timeline().requests.resume(id, was_slow, now),
-            Update::Ended(ending) => self.stage = Stage::Ended(timeline().leave(id, ending, now)),
+            Update::Ended(_) => self.stage = Stage::Ended(timeline().leave(id, now)),
             _ => {}
         }
     }
@@ -97,7 +85,7 @@ impl Watcher for RequestWatcher {
             (Stage::Uploading, Update::FirstOutput(_)) => self.stage = Stage::Ignored,
             (Stage::Uploading, Update::RequestSent { bytes }) => {
                 let is_streamed = self.request.description().stream;
-                let sent = SentRequest { id: self.id, at: now, bytes, is_streamed };
+                let sent = SentRequest { id: self.request.id, at: now, bytes, is_streamed };
                 lock(&self.monitor.0.timeline).requests.add(sent);
                 self.stage = Stage::Sent;
             }

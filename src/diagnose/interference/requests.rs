@@ -104,20 +104,6 @@ impl RequestDelays {
     }
 }
 
-/// Since when a stream, or any of several, has waited for output.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct WaitingSince {
-    pub since: Instant,
-    /// A stream that has begun has a slot, so it is not merely queued.
-    pub has_begun: bool,
-}
-
-impl WaitingSince {
-    pub fn join(self, other: Self) -> Self {
-        Self { since: self.since.min(other.since), has_begun: self.has_begun || other.has_begun }
-    }
-}
-
 #[derive(Debug, Default)]
 pub(super) struct EngineRequests {
     /// Those with no output yet. An unstreamed request stays here to its end.
@@ -217,27 +203,5 @@ impl EngineRequests {
         if let Some(delays) = self.delays.get_mut(&id) {
             delays.caused += cost;
         }
-    }
-
-    /// `None` if it is unstreamed or done, or its client takes no more.
-    pub fn waiting_since(&self, id: u64) -> Option<WaitingSince> {
-        if let Some(prompt) = self.waiting.get(&id) {
-            return prompt.is_streamed.then_some(WaitingSince { since: prompt.at, has_begun: false });
-        }
-        match self.delays.get(&id)?.decoding? {
-            Decoding { since, state: DecodingState::Ready } => Some(WaitingSince { since, has_begun: true }),
-            _ => None,
-        }
-    }
-
-    pub fn any_waiting_since(&self) -> Option<WaitingSince> {
-        self.delays.keys().filter_map(|&id| self.waiting_since(id)).reduce(WaitingSince::join)
-    }
-
-    /// Whether a request that shows us no output may have had a slot since before `moment`.
-    pub fn may_have_silent_work_since(&self, moment: Instant) -> bool {
-        let is_blocked = |decoding: Decoding| matches!(decoding.state, DecodingState::BlockedByClient(_));
-        self.waiting().any(|prompt| !prompt.is_streamed && prompt.at <= moment)
-            || self.delays.values().any(|delays| delays.decoding.is_some_and(is_blocked))
     }
 }
