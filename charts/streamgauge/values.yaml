@@ -45,13 +45,14 @@ metrics: full
 silenceTimeout: ""
 
 hang:
-  # How long streamed requests wait with no output before the engine counts as hung.
+  # How long requests wait with no progress before the engine counts as hung.
   afterSeconds: 60
   # What a sidecar's pod then does: none, unready (leave its Services), or restart (also restart the engine).
   action: none
 
 tokenizer:
-  # Counts tokens when replies carry no usage: auto, a Hugging Face model id, or a path in volumeMounts.
+  # Counts tokens when replies carry no usage. Empty means server, which asks only the engine.
+  # Or none, auto (which may download), a Hugging Face model id, or a path in volumeMounts.
   source: ""
   # A Secret with a Hugging Face token, for gated models.
   hfTokenSecret:

@@ -36,7 +36,7 @@ APIS = f'{MODELS}, api=~"$api"'
 CHOSEN = f'{APIS}, $label=~"$value"'
 
 NO_STREAMS = "No streams in this time"
-NO_TOKENS = "No token counts: turn on usage, or set --tokenizer"
+NO_TOKENS = "No token counts: the proxy's log says why"
 
 # With no value of its own, All stands for the listed APIs, which keeps other workloads out.
 API = picker(
@@ -74,7 +74,8 @@ NOW = [
     stat(
         "Within SLO",
         "percentunit",
-        "The share of requests that completed within every limit of --slo.",
+        "The share of requests that met every limit of --slo. One that lacks a figure, as an"
+        " unstreamed one lacks TTFT, has not met that limit.",
         share("streamgauge_slo_requests_total", CHOSEN, 'result="good"'),
         "No requests, or no --slo",
     ),
@@ -95,7 +96,7 @@ NOW = [
     stat(
         "Hung engines",
         "short",
-        "Engines that have kept streams waiting for --hang-after with no output at all.",
+        "Engines that have kept requests waiting for --hang-after with no progress at all.",
         gauge("streamgauge_upstream_hung", PODS),
         "No proxy found",
         red_from=1,
@@ -145,8 +146,8 @@ TRAFFIC = [
     graph(
         "Longest silence",
         "s",
-        "The longest that any open request has gone without output. A line that only climbs is a"
-        " stuck request.",
+        "The longest that any open stream has gone without progress. A line that only climbs is a"
+        " stuck stream.",
         {"{{phase}}": f"max by (phase) (streamgauge_longest_silence_seconds{{{APIS}}})"},
     ),
 ]

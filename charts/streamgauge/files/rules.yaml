@@ -1,5 +1,7 @@
 # docs/runbook.md says what to do about each alert, and dashboards/rules_test.yaml tests them.
 #
+# A critical alert means that callers are being harmed now. One slow request never raises one, and nor does a cold start.
+#
 # A rate's window is at least 3 minutes, so that it holds two samples when there is one a minute.
 # A quantile is taken from native buckets, or else from classic ones.
 groups:
@@ -70,16 +72,37 @@ groups:
           })
           or 0 * api:streamgauge_other_requests:rate5m
 
+      - record: replica:streamgauge_had_requests:any
+        expr: |-
+          group by (namespace, pod, instance) (
+            streamgauge_requests_total or streamgauge_prefill_legs_total or streamgauge_requests_in_flight
+          )
+
+      # A cold start: the replica has served nobody yet, and its first request came less than 10 minutes ago.
+      - record: replica:streamgauge_starting:any
+        expr: |-
+          replica:streamgauge_had_requests:any
+          unless replica:streamgauge_had_requests:any offset 10m
+          unless on (namespace, pod, instance) (
+            streamgauge_requests_total{outcome="completed"} > 0 or streamgauge_prefill_legs_total{outcome=~"completed|empty"} > 0
+          )
+
   - name: streamgauge.slo
     rules:
       # The share of requests that should be good. The chart sets it from prometheusRule.sloTarget.
       - record: streamgauge:slo_target:ratio
         expr: vector(0.99)
 
+      - record: model:streamgauge_slo_good:ratio_rate5m
+        expr: |-
+          sum by (namespace, model) (rate(streamgauge_slo_requests_total{result="good"}[5m]))
+          / sum by (namespace, model) (rate(streamgauge_slo_requests_total[5m]))
+
+      # An unknown request is neither good nor a miss.
       - record: model:streamgauge_slo_misses:ratio_rate5m
         expr: |-
           (
-            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result!="good"}[5m]))
+            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result=~"slow|failed"}[5m]))
             or 0 * sum by (namespace, model) (rate(streamgauge_slo_requests_total[5m]))
           )
           / sum by (namespace, model) (rate(streamgauge_slo_requests_total[5m]))
@@ -87,7 +110,7 @@ groups:
       - record: model:streamgauge_slo_misses:ratio_rate30m
         expr: |-
           (
-            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result!="good"}[30m]))
+            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result=~"slow|failed"}[30m]))
             or 0 * sum by (namespace, model) (rate(streamgauge_slo_requests_total[30m]))
           )
           / sum by (namespace, model) (rate(streamgauge_slo_requests_total[30m]))
@@ -95,7 +118,7 @@ groups:
       - record: model:streamgauge_slo_misses:ratio_rate1h
         expr: |-
           (
-            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result!="good"}[1h]))
+            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result=~"slow|failed"}[1h]))
             or 0 * sum by (namespace, model) (rate(streamgauge_slo_requests_total[1h]))
           )
           / sum by (namespace, model) (rate(streamgauge_slo_requests_total[1h]))
@@ -103,18 +126,26 @@ groups:
       - record: model:streamgauge_slo_misses:ratio_rate6h
         expr: |-
           (
-            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result!="good"}[6h]))
+            sum by (namespace, model) (rate(streamgauge_slo_requests_total{result=~"slow|failed"}[6h]))
             or 0 * sum by (namespace, model) (rate(streamgauge_slo_requests_total[6h]))
           )
           / sum by (namespace, model) (rate(streamgauge_slo_requests_total[6h]))
 
+      - record: model:streamgauge_slo_misses_once_warm:rate5m
+        expr: |-
+          sum by (namespace, model) (
+            rate(streamgauge_slo_requests_total{result=~"slow|failed"}[5m])
+            unless on (namespace, pod, instance) max_over_time(replica:streamgauge_starting:any[6m])
+          )
+
       # The long window shows that it matters, and the short one that it is still happening.
-      # The last line keeps one miss on a quiet model from waking anyone.
+      # The third line keeps one miss on a quiet model from waking anyone.
       - alert: StreamgaugeSloFastBurn
         expr: |-
           model:streamgauge_slo_misses:ratio_rate1h > 14.4 * (1 - scalar(max(streamgauge:slo_target:ratio)))
           and model:streamgauge_slo_misses:ratio_rate5m > 14.4 * (1 - scalar(max(streamgauge:slo_target:ratio)))
-          and sum by (namespace, model) (increase(streamgauge_slo_requests_total{result!="good"}[1h])) >= 3
+          and sum by (namespace, model) (increase(streamgauge_slo_requests_total{result=~"slow|failed"}[1h])) >= 3
+          and model:streamgauge_slo_misses_once_warm:rate5m > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -125,7 +156,7 @@ groups:
         expr: |-
           model:streamgauge_slo_misses:ratio_rate6h > 6 * (1 - scalar(max(streamgauge:slo_target:ratio)))
           and model:streamgauge_slo_misses:ratio_rate30m > 6 * (1 - scalar(max(streamgauge:slo_target:ratio)))
-          and sum by (namespace, model) (increase(streamgauge_slo_requests_total{result!="good"}[6h])) >= 3
+          and sum by (namespace, model) (increase(streamgauge_slo_requests_total{result=~"slow|failed"}[6h])) >= 3
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -134,23 +165,15 @@ groups:
 
   - name: streamgauge.alerts
     rules:
-      # The gauge has waited for --hang-after already. It falls to 0 while the replica is out of rotation,
-      # which must not end the alert.
-      - alert: StreamgaugeUpstreamHung
-        expr: max by (namespace, pod, instance) (max_over_time(streamgauge_upstream_hung[5m])) == 1
-        for: 0s
-        labels: {severity: critical}
-        annotations:
-          summary: The server has stopped producing output.
-          description: "Streamed requests on {{ or $labels.pod $labels.instance }} have waited for --hang-after with no output from any."
-
       - alert: StreamgaugeUpstreamDown
         expr: |-
           sum by (namespace, pod, instance) (rate(streamgauge_requests_total{outcome="upstream_error"}[3m]))
             / sum by (namespace, pod, instance) (rate(streamgauge_requests_total[3m])) > 0.9
+            unless replica:streamgauge_starting:any
           or sum by (namespace, pod, instance) (rate(streamgauge_prefill_legs_total{outcome="upstream_error"}[3m]))
             / sum by (namespace, pod, instance) (rate(streamgauge_prefill_legs_total[3m])) > 0.9
-        for: 3m
+            unless replica:streamgauge_starting:any
+        for: 5m
         labels: {severity: critical}
         annotations:
           summary: The proxy cannot reach its inference server.
@@ -174,19 +197,80 @@ groups:
             or rate(streamgauge_prefill_legs_total{outcome=~"completed|empty"}[3m]) > 0
           )
 
-      # A wait alone may be a queue, so nothing else may be moving either. max_over_time bridges the gaps between
-      # the tries of clients that give up. Transcription is left out, since one long file is a long wait.
+      # The callers who are waiting, or who have waited in vain. max_over_time bridges the gaps between a client's tries.
+      - record: replica:streamgauge_callers_waiting:max3m
+        expr: |-
+          sum by (namespace, pod, instance) (
+            max_over_time(streamgauge_requests_in_flight[3m])
+            or increase(streamgauge_requests_total{outcome=~"cancelled|timeout"}[3m])
+          )
+
+      # The gauge falls to 0 while the replica is out of rotation, which must not end the alert.
+      - alert: StreamgaugeUpstreamHung
+        expr: |-
+          max by (namespace, pod, instance) (avg_over_time(streamgauge_upstream_hung[5m])) > 0.4
+          unless replica:streamgauge_progress:any3m
+          unless replica:streamgauge_callers_waiting:max3m < 3
+          unless replica:streamgauge_starting:any
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The server has stopped producing output.
+          description: "Several requests on {{ or $labels.pod $labels.instance }} have waited for minutes, with no progress on any."
+
+      # It also tells of a hang that holds up only one or two callers, which pages nobody.
+      - alert: StreamgaugeUpstreamStuck
+        expr: |-
+          max by (namespace, pod, instance) (avg_over_time(streamgauge_upstream_stuck[5m])) > 0.4
+          or max by (namespace, pod, instance) (avg_over_time(streamgauge_upstream_hung[5m])) > 0.4
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some of the server's requests make no progress.
+          description: "A model or rank on {{ or $labels.pod $labels.instance }} seems stuck. The proxy's log says more."
+
+      # An unstreamed request shows nothing until it ends, so this waits longer than the official clients do.
+      # Transcription is left out, since one long file is a long wait.
       - alert: StreamgaugeNoProgress
         expr: |-
-          sum by (namespace, pod, instance) (max_over_time(streamgauge_requests_in_flight{phase="waiting"}[2m])) > 0
+          sum by (namespace, pod, instance) (max_over_time(streamgauge_requests_in_flight{phase="waiting"}[2m])) >= 3
             unless replica:streamgauge_progress:any3m
-          or sum by (namespace, pod, instance, api) (max_over_time(streamgauge_other_requests_in_flight{api!="transcription", phase="waiting"}[2m])) > 0
+          or sum by (namespace, pod, instance, api) (max_over_time(streamgauge_other_requests_in_flight{api!="transcription", phase="waiting"}[2m])) >= 3
             unless replica:streamgauge_api_progress:any3m
-        for: 10m
+        for: 15m
         labels: {severity: critical}
         annotations:
           summary: The server accepts requests and produces nothing.
-          description: "{{ $value }} requests on {{ or $labels.pod $labels.instance }} are waiting, and none there has had output for 10 minutes."
+          description: "{{ $value }} requests on {{ or $labels.pod $labels.instance }} are waiting, and none there has had output for 15 minutes."
+
+      # Callers who gave up, or got an error. A reply that only lacks its done signal, or has a bad event, may serve them.
+      - record: replica:streamgauge_let_down_or_left:rate3m
+        expr: |-
+          sum by (namespace, pod, instance, model) (
+            rate(streamgauge_requests_total{outcome=~"http_error|stream_error|upstream_error|timeout", code=~"2..|408|424|429|5..|none"}[3m])
+            or rate(streamgauge_requests_total{outcome="cancelled"}[3m])
+          )
+
+      - record: replica:streamgauge_let_down:rate3m
+        expr: |-
+          replica:streamgauge_let_down_or_left:rate3m
+            - sum by (namespace, pod, instance, model) (rate(streamgauge_harmless_cancellations_total[3m]))
+          or replica:streamgauge_let_down_or_left:rate3m
+
+      # It takes five in 180 seconds, which is more than one caller's retries. One burst leaves the window before this fires.
+      - alert: StreamgaugeCallersLetDown
+        expr: |-
+          (
+            sum by (namespace, model) (
+              replica:streamgauge_let_down:rate3m unless on (namespace, pod, instance) replica:streamgauge_starting:any
+            ) >= 5 / 180
+          )
+          / sum by (namespace, model) (rate(streamgauge_requests_total[3m])) > 0.25
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over a quarter of the callers give up or get an error.
+          description: "{{ $value | humanizePercentage }} of requests for {{ $labels.model }} are abandoned or fail."
 
       - alert: StreamgaugeStreamsStalled
         expr: sum by (namespace, pod, instance, model) (streamgauge_requests_stalled{phase="generating"}) > 0

@@ -20,7 +20,7 @@
 {{- if $needsLimit }}
   {{- $resources = include "streamgauge.resourcesUnderLimits" (dict "root" . "namespaces" (list .Release.Namespace)) | fromJson }}
 {{- end }}
-{{- $flags := prepend (include "streamgauge.measuringFlags" . | fromJsonArray) (print "--upstream=" $upstream) }}
+{{- $flags := concat (list (print "--upstream=" $upstream) "--scope=pool") (include "streamgauge.measuringFlags" . | fromJsonArray) }}
 {{- $container := dict "root" . "flags" $flags "resources" $resources "readiness" "/readyz" }}
 {{- $name := include "streamgauge.fullname" . }}
 {{- $selector := include "streamgauge.selectorLabels" . | fromYaml }}
