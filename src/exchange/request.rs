@@ -81,6 +81,12 @@ impl Exchange {
         Self { recorder: recorder.clone(), line, stage, bytes_uploaded: 0, request_bytes }
     }
 
+    /// For a request that the driver knows can't be read, whatever its path.
+    pub fn unmeasured(recorder: &Arc<Recorder>, line: RequestLine, why: Unmeasured) -> Self {
+        let stage = ExchangeStage::Passing { why, status: None };
+        Self { recorder: recorder.clone(), line, stage, bytes_uploaded: 0, request_bytes: None }
+    }
+
     pub fn request_body(&mut self, bytes: &[u8]) {
         self.bytes_uploaded += bytes.len() as u64;
         self.measure(|measurement, recorder| measurement.request_body(recorder, bytes));

@@ -60,6 +60,8 @@ pub struct Passthrough<'a> {
 pub enum Unmeasured {
     #[error(transparent)]
     NotInference(NotInference),
+    #[error("it is gRPC")]
+    Grpc,
     #[error("the proxy refused it")]
     Refused,
     #[error("measuring it met an internal error")]

@@ -45,10 +45,14 @@ impl RequestHead {
         self.version != Version::HTTP_10 && self.fields.has_token("expect", "100-continue")
     }
 
+    pub fn is_grpc(&self) -> bool {
+        let media_type = self.fields.text("content-type").and_then(|value| value.split(['+', ';']).next());
+        self.version == Version::HTTP_2 && media_type == Some("application/grpc")
+    }
+
     /// Whether it is a gRPC call whose messages may go on for as long as the client likes.
     pub fn is_grpc_stream(&self) -> bool {
-        let media_type = self.fields.text("content-type").and_then(|value| value.split(['+', ';']).next());
-        self.version == Version::HTTP_2 && self.length == BodyLength::Unknown && media_type == Some("application/grpc")
+        self.is_grpc() && self.length == BodyLength::Unknown
     }
 
     /// Why servers may differ on what this request is, where it goes or where it ends. Such a one is not passed on.

@@ -15,8 +15,17 @@ use crate::exchange::{Finished, Ledger, OpenRequest, Passthrough, Sink, Unmeasur
 use crate::record::Cause;
 
 /// Where inference servers answer scrapes and health checks. A router may ask many times a second.
-const MONITORING_PATHS: [&str; 8] =
-    ["/metrics", "/health", "/healthz", "/health_generate", "/ready", "/readyz", "/v2/health/live", "/v2/health/ready"];
+const MONITORING_PATHS: [&str; 9] = [
+    "/metrics",
+    "/health",
+    "/healthz",
+    "/health_generate",
+    "/ready",
+    "/readyz",
+    "/v2/health/live",
+    "/v2/health/ready",
+    "/grpc.health.v1.Health/Check",
+];
 
 #[derive(Debug)]
 pub struct Metrics {

@@ -87,8 +87,9 @@ impl Download {
     async fn end(&mut self, state: &RequestState, writer: &mut impl ResponseWriter) -> Result<(), RelayError> {
         let mut trailers = self.reader.finish()?;
         self.hop_by_hop.remove_from_trailers(&mut trailers);
+        state.note_trailers(&trailers);
         // The record is published before the last write, so a client that then scrapes sees it.
-        state.exchange.borrow_mut().finish(Ending::Clean, Instant::now());
+        state.finish(Ending::Clean, Instant::now());
         writer.end(&trailers)?;
         writer.flush(&state.client_wait).await?;
         state.answered.set(Answered::All);

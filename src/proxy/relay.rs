@@ -170,6 +170,10 @@ impl Relay<'_, '_> {
         if is_coded {
             exchange.stop_reading(Cause::TransferEncoding);
         }
+        drop(exchange);
+        if self.head.is_grpc() {
+            self.state.note_grpc_head(&head);
+        }
         let hop_by_hop = HopByHop::of(&head.fields);
         hop_by_hop.remove_from_head(&mut head.fields, is_switching);
         self.state.answered.set(Answered::Part);

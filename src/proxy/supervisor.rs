@@ -20,7 +20,7 @@ use super::state::{Answered, RequestState};
 use super::upload::Upload;
 use super::upstream::{Tunnel, UpstreamError};
 use super::wait::PeerWait;
-use crate::exchange::{Ending, Exchange, RequestLine, RequestStart};
+use crate::exchange::{Ending, Exchange, RequestLine, RequestStart, Unmeasured};
 use crate::http::{RequestHead, prepare_request};
 use crate::record::Cause;
 use crate::support::cause::describe;
@@ -73,6 +73,7 @@ pub(super) async fn supervise(
         answered: Cell::new(Answered::Nothing),
         client_wait: PeerWait::new(),
         read_at: Cell::new(arrived),
+        awaits_grpc_status: Cell::new(false),
         cause_if_dropped: if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded },
     });
     let hop_by_hop = prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
@@ -114,7 +115,7 @@ pub(super) async fn supervise(
         answered @ (Answered::Part | Answered::Body) => {
             let has_all_it_wanted = answered == Answered::Body && matches!(stop, Stop::ClientLeft);
             state.finish_decompressing().await;
-            state.exchange.borrow_mut().finish(if has_all_it_wanted { Ending::Clean } else { ending }, ended_at);
+            state.finish(if has_all_it_wanted { Ending::Clean } else { ending }, ended_at);
             if matches!(stop, Stop::Upstream(_)) {
                 // All that did arrive reaches the client before the break does.
                 tokio::select! {
@@ -155,6 +156,10 @@ fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
 }
 
 fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant, is_stamped: bool) -> Exchange {
+    if head.is_grpc() {
+        let line = RequestLine::new(head.method.as_str(), head.uri.path());
+        return Exchange::unmeasured(&context.recorder, line, Unmeasured::Grpc);
+    }
     let waited = arrived.elapsed();
     // Each hop may add a `baggage` header of its own.
     let baggage = head.fields.joined("baggage");

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::exchange::{Finished, Passthrough, Sink};
+use crate::exchange::{Finished, Passthrough, Sink, Unmeasured};
 use crate::record::{Cause, Outcome, TokenSource, Workload};
 use crate::support::threads::lock;
 
@@ -16,6 +16,7 @@ pub struct Diagnostics {
     warnings: Mutex<HashSet<String>>,
     has_advised_on_tokens: AtomicBool,
     has_advised_on_done: AtomicBool,
+    has_warned_of_grpc: AtomicBool,
 }
 
 impl Sink for Diagnostics {
@@ -45,6 +46,12 @@ impl Sink for Diagnostics {
     }
 
     fn passthrough(&self, Passthrough { line, status, why }: &Passthrough<'_>) {
+        if *why == Unmeasured::Grpc && !self.has_warned_of_grpc.swap(true, Relaxed) {
+            tracing::warn!(
+                "gRPC calls are forwarded but not measured, so they have no latencies and can't show a hang; \
+                 passthrough_requests_total counts them by their status"
+            );
+        }
         match line {
             Some(line) => tracing::debug!("{line} was not measured, because {why}; {}", status_text(*status)),
             None => tracing::debug!("an unread request was not measured, because {why}; {}", status_text(*status)),

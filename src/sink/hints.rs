@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use strum::EnumCount;
 
-use crate::exchange::{Finished, Passthrough, RequestLine, Sink};
+use crate::exchange::{Finished, Passthrough, RequestLine, Sink, Unmeasured};
 use crate::record::Cause;
 use crate::support::url::BaseUrl;
 
@@ -39,6 +39,10 @@ impl Sink for Hints {
     }
 
     fn passthrough(&self, passed: &Passthrough<'_>) {
+        // A gRPC call's status is not one that the upstream sent over HTTP.
+        if passed.why == Unmeasured::Grpc {
+            return;
+        }
         if let Some(mistake) = passed.line.and_then(|line| self.mistake(line, passed.status)) {
             self.give(mistake);
         }

@@ -283,3 +283,64 @@ fn a_new_connection_that_never_speaks_holds_up_only_its_own_request() {
     let _second = answer_on_a_new_connection(&rig);
     assert_eq!(client.message().1, DONE.as_bytes());
 }
+
+fn grpc_request() -> hyper::http::request::Builder {
+    hyper::Request::post("http://front/engine.Engine/Generate").header("content-type", "application/grpc+proto")
+}
+
+#[test]
+fn a_grpc_call_counts_under_the_http_status_that_matches_its_own() {
+    let upstream = Http2Upstream::new();
+    let gauge = Gauge::start(&upstream.url, &["--upstream-http2", "--log-level", "debug"]);
+    let client = Http2Client::connect(&gauge.listen);
+    for (in_head, in_trailers, code, count) in [
+        (None, Some("0"), "200", 1),
+        (None, Some("3"), "400", 1),
+        (None, Some("14"), "503", 1),
+        (Some("8"), None, "429", 1),
+        (Some("7"), None, "403", 1),
+        (Some("0"), None, "200", 2),
+        (None, Some("99"), "500", 1),
+        (None, None, "500", 2),
+    ] {
+        let mut call = client.open(grpc_request());
+        call.upload.end();
+        let mut served = upstream.accept();
+        served.upload.rest();
+        let head = in_head.iter().fold(Response::builder(), |head, status| head.header("grpc-status", *status));
+        let mut reply = served.answer(head);
+        match in_trailers {
+            Some(status) => {
+                let trailer = ("grpc-status".parse().unwrap(), status.parse().unwrap());
+                reply.try_send_all(b"message", hyper::HeaderMap::from_iter([trailer]));
+            }
+            None => reply.end(),
+        }
+        let (head, mut body) = call.reply();
+        assert!(head.status == 200 && body.rest().1);
+        gauge.expect("passthrough_requests_total", &[code], count);
+    }
+    let (records, log) = gauge.stop();
+    assert!(records.is_empty() && !log.contains("--route") && !log.contains("Ollama"), "{log}");
+    assert_eq!(log.lines().filter(|line| line.contains("WARN") && line.contains("gRPC")).count(), 1, "{log}");
+}
+
+#[test]
+fn a_grpc_stream_that_breaks_is_no_success() {
+    let upstream = Http2Upstream::new();
+    let gauge = before(&upstream);
+    let client = Http2Client::connect(&gauge.listen);
+    for code in ["502", "499"] {
+        let mut call = client.open(grpc_request());
+        call.upload.end();
+        let mut served = upstream.accept();
+        served.upload.rest();
+        let mut reply = served.answer(Response::builder());
+        reply.send("message");
+        let (_, mut body) = call.reply();
+        assert_eq!(body.exactly(7), b"message");
+        if code == "502" { &mut reply } else { &mut call.upload }.reset(Reason::CANCEL);
+        gauge.expect("passthrough_requests_total", &[code], 1);
+    }
+    assert_eq!(gauge.metric("passthrough_requests_total", &["200"]), None);
+}
