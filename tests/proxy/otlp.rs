@@ -127,7 +127,7 @@ fn a_span_is_its_callers_child_and_has_the_record_but_nothing_private() {
             ExportTraceServiceRequest::decode(&export.message[..]).unwrap().resource_spans.remove(0).resource;
         let resource = as_json(&resource.unwrap().attributes);
         assert_eq!([&resource["service.name"], &resource["zone"]], ["engine", "a,b"]);
-        assert_eq!(resource["service.instance.id"], format!("{}:0", record["instance"].as_str().unwrap()));
+        assert_eq!(resource["service.instance.id"], record["instance"]);
         let sent: Vec<_> = collector.exports("").into_iter().flat_map(|export| export.message).collect();
         assert!(!String::from_utf8_lossy(&sent).contains("private") && !log.contains("private"));
     }
@@ -148,6 +148,29 @@ fn a_failure_with_no_caller_is_the_root_of_a_trace_that_the_server_never_hears_o
     let attributes = as_json(&span.attributes);
     assert_eq!([&attributes["error.type"], &attributes["streamgauge.cause"]], ["http_error", "http_status"]);
     assert!(attributes["gen_ai.usage.output_tokens"].is_null() && rig.gauge.record()["trace_id"].is_null());
+}
+
+#[test]
+fn a_span_does_not_give_the_server_a_callers_mistake() {
+    let collector = Collector::new([]);
+    let rig = span_rig(&collector.url, &[]);
+    let cases = [
+        (Some("400 Bad"), Some("caller_error")),
+        (Some("429 Busy"), Some("http_error")),
+        (Some("307 Elsewhere"), None),
+        (None, None),
+    ];
+    for (index, (status, expected)) in cases.into_iter().enumerate() {
+        let (mut client, mut server) = rig.send(&chat_request("m"));
+        if let Some(status) = status {
+            server.send(reply(status, "application/json", "{}"));
+            client.message();
+        }
+        drop(client);
+        let span = collector.wait_for("trace", index + 1)[index].spans().remove(0);
+        assert_eq!(as_json(&span.attributes)["error.type"].as_str(), expected, "{status:?}");
+        assert_eq!(span.status.is_some(), expected.is_some(), "{status:?}");
+    }
 }
 
 #[test]
@@ -342,6 +365,53 @@ fn only_transient_failures_are_retried_and_the_rest_are_counted() {
         assert!(!log.contains("private") && log.contains("OTLP lost 1 ") == (lost == 1), "{log}");
         assert_eq!(log.contains("OTLP will retry traces"), attempts == 2, "{log}");
     }
+}
+
+const PAGE: &str = "\n<!doctype html><title>Sign in</title><input value=private>";
+
+fn typed(status: u16, media_type: &str, body: &str) -> Scripted {
+    Scripted::Answer(status, vec![("content-type", media_type.into())], body.into())
+}
+
+#[test]
+fn only_a_collectors_answer_is_a_delivery() {
+    let json = |body| typed(200, "application/json", body);
+    let cases = [
+        (typed(200, "application/x-protobuf", ""), 0),
+        (typed(204, "text/plain", ""), 0),
+        (Scripted::Answer(200, vec![], vec![0x0a, 0]), 0),
+        (json("{}\n"), 0),
+        (json(r#"{"partialSuccess":{},"error":null}"#), 0),
+        (json(r#"{"name":"a-job","id":"7","data":{}}"#), 0),
+        (json(r#"{"partialSuccess":{"rejectedSpans":"1"}}"#), 1),
+        (json(r#"{"error":"private"}"#), 1),
+        (typed(200, "text/html", PAGE), 1),
+        (typed(200, "application/x-protobuf", PAGE), 1),
+        (Scripted::Answer(200, vec![], PAGE.into()), 1),
+        // As protobuf, this is a number in field 13.
+        (typed(200, "text/plain", "hi"), 1),
+        (typed(302, "text/html", PAGE), 1),
+    ];
+    for (case, (answer, lost)) in cases.into_iter().enumerate() {
+        let collector = Collector::new([answer]);
+        let rig = span_rig(&collector.url, &[]);
+        rig.chat("first", DONE);
+        rig.chat("second", DONE);
+        assert_eq!(collector.wait_for("trace", 2)[1].spans()[0].name, "chat second", "case {case}");
+        rig.gauge.expect("dropped_total", &["otlp_span_undelivered"], lost);
+        let (_, log) = rig.gauge.stop();
+        assert!(!log.contains("private") && log.contains("OTLP lost 1 ") == (lost == 1), "case {case}: {log}");
+    }
+}
+
+#[test]
+fn metrics_that_a_web_page_took_are_counted_as_lost() {
+    let collector = Collector::new([typed(200, "text/html", PAGE)]);
+    let rig = rig(&collector.url, &[("METRIC_EXPORT_INTERVAL", "20")], &[]);
+    collector.wait_for("metrics", 2);
+    assert!(rig.gauge.metric("dropped_total", &["otlp_point_undelivered"]).unwrap() > 0.0);
+    let (_, log) = rig.gauge.stop();
+    assert!(log.contains("not with an OTLP answer") && log.contains("text/html"), "{log}");
 }
 
 #[test]

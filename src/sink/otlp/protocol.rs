@@ -1,6 +1,6 @@
 //! OTLP's two transports: how a message is sent, and what a collector's answer means.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
@@ -12,8 +12,10 @@ use hyper::{Method, Request, Response};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use percent_encoding::percent_decode_str;
 use prost::Message;
+use serde_json::{Map, Value};
 
 use super::settings::{Destination, OtlpCompression, OtlpProtocol, OtlpSignal};
+use crate::http::GrpcCode;
 
 /// A payload takes no more items once it has this much. Receivers commonly refuse one over 4 MiB.
 pub(super) const FULL_PAYLOAD_BYTES: usize = 1 << 20;
@@ -84,7 +86,14 @@ pub(super) fn read_answer(protocol: OtlpProtocol, response: &Response<Bytes>, no
     let status = format!("HTTP {}", response.status());
     match response.status().as_u16() {
         200..300 if protocol == OtlpProtocol::Grpc => grpc_answer(response),
-        200..300 => accepted(response.body()),
+        200..300 => http_success(response).unwrap_or_else(|| CollectorAnswer::Permanent {
+            status: format!("{status}, but not with an OTLP answer; check the endpoint's port and path"),
+            message: header(response, CONTENT_TYPE.as_str()).unwrap_or_default().into(),
+        }),
+        300..=399 => CollectorAnswer::Permanent {
+            status: format!("{status}, which is not followed; check the endpoint, and any key that it needs"),
+            message: String::new(),
+        },
         429 | 502 | 503 | 504 => CollectorAnswer::Transient { status, retry_after: retry_after(response, now) },
         // The reason for refusing a credential may quote it.
         401 | 403 => CollectorAnswer::Permanent { status, message: String::new() },
@@ -100,9 +109,39 @@ fn header<'a>(response: &'a Response<Bytes>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// The responses for spans and for metrics have the same fields. A body that is neither rejects nothing.
-fn accepted(body: &[u8]) -> CollectorAnswer {
-    let partial = ExportTraceServiceResponse::decode(body).unwrap_or_default().partial_success.unwrap_or_default();
+/// A sign-in page, or a viewer that serves itself on every path, answers 200 too. So it is the body that tells. Collectors
+/// are loose with `Content-Type`, and some answer in JSON whatever they were sent.
+fn http_success(response: &Response<Bytes>) -> Option<CollectorAnswer> {
+    let is_gzip = header(response, CONTENT_ENCODING.as_str()) == Some("gzip") && !response.body().is_empty();
+    let body = if is_gzip { gunzip(response.body())?.into() } else { response.body().clone() };
+    if body.trim_ascii().is_empty() {
+        return Some(accepted(ExportTraceServiceResponse::default()));
+    }
+    if let Ok(object) = serde_json::from_slice(&body) {
+        return json_success(&object);
+    }
+    // Some text happens to decode too, as fields that we don't know.
+    let answer = ExportTraceServiceResponse::decode(&body[..]).ok()?;
+    let is_declared = header(response, CONTENT_TYPE.as_str()).is_some_and(|media_type| media_type.contains("protobuf"));
+    (is_declared || answer.encoded_len() == body.len()).then(|| accepted(answer))
+}
+
+/// Langfuse answers with the job that it queued, so any object will do that reports no error.
+fn json_success(object: &Map<String, Value>) -> Option<CollectorAnswer> {
+    if object.get("error").is_some_and(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty())) {
+        return None;
+    }
+    let partial = object.get("partialSuccess").unwrap_or(&Value::Null);
+    let rejected = partial.get("rejectedSpans").or(partial.get("rejectedDataPoints"));
+    // Protobuf's JSON may give a 64-bit number as a string.
+    let rejected = rejected.and_then(|count| count.as_u64().or_else(|| count.as_str()?.parse().ok()));
+    let message = partial["errorMessage"].as_str().unwrap_or_default().into();
+    Some(CollectorAnswer::Accepted { rejected: rejected.unwrap_or(0), message })
+}
+
+/// The responses for spans and for metrics have the same fields.
+fn accepted(answer: ExportTraceServiceResponse) -> CollectorAnswer {
+    let partial = answer.partial_success.unwrap_or_default();
     CollectorAnswer::Accepted { rejected: partial.rejected_spans.max(0) as u64, message: partial.error_message }
 }
 
@@ -114,36 +153,16 @@ fn retry_after(response: &Response<Bytes>, now: SystemTime) -> Option<Duration> 
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::FromRepr)]
-#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-enum GrpcCode {
-    Ok,
-    Cancelled,
-    Unknown,
-    InvalidArgument,
-    DeadlineExceeded,
-    NotFound,
-    AlreadyExists,
-    PermissionDenied,
-    ResourceExhausted,
-    FailedPrecondition,
-    Aborted,
-    OutOfRange,
-    Unimplemented,
-    Internal,
-    Unavailable,
-    DataLoss,
-    Unauthenticated,
-}
-
 fn grpc_answer(response: &Response<Bytes>) -> CollectorAnswer {
     use GrpcCode::*;
-    let code = header(response, "grpc-status").and_then(|code| GrpcCode::from_repr(code.parse().ok()?));
-    let code = code.unwrap_or(Unknown);
+    let code = GrpcCode::read(header(response, GrpcCode::FIELD));
     let status = format!("gRPC {code}");
     let retry_after = retry_info(response);
     match code {
-        Ok => accepted(&grpc_message(response.body()).unwrap_or_default()),
+        Ok => {
+            let message = grpc_message(response.body()).unwrap_or_default();
+            accepted(ExportTraceServiceResponse::decode(&message[..]).unwrap_or_default())
+        }
         Cancelled | DeadlineExceeded | Aborted | OutOfRange | Unavailable | DataLoss => {
             CollectorAnswer::Transient { status, retry_after }
         }
@@ -158,11 +177,11 @@ fn grpc_answer(response: &Response<Bytes>) -> CollectorAnswer {
 
 /// A server may answer in the compression that it was sent.
 fn grpc_message(body: &[u8]) -> Option<Vec<u8>> {
-    use std::io::Read;
     let (prefix, message) = body.split_at_checked(GRPC_PREFIX_BYTES)?;
-    if prefix[0] == 0 {
-        return Some(message.into());
-    }
+    if prefix[0] == 0 { Some(message.into()) } else { gunzip(message) }
+}
+
+fn gunzip(message: &[u8]) -> Option<Vec<u8>> {
     let mut plain = Vec::new();
     flate2::read::GzDecoder::new(message).take(FULL_PAYLOAD_BYTES as u64).read_to_end(&mut plain).ok()?;
     Some(plain)

@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::attributes::{Attributes, scope};
 use super::protocol::{FULL_PAYLOAD_BYTES, OtlpPayload};
-use crate::metrics::gen_ai::{error_type, operation_name, provider_name};
+use crate::metrics::gen_ai::{operation_name, provider_name};
 use crate::observe::{Api, TraceContext};
 use crate::record::{Outcome, Record, is_control, rfc3339};
 use crate::support::url::BaseUrl;
@@ -100,7 +100,7 @@ fn conventional_attributes(record: &Record, api: Api) -> Attributes {
     attributes.count("gen_ai.usage.output_tokens", record.output_tokens);
     attributes.count("gen_ai.usage.cache_read.input_tokens", record.cached_tokens);
     attributes.count("http.response.status_code", record.status.map(u64::from));
-    attributes.text("error.type", error_type(record.outcome));
+    attributes.text("error.type", error_type(record));
     // The conventions' time to the first chunk counts a chunk with no output, so it is not TTFT. Langfuse reads this.
     let first_output = record.ttft_ms.map(|ms| rfc3339::format_micros(record.epoch_micros(ms)));
     attributes.text("langfuse.observation.completion_start_time", first_output.as_deref());
@@ -129,12 +129,18 @@ fn add_own_attributes(attributes: &mut Attributes, record: &Record) {
     }
 }
 
-/// The conventions make any 4xx an error of a client's span, as ours is. A client that leaves has met none.
-fn status(record: &Record) -> Option<Status> {
-    if record.outcome == Outcome::Cancelled {
-        return None;
+/// The conventions want a refusal to be an error of a client's span, as ours is, whoever was at fault. So one that is
+/// not the server's failure gets a type of its own. To them, a redirect and a caller that left are no errors at all.
+fn error_type(record: &Record) -> Option<&'static str> {
+    if record.is_failure() {
+        return Some(record.outcome.name());
     }
-    let error = error_type(record.outcome)?;
+    let is_refused = record.outcome != Outcome::Cancelled && !matches!(record.status, Some(300..400));
+    (is_refused && record.is_callers_fault()).then_some("caller_error")
+}
+
+fn status(record: &Record) -> Option<Status> {
+    let error = error_type(record)?;
     let message = record.cause.map_or_else(|| error.into(), |cause| format!("{error}: {cause}"));
     Some(Status { code: StatusCode::Error.into(), message })
 }
