@@ -44,7 +44,7 @@ impl Relay<'_, '_> {
     pub async fn run(&self, body: &mut impl RequestBody, writer: &SharedWriter<impl ResponseWriter>) -> Relayed {
         for _ in 1..MAX_ATTEMPTS {
             match self.attempt(body, writer).await {
-                Err(RelayError::Upstream(error)) if error.is_unprocessed() && self.upload.rewind() => {}
+                Err(RelayError::Upstream(error)) if error.allows_resending() && self.upload.rewind() => {}
                 result => return result,
             }
         }

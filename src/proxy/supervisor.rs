@@ -77,7 +77,7 @@ pub(super) async fn supervise(
         cause_if_dropped: if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded },
     });
     let hop_by_hop = prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
-    let upload = Upload::new(&state.exchange, hop_by_hop, context.upstream.resend_budget());
+    let upload = Upload::new(&state.exchange, hop_by_hop, context.upstream.resend_budget(&head));
     let relay = Relay { context, pool, head: &head, state, upload: &upload, response_began: Notify::new() };
 
     let mut interruption = pin!(async {

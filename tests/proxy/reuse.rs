@@ -128,6 +128,34 @@ fn a_connection_that_speaks_while_idle_is_not_reused() {
 }
 
 #[test]
+fn a_get_that_crosses_the_servers_close_is_sent_again() {
+    let rig = Rig::new(&[]);
+    let (mut client, mut server) = rig.send(&post("/first", ""));
+    server.send(answer(200, ""));
+    client.message();
+    client.send("GET /second HTTP/1.1\r\nHost: front\r\n\r\n");
+    assert!(server.head().starts_with("GET /second"));
+    drop(server);
+    let mut server = rig.upstream.accept();
+    assert!(server.head().starts_with("GET /second"));
+    server.send(answer(200, ""));
+    assert!(client.message().0.starts_with("HTTP/1.1 200"));
+}
+
+#[test]
+fn a_server_that_was_seen_to_close_early_gets_new_connections() {
+    let rig = Rig::new(&["--threads", "1"]);
+    let (mut client, mut server) = rig.send(&post("/first", ""));
+    server.send(answer(200, ""));
+    client.message();
+    drop(server);
+    client.send(post("/second", ""));
+    rig.upstream.accept().send(answer(200, "")).message();
+    client.message();
+    assert!(!is_reused(&rig, &answer(200, "")));
+}
+
+#[test]
 fn each_client_keeps_a_connection_of_its_own_which_ends_with_it() {
     let rig = Rig::new(&[]);
     let (mut first, mut first_server) = rig.send(&post("/first", ""));

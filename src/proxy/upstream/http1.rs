@@ -19,7 +19,9 @@ pub(super) async fn open(
     pool: &Http1Pool,
     head: &RequestHead,
 ) -> Result<(Http1Sender, Http1Reader), UpstreamError> {
-    let connection = match pool.take() {
+    let kept = pool.take();
+    let is_reused = kept.is_some();
+    let connection = match kept {
         Some(connection) => connection,
         None => Rc::new(Box::pin(Http1Connection::dial(dialer)).await?),
     };
@@ -31,6 +33,8 @@ pub(super) async fn open(
     let reader = Http1Reader {
         connection,
         method: head.method.clone(),
+        is_reused,
+        is_repeatable: head.is_repeatable(),
         // A client that stops reading leaves us holding one read. On HTTP/2, its connection's buffers come on top.
         largest_read: if head.version == Version::HTTP_2 { LARGEST_READ / 2 } else { LARGEST_READ },
         decoder: None,
@@ -71,6 +75,8 @@ impl Http1Sender {
 pub(in crate::proxy) struct Http1Reader {
     connection: Rc<Http1Connection>,
     method: Method,
+    is_reused: bool,
+    is_repeatable: bool,
     largest_read: usize,
     /// `None` before the head.
     decoder: Option<BodyDecoder>,
@@ -94,6 +100,16 @@ impl Tunnel {
 
 impl Http1Reader {
     pub async fn head(&mut self) -> Result<(ResponseHead, Vec<u8>), UpstreamError> {
+        match self.read_head().await {
+            Err(error @ (UpstreamError::Closed | UpstreamError::Io(_))) if self.is_reused => {
+                http1_pool::note_early_close();
+                Err(if self.is_repeatable { UpstreamError::ClosedOnReuse } else { error })
+            }
+            result => result,
+        }
+    }
+
+    async fn read_head(&mut self) -> Result<(ResponseHead, Vec<u8>), UpstreamError> {
         let (mut head_decoder, mut data) = (HeadDecoder::new(&self.method), Vec::new());
         let mut decode = |mut input: &[u8]| {
             if input.is_empty() {

@@ -6,12 +6,12 @@
 //!
 //! A gateway is one client, but sends many users' requests down its connection. And a request that crosses the server's
 //! close is lost, since nothing proves that it was not processed. A new connection costs far less than either risk, so
-//! any doubt decides against reuse.
+//! any doubt decides against reuse. That includes having seen the server close a connection that it let us keep.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hyper::{Method, StatusCode};
 use tokio::task::spawn_local;
@@ -21,6 +21,18 @@ use tokio_util::task::AbortOnDropHandle;
 use super::http1_connection::{Http1Connection, RequestProgress};
 use crate::http::{BodyLength, RequestHead, ResponseHead};
 use crate::support::client::POOL_IDLE_TIMEOUT;
+
+/// An early close may also be a restart, which should not cost every later request a handshake.
+const PAUSE_AFTER_EARLY_CLOSE: Duration = Duration::from_secs(60);
+
+thread_local! {
+    static LAST_EARLY_CLOSE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// The server has ended a connection sooner than we would have, without saying that it would.
+pub(super) fn note_early_close() {
+    LAST_EARLY_CLOSE.set(Some(Instant::now()));
+}
 
 struct IdleConnection {
     connection: Rc<Http1Connection>,
@@ -51,12 +63,12 @@ impl Http1Pool {
     }
 
     pub(super) fn take(&self) -> Option<Rc<Http1Connection>> {
-        while let Some(idle) = self.0.borrow_mut().pop_back() {
-            if !idle.has_expired() && idle.connection.is_silent() {
-                return Some(idle.connection);
-            }
+        let idle = self.0.borrow_mut().pop_back().filter(|idle| !idle.has_expired())?;
+        if !idle.connection.is_silent() {
+            note_early_close();
         }
-        None
+        let is_paused = LAST_EARLY_CLOSE.get().is_some_and(|at| at.elapsed() < PAUSE_AFTER_EARLY_CLOSE);
+        (!is_paused).then_some(idle.connection)
     }
 }
 

@@ -46,9 +46,9 @@ impl Upstream {
         Self { dialer, http2: Http2Pool::default(), resend_budget }
     }
 
-    /// Only HTTP/2 can prove that a request was not processed, so on HTTP/1 none is sent twice.
-    pub fn resend_budget(&self) -> Option<&Semaphore> {
-        self.dialer.settings.upstream.http2.then_some(&self.resend_budget)
+    /// Only HTTP/2 can prove that a request was not processed, so on HTTP/1 only a harmless one is sent twice.
+    pub fn resend_budget(&self, head: &RequestHead) -> Option<&Semaphore> {
+        (self.dialer.settings.upstream.http2 || head.is_repeatable()).then_some(&self.resend_budget)
     }
 
     /// Sends a request's head. An upgrade always goes over HTTP/1, as only that has them.

@@ -128,7 +128,8 @@ fn http_success(response: &Response<Bytes>) -> Option<CollectorAnswer> {
 
 /// Langfuse answers with the job that it queued, so any object will do that reports no error.
 fn json_success(object: &Map<String, Value>) -> Option<CollectorAnswer> {
-    if object.get("error").is_some_and(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty())) {
+    if object.get("error").is_some_and(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty()))
+    {
         return None;
     }
     let partial = object.get("partialSuccess").unwrap_or(&Value::Null);
