@@ -1,19 +1,17 @@
 //! Copies a response's body to the client: read, measure, write. This loop is all that runs for an event.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::task::yield_now;
 
 use super::client::{ClientGone, ResponseWriter};
 use super::state::{Answered, RequestState};
 use super::upstream::{ResponseReader, UpstreamError};
-use crate::exchange::Ending;
+use crate::exchange::{Ending, ProxyDelay};
 use crate::http::HopByHop;
 
 /// After a read this large, more is probably waiting, and the thread's other streams go first.
 const LARGE_READ: usize = 60 << 10;
-/// If bytes have waited this long for us, the client may have left in the meantime.
-const LONG_WAIT: Duration = Duration::from_millis(10);
 
 pub(super) enum RelayError {
     Client,
@@ -61,8 +59,9 @@ impl Download {
     ) -> Result<(), ClientGone> {
         let receipt = self.reader.receipt();
         let mut time = receipt.read_time(Instant::now());
-        if time.delay.is_some_and(|delay| delay.oldest >= LONG_WAIT) {
-            // The supervisor must look first. Otherwise a reply that nobody received would count as completed.
+        if time.delay.is_some_and(ProxyDelay::is_noticeable) {
+            // The client may have left meanwhile, so the supervisor must look first. Otherwise a reply that nobody
+            // received would count as completed.
             yield_now().await;
             time = receipt.read_time(Instant::now());
         }
