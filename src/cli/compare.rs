@@ -14,7 +14,7 @@ pub(super) struct CompareArgs {
     /// The proxy's /metrics, as a URL or a saved file. Give two, the earlier first, for what came between
     #[arg(long, value_name = "URL|FILE", num_args = 1..=2, requires = "server")]
     proxy: Vec<String>,
-    /// The server's /metrics, likewise
+    /// The server's /metrics, likewise. For an engine under Ray, give the node's metrics port
     #[arg(long, value_name = "URL|FILE", num_args = 1..=2, requires = "proxy")]
     server: Vec<String>,
     /// Scrape both URLs now and again after this long [default: totals since each one started]

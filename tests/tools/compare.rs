@@ -248,7 +248,7 @@ const IDLE: &str = "sequences_in_flight phase=waiting 0";
 
 /// What vLLM or SGLang has counted, with `started` samples of TTFT and `finished` of the rest.
 fn engine(name: &str, started: u32, finished: u32, [input, output]: [u32; 2]) -> String {
-    let counter = if name == "vllm" { "request_success_total" } else { "num_requests_total" };
+    let counter = if name == "vllm" { "request_success_total" } else { "num_requests_total is_streaming=true" };
     let mut lines = vec![
         format!("{counter} {finished}"),
         format!("prompt_tokens_total {input}"),
@@ -411,6 +411,158 @@ fn itls_of_different_replies_have_no_difference() {
     let itl = &rows(&metrics)["itl_ms"];
     assert!(itl[0].is_number() && itl[1].is_number() && itl[2].is_null(), "{metrics}");
     assert!(metrics.to_string().contains("timed different replies"), "{metrics}");
+}
+
+/// As Ray shows a scrape of vLLM: each counter under two names, beside Ray's own metrics, with a worker for each engine.
+fn under_ray(scrape: &str) -> String {
+    let scrape = scrape.replace("vllm:", "ray_vllm_").replace("engine=", "Component=\"core_worker\",WorkerId=");
+    let gauges = scrape.lines().filter(|line| line.contains("_total{")).map(|line| line.replace("_total{", "{") + "\n");
+    format!("ray_serve_vllm_replicas 2\nray_tasks 5\n{}{scrape}", gauges.collect::<String>())
+}
+
+fn under_nim(scrape: &str) -> String {
+    scrape.replace("vllm:", "")
+}
+
+#[test]
+fn vllm_is_known_under_a_wrappers_prefix_or_under_none() {
+    for wrap in [under_ray, under_nim, |scrape: &str| scrape.replace("vllm:", "ray_vllm:")] {
+        let [before, after] = VLLM.map(wrap);
+        assert_eq!(metrics(&PROXY, &[&before, &after]), metrics(&PROXY, &VLLM));
+        assert_eq!(warnings(&metrics(&PROXY, &[&after, &before])), ["reset"]);
+        assert!(run_on(&PROXY[..1], &[&(before + &after)], &[]).failure(1).contains("a file of its own"));
+    }
+    let lagging = metrics(&PROXY, &[&under_ray(VLLM[0]), &under_ray(&VLLM[1].replace("75.0", "70.0"))]);
+    assert!(lagging["warnings"].to_string().contains("counts lag"), "{lagging}");
+}
+
+#[test]
+fn another_programs_metrics_are_not_taken_for_vllms() {
+    for scrape in [
+        scrape_of("", "model_name", &["prompt_tokens_total 5", "generation_tokens_total 5", "num_requests_running 1"]),
+        under_nim(VLLM[1]).replace("model_name", "model"),
+        VLLM[1].replace("vllm:", "trtllm_"),
+        VLLM[1].replace("vllm:", "notvllm_"),
+    ] {
+        assert!(run_on(&PROXY[..1], &[&scrape], &[]).failure(1).contains("no metrics of vLLM"), "{scrape}");
+    }
+}
+
+#[test]
+fn a_time_per_token_with_one_sample_for_each_request_is_no_gap() {
+    let nim = VLLM.map(|scrape| {
+        under_nim(scrape).replace("request_time_per_output", "time_per_output").replace("inter_token", "unused")
+    });
+    assert_eq!(rows(&metrics(&PROXY, &[&nim[0], &nim[1]]))["event_gap_ms"], json!([21.0, null, null]));
+}
+
+#[test]
+fn a_server_with_no_metrics_at_the_root_is_asked_under_v1() {
+    let nim = Mock::new(|path: &str, _: &str| match path {
+        "/v1/metrics" => reply("200 OK", "text/plain", &under_nim(VLLM[1])),
+        _ => reply("404 Not Found", "text/plain", ""),
+    });
+    let found = run(&["--proxy", &serve(PROXY), "--server", &nim.url, "--json"]).expect_code(0).json();
+    assert_eq!(found["metrics"], metrics(&PROXY[..1], &VLLM[1..]));
+}
+
+/// Of `ONE_STREAM`'s 10 input tokens, 4 were cached.
+const CACHED: [&str; 2] = ["cached_input_tokens_total 4", "cache_reported_input_tokens_total 10"];
+
+fn with_counters(name: &str, counters: &[&str]) -> String {
+    engine(name, 1, 1, [10, 12]) + &scrape_of(&format!("{name}:"), "model_name", counters)
+}
+
+fn cache_rows(metrics: &Value) -> Value {
+    json!([rows(metrics)["cached_tokens"], rows(metrics)["cached_share"]])
+}
+
+#[test]
+fn each_servers_cache_hits_stand_beside_ours() {
+    let lookups = ["prefix_cache_queries_total 10", "prefix_cache_hits_total 3", "external_prefix_cache_hits_total 1"];
+    for server in [
+        with_counters("vllm", &["prompt_tokens_cached_total 4", "prefix_cache_queries_total 20", lookups[1]]),
+        with_counters("vllm", &lookups),
+        with_counters(
+            "sglang",
+            &["cached_tokens_total cache_source=device 3", "cached_tokens_total cache_source=host 1"],
+        ),
+        llamacpp(12).replace("700", "6") + "llamacpp:prompt_tokens_cached_total 4\n",
+    ] {
+        let metrics = one_stream_and(&CACHED, &server);
+        assert_eq!(cache_rows(&metrics), json!([[4.0, 4.0, 0.0], [0.4, 0.4, 0.0]]), "{server}");
+        assert_eq!(rows(&metrics)["input_tokens"], json!([10.0, 10.0, 0.0]), "{server}");
+    }
+    let blocks = with_counters("vllm", &["gpu_prefix_cache_queries_total 2", "gpu_prefix_cache_hits_total 1"]);
+    assert_eq!(cache_rows(&one_stream_and(&CACHED, &blocks)), json!([[4.0, null, null], [0.4, 0.5, -0.1]]));
+    let partial = one_stream_and(&[CACHED[0], "cache_reported_input_tokens_total 5"], &with_counters("vllm", &lookups));
+    assert_eq!(cache_rows(&partial), json!([[4.0, 4.0, null], [0.8, 0.4, null]]));
+}
+
+#[test]
+fn the_servers_cache_hits_show_alone_with_the_flag_that_gives_ours() {
+    for (server, cached, flag) in [
+        (with_counters("vllm", &["prompt_tokens_cached_total 4"]), 4.0, "--enable-prompt-tokens-details"),
+        (with_counters("vllm", &["prefix_cache_queries_total 10"]), 0.0, "--enable-prompt-tokens-details"),
+        (with_counters("sglang", &[]), 0.0, "--enable-cache-report"),
+    ] {
+        let expected = json!([[null, cached, null], [null, cached / 10.0, null]]);
+        assert_eq!(cache_rows(&one_stream_and(&[], &server)), expected);
+        let text = run_on(&[&scrape_of("streamgauge_", "model", &ONE_STREAM)], &[&server], &[]).success();
+        let share = text.lines().find(|line| line.contains("cached share")).unwrap();
+        assert!(share.ends_with(&format!(" {:.1}%", cached * 10.0)) && text.contains(flag), "{text}");
+    }
+}
+
+#[test]
+fn sglangs_warm_up_is_no_bypass_and_hides_none() {
+    let sglang = |streamed: u32, unstreamed: u32, ranks: u32| {
+        let mut lines: Vec<_> = (0..ranks).map(|rank| format!("num_running_reqs dp_rank={rank} 0")).collect();
+        for (counter, each, own) in [("num_requests", 1, 1), ("prompt_tokens", 10, 6), ("generation_tokens", 12, 8)] {
+            lines.push(format!("{counter}_total is_streaming=true {}", streamed * each));
+            lines.push(format!("{counter}_total is_streaming=false {}", unstreamed * own));
+        }
+        scrape_of("sglang:", "model_name", &lines.iter().map(String::as_str).collect::<Vec<_>>())
+    };
+    for server in [sglang(1, 1, 0), sglang(1, 4, 4)] {
+        assert_eq!(alike(&one_stream_and(&[], &server)), ["requests", "input_tokens", "output_tokens"]);
+    }
+    for server in [sglang(2, 0, 0), sglang(2, 1, 0), sglang(1, 2, 0), sglang(1, 5, 4)] {
+        assert_eq!(warnings(&one_stream_and(&[], &server)), ["bypass"]);
+    }
+    // An older version has the warm-up in every figure.
+    let mixed = engine("sglang", 2, 2, [16, 20]).replace("is_streaming=\"true\",", "");
+    assert_eq!(alike(&one_stream_and(&[], &mixed)), ["requests"]);
+    assert_eq!(warnings(&compared(&[IDLE], &sglang(0, 1, 0), &[])), ["no_traffic"]);
+
+    let proxy = [&[IDLE][..], &ONE_STREAM].map(|lines| scrape_of("streamgauge_", "model", lines));
+    assert_eq!(warnings(&metrics(&[&proxy[0], &proxy[1]], &[&sglang(0, 1, 0), &sglang(1, 2, 0)])), ["bypass"]);
+}
+
+#[test]
+fn a_missing_token_counter_is_unknown() {
+    for traffic in [
+        "requests_total api=chat stream=true outcome=completed 1",
+        "requests_total api=chat stream=true outcome=cancelled 1",
+        "requests_in_flight phase=generating 1",
+    ] {
+        let metrics = compared(&[traffic], &llamacpp(12), &[]);
+        assert_eq!((&rows(&metrics)["output_tokens"], warnings(&metrics)), (&json!([null, 12.0, null]), vec![]));
+        assert_eq!(rows(&metrics)["input_tokens"], json!([null, 700.0, null]));
+    }
+}
+
+#[test]
+fn the_tokens_of_an_open_reply_are_no_sign_of_other_traffic() {
+    let open = ["requests_in_flight phase=generating 1", "output_tokens_total api=chat 5000"];
+    let with_histogram = [open[0], open[1], "request_output_tokens_sum 12"];
+    for (proxy, expected) in [(&open[..], json!([5012.0, 12.0, null])), (&with_histogram, json!([12.0, 12.0, 0.0]))] {
+        let metrics = one_stream_and(proxy, &llamacpp(12));
+        assert_eq!((&rows(&metrics)["output_tokens"], warnings(&metrics)), (&expected, vec![]));
+    }
+    assert_eq!(warnings(&one_stream_and(&with_histogram, &llamacpp(500))), ["bypass"]);
+    let vllm = one_stream_and(&open, &engine("vllm", 1, 1, [20, 5020]));
+    assert_eq!(rows(&vllm)["output_tokens"], json!([5012.0, 5020.0, null]));
 }
 
 #[test]

@@ -11,10 +11,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::counts::{ProxyCounts, SequenceCounts};
+use super::engine::ServerKind;
 use super::pairing;
 use super::requests::ByRequest;
 use super::row::{Figure, Row};
-use super::scrape::{PROXY_PREFIX, ScrapeError, ServerKind};
+use super::scrape::{PROXY_PREFIX, ScrapeError};
 use super::window::{Selection, Window};
 use crate::support::text::terminal_safe;
 
@@ -65,7 +66,7 @@ const SPLIT_BY_SERVER: &str =
 impl ByMetrics {
     /// With `model`, only the series that are labelled with that name count, as far as the server tells names apart.
     pub fn new(proxy: &Window, server: &Window, model: Option<&str>) -> Result<Self, SelectionError> {
-        let engine = server.after.engine().ok_or(ScrapeError::UnknownServer)?;
+        let engine = server.after.engine.ok_or(ScrapeError::UnknownServer)?;
         if let Some(comparison) = model.and_then(|model| Self::with_adapters(engine, proxy, server, model)) {
             return Ok(comparison);
         }
@@ -109,7 +110,7 @@ impl ByMetrics {
         let mut warnings = resets(ours.window, theirs.window);
         if warnings.is_empty() {
             let agreement = Agreement::judge(&rows, &traffic, sequences.as_ref());
-            warnings.extend(agreement.warning(windowed));
+            warnings.extend(agreement.warning(theirs.window));
             withhold_incomparable(&mut rows, &agreement);
         } else {
             rows.iter_mut().for_each(Row::withhold_difference);
@@ -128,7 +129,9 @@ fn withhold_incomparable(rows: &mut [Row], agreement: &Agreement) {
                 row.notes.push(SPLIT_BY_SERVER);
             }
             // The server may have counted a prompt once for each choice.
-            (Agreement::SplitByServer, Figure::InputTokens) if row.difference != Some(0.0) => row.withhold_difference(),
+            (Agreement::SplitByServer, Figure::InputTokens | Figure::CachedTokens) if row.difference != Some(0.0) => {
+                row.withhold_difference()
+            }
             (Agreement::SplitByServer | Agreement::Differ { .. }, quantity) if !quantity.is_count() => {
                 row.withhold_difference();
             }
@@ -227,7 +230,7 @@ impl Agreement {
         }
         // A server may also cut a long text to embed into pieces, and count each. But a request that
         // bypassed the proxy would have brought tokens too.
-        if traffic.pooling > 0.0 && input.difference == Some(0.0) {
+        if traffic.pooling > 0.0 && input.observed.is_some() && input.observed == input.reported {
             return Self::SplitByServer;
         }
         Self::Differ { unit, observed: sequences.accepted, reported: sequences.seen }
@@ -252,7 +255,7 @@ impl Agreement {
         Self::Differ { unit: "output tokens", observed, reported }
     }
 
-    fn warning(&self, windowed: bool) -> Option<Warning> {
+    fn warning(&self, server: &Window) -> Option<Warning> {
         match *self {
             Self::Same | Self::SplitByServer => None,
             Self::NoTraffic => {
@@ -265,8 +268,13 @@ impl Agreement {
                 } else {
                     (WarningKind::OtherServer, "The proxy's upstream may not be this server alone", "the proxy")
                 };
-                let or =
-                    if windowed { String::new() } else { format!(", or {other_start} has been running for longer") };
+                let mut or = String::new();
+                if server.before.is_none() {
+                    or += &format!(", or {other_start} has been running for longer");
+                }
+                if server.after.is_relayed {
+                    or += ", or the server's counts lag, as Ray's do for some seconds after a request";
+                }
                 let message = format!(
                     "{cause}{or}: the server counted {reported} {unit} and the proxy {observed}. The two sides' \
                      figures are not of the same requests."

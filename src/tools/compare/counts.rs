@@ -9,7 +9,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::scrape::{SeriesLabels, ServerKind};
+use super::engine::ServerKind;
+use super::scrape::SeriesLabels;
 use super::window::{ALL, Selection, SeriesFilter, is_any};
 use crate::record::{Outcome, Workload};
 
@@ -72,6 +73,11 @@ fn workload(labels: &SeriesLabels) -> Workload {
 }
 
 impl ProxyCounts {
+    /// Whether any request may have had output tokens.
+    pub fn has_generation(&self) -> bool {
+        self.accepted.requests + self.open > self.pooling + self.audio + self.prefill_legs
+    }
+
     pub fn new(proxy: &Selection<'_>) -> Self {
         let requests = |keep: SeriesFilter<'_>| proxy.count("requests", keep);
         let accepted_of = |wanted| requests(&|labels| is_accepted(labels) && workload(labels) == wanted);
@@ -116,6 +122,8 @@ pub(super) struct SequenceCounts {
     /// Whether some request is known to have been several sequences.
     pub has_split_requests: bool,
     pub has_several_choices: bool,
+    /// The sequences that the server sent itself as it started. They are in none of the counts above.
+    pub warm_up: f64,
 }
 
 impl SequenceCounts {
@@ -142,9 +150,11 @@ impl SequenceCounts {
         }
         let expected = count_sequences(engine, traffic.succeeded);
         let accepted = count_sequences(engine, traffic.accepted);
+        let warm_up = (finished - accepted).min(most_warm_up(engine, traffic, server)).max(0.0);
         Some(Self {
-            finished,
-            seen,
+            finished: finished - warm_up,
+            seen: seen - warm_up,
+            warm_up,
             expected,
             accepted,
             explained: expected - open..=accepted + open,
@@ -152,6 +162,19 @@ impl SequenceCounts {
             has_several_choices: engine != ServerKind::Tgi && traffic.accepted.further_choices > 0.0,
         })
     }
+}
+
+pub(super) fn is_streamed(labels: &SeriesLabels) -> bool {
+    is_any(labels, "is_streaming", &["true"])
+}
+
+/// As it starts, SGLang sends itself an unstreamed prompt for each data-parallel rank, and counts them like any other.
+fn most_warm_up(engine: ServerKind, traffic: &ProxyCounts, server: &Selection<'_>) -> f64 {
+    if engine != ServerKind::Sglang || server.window.before.is_some() {
+        return 0.0;
+    }
+    let ranks = server.label_value_count("dp_rank").max(1) as f64;
+    ranks.min(server.count("num_requests", &|labels| !is_streamed(labels)) - traffic.unstreamed)
 }
 
 fn count_sequences(engine: ServerKind, counts: RequestCounts) -> f64 {

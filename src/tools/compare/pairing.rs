@@ -3,9 +3,10 @@
 //! Latencies are compared as means, since a server's buckets are too coarse for quantiles. A row gets no difference where
 //! the sides define it differently or cover different requests, and a note then says why.
 
-use super::counts::{ProxyCounts, SequenceCounts};
+use super::cache::{self, CacheHits};
+use super::counts::{ProxyCounts, SequenceCounts, is_streamed};
+use super::engine::ServerKind;
 use super::row::{Figure, Row};
-use super::scrape::ServerKind;
 use super::window::{ALL, ScrapedHistogram, Selection, SeriesFilter, is_any};
 
 const UNSTREAMED: &str = "The server's figure includes unstreamed requests, which have none at the proxy.";
@@ -17,6 +18,8 @@ const OTHER_REPLIES: &str =
     "The two sides timed different replies. One that is unstreamed or comes in one piece has no ITL at the proxy.";
 const UNSENT_TOKENS: &str = "Some requests broke off, and the server counts tokens of theirs that no usage reported.";
 const NOT_GENERATION: &str = "The server's figure includes other workloads or prefill legs, and the proxy's does not.";
+const OPEN: &str = "Some requests were open, and the two sides add their tokens at different moments.";
+const WARM_UP: &str = "The server's figure includes the request that it sent itself as it started.";
 
 /// A server times all its work in one histogram.
 const E2EL_HISTOGRAMS: [&str; 5] = [
@@ -34,7 +37,7 @@ pub(super) fn build(
     traffic: &ProxyCounts,
     sequences: Option<&SequenceCounts>,
 ) -> Vec<Row> {
-    let sides = Sides { proxy, server, traffic, sequences };
+    let sides = Sides { engine, proxy, server, traffic, sequences };
     match engine {
         ServerKind::Vllm => sides.vllm(),
         ServerKind::Sglang => sides.sglang(),
@@ -44,6 +47,7 @@ pub(super) fn build(
 }
 
 struct Sides<'a> {
+    engine: ServerKind,
     proxy: &'a Selection<'a>,
     server: &'a Selection<'a>,
     traffic: &'a ProxyCounts,
@@ -52,14 +56,20 @@ struct Sides<'a> {
 
 impl Sides<'_> {
     fn vllm(&self) -> Vec<Row> {
-        // Before 0.11, vLLM called the gap between two steps `time_per_output_token_seconds`.
-        let gaps = self.theirs("inter_token_latency_seconds").or(self.theirs("time_per_output_token_seconds"));
+        let e2el = self.theirs("e2e_request_latency_seconds");
+        // Before 0.11, vLLM called the gap between two steps `time_per_output_token_seconds`. NIM has kept that name,
+        // for engines other than vLLM too, and one sample for each request is no gap.
+        let is_by_step = |old: &ScrapedHistogram| e2el.as_ref().is_none_or(|e2el| old.count != e2el.count);
+        let gaps = self.theirs("inter_token_latency_seconds");
+        let gaps = gaps.or(self.theirs("time_per_output_token_seconds").filter(is_by_step));
         let unstreamed = self.traffic.unstreamed > 0.0;
-        let broke_off = self.traffic.broken_off > 0.0;
-        vec![
+        // vLLM adds tokens as it goes.
+        let settled = |row: Row| self.all_sent(row).incomparable_if(self.traffic.open > 0.0, OPEN);
+        let input = self.server.growth("prompt_tokens", ALL);
+        let mut rows = vec![
             self.requests(),
-            self.input_tokens(self.server.growth("prompt_tokens", ALL)).incomparable_if(broke_off, UNSENT_TOKENS),
-            self.output_tokens(self.server.growth("generation_tokens", ALL)).incomparable_if(broke_off, UNSENT_TOKENS),
+            settled(self.input_tokens(input)),
+            settled(self.output_tokens(self.server.growth("generation_tokens", ALL))),
             self.ttft(self.theirs("time_to_first_token_seconds"))
                 .note("vLLM leaves out reading the request and writing the reply, and times a first token that has no text.")
                 .incomparable_if(unstreamed, UNSTREAMED),
@@ -70,17 +80,31 @@ impl Sides<'_> {
                 .note("This is vLLM's inter_token_latency_seconds: one sample for each step, even one that sends no text.")
                 .incomparable_if(unstreamed, UNSTREAMED)
                 .incomparable_if(self.traffic.audio > 0.0, NOT_GENERATION),
-            self.e2el(self.theirs("e2e_request_latency_seconds")),
-        ]
+            self.e2el(e2el),
+        ];
+        rows.extend(self.cache(input, settled));
+        rows
     }
 
     fn sglang(&self) -> Vec<Row> {
-        // Only recent versions say which samples are of streams.
+        // Only recent versions say which samples are of streams. Where only the warm-up is not, that takes it out.
+        let has_warm_up = self.sequences.is_some_and(|sequences| sequences.warm_up > 0.0);
+        let tells_streams = self.server.has_label("num_requests", "is_streaming");
+        let is_warm_up_apart = has_warm_up && tells_streams && self.traffic.unstreamed == 0.0;
+        let of_callers: SeriesFilter<'_> =
+            &|labels| !is_warm_up_apart || is_streamed(labels) || !labels.contains_key("is_streaming");
+        let without_warm_up = |row: Row, name: &str| {
+            let is_apart = is_warm_up_apart && self.server.has_label(name, "is_streaming");
+            let is_mixed = has_warm_up && !is_apart && row.reported.is_some();
+            row.incomparable_if(is_mixed, WARM_UP)
+        };
         let of_streams = |row: fn(&Self, Option<ScrapedHistogram>) -> Row, name: &str| {
             let streamed: SeriesFilter<'_> = &|labels| !is_any(labels, "is_streaming", &["false"]);
-            let mixed =
-                self.traffic.unstreamed > 0.0 && !self.server.has_label(&format!("{name}_count"), "is_streaming");
-            row(self, self.server.histogram(name, streamed)).incomparable_if(mixed, UNSTREAMED)
+            let is_mixed = !self.server.has_label(&format!("{name}_count"), "is_streaming");
+            let row = row(self, self.server.histogram(name, streamed));
+            let has_warm_up = has_warm_up && row.reported.is_some();
+            row.incomparable_if(is_mixed && self.traffic.unstreamed > 0.0, UNSTREAMED)
+                .incomparable_if(is_mixed && has_warm_up, WARM_UP)
         };
         let itl = if self.theirs("request_time_per_output_token_seconds").is_some() {
             of_streams(Self::itl_by_request, "request_time_per_output_token_seconds")
@@ -90,17 +114,22 @@ impl Sides<'_> {
             )
         };
         let broke_off = self.traffic.broken_off > 0.0;
-        vec![
+        let input = self.server.growth("prompt_tokens", of_callers);
+        let settled_input = |row| without_warm_up(self.all_sent(row), "prompt_tokens");
+        let output = self.output_tokens(self.server.growth("generation_tokens", of_callers));
+        let e2el = self.e2el(self.server.histogram("e2e_request_latency_seconds", of_callers));
+        let mut rows = vec![
             self.requests()
                 .incomparable_if(broke_off, "Some requests broke off, and SGLang counts those that it had begun."),
-            self.input_tokens(self.server.growth("prompt_tokens", ALL)).incomparable_if(broke_off, UNSENT_TOKENS),
-            self.output_tokens(self.server.growth("generation_tokens", ALL))
-                .note("SGLang adds a request's tokens only when it finishes.")
-                .incomparable_if(broke_off, UNSENT_TOKENS),
+            settled_input(self.input_tokens(input)),
+            without_warm_up(self.all_sent(output), "generation_tokens")
+                .note("SGLang adds a request's tokens only when it finishes."),
             of_streams(Self::ttft, "time_to_first_token_seconds"),
             itl,
-            self.e2el(self.theirs("e2e_request_latency_seconds")),
-        ]
+            without_warm_up(e2el, "e2e_request_latency_seconds_count"),
+        ];
+        rows.extend(self.cache(input, settled_input));
+        rows
     }
 
     fn tgi(&self) -> Vec<Row> {
@@ -135,12 +164,16 @@ impl Sides<'_> {
                 )
             })
         };
+        // Only recent versions count the tokens that were in the cache.
+        let read = self.server.growth("prompt_tokens", ALL);
+        let input = read.zip(self.server.growth("prompt_tokens_cached", ALL)).map(|(read, cached)| read + cached);
+        let settled = |row: Row| self.all_sent(row).incomparable_if(self.traffic.open > 0.0, OPEN);
         let rows = [
             Some(self.requests().note("llama.cpp does not count requests.")),
-            Some(
-                self.input_tokens(self.server.growth("prompt_tokens", ALL))
-                    .incomparable("llama.cpp leaves out the tokens that were in its cache."),
-            ),
+            Some(match input {
+                Some(_) => settled(self.input_tokens(input)),
+                None => self.input_tokens(read).incomparable("llama.cpp leaves out the tokens that were in its cache."),
+            }),
             Some(self.output_tokens(tokens)),
             Some(self.ttft(None).note(NO_TTFT)),
             in_replies(Figure::TtftInRepliesMs, "ttft_seconds").map(|row| {
@@ -165,7 +198,7 @@ impl Sides<'_> {
             ),
             Some(self.e2el(None).note("llama.cpp's metrics have no E2EL.")),
         ];
-        rows.into_iter().flatten().collect()
+        rows.into_iter().flatten().chain(self.cache(input, settled)).collect()
     }
 
     fn ours(&self, name: &str) -> Option<ScrapedHistogram> {
@@ -181,7 +214,10 @@ impl Sides<'_> {
         let Some(sequences) = self.sequences else { return Row::totals(Figure::Requests, Some(observed), None) };
         let further = sequences.expected - observed;
         let reported = (sequences.finished - further).max(0.0);
-        let row = Row::totals(Figure::Requests, Some(observed), Some(reported));
+        let mut row = Row::totals(Figure::Requests, Some(observed), Some(reported));
+        if sequences.warm_up > 0.0 {
+            row = row.note("The server's own warm-up is taken off.");
+        }
         if !sequences.has_split_requests {
             return row;
         }
@@ -192,32 +228,77 @@ impl Sides<'_> {
             )
     }
 
+    /// A reply that has no count adds nothing to a counter, which may not even exist then. So 0 needs evidence.
+    fn our_tokens(&self, counter: &str, has_counts: bool, had_work: bool) -> Option<f64> {
+        let tokens = self.proxy.count(counter, ALL);
+        (tokens > 0.0 || has_counts || !had_work).then_some(tokens)
+    }
+
+    fn all_sent(&self, tokens: Row) -> Row {
+        tokens.incomparable_if(self.traffic.broken_off > 0.0, UNSENT_TOKENS)
+    }
+
     fn input_tokens(&self, reported: Option<f64>) -> Row {
         let traffic = self.traffic;
-        let with_usage = traffic.with_usage + traffic.pooling_with_usage;
-        let is_known = with_usage > 0.0 || traffic.completed + traffic.pooling == 0.0;
-        Row::totals(Figure::InputTokens, is_known.then(|| self.proxy.count("input_tokens", ALL)), reported)
-            .incomparable_if(
-                traffic.with_usage < traffic.completed || traffic.pooling_with_usage < traffic.pooling,
-                "Some replies had no usage, so the proxy's count is too low.",
-            )
-            .incomparable_if(
-                self.sequences.is_some_and(|sequences| sequences.has_several_choices),
-                "The server counts a prompt again for each choice, and a reply's usage counts it once.",
-            )
-            .incomparable_if(traffic.audio + traffic.prefill_legs > 0.0, NOT_GENERATION)
+        let has_counts = traffic.with_usage + traffic.pooling_with_usage > 0.0;
+        let observed = self.our_tokens("input_tokens", has_counts, traffic.accepted.requests + traffic.open > 0.0);
+        self.of_same_prompts(Row::totals(Figure::InputTokens, observed, reported))
+    }
+
+    fn of_same_prompts(&self, row: Row) -> Row {
+        let traffic = self.traffic;
+        row.incomparable_if(
+            traffic.with_usage < traffic.completed || traffic.pooling_with_usage < traffic.pooling,
+            "Some replies had no usage, so the proxy's count leaves them out.",
+        )
+        .incomparable_if(
+            self.sequences.is_some_and(|sequences| sequences.has_several_choices),
+            "The server counts a prompt again for each choice, and a reply's usage counts it once.",
+        )
+        .incomparable_if(traffic.audio + traffic.prefill_legs > 0.0, NOT_GENERATION)
+    }
+
+    /// No rows if neither side knows. `settled` says when this engine's input tokens can't be compared.
+    fn cache(&self, input: Option<f64>, settled: impl Fn(Row) -> Row) -> Vec<Row> {
+        let (observed, reported) =
+            (CacheHits::observed(self.proxy), CacheHits::reported(self.engine, self.server, input));
+        if observed.is_none() && reported.is_none() {
+            return Vec::new();
+        }
+        let (ours, theirs) = (observed.unwrap_or_default(), reported.unwrap_or_default());
+        let mut tokens = Row::totals(Figure::CachedTokens, ours.tokens, theirs.tokens);
+        let mut share = Row::totals(Figure::CachedShare, ours.share, theirs.share);
+        if observed.is_some() {
+            let is_partial =
+                self.proxy.count("cache_reported_input_tokens", ALL) < self.proxy.count("input_tokens", ALL);
+            tokens = settled(self.of_same_prompts(tokens)).incomparable_if(
+                is_partial,
+                "Only some replies said how much was cached, and the proxy's share is of those.",
+            );
+            if !tokens.notes.is_empty() {
+                share.withhold_difference();
+            }
+        } else if self.traffic.has_generation() {
+            tokens = tokens.note(cache::advice(self.engine));
+        }
+        tokens.notes.extend(theirs.note);
+        vec![tokens, share]
     }
 
     fn output_tokens(&self, reported: Option<f64>) -> Row {
-        let is_known = self.traffic.with_tokens > 0.0 || self.traffic.completed == 0.0;
-        let observed = is_known.then(|| self.proxy.count("output_tokens", ALL));
+        let traffic = self.traffic;
+        // Our counter rises during a reply, and only vLLM's does too. The histogram is of replies that have ended.
+        let needs_ended = traffic.open > 0.0 && self.engine != ServerKind::Vllm;
+        let ended = self.proxy.growth("request_output_tokens_sum", ALL).filter(|&sum| needs_ended && sum > 0.0);
+        let observed = ended.or(self.our_tokens("output_tokens", traffic.with_tokens > 0.0, traffic.has_generation()));
         let mut row = Row::totals(Figure::OutputTokens, observed, reported);
-        if self.traffic.with_tokens > self.traffic.with_usage {
+        if traffic.with_tokens > traffic.with_usage {
             row = row.note("The tokenizer counted some replies, and it can't see an end token that has no text.");
         }
-        let why = "Some replies had no token count, so the proxy's is too low; start it with --tokenizer.";
-        row.incomparable_if(self.traffic.with_tokens < self.traffic.completed, why)
-            .incomparable_if(self.traffic.audio + self.traffic.prefill_legs > 0.0, NOT_GENERATION)
+        let why = "Some replies had no usage and no tokenizer, so the proxy's count leaves them out.";
+        row.incomparable_if(traffic.with_tokens < traffic.completed, why)
+            .incomparable_if(needs_ended && ended.is_none(), OPEN)
+            .incomparable_if(traffic.audio + traffic.prefill_legs > 0.0, NOT_GENERATION)
     }
 
     /// A latency of which each side has one sample for each request, if requests are whole and simple.

@@ -18,11 +18,14 @@ pub enum Figure {
     EventGapMs,
     GeneratingMs,
     E2elMs,
+    CachedTokens,
+    /// From 0 to 1.
+    CachedShare,
 }
 
 impl Figure {
     pub fn is_count(self) -> bool {
-        matches!(self, Self::Requests | Self::InputTokens | Self::OutputTokens)
+        matches!(self, Self::Requests | Self::InputTokens | Self::OutputTokens | Self::CachedTokens)
     }
 }
 

@@ -145,7 +145,7 @@ impl Scraper {
             sources.push(source.map_err(|error| CompareError::Url { flag, error })?);
         }
         if options.window.is_some() {
-            let [url @ ScrapeSource::Url(..)] = &sources[..] else {
+            let [url @ ScrapeSource::Url { .. }] = &sources[..] else {
                 return Err(CompareError::WindowWithoutUrl { flag });
             };
             sources.push(url.clone());
@@ -159,10 +159,14 @@ impl Scraper {
                 let (name, file) = open(path)?;
                 (name, ParsedScrape::read(file))
             }
-            ScrapeSource::Url(uri, client) => {
+            ScrapeSource::Url { uri, fallback, client } => {
                 // A query may hold a key, so messages leave it out.
                 let name = uri.to_string().split('?').take(1).collect();
-                (name, fetch(client, uri).await)
+                let scrape = match (fetch(client, uri).await, fallback) {
+                    (Err(error @ ScrapeError::MetricsOff(_)), Some(uri)) => fetch(client, uri).await.or(Err(error)),
+                    (scrape, _) => scrape,
+                };
+                (name, scrape)
             }
         };
         let failed = |error| CompareError::Scrape { flag: self.flag, name: name.clone(), error };
@@ -187,7 +191,7 @@ pub enum ScrapeUrlError {
 
 #[derive(Clone)]
 enum ScrapeSource {
-    Url(Uri, Box<Client>),
+    Url { uri: Uri, fallback: Option<Uri>, client: Box<Client> },
     File(PathBuf),
 }
 
@@ -199,10 +203,12 @@ impl ScrapeSource {
         // A base URL may have no query, but llama.cpp's router needs `?model=`.
         let (address, query) = text.split_at(text.find('?').unwrap_or(text.len()));
         let base: BaseUrl = address.parse()?;
-        let path = if base.prefix.is_empty() { "/metrics" } else { "" };
-        let uri = base.join(&format!("{path}{query}")).map_err(|_| ScrapeUrlError::Query)?;
+        let at = |path| base.join(&format!("{path}{query}")).map_err(|_| ScrapeUrlError::Query);
+        // NIM has its metrics under its API's path.
+        let (uri, fallback) =
+            if base.prefix.is_empty() { (at("/metrics")?, Some(at("/v1/metrics")?)) } else { (at("")?, None) };
         let client = Client::new(Trust::new(base.is_https(), ca))?;
-        Ok(Self::Url(uri, Box::new(client)))
+        Ok(Self::Url { uri, fallback, client: Box::new(client) })
     }
 }
 

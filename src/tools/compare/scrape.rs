@@ -4,75 +4,40 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 
 use hyper::StatusCode;
-use serde::Serialize;
-use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+use strum::IntoEnumIterator;
 
+use super::engine::{self, ENGINE_COUNTERS, ServerKind};
 use crate::support::client::RequestError;
 use crate::tools::input::decode;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumIter, IntoStaticStr)]
-#[serde(rename_all = "lowercase")]
-pub enum ServerKind {
-    #[strum(serialize = "vLLM")]
-    Vllm,
-    #[strum(serialize = "SGLang")]
-    Sglang,
-    #[strum(serialize = "TGI")]
-    Tgi,
-    #[strum(serialize = "llama.cpp")]
-    Llamacpp,
-}
-
-impl ServerKind {
-    pub fn title(self) -> &'static str {
-        self.into()
-    }
-
-    pub(super) fn prefix(self) -> &'static str {
-        match self {
-            Self::Vllm => "vllm_",
-            Self::Sglang => "sglang_",
-            Self::Tgi => "tgi_",
-            Self::Llamacpp => "llamacpp_",
-        }
-    }
-
-    /// The label that names the model. TGI and llama.cpp serve one model, and have none.
-    pub(super) fn model_label(self) -> Option<&'static str> {
-        matches!(self, Self::Vllm | Self::Sglang).then_some("model_name")
-    }
-}
-
 pub(super) const PROXY_PREFIX: &str = "streamgauge_";
 
-/// The plain counters that are compared, without their prefix.
-const COUNTERS: [&str; 14] = [
+/// The proxy's plain counters that are compared, without their prefix.
+const PROXY_COUNTERS: [&str; 10] = [
     "requests",
     "prefill_legs",
     "further_prompts",
     "further_choices",
     "forked_prompts",
     "input_tokens",
+    "cached_input_tokens",
+    "cache_reported_input_tokens",
     "output_tokens",
     "token_counts",
-    "request_success",
-    "num_requests",
-    "prompt_tokens",
-    "generation_tokens",
-    "tokens_predicted",
-    "tokens_predicted_seconds",
 ];
 
 /// Whether this is a metric of the proxy or of a server that can only grow.
 pub(super) fn is_cumulative(name: &str) -> bool {
     let mut prefixes = ServerKind::iter().map(ServerKind::prefix).chain([PROXY_PREFIX]);
-    let own_name = prefixes.find_map(|prefix| name.strip_prefix(prefix));
-    own_name.is_some_and(|name| COUNTERS.contains(&name) || name.ends_with("_sum") || name.ends_with("_bucket"))
+    let Some(name) = prefixes.find_map(|prefix| name.strip_prefix(prefix)) else { return false };
+    let is_counter = PROXY_COUNTERS.contains(&name) || ENGINE_COUNTERS.contains(&name);
+    is_counter || name.ends_with("_sum") || name.ends_with("_bucket")
 }
 
 const MAX_BYTES: u64 = 256 << 20;
 
 pub type SeriesLabels = BTreeMap<String, String>;
+pub(super) type ScrapedMetrics = BTreeMap<String, BTreeMap<SeriesLabels, f64>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScrapeError {
@@ -100,15 +65,19 @@ pub enum ScrapeError {
     ProxyForServer,
     #[error(
         "it has no metrics of vLLM, SGLang (which needs --enable-metrics), TGI or llama.cpp (which needs --metrics); \
-         for other servers, compare a --request-log instead"
+         under Ray, they may come only with the first request; for other servers, compare a --request-log instead"
     )]
     UnknownServer,
 }
 
-/// Names are kept without `_total` and with `_` for `:`, since both depend on the exporter's format.
+/// Names are kept without `_total` and with `_` for `:`, since both depend on the exporter's format. An engine's
+/// are also kept under its own prefix, whatever a wrapper made of that.
 #[derive(Clone, Debug, Default)]
 pub struct ParsedScrape {
-    pub(super) metrics: BTreeMap<String, BTreeMap<SeriesLabels, f64>>,
+    pub(super) metrics: ScrapedMetrics,
+    pub(super) engine: Option<ServerKind>,
+    /// Whether the engine's metrics came through a wrapper that added to their names, as Ray does.
+    pub(super) is_relayed: bool,
     /// The numbers of the lines that begin like a sample but are not one.
     pub(super) damaged_lines: Vec<usize>,
 }
@@ -125,6 +94,7 @@ impl ParsedScrape {
 
     fn parse(text: &str) -> Result<Self, ScrapeError> {
         let mut scrape = Self::default();
+        let mut second_values = BTreeMap::new();
         // A lone CR may be part of a label, so it ends lines only where nothing else does.
         for (index, line) in text.split(if text.contains('\n') { '\n' } else { '\r' }).enumerate() {
             let line = line.trim_start_matches('\u{feff}').trim();
@@ -138,35 +108,39 @@ impl ParsedScrape {
                 continue;
             };
             let key = name.trim_end_matches("_total").replace(':', "_");
-            let is_compared = is_cumulative(&key);
-            let series = scrape.metrics.entry(key).or_default();
+            let series = scrape.metrics.entry(key.clone()).or_default();
             if !value.is_finite() {
                 continue;
             }
-            let earlier = series.insert(labels, value);
-            if is_compared && earlier.is_some_and(|earlier| earlier != value) {
-                return Err(ScrapeError::SecondValue { line: index + 1, name: name.into() });
+            // Ray gives each counter twice, with and without `_total`, but with one value.
+            if series.insert(labels, value).is_some_and(|earlier| earlier != value) {
+                second_values.entry(key).or_insert((index + 1, name));
             }
         }
         if scrape.metrics.is_empty() {
             return Err(ScrapeError::NoMetrics);
         }
-        Ok(scrape)
-    }
-
-    pub(super) fn engine(&self) -> Option<ServerKind> {
-        ServerKind::iter().find(|engine| self.has_prefix(engine.prefix()))
+        if let Some((engine, prefix)) = engine::find(&scrape.metrics) {
+            scrape.engine = Some(engine);
+            scrape.is_relayed = prefix.len() > engine.prefix().len();
+            copy_under_own_prefix(&mut scrape.metrics, engine, &prefix);
+            copy_under_own_prefix(&mut second_values, engine, &prefix);
+        }
+        match second_values.iter().filter(|(key, _)| is_cumulative(key)).map(|(_, place)| place).min() {
+            Some(&(line, name)) => Err(ScrapeError::SecondValue { line, name: name.into() }),
+            None => Ok(scrape),
+        }
     }
 
     pub(super) fn check_is_proxy(&self) -> Result<(), ScrapeError> {
         if self.has_prefix(PROXY_PREFIX) {
             return Ok(());
         }
-        Err(self.engine().map_or(ScrapeError::NotProxy, ScrapeError::ServerForProxy))
+        Err(self.engine.map_or(ScrapeError::NotProxy, ScrapeError::ServerForProxy))
     }
 
     pub(super) fn check_is_server(&self) -> Result<(), ScrapeError> {
-        match self.engine() {
+        match self.engine {
             Some(_) => Ok(()),
             None if self.has_prefix(PROXY_PREFIX) => Err(ScrapeError::ProxyForServer),
             None => Err(ScrapeError::UnknownServer),
@@ -182,6 +156,15 @@ impl ParsedScrape {
     fn has_prefix(&self, prefix: &str) -> bool {
         self.metrics.keys().any(|name| name.starts_with(prefix))
     }
+}
+
+fn copy_under_own_prefix<T: Clone>(by_name: &mut BTreeMap<String, T>, engine: ServerKind, prefix: &str) {
+    if prefix == engine.prefix() {
+        return;
+    }
+    let own_name = |name: &str| Some(format!("{}{}", engine.prefix(), name.strip_prefix(prefix)?));
+    let copies: Vec<_> = by_name.iter().filter_map(|(name, value)| Some((own_name(name)?, value.clone()))).collect();
+    by_name.extend(copies);
 }
 
 fn is_name(character: char) -> bool {

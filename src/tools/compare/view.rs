@@ -32,6 +32,8 @@ fn name(quantity: Figure) -> &'static str {
         Figure::EventGapMs => "mean event gap",
         Figure::GeneratingMs => "time generating",
         Figure::E2elMs => "mean E2EL",
+        Figure::CachedTokens => "cached input tokens",
+        Figure::CachedShare => "cached share",
     }
 }
 
@@ -71,8 +73,10 @@ fn metrics_section(page: &mut Page, metrics: &ByMetrics) {
 
 fn cells(row: &Row) -> [String; 6] {
     let is_count = row.quantity.is_count();
+    let is_share = row.quantity == Figure::CachedShare;
     let value = |value: Option<f64>| match value {
         Some(count) if is_count => format!("{count:.0}"),
+        _ if is_share => percent(value),
         _ => with_unit(value, "ms"),
     };
     let difference = match row.difference {
@@ -80,7 +84,7 @@ fn cells(row: &Row) -> [String; 6] {
         None if row.observed.and(row.reported).is_some() => "not alike".into(),
         None => String::new(),
     };
-    let relative = row.difference.zip(row.reported).filter(|&(_, reported)| reported > 0.0);
+    let relative = row.difference.zip(row.reported).filter(|&(_, reported)| reported > 0.0 && !is_share);
     let relative = relative.map(|(difference, reported)| format!("{:+.1}%", difference / reported * 100.0));
     let samples = match (row.observed_samples, row.reported_samples) {
         (Some(observed), Some(reported)) => format!("{observed} / {reported}"),

@@ -113,6 +113,11 @@ impl<'a> Selection<'a> {
         self.series(&self.window.after, name).into_iter().flatten().any(|(labels, _)| labels.contains_key(label))
     }
 
+    /// How many values this label has, in any of the scrape's metrics.
+    pub fn label_value_count(&self, label: &str) -> usize {
+        self.window.after.label_values(label).len()
+    }
+
     pub fn histogram(&self, name: &str, keep: SeriesFilter<'_>) -> Option<ScrapedHistogram> {
         // `1` and `1.0` are the same edge.
         let edge = |labels: &SeriesLabels| labels.get("le")?.parse::<f64>().ok().filter(|edge| edge.is_finite());

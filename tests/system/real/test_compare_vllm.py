@@ -74,7 +74,9 @@ def window(proxy: gauge.Proxy, upstream: str, tmp_path: Path) -> Window:
 
 
 def unlike(rows: dict[str, Json]) -> set[str]:
-    return {name for name, row in rows.items() if row["difference"] is None}
+    """The cache's rows have a test of their own."""
+    without = {name for name, row in rows.items() if row["difference"] is None}
+    return without - {"cached_tokens", "cached_share"}
 
 
 @pytest.mark.parametrize(
@@ -100,6 +102,18 @@ def test_a_split_request_is_no_bypass_and_hides_none(window, changes, sequences,
 
     complete(window.upstream)
     assert window.compare(1)[1] == ["bypass"]
+
+
+def test_the_servers_cache_hits_show_although_its_replies_have_none(window):
+    # Only whole blocks are cached, and on a CPU a block has up to 128 tokens.
+    for _ in range(2):
+        complete(window.proxy.url, prompt=list(range(1000, 1200)))
+    rows, warnings = window.compare(2)
+    tokens, share = rows["cached_tokens"], rows["cached_share"]
+    assert (warnings, tokens["observed"], share["observed"]) == ([], None, None)
+    assert 128 <= tokens["reported"] < 200
+    assert share["reported"] == pytest.approx(tokens["reported"] / 400, abs=0.001)
+    assert "--enable-prompt-tokens-details" in tokens["notes"][0]
 
 
 @pytest.mark.parametrize("choices", [1, 2])
