@@ -145,3 +145,36 @@ fn ids_with_empty_text_are_output_unless_one_only_stops_the_reply() {
         assert_eq!(times(&[bare]), (Empty, None, None));
     }
 }
+
+fn last_work(path: &str, events: &[serde_json::Value]) -> Option<u128> {
+    Run::new(path, SSE).events(events).observer.last_work().map(|at| at.as_millis())
+}
+
+#[test]
+fn a_prefill_is_work_for_as_long_as_it_advances() {
+    let read = |tokens: u64| json!({"prompt_progress": {"total": 900, "processed": tokens}});
+    for path in [CHAT, "/v1/completions", "/completion", "/v1/responses", "/v1/messages"] {
+        assert_eq!(last_work(path, &[read(0)]), None, "{path}");
+        assert_eq!(last_work(path, &[read(0), read(300), read(600), read(600)]), Some(300), "{path}");
+    }
+    let second_prompt = with(read(300), json!({"index": 1}));
+    assert_eq!(last_work("/completion", &[read(900), second_prompt]), Some(200));
+}
+
+#[test]
+fn a_count_that_rises_is_work_even_with_no_text() {
+    let chat = |tokens: u64| with(content(""), json!({"usage": {"completion_tokens": tokens}}));
+    let gemini = |tokens: u64| json!({"usageMetadata": {"thoughtsTokenCount": tokens}});
+    let sglang = |tokens: u64| json!({"text": "", "meta_info": {"completion_tokens": tokens}});
+    assert_eq!(last_work(CHAT, &[0, 4, 9, 9].map(chat)), Some(300));
+    assert_eq!(last_work("/models/m:streamGenerateContent", &[0, 4, 9, 9].map(gemini)), Some(300));
+    assert_eq!(last_work("/generate", &[0, 4, 9, 9].map(sglang)), Some(300));
+}
+
+#[test]
+fn output_is_work_but_roles_pings_and_errors_are_not() {
+    let error = json!({"error": {"message": "down"}, "usage": {"completion_tokens": 3}});
+    let idle = [delta(json!({"role": "assistant"})), json!({"type": "ping"}), error, usage(4)];
+    assert_eq!(last_work(CHAT, &idle), None);
+    assert_eq!(last_work(CHAT, &[content("a"), content("")]), Some(100));
+}
