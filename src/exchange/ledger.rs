@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use strum::EnumCount;
 
+use super::background::BackgroundResponses;
 use super::open::{OpenRequest, OpenSample};
 use crate::observe::Loss;
 use crate::record::Workload;
@@ -15,6 +16,7 @@ use crate::support::threads::lock;
 
 #[derive(Debug)]
 pub struct Ledger {
+    pub(super) background: Mutex<BackgroundResponses>,
     stall_after: Duration,
     /// By their workload at arrival, and then by id. Their times are all from one monotonic clock, so one request
     /// can be set against another.
@@ -27,6 +29,7 @@ impl Ledger {
     /// A request counts as stalled once it has been silent for `stall_after`.
     pub fn new(stall_after: Duration) -> Arc<Self> {
         Arc::new(Self {
+            background: Mutex::default(),
             stall_after,
             open: Mutex::default(),
             losses: Default::default(),

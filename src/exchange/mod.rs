@@ -3,6 +3,7 @@
 //! A driver, which is the proxy or `probe`, feeds an `Exchange` bytes with their times. Nothing here knows HTTP
 //! libraries, sockets or a clock, and nothing here draws conclusions. What is seen goes to each `Sink` of the `Recorder`.
 
+mod background;
 mod ledger;
 mod measurement;
 mod open;

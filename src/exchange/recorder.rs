@@ -7,6 +7,7 @@ use super::open::OpenRequest;
 use super::sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watchers};
 use crate::observe::{LabelRules, Loss, Observation, Route};
 use crate::record::{Record, Scope, Source};
+use crate::support::threads::lock;
 
 #[derive(Clone, Debug, Default)]
 pub struct ExchangeSettings {
@@ -70,9 +71,13 @@ impl Recorder {
         watchers: Watchers,
     ) {
         let unreadable_header = observation.unreadable_header().map(String::from);
+        let is_background = observation.is_background();
         let Some(record) = self.ledger.shield(|| observation.into_record(tokenizer_tokens)) else { return };
         let ExchangeSettings { instance, source, scope, .. } = &self.settings;
         let mut record = Record { instance: instance.clone(), source: Some(*source), scope: *scope, ..record };
+        if is_background {
+            self.ledger.shield(|| lock(&self.ledger.background).count_once(&mut record));
+        }
         for watcher in &watchers {
             self.ledger.shield(|| watcher.annotate(&mut record));
         }

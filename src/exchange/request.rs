@@ -14,7 +14,7 @@ pub struct RequestStart<'a> {
     pub method: &'a str,
     /// Without the query.
     pub path: &'a str,
-    /// It may hold a key, so only `--label NAME=api-key` reads it.
+    /// It may hold a key, so nothing of it may be kept.
     pub query: Option<&'a str>,
     pub header: HeaderLookup<'a, 'a>,
     pub at: Instant,
@@ -68,10 +68,11 @@ impl Exchange {
     pub fn begin(recorder: &Arc<Recorder>, start: &RequestStart<'_>) -> Self {
         let first_stage = || {
             let settings = &recorder.settings;
-            let scan = match Endpoint::find(&settings.routes, start.method, &settings.path_prefix, start.path) {
-                Ok(endpoint) => RequestScan::with_labels(endpoint, settings.labels, start.header, start.query),
-                Err(why) => return ExchangeStage::passing(why),
-            };
+            let scan =
+                match Endpoint::find(&settings.routes, start.method, &settings.path_prefix, start.path, start.query) {
+                    Ok(endpoint) => RequestScan::with_labels(endpoint, settings.labels, start.header, start.query),
+                    Err(why) => return ExchangeStage::passing(why),
+                };
             let caller = TraceContext::read(start.header);
             ExchangeStage::of(recorder, Opening { scan, at: start.at, wall_clock: start.wall_clock, caller })
         };

@@ -3,7 +3,7 @@
 use super::json::Value;
 
 /// The top-level keys that hold a prompt or a list of them on some API, each with the path of its elements.
-pub const KEYS: [(&str, &str); 11] = [
+pub const KEYS: [(&str, &str); 12] = [
     ("prompt", "prompt[]"),
     ("text", "text[]"),
     ("input_ids", "input_ids[]"),
@@ -15,6 +15,7 @@ pub const KEYS: [(&str, &str); 11] = [
     ("items", "items[]"),
     ("text_2", "text_2[]"),
     ("data_2", "data_2[]"),
+    ("messages", "messages[]"),
 ];
 
 /// Counts under every one of `KEYS`, since the rest of the body may yet change which API it is of.

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 
 use super::field::{Field, Flag, OutputKind, Timing};
 use super::json::Value;
-use super::usage::Usage;
+use super::refusal::ErrorDetails;
+use super::usage::{Passes, Usage};
 use super::{short_text, words};
 
 /// Output text beyond this much in one event is timed, but not kept for the tokenizer.
@@ -59,6 +60,8 @@ pub enum Pause {
     /// The model reasoned. Only the whole reply tells whether that was shown.
     Reasoning,
     RedactedReasoning,
+    /// The model summed up the conversation, in tokens that are counted with the rest.
+    Compaction,
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +75,7 @@ pub struct Choice {
     pub reasoning: bool,
     pub summary: bool,
     pub opaque: bool,
+    pub media: bool,
     pub finished: bool,
     pub has_tool_result: bool,
     pub token_ids: u64,
@@ -97,6 +101,7 @@ impl Choice {
                 self.text.clear();
                 self.length = 0;
                 self.opaque = false;
+                self.media = false;
             }
         }
     }
@@ -104,6 +109,23 @@ impl Choice {
     pub fn mark_opaque(&mut self) {
         self.answer = true;
         self.opaque = true;
+    }
+
+    pub fn mark_media(&mut self) {
+        self.mark_opaque();
+        self.media = true;
+    }
+
+    /// What was read as text is media in base64.
+    pub fn reread_as_media(&mut self) {
+        self.media |= self.length > 0;
+        self.text.clear();
+        self.length = 0;
+    }
+
+    /// Whether its output is media and nothing else.
+    pub fn is_only_media(&self) -> bool {
+        self.media && self.length == 0
     }
 
     fn mark(&mut self, output: OutputKind) {
@@ -124,6 +146,13 @@ pub struct Event {
     /// Whether any field showed that the event is of this API.
     pub recognised: bool,
     pub error: bool,
+    /// Few events have any, so they take no room in the rest. So too with `passes`.
+    error_details: Option<Box<ErrorDetails>>,
+    pub passes: Option<Box<Passes>>,
+    /// Whether it lacks all that an event of this API says of itself: an id, a model, a type and an index.
+    pub is_anonymous: bool,
+    /// Whether it says in so many words that the model has done more work.
+    pub reports_work: bool,
     pub done: Done,
     pub cumulative: Cumulative,
     pub repeats: Repeats,
@@ -143,6 +172,7 @@ pub struct Event {
     pub status: Vec<u8>,
     /// That of the latest part.
     pub part_type: Vec<u8>,
+    pub modality: Vec<u8>,
     pub id: Vec<u8>,
     pub model: Vec<u8>,
     pub finish_reason: Vec<u8>,
@@ -182,6 +212,22 @@ impl Event {
 
     pub fn has(&self, flag: Flag) -> bool {
         self.flags & (1 << flag as u8) != 0
+    }
+
+    /// The status that its error stands for, if that puts it down to the caller.
+    pub fn refusal_status(&self) -> Option<u16> {
+        self.error_details.as_ref()?.refusal_status()
+    }
+
+    /// Whether a gateway sent it only to keep the connection open, and named it so.
+    pub fn is_keep_alive(&self) -> bool {
+        let is_idle = |choice: &Choice| !choice.finished && !choice.opaque && choice.text.trim_ascii().is_empty();
+        (words::means_keep_alive(&self.id) || words::means_keep_alive(&self.model))
+            && self.streamed
+            && !self.error
+            && self.done != Done::Stream
+            && self.usage.output.unwrap_or(0) == 0
+            && self.choices.iter().all(is_idle)
     }
 
     pub fn timing(&self, wanted: Timing) -> Option<f64> {
@@ -225,6 +271,11 @@ impl Event {
         self.is_element = false;
         self.recognised = false;
         self.error = false;
+        self.error_details = None;
+        self.passes = None;
+        self.is_anonymous = false;
+        self.reports_work = false;
+        self.modality.clear();
         self.done = Done::No;
         self.cumulative = Cumulative::Never;
         self.text_overflowed = false;
@@ -245,9 +296,8 @@ impl Event {
     /// Takes in what the scanner found.
     pub fn set(&mut self, field: Field, value: Value<'_>) {
         self.recognised |= match field {
-            Field::Id | Field::Model | Field::Kind | Field::Status | Field::Index | Field::ItemIndex | Field::Error => {
-                false
-            }
+            Field::Id | Field::Model | Field::Kind | Field::Status | Field::Index | Field::ItemIndex => false,
+            Field::Error | Field::ErrorDetail(_) | Field::Modality => false,
             // A server spells these alike in all its APIs. Only in a stream are they an event by themselves.
             Field::Tokens(_) | Field::Timing(_) => self.streamed,
             _ => true,
@@ -267,6 +317,11 @@ impl Event {
             }
             (Field::FinishReason, _) => short_text::collect(&mut self.finish_reason, value),
             (Field::Error, _) => self.error |= is_truthy(value),
+            (Field::ErrorDetail(detail), _) => self.error_details.get_or_insert_default().set(detail, value),
+            (Field::Modality, _) => short_text::collect(&mut self.modality, value),
+            (Field::Media, _) if is_truthy(value) => self.choice().mark_media(),
+            (Field::Pass, Value::Close { .. }) => self.passes.get_or_insert_default().end_pass(),
+            (Field::PassType, _) => short_text::collect(&mut self.passes.get_or_insert_default().kind, value),
             (Field::Opaque, _) if is_truthy(value) => self.choice().mark_opaque(),
             (Field::ToolResult, _) if is_truthy(value) => {
                 self.choice().has_tool_result = true;
@@ -274,7 +329,10 @@ impl Event {
             }
             (Field::Results, _) => self.has_results |= is_truthy(value),
             (Field::Choice, Value::Open) => self.next_choice(),
-            (Field::Index, Value::Number(index)) => self.choice().index = index as usize,
+            (Field::Index, Value::Number(index)) => {
+                self.choice().index = index as usize;
+                self.flags |= 1 << Flag::HasIndex as u8;
+            }
             (Field::ItemIndex, Value::Number(index)) => self.item = Some(index as usize),
             (Field::Text(_), Value::StringStart) => self.flags |= 1 << Flag::HasText as u8,
             (Field::Text(output), Value::Text(text)) => self.add_text(Some(output), text),
@@ -307,6 +365,7 @@ impl Event {
         let count = (number <= f64::from(u32::MAX)).then_some(number as u64);
         match field {
             Field::Tokens(which) => self.usage.set(which, count),
+            Field::PassTokens(which) => self.passes.get_or_insert_default().latest.set(which, count),
             Field::MoreOutputTokens => {
                 self.usage.output = count.map(|count| count.saturating_add(self.usage.output.unwrap_or(0)))
             }
@@ -340,7 +399,7 @@ impl Event {
 
     fn close_part(&mut self) {
         if !self.part_has_text {
-            if words::is_tool_call(&self.part_type) {
+            if words::is_tool_call(&self.part_type) || words::is_compaction(&self.part_type) {
                 self.choice().mark_opaque();
             }
         } else if self.part_is_thought {

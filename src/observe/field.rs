@@ -1,5 +1,6 @@
 //! The vocabulary of the APIs' tables.
 
+use super::refusal::ErrorDetail;
 use super::usage::Count;
 
 /// What the value at a path means. Each API is mostly a table of these.
@@ -14,6 +15,7 @@ pub enum Field {
     Status,
     /// An error, unless null, false or empty.
     Error,
+    ErrorDetail(ErrorDetail),
     /// An object that holds one choice. Without one, the whole event is a single choice.
     Choice,
     Index,
@@ -25,8 +27,12 @@ pub enum Field {
     Spelling(OutputKind, u8),
     /// Each element is the text of one choice.
     TextOfNextChoice,
-    /// Output that is not text, such as audio or a tool call's arguments as an object.
+    /// Output that is not text, such as a tool call's arguments as an object.
     Opaque,
+    /// Audio or an image, which the server's count of tokens may leave out.
+    Media,
+    /// Says whether the event's text is text, or else media in base64.
+    Modality,
     /// What a tool answered. It is not output, but shows that the choice goes on.
     ToolResult,
     /// The vectors or scores of a pooling request, unless null or empty.
@@ -40,6 +46,10 @@ pub enum Field {
     Flag(Flag),
     FinishReason,
     Tokens(Count),
+    /// An object with the counts of one of the passes that the model made for this reply.
+    Pass,
+    PassType,
+    PassTokens(Count),
     /// One of several counts that add up to the output.
     MoreOutputTokens,
     /// One element of a list of token ids.
@@ -70,6 +80,8 @@ pub enum Flag {
     Vertex,
     /// Set by any `Text` field, even an empty one.
     HasText,
+    /// Set by `Index`.
+    HasIndex,
 }
 
 /// A raw figure, as some server reports it.

@@ -18,7 +18,10 @@ pub(super) enum Parsed<'a> {
     /// A piece of a whole reply that is not JSON.
     Bytes,
     DoneMarker,
-    Error,
+    /// How many tokens of the prompt have been read.
+    Progress(u64),
+    /// With its status, if it is the caller's mistake.
+    Error(Option<u16>),
     Malformed,
     TooDeep,
     /// JSON outside of any message.
@@ -90,8 +93,8 @@ impl Message {
             self.interpret();
             return Some(Parsed::Event(&mut self.event));
         }
-        if self.name == b"error" {
-            return Some(Parsed::Error);
+        if self.event.error || self.name == b"error" {
+            return Some(Parsed::Error(self.event.refusal_status()));
         }
         if self.marker_matched == Some(DONE_MARKER.len()) {
             // Some gateways add the marker to APIs that have none, where it says nothing of the server.
@@ -111,7 +114,7 @@ impl Message {
             self.interpret();
         }
         if self.event.error || self.name == b"error" {
-            Some(Parsed::Error)
+            Some(Parsed::Error(self.event.refusal_status()))
         } else {
             self.is_bare.then_some(Parsed::Foreign)
         }

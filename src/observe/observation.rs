@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::reply::{Failure, Reply};
 use super::request::Description;
-use super::unseen::Shown;
+use super::unseen::{MARKUP_TOKENS, Shown};
 use crate::record::{
     Cause, Outcome, RECORD_VERSION, Record, ServerTimings, TokenSource, Workload, format_id, round_ms, to_ms,
     tokens_per_second,
@@ -92,24 +92,26 @@ impl Observation {
             added_delay_ms: timeline.added_delay.map(to_ms),
             tokens_per_second: tokens.and_then(|tokens| self.tokens_per_second(tokens)).map(round_ms),
             output_events: self.output_events(),
-            input_tokens: self.reply.tally.input().or(self.reply.header_usage.input),
+            input_tokens: self.reply.tally.input(self.request.shape()).or(self.reply.header_usage.input),
             output_tokens: tokens.map(OutputTokens::count),
             hidden_tokens: self.hidden_tokens(),
             token_source: tokens.map(OutputTokens::source),
-            usage_tokens: self.final_usage().or(self.reply.running_tokens()),
+            usage_tokens: self.final_usage().or(self.reply.tokens_so_far()),
             tokenizer_tokens,
             server: self.server_timings(),
-            prefill_only: self.request.prefill_only,
+            prefill_only: self.is_prefill_leg(),
+            cached_tokens: self.cached_tokens(),
+            refusal_status: self.reply.refusal_status,
+            resumed: self.request.resumes.is_some(),
             labels: self.request.labels,
             request_bytes: self.request_bytes,
-            cached_tokens: self.reply.tally.cached(self.request.prompts > Some(1)),
             prompts: self.request.prompts,
             sequences: self.request.sequences,
             concurrency: self.arrival.concurrency,
             trace_id: self.arrival.trace_id,
-            model: self.request.model.or(self.reply.model),
+            model: self.request.model.or(self.reply.names.model),
             finish_reason: self.reply.finish_reason,
-            response_id: self.reply.id,
+            response_id: self.request.resumes.or(self.reply.names.id),
         }
     }
 
@@ -150,6 +152,19 @@ impl Observation {
         in_body.or(reply.header_usage.output)
     }
 
+    /// Whether other requests may read the same response, and so report the same tokens.
+    pub fn is_background(&self) -> bool {
+        self.request.is_background()
+    }
+
+    fn is_prefill_leg(&self) -> bool {
+        self.request.prefill_only || (self.request.may_be_prefill_leg() && self.reply.ends_after_prefill())
+    }
+
+    fn cached_tokens(&self) -> Option<u64> {
+        if self.request.decode_only { None } else { self.reply.tally.cached(self.request.shape()) }
+    }
+
     /// With no readable reply, this is whether a stream was asked for.
     fn is_stream(&self) -> bool {
         self.streamed.unwrap_or(self.request.stream)
@@ -159,14 +174,14 @@ impl Observation {
     fn e2el(&self) -> Option<Duration> {
         match self.outcome() {
             Outcome::Completed if self.is_stream() => self.reply.timeline.last_output,
-            Outcome::Completed => self.reply.timeline.done,
+            Outcome::Completed => self.completion(),
             _ => None,
         }
     }
 
     /// To the done signal; unstreamed, to the end of the body. Known for `completed` and `empty`.
     fn completion(&self) -> Option<Duration> {
-        if self.outcome().is_success() { self.reply.timeline.done } else { None }
+        if self.outcome().is_success() && self.request.resumes.is_none() { self.reply.timeline.done } else { None }
     }
 
     /// The server's final usage. Without it, the tokenizer's count and a running count can both only
@@ -175,7 +190,7 @@ impl Observation {
         if let Some(count) = self.final_usage() {
             return Some(OutputTokens::FinalUsage(count));
         }
-        let running = self.reply.running_tokens();
+        let running = self.reply.tokens_so_far();
         if running > tokenizer_tokens {
             running.map(OutputTokens::PartialUsage)
         } else {
@@ -199,7 +214,8 @@ impl Observation {
     }
 
     /// (last output − first output) / (N − hidden − 1). With several choices, their summed spans /
-    /// (N − hidden − choices). Known for `completed` text that has a pace, with a divisor above 0.
+    /// (N − hidden − choices). Known for `completed` text that has a pace, with a divisor above 0. Only output
+    /// that N counts is timed, and a compaction's tokens are left out like hidden ones.
     fn itl(&self, tokens: OutputTokens) -> Option<Duration> {
         let timeline = &self.reply.timeline;
         let is_text = self.request.api.workload() != Workload::Speech;
@@ -213,8 +229,17 @@ impl Observation {
             OutputTokens::PartialUsage(_) => return None,
         };
         let start = self.start_of_pace()?;
-        let steps = tokens.count().checked_sub(hidden + timeline.choices_with_output())?;
-        (steps > 0).then(|| timeline.summed_spans_from(start).div_f64(steps as f64))
+        let (choices, span) = timeline.summed_spans(start, self.counts_media(tokens));
+        let steps = tokens.count().checked_sub(hidden + self.reply.tally.compaction + choices)?;
+        (steps > 0 && !span.is_zero()).then(|| span.div_f64(steps as f64))
+    }
+
+    /// Whether N has the reply's audio and images in it. A token has at least one byte, so it does if the text is too
+    /// short to account for it.
+    fn counts_media(&self, tokens: OutputTokens) -> bool {
+        let shown = tokens.count().saturating_sub(self.hidden_tokens().unwrap_or(0));
+        matches!(tokens, OutputTokens::FinalUsage(_))
+            && (self.reply.tally.counts_media || shown > self.reply.text_bytes + MARKUP_TOKENS)
     }
 
     /// When the last of the server's unseen work was over: a tool that it ran, or hidden reasoning. `None` if
@@ -224,7 +249,7 @@ impl Observation {
         let hidden = self.hidden_tokens();
         let shown = reasoning.shown(hidden.unwrap_or(0));
         let is_withheld = pauses.has_redacted_reasoning || (pauses.has_reasoning && shown == Shown::Nothing);
-        if is_withheld && hidden.is_none() {
+        if pauses.has_compaction || (is_withheld && hidden.is_none()) {
             return None;
         }
         let mut start = pauses.tool.at;

@@ -151,6 +151,7 @@ impl Observer {
             Framing::Bytes => false,
         };
         self.streamed = Some(streamed);
+        self.reply.answers(request);
         self.reader = Some(Reader::new(request.api, framing, streamed));
     }
 
@@ -304,6 +305,10 @@ impl Observer {
 
     pub fn last_output(&self) -> Option<Duration> {
         self.reply.timeline.last_output
+    }
+
+    pub fn last_work(&self) -> Option<Duration> {
+        self.reply.timeline.last_work
     }
 
     /// When the longest gap so far began, and its length.

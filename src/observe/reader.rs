@@ -127,7 +127,8 @@ impl Stream {
                     message.read_data(data);
                 }
                 Piece::Bare(text) => message.read_bare(text),
-                Piece::Error => deliver(Parsed::Error),
+                Piece::Error => message.event.error = true,
+                Piece::Progress(tokens) => deliver(Parsed::Progress(tokens.into())),
                 Piece::NameStart => message.read_name(Value::StringStart),
                 Piece::Name(name) => message.read_name(Value::Text(name)),
                 Piece::End { had_data: true } if !message.is_bare() => return true,

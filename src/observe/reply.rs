@@ -3,16 +3,20 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::banner::Banner;
 use super::cumulative::TextSoFar;
 use super::event::{ByChoice, Choice, Cumulative, Done, Event, MAX_CHOICES, Repeats};
 use super::message::Parsed;
+use super::names::Names;
+use super::request::Description;
 use super::tally::Tally;
+use super::think::Thinking;
 use super::timeline::Timeline;
-use super::unseen::{Pauses, ReasoningSeen};
-use super::update::{Listener, Loss, Update};
+use super::unseen::{Pauses, ReasoningSeen, Shown};
+use super::update::{Listener, Loss};
 use super::usage::{Covers, Usage};
 use super::work::Work;
-use super::{server_timings, short_text};
+use super::{server_timings, short_text, words};
 use crate::record::{Cause, ServerTimings};
 
 /// Items from this number on are taken to close in order.
@@ -30,6 +34,7 @@ struct ChoiceProgress {
     seen: bool,
     finished: bool,
     text: TextSoFar,
+    thinking: Thinking,
 }
 
 #[derive(Debug, Default)]
@@ -38,8 +43,9 @@ pub(super) struct Reply {
     pub tally: Tally,
     pub failure: Option<Failure>,
     pub unreadable_header: Option<String>,
-    pub model: Option<String>,
-    pub id: Option<String>,
+    /// The status of the error that failed it, if that came before any output and is the caller's mistake.
+    pub refusal_status: Option<u16>,
+    pub names: Names,
     pub finish_reason: Option<String>,
     pub server: Option<ServerTimings>,
     /// Counts from the headers of a whole reply, for when its body has none.
@@ -52,6 +58,12 @@ pub(super) struct Reply {
     /// Past `MAX_CHOICES`, per-choice figures no longer add up to the request's.
     pub too_many_choices: bool,
     pub choices: usize,
+    pub text_bytes: u64,
+    /// Whether it reads a response again. The events then come as fast as they can be sent, so none is timed.
+    is_replay: bool,
+    /// Whether another read of the response may have had its tokens counted.
+    is_background: bool,
+    banner: Banner,
     work: Work,
     finished_choices: usize,
     progress: ByChoice<ChoiceProgress>,
@@ -74,6 +86,14 @@ pub(super) struct Reply {
 }
 
 impl Reply {
+    /// Call it before any of the body is read.
+    pub fn answers(&mut self, request: &Description) {
+        self.is_replay = request.resumes.is_some();
+        self.is_background = request.is_background();
+        // A prefill leg's first token is no caller's TTFT.
+        self.timeline.is_withheld = request.may_be_prefill_leg();
+    }
+
     /// The first failure wins, and none counts after the done signal.
     pub fn fail(&mut self, failure: Failure) {
         if self.timeline.done.is_none() {
@@ -88,8 +108,24 @@ impl Reply {
     }
 
     /// The server's count of output tokens so far. One that comes before any output is a placeholder.
-    pub fn running_tokens(&self) -> Option<u64> {
+    pub fn tokens_so_far(&self) -> Option<u64> {
         if self.has_output { self.tally.count() } else { None }
+    }
+
+    /// The same, if the record is sure to add at least that many to the callers' tokens.
+    pub fn running_tokens(&self) -> Option<u64> {
+        if self.is_background || self.timeline.is_withheld { None } else { self.tokens_so_far() }
+    }
+
+    /// Whether it ended as a prefill server ends a reply: at a limit of one token for each choice.
+    pub fn ends_after_prefill(&self) -> bool {
+        self.finish_reason.is_some() && !self.goes_beyond_prefill()
+    }
+
+    fn goes_beyond_prefill(&self) -> bool {
+        let tokens = self.timeline.output_events.max(self.tally.count().unwrap_or(0));
+        tokens > self.choices.max(1) as u64
+            || self.finish_reason.as_ref().is_some_and(|reason| !words::means_token_limit(reason.as_bytes()))
     }
 
     pub fn all_choices_finished(&self) -> bool {
@@ -105,19 +141,28 @@ impl Reply {
         match parsed {
             Parsed::Event(event) => self.event(event, now, listener),
             Parsed::Partial(event) => self.hand_on_whole_text(event, listener),
-            Parsed::DoneMarker => self.done(now),
+            Parsed::DoneMarker => {
+                self.take_doubtful_as_output(listener);
+                self.done(now, listener);
+            }
+            Parsed::Progress(tokens) => {
+                if self.failure.is_none() && self.work.prefill_advances(tokens) {
+                    self.timeline.last_work = Some(now);
+                }
+            }
             Parsed::Audio => {
                 self.has_output = true;
                 self.timeline.output_events += 1;
                 self.timeline.output(None, true, now, listener);
+                self.timeline.answer(now, listener);
             }
             Parsed::Bytes => {
                 self.has_output = true;
                 self.timeline.last_work = Some(now);
             }
-            Parsed::Error => {
+            Parsed::Error(refusal_status) => {
                 self.take_back_provisional_done();
-                self.fail(Failure::Because(Cause::ErrorInReply));
+                self.error(refusal_status);
             }
             Parsed::Malformed => {
                 self.text_is_partial |= self.timeline.done.is_none();
@@ -131,7 +176,18 @@ impl Reply {
         }
     }
 
-    fn done(&mut self, now: Duration) {
+    fn error(&mut self, refusal_status: Option<u16>) {
+        // A server that has begun to answer has accepted the request, whatever it calls the error.
+        if self.failure.is_none() && self.timeline.done.is_none() && !self.has_output {
+            self.refusal_status = refusal_status;
+        }
+        self.fail(Failure::Because(Cause::ErrorInReply));
+    }
+
+    fn done(&mut self, now: Duration, listener: &mut dyn Listener) {
+        if let Some(since) = self.progress.iter().filter_map(|progress| progress.thinking.undecided_since()).min() {
+            self.timeline.answer(since, listener);
+        }
         self.timeline.done.get_or_insert(now);
     }
 
@@ -144,15 +200,10 @@ impl Reply {
     fn event(&mut self, event: &mut Event, now: Duration, listener: &mut dyn Listener) {
         self.recognised |= event.recognised;
         self.foreign |= !event.recognised;
-        if self.model.is_none() {
-            self.model = short_text::to_string(&event.model);
-            if let Some(model) = &self.model {
-                listener.update(Update::ModelAccepted(model));
-            }
+        if event.is_keep_alive() || (!self.has_output && self.may_be_banner(event, now, listener)) {
+            return;
         }
-        if self.id.is_none() {
-            self.id = short_text::to_string(&event.id);
-        }
+        self.names.read(event, listener);
         if self.done_is_provisional && (event.error || event.choices().iter().any(|choice| self.goes_on(choice))) {
             self.take_back_provisional_done();
         }
@@ -161,9 +212,42 @@ impl Reply {
             self.content(event, now, listener);
         }
         self.usage(event);
+        if self.timeline.is_withheld && self.goes_beyond_prefill() {
+            self.timeline.release(listener);
+        }
         if !event.timings.is_empty() || !event.server_timing.is_empty() {
             self.server = server_timings::from_event(event).or(self.server);
         }
+    }
+
+    /// For an event before any output. One that is not held settles what is in doubt.
+    fn may_be_banner(&mut self, event: &Event, now: Duration, listener: &mut dyn Listener) -> bool {
+        if !event.is_anonymous {
+            self.banner.in_doubt = None;
+            return false;
+        }
+        match event.choices() {
+            _ if !event.streamed || event.error || self.timeline.done.is_some() => {}
+            [choice] if choice.reasoning && !choice.answer && !choice.finished && event.usage.output.is_none() => {
+                self.banner.hold(&choice.text, now);
+                return true;
+            }
+            [choice, ..] if choice.has_output() || choice.finished => self.take_doubtful_as_output(listener),
+            _ => {}
+        }
+        false
+    }
+
+    fn take_doubtful_as_output(&mut self, listener: &mut dyn Listener) {
+        let Some(held) = self.banner.in_doubt.take() else { return };
+        for at in [held.first, held.last] {
+            self.timeline.untimed_output(Some(0), false, at, listener);
+        }
+        self.timeline.output_events += held.events;
+        self.reasoning.add_bytes(held.bytes);
+        self.tally.output(true, false);
+        self.has_output = true;
+        self.text_is_partial = true;
     }
 
     fn goes_on(&self, choice: &Choice) -> bool {
@@ -225,15 +309,15 @@ impl Reply {
             self.finish_reason = short_text::to_string(&event.finish_reason);
         }
         if event.error {
-            self.fail(Failure::Because(Cause::ErrorInReply));
+            self.error(event.refusal_status());
         }
         match event.done {
             Done::Queued => self.give_up(Cause::Queued),
             Done::Unfinished => self.fail(Failure::Because(Cause::NoDoneSignal)),
             _ if !event.streamed => {}
-            Done::Stream => self.done(now),
+            Done::Stream => self.done(now, listener),
             Done::EachChoice if self.all_choices_finished() => {
-                self.done(now);
+                self.done(now, listener);
                 self.done_is_provisional = true;
             }
             _ => {}
@@ -249,7 +333,8 @@ impl Reply {
         }
         if let Some(earlier) = self.lone_id.take() {
             self.timeline.output_events += 1;
-            self.timeline.output((choice.index < MAX_CHOICES).then_some(choice.index), true, earlier, listener);
+            self.timeline.output((choice.index < MAX_CHOICES).then_some(choice.index), false, earlier, listener);
+            self.timeline.answer(earlier, listener);
         } else if choice.token_ids == 1 && !self.has_output {
             self.lone_id = streamed.then_some(now);
             return;
@@ -269,14 +354,21 @@ impl Reply {
             listener.lost(Loss::TooManyChoices);
         }
         let repeated = index.map_or(0, |index| self.advance(index, choice, event.cumulative));
-        if choice.length <= repeated && !choice.opaque {
+        if choice.length <= repeated && !choice.opaque && !choice.media {
             return false;
         }
         self.reasoning.add(choice);
         self.text_is_partial |= choice.opaque;
-        if event.streamed {
-            self.timeline.output(index, choice.answer, now, listener);
+        self.text_bytes += choice.length.saturating_sub(repeated) as u64;
+        if event.streamed && !self.is_replay {
             let text = choice.text.get(repeated..).unwrap_or_default();
+            if self.timeline.is_withheld && self.timeline.output_events >= self.choices as u64 {
+                self.timeline.release(listener);
+            }
+            self.timeline.output(index, choice.is_only_media(), now, listener);
+            if choice.answer && self.timeline.first_answer.is_none() {
+                self.find_answer(index, choice, text, now, listener);
+            }
             if let Some(index) = index
                 && !text.is_empty()
                 && !choice.opaque
@@ -285,6 +377,25 @@ impl Reply {
             }
         }
         true
+    }
+
+    fn find_answer(
+        &mut self,
+        index: Option<usize>,
+        choice: &Choice,
+        text: &[u8],
+        now: Duration,
+        listener: &mut dyn Listener,
+    ) {
+        // Text may have the reasoning in it, unless the server sets reasoning apart.
+        let is_plain_text = !text.is_empty() && !choice.opaque && self.reasoning.shown(0) == Shown::Nothing;
+        let began = match index {
+            Some(index) if is_plain_text => self.progress[index].thinking.read(text, now),
+            _ => Some(now),
+        };
+        if let Some(at) = began {
+            self.timeline.answer(at, listener);
+        }
     }
 
     /// Notes a choice's progress, and returns how many bytes of its text were seen before.

@@ -8,6 +8,7 @@ use super::batch::{self, Batch};
 use super::form::Form;
 use super::json::{Paths, Scanner, Value, Verdict};
 use super::label::{LabelError, LabelRule, LabelSource, label_value, value_in_head};
+use super::prompts::Shape;
 use super::route::Endpoint;
 use super::short_text;
 use crate::record::{Labels, Workload};
@@ -25,6 +26,17 @@ pub struct Description {
     pub echo: bool,
     /// A router asks only for the prefill, and will have another server decode.
     pub prefill_only: bool,
+    /// Another server did the prefill, and this one counts what it was handed as read from its cache.
+    pub decode_only: bool,
+    /// SGLang's routers send one body to both the prefill and the decode server. So the request has their bootstrap
+    /// fields, and only the reply can tell which of the two this is.
+    pub is_bootstrapped: bool,
+    /// It asks for no more than a prefill gives.
+    pub wants_one_token: bool,
+    /// The response goes on without its connection, and can be read again.
+    pub background: bool,
+    /// The id of the response that this reads again.
+    pub resumes: Option<String>,
     pub prompts: Option<u64>,
     /// The prompts times the choices that are asked for each.
     pub sequences: Option<u64>,
@@ -41,6 +53,11 @@ impl Description {
             stream,
             echo: false,
             prefill_only: false,
+            decode_only: false,
+            is_bootstrapped: false,
+            wants_one_token: false,
+            background: false,
+            resumes: None,
             prompts: None,
             sequences: None,
             labels: Labels::new(),
@@ -49,7 +66,20 @@ impl Description {
 
     /// Whether the reply's text will be a language model's output, and nothing but that.
     pub fn suits_a_tokenizer(&self) -> bool {
-        self.api.workload() == Workload::Generation && !self.echo
+        self.api.workload() == Workload::Generation && !self.echo && self.resumes.is_none()
+    }
+
+    pub(super) fn may_be_prefill_leg(&self) -> bool {
+        self.is_bootstrapped && !self.wants_one_token
+    }
+
+    pub(super) fn is_background(&self) -> bool {
+        self.background || self.resumes.is_some()
+    }
+
+    pub(super) fn shape(&self) -> Option<Shape> {
+        let prompts = self.prompts?;
+        Some(Shape { prompts, choices_each: self.sequences?.checked_div(prompts)?.max(1) })
     }
 }
 
@@ -58,18 +88,42 @@ enum Key {
     Model,
     Stream,
     Echo,
+    /// Triton repeats the prompt unless one of these is true.
+    NoEcho,
     PrefillOnly,
+    DecodeOnly,
+    /// TensorRT-LLM's name for its half of a request.
+    Leg,
+    Bootstrap,
+    TokenLimit,
+    Background,
     Choices,
     /// A key that tells apart the APIs that share a path.
     Distinguishing(&'static str),
     /// The key at this position in `batch::KEYS`. It may be a distinguishing one too.
     Prompts(usize),
     PromptsElement(usize),
-    /// The source of the label with this name.
-    Label(&'static str),
 }
 
-static KEYS: LazyLock<Paths<Key>> = LazyLock::new(|| paths(measured_keys()));
+/// What a path of the body is read for. A label may have the same source as a figure.
+#[derive(Clone, Copy)]
+struct Wanted {
+    key: Option<Key>,
+    /// The name of the label whose source it is.
+    label: Option<&'static str>,
+}
+
+impl Key {
+    /// Whether a label is refused this source: the record has its value already, or it is content.
+    fn is_reserved(self) -> bool {
+        !matches!(
+            self,
+            Self::NoEcho | Self::DecodeOnly | Self::Leg | Self::Bootstrap | Self::TokenLimit | Self::Background
+        )
+    }
+}
+
+static KEYS: LazyLock<Paths<Wanted>> = LazyLock::new(|| paths(Vec::new()));
 
 fn measured_keys() -> Vec<(&'static str, Key)> {
     let mut keys = vec![
@@ -79,6 +133,18 @@ fn measured_keys() -> Vec<(&'static str, Key)> {
         ("parameters.return_full_text", Key::Echo),
         ("kv_transfer_params.do_remote_decode", Key::PrefillOnly),
         ("sampling_params.extra_args.kv_transfer_params.do_remote_decode", Key::PrefillOnly),
+        ("kv_transfer_params.do_remote_prefill", Key::DecodeOnly),
+        ("sampling_params.extra_args.kv_transfer_params.do_remote_prefill", Key::DecodeOnly),
+        ("disaggregated_params.request_type", Key::Leg),
+        ("bootstrap_room", Key::Bootstrap),
+        ("background", Key::Background),
+        ("exclude_input_in_output", Key::NoEcho),
+        ("parameters.exclude_input_in_output", Key::NoEcho),
+        ("parameters.stream", Key::NoEcho),
+        ("max_tokens", Key::TokenLimit),
+        ("max_completion_tokens", Key::TokenLimit),
+        ("max_output_tokens", Key::TokenLimit),
+        ("sampling_params.max_new_tokens", Key::TokenLimit),
         ("n", Key::Choices),
         ("n_cmpl", Key::Choices),
         ("sampling_params.n", Key::Choices),
@@ -93,16 +159,24 @@ fn measured_keys() -> Vec<(&'static str, Key)> {
     keys
 }
 
-fn paths(keys: Vec<(&'static str, Key)>) -> Paths<Key> {
-    Paths::new(keys)
-        .with_outlines(|key| matches!(key, Key::Distinguishing(_) | Key::Prompts(_) | Key::PromptsElement(_)))
+/// `labels` are the sources in the body, each with its label's name.
+fn paths(labels: Vec<(&'static str, &'static str)>) -> Paths<Wanted> {
+    let keys = measured_keys();
+    let measured = keys.iter().map(|&(path, key)| (path, Wanted { key: Some(key), label: None }));
+    let labelled = labels.into_iter().map(|(path, name)| {
+        let key = keys.iter().find(|(measured, _)| *measured == path).map(|&(_, key)| key);
+        (path, Wanted { key, label: Some(name) })
+    });
+    Paths::new(measured.chain(labelled)).with_outlines(|wanted| {
+        matches!(wanted.key, Some(Key::Distinguishing(_) | Key::Prompts(_) | Key::PromptsElement(_)))
+    })
 }
 
 /// Every `--label`. Those from the body are found by the same scan as the keys that are measured.
 #[derive(Clone, Copy)]
 pub struct LabelRules {
     rules: &'static [LabelRule],
-    keys: &'static Paths<Key>,
+    keys: &'static Paths<Wanted>,
 }
 
 impl LabelRules {
@@ -110,19 +184,19 @@ impl LabelRules {
     /// without counting references.
     pub fn new(rules: Vec<LabelRule>) -> Result<Self, LabelError> {
         let rules: &'static [LabelRule] = rules.leak();
-        let mut keys = measured_keys();
+        let (keys, mut labels) = (measured_keys(), Vec::new());
         for (position, rule) in rules.iter().enumerate() {
             if rules[..position].iter().any(|earlier| earlier.name == rule.name || earlier.source == rule.source) {
                 return Err(LabelError::Repeated(rule.name.clone()));
             }
             if let LabelSource::Body(path) = &rule.source {
-                if keys.iter().any(|(measured, _)| measured == path) {
+                if keys.iter().any(|(measured, key)| measured == path && key.is_reserved()) {
                     return Err(LabelError::Measured(path.clone()));
                 }
-                keys.push((path, Key::Label(&rule.name)));
+                labels.push((path.as_str(), rule.name.as_str()));
             }
         }
-        Ok(Self { rules, keys: Box::leak(Box::new(paths(keys))) })
+        Ok(Self { rules, keys: Box::leak(Box::new(paths(labels))) })
     }
 
     /// In the order of the flags.
@@ -144,7 +218,7 @@ impl fmt::Debug for LabelRules {
 }
 
 pub struct RequestScan {
-    scanner: Scanner<Key>,
+    scanner: Scanner<Wanted>,
     form: Option<Box<Form>>,
     found: Findings,
 }
@@ -152,7 +226,7 @@ pub struct RequestScan {
 struct Findings {
     endpoint: Endpoint,
     label_rules: &'static [LabelRule],
-    /// The start of the string that is being read: the model or a label.
+    /// The start of the string that is being read.
     text: Vec<u8>,
     batch: Batch,
     choices: u64,
@@ -175,8 +249,13 @@ impl RequestScan {
             label_rules.iter().map(|rule| (rule.name.clone(), value_in_head(&rule.source, header, query))).collect();
         let spec = endpoint.api.spec();
         let stream = endpoint.stream.unwrap_or(spec.streams_by_default);
-        let description =
-            Description { model: endpoint.model.clone(), labels, ..Description::new(endpoint.api, stream) };
+        let description = Description {
+            model: endpoint.model.clone(),
+            echo: spec.echoes_by_default,
+            resumes: endpoint.resumes.clone(),
+            labels,
+            ..Description::new(endpoint.api, stream)
+        };
         Self {
             scanner: Scanner::skimming(keys),
             form: spec.takes_form.then(Box::default),
@@ -212,7 +291,7 @@ impl RequestScan {
             form.feed(bytes, &mut |name, value| self.found.form_field(name, value));
         }
         // Whatever may follow the JSON can't change what it said, so it is not looked at.
-        self.scanner.feed_to_end(bytes, &mut |key, value| self.found.json_field(key, value));
+        self.scanner.feed_to_end(bytes, &mut |wanted, value| self.found.json_field(wanted, value));
         if self.scanner.verdict() == Verdict::Complete && !self.scanner.may_go_on() {
             self.found.count_sequences();
         }
@@ -220,21 +299,51 @@ impl RequestScan {
 }
 
 impl Findings {
-    fn json_field(&mut self, key: Key, value: Value<'_>) {
+    fn json_field(&mut self, wanted: Wanted, value: Value<'_>) {
+        if wanted.label.is_some() || matches!(wanted.key, Some(Key::Model | Key::Leg)) {
+            short_text::collect(&mut self.text, value);
+        }
+        if let Some(name) = wanted.label {
+            self.label_field(name, value);
+        }
+        if let Some(key) = wanted.key {
+            self.measured_field(key, value);
+        }
+    }
+
+    fn label_field(&mut self, name: &str, value: Value<'_>) {
+        match value {
+            Value::StringEnd => self.set_label(name, label_value(&self.text)),
+            Value::Bool(value) => self.set_label(name, value.to_string()),
+            Value::Number(number) if number.abs() <= LARGEST_EXACT => {
+                self.set_label(name, label_value(number.to_string().as_bytes()));
+            }
+            _ => {}
+        }
+    }
+
+    fn measured_field(&mut self, key: Key, value: Value<'_>) {
         let description = &mut self.description;
+        if matches!((key, value), (Key::Stream | Key::NoEcho, Value::Bool(true))) {
+            description.echo &= !description.api.spec().echoes_by_default;
+        }
         match (key, value) {
             (Key::Model, Value::StringEnd) => {
                 description.model = short_text::to_string(&self.text).or_else(|| self.endpoint.model.clone());
             }
-            (Key::Label(name), Value::StringEnd) => self.set_label(name, label_value(&self.text)),
-            (Key::Label(name), Value::Bool(value)) => self.set_label(name, value.to_string()),
-            (Key::Label(name), Value::Number(number)) if number.abs() <= LARGEST_EXACT => {
-                self.set_label(name, label_value(number.to_string().as_bytes()));
-            }
-            (Key::Model | Key::Label(_), _) => short_text::collect(&mut self.text, value),
             (Key::Stream, Value::Bool(stream)) => description.stream = self.endpoint.stream.unwrap_or(stream),
             (Key::Echo, Value::Bool(echo)) => description.echo = echo,
             (Key::PrefillOnly, Value::Bool(only)) => description.prefill_only = only,
+            (Key::DecodeOnly, Value::Bool(only)) => description.decode_only = only,
+            (Key::Leg, Value::StringEnd) => {
+                description.prefill_only = self.text == b"context_only";
+                description.decode_only = self.text == b"generation_only";
+            }
+            (Key::Bootstrap, _) => description.is_bootstrapped = value != Value::Null,
+            (Key::TokenLimit, Value::Number(limit)) => description.wants_one_token |= limit <= 1.0,
+            (Key::Background, Value::Bool(background)) => {
+                description.background = background && description.api == Api::Responses
+            }
             (Key::Choices, Value::Number(choices)) => self.choices = u64::from(choices as u32).max(1),
             (Key::Distinguishing(key), _) => self.choose_api(key, value),
             (Key::Prompts(position), _) => {
@@ -280,6 +389,7 @@ impl Findings {
         let prompts = match (api.workload(), api.spec().prompt_keys) {
             // A server cuts long audio into as many prompts as it sees fit.
             (Workload::Transcription | Workload::Speech, _) => None,
+            (_, []) if self.endpoint.is_batch => self.batch.prompts(&["messages"]),
             (_, []) => Some(1),
             (_, keys) => self.batch.prompts(keys),
         };

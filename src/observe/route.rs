@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::api::{Api, UnknownApi};
+use super::api::{Api, UnknownApi, resumed_response};
 use super::short_text;
 
 /// What the path alone says about an inference request.
@@ -12,6 +12,10 @@ pub struct Endpoint {
     pub model: Option<String>,
     /// `None` where the body decides.
     pub stream: Option<bool>,
+    /// Whether `messages` is a list of conversations.
+    pub(super) is_batch: bool,
+    /// The id of the response whose stream this reads again.
+    pub(super) resumes: Option<String>,
     /// Other APIs that share the path, each with the key in the body that would show it to be theirs.
     pub(super) alternatives: Vec<Alternative>,
     /// The path is too common to say anything by itself. Unless the body has one of those keys, it is not inference.
@@ -46,7 +50,8 @@ impl Endpoint {
         let has_parameter = |name: &str| ["=", "%3D", "%3d"].iter().any(|equals| name.contains(equals));
         let model =
             facts.model.filter(|name| !has_parameter(name)).and_then(|model| short_text::to_string(model.as_bytes()));
-        Self { api, model, stream: facts.stream, alternatives: Vec::new(), needs_body: false }
+        let is_batch = path.trim_end_matches('/').ends_with("/batch");
+        Self { api, model, stream: facts.stream, is_batch, resumes: None, alternatives: Vec::new(), needs_body: false }
     }
 
     /// Recognises a path, without its query. If several APIs' rules match, the one that says most wins.
@@ -66,8 +71,22 @@ impl Endpoint {
 
     /// The first of the user's routes that matches decides. Without one, a POST is recognised by the
     /// path that the upstream will see, which is `prefix` and then `path`.
-    pub fn find(routes: &[Route], method: &str, prefix: &str, path: &str) -> Result<Self, NotInference> {
-        if let Some(route) = routes.iter().find(|route| route.matches(path)) {
+    pub fn find(
+        routes: &[Route],
+        method: &str,
+        prefix: &str,
+        path: &str,
+        query: Option<&str>,
+    ) -> Result<Self, NotInference> {
+        let route = routes.iter().find(|route| route.matches(path));
+        if method == "GET"
+            && route.is_none_or(|route| route.api == Some(Api::Responses))
+            && let Some(id) = query.and_then(|query| resumed_response(path, query))
+        {
+            let resumes = short_text::to_string(id.as_bytes());
+            return Ok(Self { stream: Some(true), resumes, ..Self::new(Api::Responses, path) });
+        }
+        if let Some(route) = route {
             let api = route.api.ok_or(NotInference::TurnedOff)?;
             let generates = method == "POST" || (method == "GET" && api.spec().takes_get);
             return if generates { Ok(Self::new(api, path)) } else { Err(NotInference::Method) };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::event::MAX_CHOICES;
+use super::prompts::{ChoicePrompts, Shape};
 use super::usage::{Covers, Usage};
 
 #[derive(Debug, Default)]
@@ -20,9 +21,7 @@ pub struct Tally {
     lacks_token_ids: bool,
     /// Whether output has come since the latest count.
     stale: bool,
-    /// Choices of one prompt each repeat its length; choices of a batch have their own. Each length maps
-    /// to its cached tokens.
-    prompt_lengths: BTreeMap<u64, Option<u64>>,
+    prompts: ChoicePrompts,
     input: Option<u64>,
     /// Read from the cache, by a count for the whole request.
     cached: Option<u64>,
@@ -31,6 +30,10 @@ pub struct Tally {
     cache_write: u64,
     tool_results: u64,
     pub reasoning: Option<u64>,
+    /// The output tokens that went into a summary of the conversation.
+    pub compaction: u64,
+    /// Whether the server says that its count has audio or images in it.
+    pub counts_media: bool,
 }
 
 impl Tally {
@@ -50,16 +53,19 @@ impl Tally {
     pub fn report(&mut self, usage: Usage, choice: usize, choices: usize) {
         self.token_ids += usage.token_ids;
         self.reasoning = usage.reasoning.or(self.reasoning);
+        self.compaction = self.compaction.max(usage.compaction.into());
+        self.counts_media |= usage.counts_media;
         // An event may restate some parts of the input, and one of them as 0. Zeros alone are placeholders.
         if [usage.input, usage.cache_read, usage.cache_write, usage.tool_results].iter().any(|part| *part > Some(0)) {
             self.cache_read = usage.cache_read.unwrap_or(self.cache_read);
             self.cache_write = usage.cache_write.unwrap_or(self.cache_write);
             self.tool_results = usage.tool_results.unwrap_or(self.tool_results);
             if matches!(usage.covers, Covers::Request | Covers::Event) {
-                self.cached = usage.cache_read.or(usage.cached_input).or(self.cached);
+                self.cached =
+                    usage.cache_read.or(usage.cached_input).or(self.cached).or(usage.omits_cache_miss.then_some(0));
             }
             if let Some(input) = usage.input {
-                self.report_input(input, &usage, choices);
+                self.report_input(input, &usage, choice, choices);
             }
         }
         if let Some(output) = usage.output {
@@ -67,20 +73,10 @@ impl Tally {
         }
     }
 
-    fn report_input(&mut self, input: u64, usage: &Usage, choices: usize) {
+    fn report_input(&mut self, input: u64, usage: &Usage, choice: usize, choices: usize) {
         match usage.covers {
-            Covers::Choice | Covers::FinishedChoice if input > 0 && self.prompt_lengths.len() < MAX_CHOICES => {
-                // One choice has one prompt, so a different length corrects the earlier one.
-                if choices <= 1 {
-                    self.prompt_lengths.retain(|&length, _| length == input);
-                }
-                let cached = self.prompt_lengths.entry(input).or_default();
-                *cached = match (*cached, usage.cached_input) {
-                    // A prompt's later choices find it in the cache only because its first one computed it.
-                    (Some(earlier), Some(later)) if choices > 1 => Some(earlier.min(later)),
-                    (earlier, later) => later.or(earlier),
-                };
-            }
+            Covers::Choice if input > 0 => self.prompts.report(choice, input, usage.cached_input),
+            Covers::FinishedChoice if input > 0 => self.prompts.report_finished(choices, input, usage.cached_input),
             Covers::Request | Covers::Event => self.input = Some(input),
             Covers::Input => self.input = Some(self.input.unwrap_or(0).saturating_add(input)),
             _ => {}
@@ -128,21 +124,23 @@ impl Tally {
         !self.stale || self.reported().is_none()
     }
 
-    pub fn input(&self) -> Option<u64> {
-        let prompts = self.input.unwrap_or_else(|| self.prompt_lengths.keys().sum());
+    pub fn input(&self, shape: Option<Shape>) -> Option<u64> {
+        let prompts = self.input.unwrap_or_else(|| self.prompts.sum(shape).0);
         let total = prompts.saturating_add(self.cache_read + self.cache_write + self.tool_results);
         (total > 0).then_some(total)
     }
 
     /// The part of `input` that the server read from its cache.
-    pub fn cached(&self, is_batch: bool) -> Option<u64> {
-        let input = self.input()?;
+    pub fn cached(&self, shape: Option<Shape>) -> Option<u64> {
+        let input = self.input(shape)?;
         let cached = match self.cached {
             // vLLM adds up a batch's input, but gives the cached tokens of only one of its prompts.
-            Some(_) if is_batch => return None,
+            Some(_) if shape.is_some_and(|shape| shape.prompts > 1) => return None,
             Some(cached) => cached,
-            None if self.prompt_lengths.keys().sum::<u64>() != input => return None,
-            None => self.prompt_lengths.values().copied().sum::<Option<u64>>()?,
+            None => {
+                let (tokens, cached) = self.prompts.sum(shape);
+                cached.filter(|_| tokens == input)?
+            }
         };
         // Grok on Azure can report more than its input. That is a count of something else, not a full hit.
         (cached <= input).then_some(cached)

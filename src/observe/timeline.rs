@@ -14,6 +14,13 @@ struct Span {
     last: Duration,
 }
 
+/// When one choice had output, and when it had any that was not only audio or an image.
+#[derive(Clone, Copy, Debug)]
+struct Spans {
+    all: Span,
+    text: Option<Span>,
+}
+
 #[derive(Debug, Default)]
 pub struct Timeline {
     pub headers: Option<Duration>,
@@ -31,7 +38,9 @@ pub struct Timeline {
     pub backpressure: Backpressure,
     /// The longest that any of the bytes were seen to wait in the proxy.
     pub added_delay: Option<Duration>,
-    spans: ByChoice<Option<Span>>,
+    /// Whether the listener is not yet to hear of the first output and answer.
+    pub is_withheld: bool,
+    spans: ByChoice<Option<Spans>>,
     /// Whether some output was read late, because of a slow client.
     held_back: bool,
     /// Gaps between events of one read. They are samples only once some gap has shown that the reply has a pace.
@@ -41,30 +50,63 @@ pub struct Timeline {
 impl Timeline {
     /// One event brought output for `choice`. `None` is output that has no gaps: raw audio, or a choice
     /// beyond `MAX_CHOICES`.
-    pub fn output(&mut self, choice: Option<usize>, is_answer: bool, now: Duration, listener: &mut dyn Listener) {
+    pub fn output(&mut self, choice: Option<usize>, is_media: bool, now: Duration, listener: &mut dyn Listener) {
+        if let Some(previous) = self.untimed_output(choice, is_media, now, listener)
+            && !self.backpressure.was_read_late(previous)
+        {
+            self.gap(previous, now, listener);
+        }
+    }
+
+    /// The same, with no gap before it. Returns when the choice last had output.
+    pub fn untimed_output(
+        &mut self,
+        choice: Option<usize>,
+        is_media: bool,
+        now: Duration,
+        listener: &mut dyn Listener,
+    ) -> Option<Duration> {
         if self.first_output.is_none() {
             self.first_output = Some(now);
-            listener.update(Update::FirstOutput(now));
-        }
-        if is_answer && self.first_answer.is_none() {
-            self.first_answer = Some(now);
-            listener.update(Update::FirstAnswer(now));
+            self.tell(Update::FirstOutput(now), listener);
         }
         self.last_output = Some(now);
-        self.last_work = Some(now);
+        self.last_work = self.last_work.max(Some(now));
         self.held_back |= self.backpressure.was_read_late(now);
 
-        let Some(choice) = choice else { return };
+        let choice = choice?;
         if self.spans.len() <= choice {
             self.spans.resize(choice + 1, None);
         }
-        let Some(span) = &mut self.spans[choice] else {
-            self.spans[choice] = Some(Span { first: now, last: now });
-            return;
-        };
-        let previous = std::mem::replace(&mut span.last, now);
-        if !self.backpressure.was_read_late(previous) {
-            self.gap(previous, now, listener);
+        let previous = self.spans[choice].map(|spans| spans.all.last);
+        let instant = Span { first: now, last: now };
+        let spans = self.spans[choice].get_or_insert(Spans { all: instant, text: None });
+        spans.all.last = now;
+        if !is_media {
+            spans.text.get_or_insert(instant).last = now;
+        }
+        previous
+    }
+
+    /// Output that is not reasoning began then.
+    pub fn answer(&mut self, at: Duration, listener: &mut dyn Listener) {
+        if self.first_answer.is_none() {
+            self.first_answer = Some(at);
+            self.tell(Update::FirstAnswer(at), listener);
+        }
+    }
+
+    fn tell(&self, update: Update<'_>, listener: &mut dyn Listener) {
+        if !self.is_withheld {
+            listener.update(update);
+        }
+    }
+
+    /// Tells the listener what was withheld.
+    pub fn release(&mut self, listener: &mut dyn Listener) {
+        if std::mem::take(&mut self.is_withheld) {
+            let updates = [self.first_output.map(Update::FirstOutput), self.first_answer.map(Update::FirstAnswer)];
+            updates.into_iter().flatten().for_each(|update| listener.update(update));
         }
     }
 
@@ -92,12 +134,12 @@ impl Timeline {
         self.longest_gap.is_some() && !self.held_back
     }
 
-    pub fn choices_with_output(&self) -> u64 {
-        self.spans.iter().flatten().count() as u64
-    }
-
-    /// The time from each choice's first output to its last, added up, without what lies before `start`.
-    pub fn summed_spans_from(&self, start: Duration) -> Duration {
-        self.spans.iter().flatten().map(|span| span.last.saturating_sub(span.first.max(start))).sum()
+    /// How many choices had output, and the time from each one's first output to its last, added up, without what
+    /// lies before `start`.
+    pub fn summed_spans(&self, start: Duration, with_media: bool) -> (u64, Duration) {
+        let spans =
+            self.spans.iter().flatten().filter_map(|spans| if with_media { Some(spans.all) } else { spans.text });
+        let lengths = spans.map(|span| span.last.saturating_sub(span.first.max(start)));
+        (lengths.clone().count() as u64, lengths.sum())
     }
 }

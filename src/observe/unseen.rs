@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::event::{Choice, Pause};
 
 /// A server may count the few tokens that open and close the reasoning, which have no text.
-const MARKUP_TOKENS: u64 = 8;
+pub const MARKUP_TOKENS: u64 = 8;
 
 #[derive(Debug, Default)]
 pub struct Pauses {
@@ -14,6 +14,7 @@ pub struct Pauses {
     pub reasoning: Resumption,
     pub has_reasoning: bool,
     pub has_redacted_reasoning: bool,
+    pub has_compaction: bool,
     /// The first answer that came at the model's pace, which a built-in call that is sent whole does not.
     pub first_paced_answer: Option<Duration>,
     /// Output events that only open or close a pause, and so need not hold a token of their own.
@@ -42,6 +43,7 @@ impl Pauses {
         self.tool.event(pause == Some(Pause::Tool), has_output, now);
         self.reasoning.event(is_reasoning, has_output, now);
         self.marking_events += u64::from(has_output && pause.is_some());
+        self.has_compaction |= pause == Some(Pause::Compaction);
         self.has_reasoning |= is_reasoning;
         self.has_redacted_reasoning |= pause == Some(Pause::RedactedReasoning);
         if has_output && has_answer && pause.is_none() {
@@ -71,8 +73,12 @@ impl ReasoningSeen {
         if choice.summary {
             self.summary_events += 1;
         } else if choice.reasoning {
-            *self.reasoning_bytes.get_or_insert(0) += choice.length as u64;
+            self.add_bytes(choice.length as u64);
         }
+    }
+
+    pub fn add_bytes(&mut self, bytes: u64) {
+        *self.reasoning_bytes.get_or_insert(0) += bytes;
     }
 
     /// `tokens` is the server's count of reasoning tokens.

@@ -30,6 +30,8 @@ pub enum Count {
     CachedInput,
     WrittenInput,
     AudioInput,
+    /// The part of `Output` that is audio or images.
+    MediaOutput,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,6 +48,11 @@ pub struct Usage {
     pub token_ids: u64,
     /// The part of `input` that was read from the cache.
     pub cached_input: Option<u64>,
+    /// Whether the API leaves a count of 0 cached tokens out, and would have given any other by now.
+    pub omits_cache_miss: bool,
+    pub counts_media: bool,
+    /// The part of `output` that went into a summary of the conversation.
+    pub compaction: u32,
     written_input: u64,
     audio_input: Option<u64>,
 }
@@ -68,7 +75,20 @@ impl Usage {
             Count::CachedInput => self.cached_input = self.cached_input.max(tokens),
             Count::WrittenInput => self.written_input = self.written_input.max(tokens.unwrap_or(0)),
             Count::AudioInput => self.audio_input = tokens,
+            Count::MediaOutput => self.counts_media |= tokens > Some(0),
         }
+    }
+
+    /// Adds the counts that a pass has. `otherwise` stands in for any that `self` lacks.
+    fn add(&mut self, pass: &Self, otherwise: &Self) {
+        let add = |count: &mut Option<u64>, otherwise: Option<u64>, more: Option<u64>| {
+            let sum = count.or(otherwise).into_iter().chain(more).reduce(|count, more| count + more);
+            *count = sum.map(|sum| sum.min(u32::MAX.into()));
+        };
+        add(&mut self.input, otherwise.input, pass.input);
+        add(&mut self.output, otherwise.output, pass.output);
+        add(&mut self.cache_read, otherwise.cache_read, pass.cache_read);
+        add(&mut self.cache_write, otherwise.cache_write, pass.cache_write);
     }
 
     /// OpenAI's input includes the cache, and its output the reasoning. Some of its imitators leave one out, and
@@ -120,5 +140,35 @@ impl Usage {
             self.output = Some(output + left_out);
             self.reasoning = Some(left_out);
         }
+    }
+}
+
+/// Anthropic lists the passes that the model made. Its counts for the whole reply leave out those that compacted the
+/// conversation.
+#[derive(Debug, Default)]
+pub struct Passes {
+    /// The type and the counts of the pass that is being read.
+    pub kind: Vec<u8>,
+    pub latest: Usage,
+    compaction: Option<Usage>,
+    messages: Usage,
+}
+
+impl Passes {
+    pub fn end_pass(&mut self) {
+        let pass = std::mem::take(&mut self.latest);
+        let sum = match &std::mem::take(&mut self.kind)[..] {
+            b"compaction" => self.compaction.get_or_insert_default(),
+            b"message" => &mut self.messages,
+            // An advisor is another model.
+            _ => return,
+        };
+        sum.add(&pass, &Usage::default());
+    }
+
+    pub fn include_in(&self, usage: &mut Usage) {
+        let Some(compaction) = &self.compaction else { return };
+        usage.add(compaction, &self.messages);
+        usage.compaction = compaction.output.unwrap_or(0) as u32;
     }
 }

@@ -28,6 +28,20 @@ pub fn means_unfinished(reason: &[u8]) -> bool {
     is_among(reason, &["", "0", "none", "null", "not_finished", "finish_reason_unspecified"])
 }
 
+/// Whether a finish reason says that the limit on output tokens was reached.
+pub fn means_token_limit(reason: &[u8]) -> bool {
+    is_among(reason, &["length", "max_tokens", "max_output_tokens"])
+}
+
+/// Whether an id or a model's name is one that a gateway made up for an event that only keeps the connection open.
+pub fn means_keep_alive(name: &[u8]) -> bool {
+    name.ends_with(b"keepalive") || name.ends_with(b"keep-alive") || name.ends_with(b"heartbeat")
+}
+
+pub fn is_compaction(part_type: &[u8]) -> bool {
+    part_type.starts_with(b"compaction")
+}
+
 pub fn is_reasoning(part_type: &[u8]) -> bool {
     part_type.starts_with(b"reasoning") || part_type.starts_with(b"thinking")
 }

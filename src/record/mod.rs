@@ -15,7 +15,7 @@ mod workload;
 pub use coverage::Coverage;
 pub use distribution::{Distribution, Precision, Stats, percentile, weighted_percentile};
 pub use lenient::RECORD_VERSION;
-pub use outcome::{Cause, Outcome};
+pub use outcome::{Cause, Outcome, is_callers_status};
 pub use schema::{
     Labels, Record, ServerTimings, TokenSource, UNKNOWN_LABEL, escape_controls, format_id, is_control, round_ms, to_ms,
 };

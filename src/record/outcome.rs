@@ -126,3 +126,9 @@ impl Cause {
         self.get_documentation().unwrap_or_default()
     }
 }
+
+/// Whether this status redirects a request, or refuses it for what it asked. A timeout and a rate limit turn down a
+/// sound request, and TGI and TEI give 424 when their engine fails.
+pub fn is_callers_status(status: u16) -> bool {
+    (300..500).contains(&status) && !matches!(status, 408 | 424 | 429)
+}

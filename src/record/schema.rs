@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::outcome::{Cause, Outcome};
+use super::outcome::{Cause, Outcome, is_callers_status};
 use super::vantage::{Scope, Source};
 use super::workload::Workload;
 use super::{lenient, rfc3339};
@@ -145,6 +145,12 @@ pub struct Record {
     /// Unknown for a probe, which can't tell what else the server is doing.
     #[serde(default, deserialize_with = "lenient::or_default")]
     pub scope: Option<Scope>,
+    /// The 4xx status that an error inside a 2xx reply gave itself, if that makes it the caller's mistake.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
+    pub refusal_status: Option<u16>,
+    /// It reads a response that an earlier request started, so it has no latencies.
+    #[serde(default, deserialize_with = "lenient::bool_or_false")]
+    pub resumed: bool,
 }
 
 impl Record {
@@ -154,8 +160,8 @@ impl Record {
         use Outcome::*;
         match self.outcome {
             Completed | Empty | Cancelled | Unmeasured => false,
-            HttpError => !self.is_callers_fault(),
-            Incomplete | StreamError | Malformed | UpstreamError | Timeout => true,
+            HttpError | StreamError => !self.is_callers_fault(),
+            Incomplete | Malformed | UpstreamError | Timeout => true,
         }
     }
 
@@ -170,12 +176,15 @@ impl Record {
 
     /// Whether the caller stalled, left its request unfinished, or was redirected or refused for what it asked.
     pub fn is_callers_fault(&self) -> bool {
-        match (self.outcome, self.status) {
-            // A timeout and a rate limit turn down a sound request. TGI and TEI give 424 when their engine fails.
-            (Outcome::HttpError, Some(408 | 424 | 429)) => false,
-            (Outcome::HttpError, Some(300..500)) => true,
+        match self.outcome {
+            Outcome::HttpError | Outcome::StreamError => self.code().is_some_and(is_callers_status),
             _ => matches!(self.cause, Some(Cause::ClientTimeout | Cause::UnfinishedUpload)),
         }
+    }
+
+    /// The status by which it is judged, and which the metrics have as `code`.
+    pub fn code(&self) -> Option<u16> {
+        self.refusal_status.or(self.status)
     }
 
     pub fn model_name(&self) -> &str {

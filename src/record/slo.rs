@@ -43,6 +43,8 @@ impl Slo {
             return Some(SloResult::Failed);
         }
         match record.outcome {
+            // Its times are those of a replay.
+            _ if record.resumed => None,
             Outcome::Unmeasured => Some(SloResult::Unknown),
             _ if self.is_exceeded(record) => Some(SloResult::Slow),
             Outcome::Cancelled => None,

@@ -120,3 +120,25 @@ fn a_total_may_hold_both_cached_input_and_reasoning_that_the_other_counts_leave_
     });
     assert_eq!(whole(CHAT, json!({"choices": [], "usage": usage})), (Some(120), Some(20)));
 }
+
+#[test]
+fn equally_long_prompts_each_count() {
+    let reply = |choices: u64| {
+        let choice = |cached| json!({"text": "a", "meta_info": {"prompt_tokens": 10, "cached_tokens": cached}});
+        (1..=choices).map(choice).collect::<Value>()
+    };
+    let request = |text: Value, n: u64| json!({"text": text, "sampling_params": {"n": n}});
+    assert_eq!(answered("/generate", request(json!(["a", "b", "c"]), 1), reply(3)), (Some(30), Some(6)));
+    assert_eq!(answered("/generate", request(json!("a"), 3), reply(3)), (Some(10), Some(1)));
+    assert_eq!(answered("/generate", request(json!(["a", "b"]), 2), reply(4)), (Some(20), None));
+}
+
+#[test]
+fn gemini_leaves_out_a_miss() {
+    let event = |reason: Value, more: Value| json!({"candidates": [{"finishReason": reason}], "usageMetadata": with(json!({"promptTokenCount": 10}), more)});
+    let cached = |events: &[Value]| streamed("/models/m:streamGenerateContent", events).1;
+    let last = || event(json!("STOP"), json!({}));
+    assert_eq!(cached(&[last()]), Some(0));
+    assert_eq!(cached(&[event(Value::Null, json!({}))]), None);
+    assert_eq!(cached(&[event(Value::Null, json!({"cachedContentTokenCount": 6})), last()]), Some(6));
+}

@@ -226,7 +226,7 @@ fn outputs_that_piled_up_in_a_pause_count_from_its_start_and_a_lone_one_from_its
 
 #[test]
 fn a_reply_names_the_model_only_if_the_request_did_not_and_only_before_its_output() {
-    let named = sse(&serde_json::json!({"model": "served", "choices": []}));
+    let named = sse(&serde_json::json!({"model": "served", "choices": [{"delta": {"content": "a"}}]}));
     for (request, reply, model) in [
         ("{}", named.clone(), Some("served")),
         (r#"{"model":"asked"}"#, named.clone(), Some("asked")),

@@ -70,3 +70,54 @@ fn geminis_failures_have_names_and_two_sets_of_numbers() {
     let on_vertex = |number: u8| outcome(json!(number), json!({"createTime": "2025-01-01T00:00:00Z"}));
     assert_eq!([on_vertex(9), on_vertex(10)], [StreamError, Completed]);
 }
+
+/// The status of the caller's mistake, or `None` if the error is the server's failure.
+fn refusal(run: Run) -> Option<u16> {
+    let record = run.done();
+    assert_eq!((record.outcome, record.status), (StreamError, Some(200)));
+    assert_eq!(record.is_failure(), record.refusal_status.is_none());
+    assert_eq!(record.code(), record.refusal_status.or(Some(200)));
+    record.refusal_status
+}
+
+#[test]
+fn an_error_that_calls_itself_a_4xx_is_the_callers_in_every_api() {
+    let abort = json!({"text": "", "meta_info": {"finish_reason": {"type": "abort", "status_code": 400}}});
+    for (path, event, status) in [
+        (CHAT, json!({"error": {"type": "BadRequestError", "code": 400}}), 400),
+        (CHAT, json!({"error": {"code": "404"}}), 404),
+        (CHAT, json!({"object": "error", "code": 400}), 400),
+        (CHAT, json!({"error": {"message": "Input validation error: too long", "http_status_code": 422}}), 422),
+        ("/generate_stream", json!({"error": "too long", "error_type": "validation"}), 422),
+        ("/generate", abort, 400),
+        ("/v1/messages", json!({"type": "error", "error": {"type": "request_too_large"}}), 413),
+        ("/v1/responses", json!({"type": "error", "code": "context_length_exceeded"}), 400),
+        ("/v1/responses", json!({"type": "response.failed", "response": {"error": {"code": "invalid_prompt"}}}), 400),
+        (GEMINI, json!({"error": {"status": "INVALID_ARGUMENT"}}), 400),
+    ] {
+        assert_eq!(refusal(Run::new(path, SSE).at(100, sse(&event))), Some(status), "{event}");
+    }
+    assert_eq!(refusal(Run::new(CHAT, JSON).at(100, r#"{"error":{"code":403}}"#)), Some(403));
+    for framed in ["error: {\"code\":400}\n\n", "{\"error\":\n{\"code\":400}}\n\n"] {
+        assert_eq!(refusal(Run::chat().at(100, framed)), Some(400), "{framed}");
+    }
+}
+
+#[test]
+fn any_other_error_is_the_servers() {
+    for error in [
+        json!("too long"),
+        json!({"code": 408}),
+        json!({"code": 424}),
+        json!({"code": 429}),
+        json!({"code": 500, "type": "invalid_request_error"}),
+        json!({"code": "rate_limit_exceeded", "type": "invalid_request_error"}),
+        json!({"message": "Model is overloaded", "http_status_code": 422}),
+        json!({"message": "Request failed during generation: out of memory", "http_status_code": 422}),
+    ] {
+        assert_eq!(refusal(Run::chat().events(&[json!({"error": error})])), None, "{error}");
+    }
+    let error = |code: u16| json!({"error": {"code": code}});
+    assert_eq!(refusal(Run::chat().events(&[content("a"), error(400)])), None);
+    assert_eq!(refusal(Run::chat().events(&[error(500), error(400)])), None);
+}

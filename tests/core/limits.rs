@@ -37,9 +37,9 @@ fn a_request_is_followed_128_deep() {
 
 #[test]
 fn no_more_prompt_lengths_are_kept_than_there_can_be_choices() {
-    let event = |length: usize| with(choice(length % 2, "a"), json!({"usage": {"prompt_tokens": length}}));
-    let run = Run::chat().events(&(1..=1030).map(event).collect::<Vec<_>>());
-    assert_eq!(run.end().input_tokens, Some((1..=1024).sum()));
+    let event = |length: usize| with(choice(length - 1, "a"), json!({"usage": {"prompt_tokens": length}}));
+    let run = |choices| Run::new("/completions", SSE).events(&(1..=choices).map(event).collect::<Vec<_>>());
+    assert_eq!([1024, 1025].map(|choices| run(choices).end().input_tokens), [Some((1..=1024).sum()), None]);
 }
 
 #[test]

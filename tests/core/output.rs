@@ -178,3 +178,44 @@ fn output_is_work_but_roles_pings_and_errors_are_not() {
     assert_eq!(last_work(CHAT, &idle), None);
     assert_eq!(last_work(CHAT, &[content("a"), content("")]), Some(100));
 }
+
+#[test]
+fn a_comment_may_tell_how_far_a_prefill_has_come_however_it_is_cut() {
+    for_all(10, cuts(), |cuts| {
+        let comments = [(100, ": keepalive 512/2000\n\n"), (200, ": keepalive 1024/2000\n\n")];
+        let idle = [(300, ": keepalive 1024/2000\n\n"), (400, ": keepalive 1700000000\n\n")];
+        let run = comments.into_iter().chain(idle).fold(Run::chat(), |run, (ms, comment)| {
+            split(comment.as_bytes(), &cuts).into_iter().fold(run, |run, piece| run.at(ms, piece))
+        });
+        assert_eq!(run.observer.last_work().map(|at| at.as_millis()), Some(200));
+    });
+}
+
+#[test]
+fn media_is_output_but_is_part_of_itl_only_if_its_tokens_are_counted() {
+    let omni = with(content("UklGRg"), json!({"modality": "audio"}));
+    let audio = delta(json!({"audio": {"data": "UklGRg"}}));
+    let with_audio = json!({"usage": {"completion_tokens": 5, "completion_tokens_details": {"audio_tokens": 3}}});
+    for media in [omni, audio, delta(json!({"images": [{"type": "image_url"}]}))] {
+        let run = || Run::chat().events(&[content("a"), content("b")]).at(2100, sse(&media));
+        assert_eq!(run().text(), "ab");
+        let record = run().events(&[usage(2)]).done();
+        assert_eq!((record.itl_ms, record.e2el_ms), (Some(100.0), Some(2100.0)), "{media}");
+        assert_eq!(run().at(2200, sse(&with_audio)).done().itl_ms, Some(500.0));
+        assert_eq!(run().events(&[usage(101)]).done().itl_ms, Some(20.0));
+        assert_eq!(Run::chat().events(&[content("a b"), media, usage(2)]).done().itl_ms, None);
+    }
+}
+
+#[test]
+fn reasoning_between_tags_is_not_the_answer() {
+    let first_answer = |texts: &[&str]| {
+        Run::chat().events(&texts.iter().map(|text| content(text)).collect::<Vec<_>>()).done().first_answer_ms
+    };
+    assert_eq!(first_answer(&["<think>", "a < b", "</think>", "\n\n", "Yes"]), Some(500.0));
+    assert_eq!(first_answer(&["\n", "<th", "inking>so<", "</thinking", ">Yes"]), Some(500.0));
+    assert_eq!(first_answer(&["[THINK]", "so"]), None);
+    for plain in [&["<th", "ead>"][..], &[" ", "Yes"], &["Use ", "<think>"], &["<"]] {
+        assert_eq!(first_answer(plain), Some(100.0), "{plain:?}");
+    }
+}

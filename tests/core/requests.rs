@@ -47,7 +47,8 @@ fn apis_are_recognised_by_suffix() {
 fn routes_come_first_and_only_posts_generate() {
     let routes: Vec<Route> =
         ["/stream=delta", "/private/*=none", "/a*/b*/go=chat"].map(|route| route.parse().unwrap()).into();
-    let find = |method, prefix, path| Endpoint::find(&routes, method, prefix, path).ok().map(|endpoint| endpoint.api);
+    let find =
+        |method, prefix, path| Endpoint::find(&routes, method, prefix, path, None).ok().map(|endpoint| endpoint.api);
     assert_eq!(find("GET", "", "/stream"), Some(Delta));
     assert_eq!(find("POST", "", "/a1/2/b/go"), Some(Chat));
     assert_eq!(find("POST", "/v1", "/messages"), Some(Messages));
@@ -169,4 +170,27 @@ fn no_file_in_a_form_gives_the_model() {
     ] {
         assert_eq!(model_of(file), None, "{file}");
     }
+}
+
+#[test]
+fn a_batch_of_chats_has_a_prompt_for_each_conversation() {
+    let body = r#"{"messages":[[{"role":"user"},{"role":"user"}],[{"role":"user"}]]}"#;
+    let batch = asked("/v1/chat/completions/batch", body);
+    assert_eq!((batch.api, batch.prompts), (Chat, Some(2)));
+    assert_eq!(asked(CHAT, r#"{"messages":[{"role":"user"},{"role":"user"}]}"#).prompts, Some(1));
+}
+
+#[test]
+fn triton_repeats_the_prompt_unless_told_not_to() {
+    let echoes = |body| asked("/v2/models/m/generate", body).echo;
+    assert!(echoes(r#"{"stream":false}"#));
+    assert!(!echoes(r#"{"exclude_input_in_output":true}"#) && !echoes(r#"{"parameters":{"stream":true}}"#));
+}
+
+#[test]
+fn a_label_may_share_its_source_with_the_token_limit() {
+    let rules = streamgauge::observe::LabelRules::new(vec!["limit=body:max_tokens".parse().unwrap()]).unwrap();
+    let mut scan = RequestScan::with_labels(Endpoint::recognise(CHAT).unwrap(), rules, &|_| None, None);
+    scan.feed(br#"{"max_tokens":1}"#);
+    assert_eq!((&*scan.description().labels["limit"], scan.description().wants_one_token), ("1", true));
 }

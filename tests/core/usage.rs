@@ -155,3 +155,42 @@ fn a_choices_newer_count_replaces_a_total_only_if_it_is_the_only_choice() {
     assert_eq!(after(&[content("a")]), Some(6));
     assert_eq!(after(&[content("a"), choice(1, "b")]), Some(5));
 }
+
+#[test]
+fn a_compactions_tokens_are_counted_but_are_no_part_of_itl() {
+    let passes = json!([
+        {"input_tokens": 10, "cache_read_input_tokens": 500, "output_tokens": 70, "type": "compaction"},
+        {"type": "advisor_message", "input_tokens": 1000, "output_tokens": 1000},
+        {"type": "message", "input_tokens": 80, "output_tokens": 3},
+    ]);
+    let counts =
+        |record: &streamgauge::record::Record| (record.input_tokens, record.cached_tokens, record.output_tokens);
+    let text = json!({"delta": {"text": "a"}});
+    for usage in [json!({"input_tokens": 80, "output_tokens": 3}), json!({"output_tokens": 3})] {
+        let usage = json!({"usage": with(usage, json!({"iterations": passes}))});
+        let start = json!({"message": {"usage": {"input_tokens": 10, "cache_read_input_tokens": 500}}});
+        let summary = json!({"delta": {"type": "compaction_delta", "content": "So far"}});
+        let events =
+            [start, summary, text.clone(), text.clone(), text.clone(), usage.clone(), json!({"type": "message_stop"})];
+        let record = Run::new("/v1/messages", SSE).events(&events).end();
+        assert_eq!((counts(&record), record.itl_ms), ((Some(590), Some(500), Some(73)), Some(100.0)));
+        let whole = with(usage, json!({"content": [{"text": "a"}]})).to_string();
+        assert_eq!(counts(&Run::new("/v1/messages", JSON).at(100, whole).end()), counts(&record));
+    }
+}
+
+#[test]
+fn a_compaction_item_is_output_whose_tokens_cannot_be_told_from_the_rest() {
+    let item = json!({"type": "compaction", "encrypted_content": "AAAA"});
+    let stage = |stage: &str| json!({"type": format!("response.output_item.{stage}"), "output_index": 0, "item": item});
+    let response = json!({"output": [item], "usage": {"output_tokens": 600}});
+    let completed = json!({"type": "response.completed", "response": response});
+    let run = || Run::new("/v1/responses", SSE).events(&[stage("added"), stage("done")]);
+    assert_eq!(run().at(300, sse(&completed)).end().e2el_ms, Some(200.0));
+
+    let text = json!({"type": "response.output_text.delta", "output_index": 1, "delta": "a"});
+    let record = run().events(&[text.clone(), text, completed]).end();
+    assert_eq!((record.output_tokens, record.itl_ms), (Some(600), None));
+    let record = Run::new("/v1/responses/compact", JSON).at(100, response.to_string()).end();
+    assert_eq!((&*record.api, record.e2el_ms, record.output_tokens), ("responses", Some(5000.0), Some(600)));
+}

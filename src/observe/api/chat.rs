@@ -18,7 +18,7 @@ macro_rules! message_fields {
             (concat!($at, ".content[].type"), PartType),
             (concat!($at, ".content[].text"), PartText),
             (concat!($at, ".content[].refusal"), PartText),
-            (concat!($at, ".content[].image_url"), Opaque),
+            (concat!($at, ".content[].image_url"), Media),
             (concat!($at, ".refusal"), Text(Answer)),
             (concat!($at, ".reasoning"), Spelling(Reasoning, 0)),
             (concat!($at, ".reasoning_content"), Spelling(Reasoning, 1)),
@@ -35,8 +35,8 @@ macro_rules! message_fields {
             (concat!($at, ".function_call.name"), Text(Answer)),
             (concat!($at, ".function_call.arguments"), Text(Answer)),
             (concat!($at, ".audio.transcript"), Text(Answer)),
-            (concat!($at, ".audio.data"), Opaque),
-            (concat!($at, ".images"), Opaque),
+            (concat!($at, ".audio.data"), Media),
+            (concat!($at, ".images"), Media),
             (concat!($at, ".executed_tools"), Opaque),
         ]
     };
@@ -48,6 +48,7 @@ pub(super) const MESSAGE: FieldTable = message_fields!("choices[].message");
 pub(super) static SPEC: Spec = Spec {
     paths: &[
         PathRule::ends_with("/chat/completions"),
+        PathRule::ends_with("/chat/completions/batch"),
         INVOCATIONS.if_body_has("messages"),
         RAW_PREDICT.if_body_has("messages"),
         STREAM_RAW_PREDICT.if_body_has("messages"),

@@ -10,6 +10,7 @@ pub(super) static SPEC: Spec = Spec {
         PathRule::ends_with("/classify"),
         PathRule::ends_with("/score"),
         PathRule::ends_with("/pooling"),
+        PathRule::ends_with("/generative_scoring"),
         // TEI
         PathRule::ends_with("/predict").if_body_has("inputs"),
         PathRule::ends_with("/similarity").if_body_has("inputs"),

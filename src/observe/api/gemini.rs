@@ -54,6 +54,7 @@ fn interpret(event: &mut Event) {
     if event.model.starts_with(b"models/") {
         event.model.drain(.."models/".len());
     }
+    event.usage.omits_cache_miss = event.choices().iter().all(|choice| choice.finished);
     // Unlike the other APIs' counts, this one leaves reasoning out, unless the total shows otherwise.
     let usage = &mut event.usage;
     let without_thoughts = [usage.input, usage.tool_results, usage.output].into_iter().flatten().sum();

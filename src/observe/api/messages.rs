@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::llamacpp;
 use super::spec::{FieldTable, PathRule, Prompt, RAW_PREDICT, STREAM_RAW_PREDICT, SampleRequest, Spec};
-use crate::observe::event::{Done, Event, Pause};
+use crate::observe::event::{Done, Event, Pause, Repeats};
 use crate::observe::field::{Field::*, OutputKind};
 use crate::observe::usage::Count;
 
@@ -17,6 +17,12 @@ const USAGE: FieldTable = &[
     ("usage.input_tokens", Tokens(Count::Input)),
     ("usage.cache_read_input_tokens", Tokens(Count::CacheRead)),
     ("usage.cache_creation_input_tokens", Tokens(Count::CacheWrite)),
+    ("usage.iterations[]", Pass),
+    ("usage.iterations[].type", PassType),
+    ("usage.iterations[].output_tokens", PassTokens(Count::Output)),
+    ("usage.iterations[].input_tokens", PassTokens(Count::Input)),
+    ("usage.iterations[].cache_read_input_tokens", PassTokens(Count::CacheRead)),
+    ("usage.iterations[].cache_creation_input_tokens", PassTokens(Count::CacheWrite)),
 ];
 
 // `message.usage.output_tokens` is left out: it is a placeholder, not a count.
@@ -75,8 +81,12 @@ fn interpret(event: &mut Event) {
         block if block.ends_with(b"_tool_result") => Some(Pause::Tool),
         _ => None,
     };
-    if !event.streamed && event.finish_reason == b"compaction" {
+    if let Some(passes) = &event.passes {
+        passes.include_in(&mut event.usage);
+    }
+    if event.finish_reason == b"compaction" {
         event.choice().mark_opaque();
+        event.repeats = Repeats::Reply;
     }
     match &event.kind[..] {
         b"message_stop" => {

@@ -24,13 +24,28 @@ mod triton;
 
 use std::sync::OnceLock;
 
+pub(super) use responses::resumed_response;
 use serde::Serialize;
 pub use spec::{DoneSignal, HeaderLookup, Prompt, SampleRequest, Spec};
 use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
 use super::field::Field;
 use super::json::Paths;
+use super::refusal::ErrorDetail::{Code, Message, TgiStatus};
 use crate::record::Workload;
+
+/// Every API may report an error, as an object of its own or in the event itself.
+const ERROR: spec::FieldTable = &[
+    ("error", Field::Error),
+    ("error.code", Field::ErrorDetail(Code)),
+    ("error.type", Field::ErrorDetail(Code)),
+    ("error.status", Field::ErrorDetail(Code)),
+    ("error.status_code", Field::ErrorDetail(Code)),
+    ("error.http_status_code", Field::ErrorDetail(TgiStatus)),
+    ("error.message", Field::ErrorDetail(Message)),
+    ("error_type", Field::ErrorDetail(Code)),
+    ("code", Field::ErrorDetail(Code)),
+];
 
 #[derive(
     Clone,
@@ -116,7 +131,7 @@ impl Api {
         TREES[self as usize][usize::from(streamed)].get_or_init(|| {
             let tables = if streamed { self.spec().streamed } else { self.spec().whole };
             let fields = tables.iter().flat_map(|table| table.iter().copied());
-            Paths::new([("error", Field::Error)].into_iter().chain(fields))
+            Paths::new(fields.chain(ERROR.iter().copied()))
         })
     }
 }

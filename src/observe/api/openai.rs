@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::llamacpp;
 use super::spec::{FieldTable, Prompt};
-use crate::observe::event::Event;
-use crate::observe::field::{Field::*, Timing::*};
+use crate::observe::event::{self, Event};
+use crate::observe::field::{self, Field::*, Timing::*};
+use crate::observe::refusal::ErrorDetail::Code;
 use crate::observe::usage::{Count, Covers};
 
 macro_rules! usage_fields {
@@ -16,6 +17,8 @@ macro_rules! usage_fields {
             (concat!($at, ".total_tokens"), Tokens(Count::Total)),
             (concat!($at, ".reasoning_tokens"), Tokens(Count::Reasoning)),
             (concat!($at, ".completion_tokens_details.reasoning_tokens"), Tokens(Count::Reasoning)),
+            (concat!($at, ".completion_tokens_details.audio_tokens"), Tokens(Count::MediaOutput)),
+            (concat!($at, ".completion_tokens_details.image_tokens"), Tokens(Count::MediaOutput)),
             (concat!($at, ".prompt_tokens_details.cached_tokens"), Tokens(Count::CachedInput)),
             (concat!($at, ".cached_tokens"), Tokens(Count::CachedInput)),
             (concat!($at, ".prompt_cache_hit_tokens"), Tokens(Count::CachedInput)),
@@ -39,6 +42,7 @@ pub(super) const FIELDS: FieldTable = &[
     ("choices[].index", Index),
     ("choices[].finish_reason", FinishReason),
     ("choices[].error", Error),
+    ("choices[].error.code", ErrorDetail(Code)),
     ("choices[].token_ids[]", TokenId),
     ("x_groq.error", Error),
     // vLLM
@@ -46,6 +50,8 @@ pub(super) const FIELDS: FieldTable = &[
     ("metrics.time_to_first_token_ms", Timing(PrefillMs)),
     ("metrics.generation_time_ms", Timing(DecodeMs)),
     ("metrics.mean_itl_ms", Timing(ItlMs)),
+    // vLLM-Omni
+    ("modality", Modality),
     // SGLang, unstreamed
     ("choices[].meta_info.queue_time", Timing(QueueSeconds)),
     ("choices[].meta_info.first_token_latency", Timing(TtftSeconds)),
@@ -62,6 +68,11 @@ pub(super) const FIELDS: FieldTable = &[
 
 pub(super) fn interpret(event: &mut Event) {
     event.error |= event.kind == b"error";
+    event.is_anonymous =
+        event.id.is_empty() && event.model.is_empty() && event.kind.is_empty() && !event.has(field::Flag::HasIndex);
+    if event.streamed && !matches!(&event.modality[..], b"" | b"text") {
+        event.choices_mut().iter_mut().for_each(event::Choice::reread_as_media);
+    }
     event.usage.include_surplus();
     // A server that does not detokenize sends only ids, which may be reasoning or answer. The id that stops a
     // reply never has text.

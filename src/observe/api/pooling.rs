@@ -7,6 +7,7 @@ use super::spec::{FieldTable, HeaderLookup, PathFacts, Spec, count_in, model_in_
 use crate::observe::event::Event;
 use crate::observe::field::{Field::*, Timing::*};
 use crate::observe::framing::Framing;
+use crate::observe::refusal::ErrorDetail::Code;
 use crate::observe::usage::{Count, Covers, Usage};
 
 const FIELDS: FieldTable = &[
@@ -23,6 +24,7 @@ const FIELDS: FieldTable = &[
     ("meta.billed_units.input_tokens", Tokens(Count::Total)),
     ("meta.tokens.input_tokens", Tokens(Count::Input)),
     // SGLang
+    ("meta_info.finish_reason.status_code", ErrorDetail(Code)),
     ("meta_info.prompt_tokens", Tokens(Count::Input)),
     ("meta_info.finish_reason.type", Status),
     // Gemini

@@ -7,6 +7,7 @@ use super::llamacpp;
 use super::spec::{FieldTable, INVOCATIONS, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event, Pause, Repeats};
 use crate::observe::field::{Field::*, OutputKind, Timing::*};
+use crate::observe::refusal::ErrorDetail::Code;
 use crate::observe::usage::Count;
 use crate::observe::words;
 
@@ -18,6 +19,8 @@ macro_rules! response_fields {
             (concat!($at, "model"), Model),
             (concat!($at, "status"), Status),
             (concat!($at, "error"), Error),
+            (concat!($at, "error.code"), ErrorDetail(Code)),
+            (concat!($at, "error.type"), ErrorDetail(Code)),
             (concat!($at, "output"), Marker),
             (concat!($at, "output[]"), Part),
             (concat!($at, "output[].type"), PartType),
@@ -25,6 +28,7 @@ macro_rules! response_fields {
             (concat!($at, "usage.output_tokens"), Tokens(Count::Output)),
             (concat!($at, "usage.input_tokens"), Tokens(Count::Input)),
             (concat!($at, "usage.output_tokens_details.reasoning_tokens"), Tokens(Count::Reasoning)),
+            (concat!($at, "usage.output_tokens_details.audio_tokens"), Tokens(Count::MediaOutput)),
             (concat!($at, "usage.total_tokens"), Tokens(Count::Total)),
             (concat!($at, "usage.input_tokens_details.cached_tokens"), Tokens(Count::CachedInput)),
             (concat!($at, "usage.input_tokens_details.cache_write_tokens"), Tokens(Count::WrittenInput)),
@@ -66,6 +70,7 @@ const OUTPUT: FieldTable = &[
 pub(super) static SPEC: Spec = Spec {
     paths: &[
         PathRule::ends_with("/responses"),
+        PathRule::ends_with("/responses/compact"),
         // Embeddings have an `input` too.
         INVOCATIONS.whenever_body_has("input[].role"),
         INVOCATIONS.whenever_body_has("instructions"),
@@ -78,6 +83,15 @@ pub(super) static SPEC: Spec = Spec {
     sample,
     ..Spec::USUAL
 };
+
+/// The id in `GET /responses/ID?stream=true`, which reads a stream again. Without `stream`, it is only a poll.
+pub fn resumed_response<'a>(path: &'a str, query: &str) -> Option<&'a str> {
+    let (before, id) = path.trim_end_matches('/').rsplit_once('/')?;
+    let asks_for_stream = |pair: &str| pair.eq_ignore_ascii_case("stream=true") || pair == "stream=1";
+    // A parameter in the path is a mistyped query, and may be a key. Base64 has `=` only at its end.
+    let is_id = id.trim_end_matches('=').bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    (before.ends_with("/responses") && is_id && query.split('&').any(asks_for_stream)).then_some(id)
+}
 
 fn interpret(event: &mut Event) {
     event.usage.include_surplus();
@@ -115,7 +129,12 @@ fn interpret_streamed(event: &mut Event) {
                 event.pause = pause_of_item(&event.part_type);
             }
             classify_item(event);
+            // Its summary is written between this event and the one that closes it.
+            if words::is_compaction(&event.part_type) {
+                event.choice().classify(None);
+            }
         }
+        b"compaction.compacting" => event.reports_work = true,
         // A tool call that has no deltas, such as a click, is whole only here.
         b"output_item.done" => {
             event.repeats = Repeats::Item;
@@ -133,7 +152,11 @@ fn interpret_streamed(event: &mut Event) {
                 event.finish_reason.clone_from(&event.status);
             }
         }
-        _ if kind.ends_with(b"audio.delta") => event.choice().mark_opaque(),
+        _ if kind.ends_with(b"audio.delta") => {
+            let choice = event.choice();
+            choice.reread_as_media();
+            choice.mark_media();
+        }
         _ if kind.ends_with(b".partial_image") => {
             event.pause = Some(Pause::Tool);
             event.choice().mark_opaque();
@@ -163,6 +186,7 @@ fn pause_of_item(item_type: &[u8]) -> Option<Pause> {
     match item_type {
         b"function_call" | b"custom_tool_call" => None,
         _ if words::is_reasoning(item_type) => Some(Pause::Reasoning),
+        _ if words::is_compaction(item_type) => Some(Pause::Compaction),
         _ if words::is_tool_call(item_type) || item_type.ends_with(b"_output") => Some(Pause::Tool),
         _ => None,
     }

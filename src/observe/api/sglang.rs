@@ -5,6 +5,7 @@ use serde_json::json;
 use super::spec::{DoneSignal, FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Cumulative, Event};
 use crate::observe::field::{self, Field::*, OutputKind::Answer, Timing::*};
+use crate::observe::refusal::ErrorDetail::Code;
 use crate::observe::usage::{Count, Covers};
 
 const FIELDS: FieldTable = &[
@@ -14,6 +15,7 @@ const FIELDS: FieldTable = &[
     ("meta_info.id", Id),
     ("meta_info.finish_reason.type", FinishReason),
     ("meta_info.completion_tokens", Tokens(Count::Output)),
+    ("meta_info.finish_reason.status_code", ErrorDetail(Code)),
     ("meta_info.prompt_tokens", Tokens(Count::Input)),
     ("meta_info.cached_tokens", Tokens(Count::CachedInput)),
     ("meta_info.queue_time", Timing(QueueSeconds)),

@@ -20,6 +20,8 @@ pub struct Spec {
     pub read_path: fn(&str) -> PathFacts<'_>,
     /// Whether a request that does not say is answered with a stream.
     pub streams_by_default: bool,
+    /// Whether the reply repeats the prompt unless the request says otherwise.
+    pub echoes_by_default: bool,
     /// Whether a GET generates too. A POST always does.
     pub takes_get: bool,
     /// Whether a request is `multipart/form-data`.
@@ -61,6 +63,7 @@ impl Spec {
         paths: &[],
         read_path: |path| PathFacts { model: model_in_path(path), stream: None },
         streams_by_default: false,
+        echoes_by_default: false,
         takes_get: false,
         takes_form: false,
         prompt_keys: &[],

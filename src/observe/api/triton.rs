@@ -27,6 +27,7 @@ pub(super) static SPEC: Spec = Spec {
     whole: &[FIELDS],
     interpret,
     read_path: |path| PathFacts { model: segment_after(MODELS, path), stream: Some(path.ends_with("_stream")) },
+    echoes_by_default: true,
     done_signal: DoneSignal::CleanEnd,
     sample,
     ..Spec::USUAL

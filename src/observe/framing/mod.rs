@@ -57,8 +57,11 @@ pub enum Piece<'a> {
     /// Part of a run of lines that begins with `{`. The SSE standard ignores them, but Gemini reports
     /// errors this way.
     Bare(&'a [u8]),
-    /// An `error` field. The SSE standard has none, but llama.cpp and GPUStack have reported errors this way.
+    /// An `error` field. The SSE standard has none, but llama.cpp and GPUStack have reported errors this way. Its value
+    /// follows as `Bare`.
     Error,
+    /// A comment such as `: keepalive 2048/9000`, in which mlx-lm says how many tokens of the prompt it has read.
+    Progress(u32),
     /// The message ends. In SSE, one that had no `data` line is not delivered.
     End {
         had_data: bool,

@@ -4,6 +4,8 @@ use memchr::memchr2;
 
 use super::Piece;
 
+const PROGRESS: &[u8] = b": keepalive ";
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum LineState {
     #[default]
@@ -14,6 +16,10 @@ enum LineState {
     Space(SseField),
     Value(SseField),
     Bare,
+    /// This many bytes of `PROGRESS` have matched.
+    Comment(u8),
+    /// The number that follows it, so far.
+    Progress(u32),
     Ignored,
 }
 
@@ -71,7 +77,7 @@ impl Sse {
                 self.line = match byte {
                     b'd' => LineState::Field(SseField::Data, 0),
                     b'e' => LineState::Field(SseField::Event, 0),
-                    b':' => LineState::Ignored,
+                    b':' => LineState::Comment(0),
                     _ if self.in_bare_run || (byte == b'{' && !self.had_data) => LineState::Bare,
                     _ => LineState::Ignored,
                 };
@@ -86,8 +92,23 @@ impl Sse {
             }
             LineState::Value(SseField::Data) => Some(Piece::Data(take_line(input))),
             LineState::Value(SseField::Event) => Some(Piece::Name(take_line(input))),
-            LineState::Bare => Some(Piece::Bare(take_line(input))),
-            LineState::Value(SseField::Error) | LineState::Ignored => {
+            LineState::Bare | LineState::Value(SseField::Error) => Some(Piece::Bare(take_line(input))),
+            LineState::Comment(matched) => {
+                *input = &input[1..];
+                self.line = match &PROGRESS[usize::from(matched)..] {
+                    [last] if *last == byte => LineState::Progress(0),
+                    [next, ..] if *next == byte => LineState::Comment(matched + 1),
+                    _ => LineState::Ignored,
+                };
+                None
+            }
+            LineState::Progress(number) => {
+                *input = &input[1..];
+                let longer = char::from(byte).to_digit(10).and_then(|digit| number.checked_mul(10)?.checked_add(digit));
+                self.line = longer.map_or(LineState::Ignored, LineState::Progress);
+                (byte == b'/').then_some(Piece::Progress(number))
+            }
+            LineState::Ignored => {
                 take_line(input);
                 None
             }
