@@ -307,10 +307,6 @@ impl Observer {
         self.reply.timeline.last_output
     }
 
-    pub fn last_work(&self) -> Option<Duration> {
-        self.reply.timeline.last_work
-    }
-
     /// When the longest gap so far began, and its length.
     pub fn longest_gap(&self) -> Option<(Duration, Duration)> {
         let timeline = &self.reply.timeline;

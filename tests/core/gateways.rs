@@ -22,7 +22,7 @@ fn named(name: &str, text: &str) -> Value {
 fn a_banner_is_no_output_and_no_work() {
     for banner in [["━━━", "loading", "━━━", "\n"], ["Loading", ".", ".", "\n"]] {
         let run = Run::chat().events(&banner.map(bare));
-        assert_eq!(run.observer.last_work(), None);
+        assert_eq!(run.observer.progress(&asked(CHAT, "{}")).last_work, None);
         let run = run.events(&[named("m", "a"), named("m", "b"), usage(2)]);
         assert_eq!((run.text(), run.heard.gaps.clone()), ("ab".into(), vec![100]));
         let record = run.done();

@@ -147,7 +147,7 @@ fn ids_with_empty_text_are_output_unless_one_only_stops_the_reply() {
 }
 
 fn last_work(path: &str, events: &[serde_json::Value]) -> Option<u128> {
-    Run::new(path, SSE).events(events).observer.last_work().map(|at| at.as_millis())
+    Run::new(path, SSE).events(events).observer.progress(&asked(CHAT, "{}")).last_work.map(|at| at.as_millis())
 }
 
 #[test]
@@ -187,7 +187,7 @@ fn a_comment_may_tell_how_far_a_prefill_has_come_however_it_is_cut() {
         let run = comments.into_iter().chain(idle).fold(Run::chat(), |run, (ms, comment)| {
             split(comment.as_bytes(), &cuts).into_iter().fold(run, |run, piece| run.at(ms, piece))
         });
-        assert_eq!(run.observer.last_work().map(|at| at.as_millis()), Some(200));
+        assert_eq!(run.observer.progress(&asked(CHAT, "{}")).last_work.map(|at| at.as_millis()), Some(200));
     });
 }
 
