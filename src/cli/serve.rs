@@ -47,13 +47,19 @@ pub(super) struct Args {
     #[arg(long, env = "STREAMGAUGE_LOG_LEVEL", value_name = "LEVEL", default_value = "info", ignore_case = true, value_parser = log_levels())]
     log_level: Level,
 
-    /// Count tokens with a tokenizer.json, a folder with one, a Hugging Face model id, or auto (ask the server); repeatable
-    #[arg(long, env = "STREAMGAUGE_TOKENIZER", value_name = "[MODEL=]SOURCE", help_heading = "Measuring")]
+    /// How to count a reply that has no usage: server (ask the upstream), auto (and download), none, a tokenizer.json, its folder, or a Hugging Face model id; repeatable
+    #[arg(
+        long,
+        env = "STREAMGAUGE_TOKENIZER",
+        value_name = "[MODEL=]SOURCE",
+        default_value = "server",
+        help_heading = "Measuring"
+    )]
     tokenizer: Vec<String>,
     /// Wait for a tokenizer file that is missing or bad, instead of refusing to start
     #[arg(long, env = "STREAMGAUGE_TOKENIZER_OPTIONAL", value_parser = BoolishValueParser::new(), help_heading = "Measuring")]
     tokenizer_optional: bool,
-    /// The API key for the requests that --tokenizer auto makes to the upstream
+    /// The API key for the requests that --tokenizer server and auto make to the upstream
     #[arg(
         long,
         env = "STREAMGAUGE_TOKENIZER_KEY",

@@ -1,4 +1,5 @@
 //! What all exchanges keep together, and sinks may read at any time: the open requests, and the losses.
+//! It also holds what they have learnt of the upstream.
 
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use strum::EnumCount;
 
 use super::background::BackgroundResponses;
+use super::habits::Habits;
 use super::open::{OpenRequest, OpenSample};
 use crate::observe::Loss;
 use crate::record::Workload;
@@ -23,6 +25,7 @@ pub struct Ledger {
     open: Mutex<BTreeMap<Workload, HashMap<u64, Arc<OpenRequest>>>>,
     losses: [AtomicU64; Loss::COUNT],
     tokenizer_load_failures: AtomicU64,
+    pub(super) habits: Habits,
 }
 
 impl Ledger {
@@ -34,6 +37,7 @@ impl Ledger {
             open: Mutex::default(),
             losses: Default::default(),
             tokenizer_load_failures: AtomicU64::new(0),
+            habits: Habits::new(),
         })
     }
 

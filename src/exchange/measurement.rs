@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::habits::{CountingHabit, RequestKind};
 use super::open::OpenRequest;
-use super::recorder::{Recorder, TextCount};
-use super::sink::{RequestLine, Watchers};
+use super::recorder::{Recorder, ServerCount, TextCount};
+use super::running_count::RunningCount;
+use super::sink::{OutputSoFar, RequestLine, Watchers};
+use super::usage_option::UsageOption;
 use crate::observe::{
     Arrival, Ending, HeaderLookup, Listener, Loss, Observer, ReadTime, RequestScan, TraceContext, Update,
 };
-use crate::record::Workload;
+use crate::record::{Outcome, Workload};
 
 /// Gets each choice's index and its new text.
 pub type ShowText<'a> = &'a mut dyn FnMut(usize, &[u8]);
@@ -25,6 +28,9 @@ pub(super) struct Opening {
 pub(super) struct Measurement {
     pub observer: Observer,
     scan: RequestScan,
+    /// Until the reply begins.
+    usage_option: Option<Box<UsageOption>>,
+    started_at: SystemTime,
     audience: Audience,
 }
 
@@ -35,16 +41,21 @@ struct Audience {
     /// The requested name, else the reply's. It picks the tokenizer.
     model: Option<String>,
     counting: Counting,
+    running: RunningCount,
     /// A sample settles the request's labels, so delays wait here until its model is known or it has output.
     are_labels_settled: bool,
     unreported_delay: Option<Duration>,
 }
 
 enum Counting {
+    /// The reply has not begun, or is of no language model.
+    Off,
     /// A count begins with the first text, by when the model is known.
-    NotBegun,
-    Begun(Box<dyn TextCount>),
-    NoTokenizer,
+    NotBegun(RequestKind),
+    Begun {
+        habit: Arc<CountingHabit>,
+        tokenizer: Option<Box<dyn TextCount>>,
+    },
 }
 
 /// The observer's listener, for one moment.
@@ -68,11 +79,14 @@ impl Measurement {
             watchers: recorder.watchers(&open),
             open,
             model: None,
-            counting: Counting::NotBegun,
+            counting: Counting::Off,
+            running: RunningCount::default(),
             are_labels_settled: false,
             unreported_delay: None,
         };
-        Self { observer: Observer::new(arrival, recorder.settings.accept_missing_done), scan, audience }
+        let usage_option = UsageOption::of(scan.description().api);
+        let observer = Observer::new(arrival, recorder.settings.accept_missing_done);
+        Self { observer, scan, usage_option, started_at: wall_clock, audience }
     }
 
     pub fn request_body(&mut self, recorder: &Recorder, bytes: &[u8]) {
@@ -80,6 +94,9 @@ impl Measurement {
             return;
         }
         self.scan.feed(bytes);
+        if let Some(option) = &mut self.usage_option {
+            option.feed(bytes);
+        }
         self.audience.open.describe(self.scan.description());
         if self.scan.is_too_deep() {
             recorder.ledger.count_loss(Loss::JsonTooDeep);
@@ -100,9 +117,10 @@ impl Measurement {
         self.observer.head(request, status, header, now);
         audience.model.clone_from(&request.model);
         audience.are_labels_settled = request.model.is_some();
-        // Beginning a count may send for the model's tokenizer, which would be of no use.
-        if request.api.workload() != Workload::Generation {
-            audience.counting = Counting::NoTokenizer;
+        let asks_for_usage = self.usage_option.take().is_some_and(|option| option.is_set);
+        if request.api.workload() == Workload::Generation {
+            audience.counting =
+                Counting::NotBegun(RequestKind { api: request.api, stream: request.stream, asks_for_usage });
         }
         if let (Some(model), 200..300) = (&request.model, status) {
             audience.tell(Update::ModelAccepted(model), now);
@@ -116,6 +134,32 @@ impl Measurement {
         observer.body(bytes, time, &mut Broadcast { audience, recorder, now: time.at, show });
         if observer.longest_gap() != longest_gap_before {
             audience.open.set_longest_gap(observer.longest_gap());
+        }
+        // Only a stream has a time of its latest output. The text of any other reply may yet prove to be an error.
+        if audience.running.take_step() && observer.last_output().is_some() {
+            self.report_output(recorder, time.at);
+        }
+    }
+
+    /// Words stand in for tokens only until a count replaces them. Where none will, the throughput is unknown.
+    fn report_output(&mut self, recorder: &Recorder, now: Instant) {
+        let audience = &mut self.audience;
+        let mut output_tokens = audience.running.reported();
+        // A background response that breaks off is read again, and its count then has these words too.
+        let request = self.scan.description();
+        let has_own_words = request.suits_a_tokenizer() && !request.background;
+        if audience.running.words() > output_tokens && has_own_words && audience.expects_a_count() {
+            output_tokens = audience.running.words();
+            audience.tell(Update::RunningTokens(output_tokens), now);
+        }
+        if output_tokens > 0 {
+            let age = self.observer.since_arrival(now);
+            recorder.publish_output(&OutputSoFar {
+                id: audience.open.id,
+                started_at: self.started_at,
+                age,
+                output_tokens,
+            });
         }
     }
 
@@ -138,7 +182,7 @@ impl Measurement {
     }
 
     pub fn finish(self, recorder: &Arc<Recorder>, line: RequestLine, ending: Ending, now: Instant) {
-        let Self { observer, scan, mut audience } = self;
+        let Self { observer, scan, mut audience, .. } = self;
         // The request is no longer in flight, though its record may still wait for a token count.
         recorder.ledger.close(&audience.open);
         for watcher in &mut audience.watchers {
@@ -150,15 +194,27 @@ impl Measurement {
         if observation.outcome().is_success() {
             recorder.ledger.shield(|| audience.begin_counting(recorder));
         }
-        let Audience { watchers, counting, .. } = audience;
+        let is_completed = observation.outcome() == Outcome::Completed;
+        let server_count = match observation.final_usage() {
+            Some(_) => ServerCount::Reported,
+            None if is_completed => ServerCount::Lacking,
+            None => ServerCount::NotReached,
+        };
+        let Audience { watchers, counting, model, .. } = audience;
+        if is_completed && scan.description().model.is_none() {
+            recorder.ledger.habits.set_default_model(scan.description().api, model);
+        }
+        if is_completed && let Counting::Begun { habit, .. } = &counting {
+            habit.reply_completed(server_count == ServerCount::Reported);
+        }
         match counting {
-            Counting::Begun(count) if observation.text_is_countable() => {
-                let (recorder, has_usage) = (recorder.clone(), observation.final_usage().is_some());
+            Counting::Begun { tokenizer: Some(count), .. } if observation.text_is_countable() => {
+                let recorder = recorder.clone();
                 let publish = move |counted: Result<Option<u64>, Loss>| {
                     let tokens = counted.inspect_err(|&loss| recorder.ledger.count_loss(loss)).unwrap_or(None);
                     recorder.publish(&line, observation, tokens, watchers);
                 };
-                count.finish(has_usage, Box::new(publish));
+                count.finish(server_count, Box::new(publish));
             }
             _ => recorder.publish(&line, observation, None, watchers),
         }
@@ -177,9 +233,24 @@ impl Audience {
     }
 
     fn begin_counting(&mut self, recorder: &Recorder) {
-        if matches!(self.counting, Counting::NotBegun) {
-            let count = recorder.token_counter.as_ref().and_then(|counter| counter.begin(self.model.as_deref()));
-            self.counting = count.map_or(Counting::NoTokenizer, Counting::Begun);
+        let Counting::NotBegun(kind) = self.counting else { return };
+        let model = self.model.as_deref();
+        let habit = recorder.ledger.habits.begin_reply(model, kind);
+        let tokenizer = recorder.token_counter.as_ref().and_then(|counter| counter.begin(model, habit.is_reliable()));
+        self.counting = Counting::Begun { habit, tokenizer };
+    }
+
+    fn expects_a_count(&self) -> bool {
+        let Counting::Begun { habit, tokenizer } = &self.counting else { return false };
+        habit.expects_a_count() || tokenizer.as_ref().is_some_and(|tokenizer| tokenizer.will_count())
+    }
+
+    /// Some replies name their model only at their end, but samples need it from the first output on.
+    fn assume_default_model(&self, recorder: &Recorder) {
+        if self.model.is_none()
+            && let Some(model) = recorder.ledger.habits.default_model(self.open.description().api)
+        {
+            self.open.name_model(&model);
         }
     }
 }
@@ -196,9 +267,11 @@ impl Listener for Broadcast<'_> {
                 audience.are_labels_settled = true;
             }
             Update::FirstOutput(ttft) => {
+                audience.assume_default_model(self.recorder);
                 audience.open.start_generating(*ttft);
                 audience.are_labels_settled = true;
             }
+            Update::RunningTokens(tokens) => audience.running.report(*tokens),
             Update::AddedDelay(delay) => {
                 *delay = audience.unreported_delay.take().unwrap_or_default().max(*delay);
                 if !audience.are_labels_settled {
@@ -216,7 +289,8 @@ impl Listener for Broadcast<'_> {
             show(choice, text);
         }
         self.audience.begin_counting(self.recorder);
-        if let Counting::Begun(count) = &mut self.audience.counting {
+        self.audience.running.add_text(text);
+        if let Counting::Begun { tokenizer: Some(count), .. } = &mut self.audience.counting {
             count.push(choice, text);
         }
     }

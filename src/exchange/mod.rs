@@ -4,17 +4,20 @@
 //! libraries, sockets or a clock, and nothing here draws conclusions. What is seen goes to each `Sink` of the `Recorder`.
 
 mod background;
+mod habits;
 mod ledger;
 mod measurement;
 mod open;
 mod recorder;
 mod request;
+mod running_count;
 mod sink;
+mod usage_option;
 
 pub use ledger::Ledger;
 pub use open::{OpenRequest, OpenSample, Phase};
-pub use recorder::{ExchangeSettings, OnCounted, Recorder, TextCount, TokenCounter};
+pub use recorder::{ExchangeSettings, OnCounted, Recorder, ServerCount, TextCount, TokenCounter};
 pub use request::{Exchange, RequestStart};
-pub use sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watcher};
+pub use sink::{Finished, OutputSoFar, Passthrough, RequestLine, Sink, Unmeasured, Watcher};
 
 pub use crate::observe::{Ending, HeaderLookup, ProxyDelay, ReadTime, Update};

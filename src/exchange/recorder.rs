@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ledger::Ledger;
 use super::open::OpenRequest;
-use super::sink::{Finished, Passthrough, RequestLine, Sink, Unmeasured, Watchers};
+use super::sink::{Finished, OutputSoFar, Passthrough, RequestLine, Sink, Unmeasured, Watchers};
 use crate::observe::{LabelRules, Loss, Observation, Route};
 use crate::record::{Record, Scope, Source};
 use crate::support::threads::lock;
@@ -33,17 +33,29 @@ pub type OnCounted = Box<dyn FnOnce(Result<Option<u64>, Loss>) + Send>;
 
 /// Counting takes too long to do in line, so output text is handed over to this.
 pub trait TokenCounter: Send + Sync {
-    /// `None` if there is no way to count this model's tokens.
-    fn begin(&self, model: Option<&str>) -> Option<Box<dyn TextCount>>;
+    /// `None` if this reply will not be counted. With `server_is_reliable`, it is all but sure to bring its own count.
+    fn begin(&self, model: Option<&str>, server_is_reliable: bool) -> Option<Box<dyn TextCount>>;
 }
 
-/// One reply's text on its way to being counted. Neither method blocks.
+/// Whether a reply that has ended brought the server's own count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ServerCount {
+    Reported,
+    /// The reply is complete, and has none.
+    Lacking,
+    /// The reply broke off or was empty, so it does not show whether the server counts.
+    NotReached,
+}
+
+/// One reply's text on its way to being counted. No method blocks.
 pub trait TextCount: Send {
     fn push(&mut self, choice: usize, text: &[u8]);
 
-    /// Calls `counted` exactly once, now or on another thread. With `has_usage`, the server has given its own
-    /// count, so ours is not worth waiting for.
-    fn finish(self: Box<Self>, has_usage: bool, counted: OnCounted);
+    /// Whether there is a way to count it by now.
+    fn will_count(&self) -> bool;
+
+    /// Calls `counted` exactly once, now or on another thread.
+    fn finish(self: Box<Self>, server_count: ServerCount, counted: OnCounted);
 }
 
 /// Each sink is shielded by itself, so that a bug in one costs the others nothing.
@@ -56,6 +68,12 @@ impl Recorder {
     pub(super) fn publish_passthrough(&self, passthrough: &Passthrough<'_>) {
         for sink in &self.sinks {
             self.ledger.shield(|| sink.passthrough(passthrough));
+        }
+    }
+
+    pub(super) fn publish_output(&self, output: &OutputSoFar) {
+        for sink in &self.sinks {
+            self.ledger.shield(|| sink.output_grew(output));
         }
     }
 

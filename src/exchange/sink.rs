@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use smallvec::SmallVec;
 
@@ -14,6 +14,9 @@ use crate::record::Record;
 pub trait Sink: Send + Sync {
     /// An inference request has ended. This is called exactly once for each.
     fn finished(&self, _: &Finished<'_>) {}
+
+    /// A stream whose tokens will be counted has grown by some of them.
+    fn output_grew(&self, _: &OutputSoFar) {}
 
     /// A request that has no record has ended.
     fn passthrough(&self, _: &Passthrough<'_>) {}
@@ -45,6 +48,16 @@ pub struct Finished<'a> {
     pub record: &'a Record,
     /// The `Content-Type` or `Content-Encoding` that kept the reply from being read, if one did.
     pub unreadable_header: Option<&'a str>,
+}
+
+/// An open stream's output so far.
+#[derive(Clone, Copy, Debug)]
+pub struct OutputSoFar {
+    pub id: u64,
+    pub started_at: SystemTime,
+    pub age: Duration,
+    /// It has at least this many.
+    pub output_tokens: u64,
 }
 
 pub struct Passthrough<'a> {

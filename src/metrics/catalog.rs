@@ -201,7 +201,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         scope: Scope::GENERATION,
         is_labelled: false,
         edges: TOKEN_EDGES,
-        compact_edges: None,
+        compact_edges: Some(FEW_TOKEN_EDGES),
         split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| record.input_tokens.map(|tokens| tokens as f64)),
@@ -267,7 +267,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         scope: Scope::Only(RequestClass::Pooling),
         is_labelled: false,
         edges: POOLING_EDGES,
-        compact_edges: Some(FEW_PACE_EDGES),
+        compact_edges: Some(FEW_POOLING_EDGES),
         split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.e2el_ms)),
@@ -278,7 +278,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         scope: Scope::Only(RequestClass::Pooling),
         is_labelled: false,
         edges: TOKEN_EDGES,
-        compact_edges: Some(&[100.0, 1e3, 1e4]),
+        compact_edges: Some(&[100.0, 1e3, 1e4, 1e5, 1e6, 1e7]),
         split: Split::None,
         has_exemplars: false,
         feed: HistogramFeed::Record(|record| record.input_tokens.map(|tokens| tokens as f64)),
@@ -333,7 +333,7 @@ pub(super) const HISTOGRAMS: &[HistogramSpec] = &[
         scope: Scope::Only(RequestClass::PrefillLeg),
         is_labelled: false,
         edges: WAIT_EDGES,
-        compact_edges: Some(&[0.1, 0.5, 1.0, 2.5, 10.0]),
+        compact_edges: Some(&[0.1, 0.5, 1.0, 2.5, 10.0, 40.0, 160.0, 640.0]),
         split: Split::None,
         has_exemplars: true,
         feed: HistogramFeed::Record(|record| seconds(record.completion_ms)),
@@ -363,7 +363,8 @@ pub(super) struct EndedRequest<'a> {
     pub credited_tokens: u64,
 }
 
-/// A counter that adds up an amount, and has no labels of its own.
+/// A counter that adds up an amount, and has no labels of its own. Unknown is not 0, so it has no series until a
+/// request has the amount.
 pub(super) struct TotalSpec {
     pub name: &'static str,
     pub help: &'static str,
@@ -372,8 +373,6 @@ pub(super) struct TotalSpec {
     pub amount: fn(&EndedRequest<'_>) -> Option<u64>,
     /// How much of the amount is 1 in a scrape.
     pub per_unit: f64,
-    /// Not every server reports the amount, and unknown is not 0. So there is no series until one does.
-    pub is_optional: bool,
 }
 
 /// The index in `TOTALS` of the one total that also grows while a request is open.
@@ -387,7 +386,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: true,
         amount: |ended| Some(ended.record.output_tokens?.saturating_sub(ended.credited_tokens)),
         per_unit: 1.0,
-        is_optional: false,
     },
     TotalSpec {
         name: "input_tokens",
@@ -396,7 +394,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: true,
         amount: |ended| ended.record.input_tokens,
         per_unit: 1.0,
-        is_optional: false,
     },
     TotalSpec {
         name: "cached_input_tokens",
@@ -405,7 +402,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: true,
         amount: |ended| Some(ended.record.cached_tokens?.min(ended.record.input_tokens?)),
         per_unit: 1.0,
-        is_optional: true,
     },
     TotalSpec {
         name: "cache_reported_input_tokens",
@@ -414,7 +410,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: true,
         amount: |ended| ended.record.cached_tokens.and(ended.record.input_tokens),
         per_unit: 1.0,
-        is_optional: true,
     },
     TotalSpec {
         name: "harmless_cancellations",
@@ -423,7 +418,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: false,
         amount: |ended| Some(u64::from(ended.record.outcome == Outcome::Cancelled && !ended.record.is_abandoned())),
         per_unit: 1.0,
-        is_optional: false,
     },
     TotalSpec {
         name: "interrupted_seconds",
@@ -432,7 +426,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: true,
         amount: |ended| micros(ended.record.interrupted_ms),
         per_unit: 1e6,
-        is_optional: false,
     },
     TotalSpec {
         name: "interrupting_seconds",
@@ -441,7 +434,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: true,
         amount: |ended| micros(ended.record.interrupted_others_ms),
         per_unit: 1e6,
-        is_optional: false,
     },
     TotalSpec {
         name: "model_load_seconds",
@@ -450,7 +442,6 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         is_labelled: false,
         amount: |ended| micros(ended.record.server?.load_ms),
         per_unit: 1e6,
-        is_optional: true,
     },
 ];
 
@@ -718,17 +709,21 @@ const WHOLE_EDGES: &[f64] = &[
     20.0, 30.0, 40.0, 50.0, 60.0, 90.0, 120.0, 180.0, 240.0, 360.0, 480.0, 720.0, 960.0, 1440.0, 1920.0, 3840.0,
     7680.0,
 ];
-const FEW_WAIT_EDGES: &[f64] = &[0.02, 0.04, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 160.0];
+const FEW_WAIT_EDGES: &[f64] = &[0.02, 0.04, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 160.0, 640.0];
 const FEW_PACE_EDGES: &[f64] = &[0.005, 0.01, 0.015, 0.025, 0.05, 0.075, 0.1, 0.2, 0.5, 2.5];
 const FEW_WHOLE_EDGES: &[f64] = &[0.3, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 120.0, 480.0];
 const POOLING_EDGES: &[f64] = &[
     0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.8,
     1.0, 1.5, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0,
 ];
+const FEW_POOLING_EDGES: &[f64] = &[0.005, 0.01, 0.015, 0.025, 0.05, 0.075, 0.1, 0.2, 0.5, 2.5, 10.0, 30.0, 120.0];
 const RATE_EDGES: &[f64] = &[
     0.1, 0.5, 1.0, 2.0, 3.0, 5.0, 7.5, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0, 100.0, 125.0, 150.0,
     200.0, 300.0, 500.0, 750.0, 1000.0, 2000.0, 5000.0,
 ];
-const TOKEN_EDGES: &[f64] =
-    &[1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 5e3, 1e4, 2e4, 5e4, 1e5, 2e5];
+const TOKEN_EDGES: &[f64] = &[
+    1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 5e3, 1e4, 2e4, 5e4, 1e5, 2e5, 5e5, 1e6, 2e6, 5e6,
+    1e7,
+];
+const FEW_TOKEN_EDGES: &[f64] = &[1e3, 1e4, 1e5, 1e6, 1e7];
 const DELAY_EDGES: &[f64] = &[0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0];

@@ -51,12 +51,17 @@ pub(super) struct GenAiSpec {
 
 /// These are kept only for OTLP, and no scrape has them. They can't be worked out from ours: our TTFT is counted at
 /// once, even if the request then fails, and our E2EL leaves failures out.
+///
+/// Each has the edges that the conventions advise, and then more, since a long prompt or reply lies far beyond those.
 pub(super) const GEN_AI_HISTOGRAMS: &[GenAiSpec] = &[
     GenAiSpec {
         name: "gen_ai.server.time_to_first_token",
         help: "Time to the first output of a successful request",
         scope: Scope::GENERATION,
-        edges: &[0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0],
+        edges: &[
+            0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0, 20.0, 40.0,
+            80.0, 160.0, 640.0, 2560.0,
+        ],
         has_errors: false,
         milliseconds: |record| record.ttft_ms,
     },
@@ -64,7 +69,7 @@ pub(super) const GEN_AI_HISTOGRAMS: &[GenAiSpec] = &[
         name: "gen_ai.server.time_per_output_token",
         help: "Mean time between the output tokens of a successful request",
         scope: Scope::GENERATION,
-        edges: &[0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 2.5],
+        edges: &[0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 2.5, 5.0, 10.0, 20.0, 80.0],
         has_errors: false,
         milliseconds: |record| record.itl_ms,
     },
@@ -72,7 +77,10 @@ pub(super) const GEN_AI_HISTOGRAMS: &[GenAiSpec] = &[
         name: "gen_ai.server.request.duration",
         help: "Time to the last output of a request, or to its failure",
         scope: Scope::CALLERS,
-        edges: &[0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92],
+        edges: &[
+            0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92, 163.84, 327.68,
+            655.36, 1310.72, 2621.44, 5242.88,
+        ],
         has_errors: true,
         milliseconds: |record| Some(record.e2el_ms.unwrap_or(record.duration_ms)),
     },

@@ -15,9 +15,9 @@ use crate::support::threads::lock;
 /// Each native bucket is 2^(1/16) times the last, so a quantile is never off by more than 4.5%.
 pub const NATIVE_SCHEMA: i32 = 4;
 const PER_OCTAVE: i32 = 1 << NATIVE_SCHEMA;
-/// Native buckets span 2^-17 (8 µs) to 2^22. Smaller samples fall in the zero bucket.
+/// Native buckets span 2^-17 (8 µs) to 2^24. Smaller samples fall in the zero bucket.
 const LOWEST: i32 = -17 * PER_OCTAVE;
-const HIGHEST: i32 = 22 * PER_OCTAVE;
+const HIGHEST: i32 = 24 * PER_OCTAVE;
 pub const ZERO_THRESHOLD: f64 = 1.0 / (1 << 17) as f64;
 
 /// A series' samples fall in a small part of the range, so its cells are made a page at a time, as they are needed.

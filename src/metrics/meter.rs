@@ -45,12 +45,11 @@ impl RequestMeter {
         Self { store, request, series: None, credited_tokens: 0 }
     }
 
-    /// All of a request's samples must have the same labels, so the first call settles them.
-    /// `reply_model` is used if the request named no model.
-    fn series(&mut self, reply_model: Option<&str>, is_accepted: bool) -> &RequestSeries {
+    /// The first call settles the labels. `model` is the name to use, if that is known better than the request has it.
+    fn series(&mut self, model: Option<&str>, is_accepted: bool) -> &RequestSeries {
         self.series.get_or_insert_with(|| {
             let request = self.request.description();
-            let model = request.model.as_deref().or(reply_model);
+            let model = model.or(request.model.as_deref());
             let values = RequestValues { model, api: request.api, labels: &request.labels };
             let [unlabelled, labelled] = lock(&self.store.registry).lease(values, is_accepted);
             RequestSeries {
@@ -106,6 +105,13 @@ impl Watcher for RequestMeter {
         let slo_result = self.store.slo.and_then(|slo| slo.judge(record));
         let ended = EndedRequest { record, slo_result, credited_tokens: self.credited_tokens };
         let keeps_gen_ai = self.store.keeps_gen_ai.load(Relaxed);
+        if let (Some(series), Some(tokens)) = (&self.series, record.output_tokens) {
+            series.labelled.set.take_back_output(self.credited_tokens.saturating_sub(tokens));
+        }
+        // The reply may have named its model after the labels were settled.
+        if record.model.is_some() && record.model != self.request.description().model {
+            self.series = None;
+        }
         let series = self.series(record.model.as_deref(), was_accepted(record));
         series.unlabelled.set.add(&ended);
         if keeps_gen_ai {

@@ -1,8 +1,11 @@
 //! The values of the catalog's metrics for one `SeriesKey`.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::catalog::{COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, REQUESTS, Split, TOTALS};
+use super::catalog::{
+    COUNTERS, CounterSpec, EndedRequest, HISTOGRAMS, HistogramFeed, OUTPUT_TOKENS, REQUESTS, Split, TOTALS,
+};
 use super::counter::{AtomicCounter, LabelledCounter};
 use super::gen_ai::GenAiHistograms;
 use super::histogram::AtomicHistogram;
@@ -18,6 +21,9 @@ pub(super) struct SeriesSet {
     /// The inner index is the `Split`'s part. Each is made with its first sample, or is `None` if left out.
     histograms: [[OnceLock<Option<Box<AtomicHistogram>>>; Split::MAX_PARTS]; HISTOGRAMS.len()],
     pub totals: [OnceLock<AtomicCounter>; TOTALS.len()],
+    /// Output tokens that were added while a request was open, and that its final count did not bear out. A counter
+    /// can't fall, so they are taken off the next ones.
+    excess_output: AtomicU64,
     pub counters: [LabelledCounter; COUNTERS.len()],
     pub requests: LabelledCounter,
     pub gen_ai: GenAiHistograms,
@@ -25,14 +31,6 @@ pub(super) struct SeriesSet {
 
 impl SeriesSet {
     pub fn new(layouts: Arc<BucketLayouts>, is_labelled: bool) -> Self {
-        let total = |index: usize| {
-            let spec = &TOTALS[index];
-            if spec.is_labelled == is_labelled && !spec.is_optional {
-                AtomicCounter::new().into()
-            } else {
-                OnceLock::new()
-            }
-        };
         let counter = |spec: &CounterSpec| {
             LabelledCounter::new(if spec.is_labelled == is_labelled { (spec.initial_values)() } else { Vec::new() })
         };
@@ -40,7 +38,8 @@ impl SeriesSet {
             is_labelled,
             layouts,
             histograms: std::array::from_fn(|_| Default::default()),
-            totals: std::array::from_fn(total),
+            totals: std::array::from_fn(|_| OnceLock::new()),
+            excess_output: AtomicU64::new(0),
             counters: std::array::from_fn(|index| counter(&COUNTERS[index])),
             requests: counter(&REQUESTS),
             gen_ai: GenAiHistograms::default(),
@@ -68,8 +67,18 @@ impl SeriesSet {
     pub fn add_to_total(&self, index: usize, class: RequestClass, amount: u64) {
         let spec = &TOTALS[index];
         if spec.is_labelled == self.is_labelled && spec.scope.has(class) {
+            let amount = if index == OUTPUT_TOKENS { self.less_excess(amount) } else { amount };
             self.totals[index].get_or_init(AtomicCounter::new).add(amount);
         }
+    }
+
+    pub fn take_back_output(&self, tokens: u64) {
+        self.excess_output.fetch_add(tokens, Relaxed);
+    }
+
+    fn less_excess(&self, tokens: u64) -> u64 {
+        let settle = |excess: u64| (excess > 0).then(|| excess.saturating_sub(tokens));
+        tokens.saturating_sub(self.excess_output.fetch_update(Relaxed, Relaxed, settle).unwrap_or(0))
     }
 
     /// Adds everything that was not added while the request was open.

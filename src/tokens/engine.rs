@@ -1,26 +1,32 @@
-//! Our own requests to the inference engine, which only `--tokenizer auto` makes.
+//! Our own requests to the inference engine, which only `--tokenizer server` and `auto` make.
 //!
 //! Where we can load no tokenizer, the engine counts at its `/tokenize` route. That adds load, so it is asked only about
 //! replies that have no usage, and only about two at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http_body_util::LengthLimitError;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
-use hyper::{Method, Request, StatusCode};
+use hyper::{Method, Request};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::error::SearchError;
 use crate::observe::Loss;
-use crate::support::client::{Client, Origin, Secret};
+use crate::support::client::{Client, Origin, RequestError, Secret};
 use crate::support::tls::TrustError;
 use crate::support::url::BaseUrl;
 
-/// Ollama's answer holds a whole vocabulary, so the limit is high.
-const MAX_RESPONSE_BYTES: usize = 64 << 20;
+/// For a list of models and the like. As a tree of values, it takes up to 16 times as much.
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+/// TGI spends some 50 bytes on each token.
+const MAX_TOKEN_LIST_BYTES: usize = 8 << 20;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
@@ -40,16 +46,17 @@ impl EngineClient {
 
     /// The JSON at `path`, or null if the engine has no such route.
     pub async fn get(&self, path: &'static str) -> Result<Value, SearchError> {
-        self.fetch(path, None).await.map(json_or_null)
+        let body = self.fetch(path, None, MAX_DOCUMENT_BYTES).await?;
+        Ok(body.and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or_default())
     }
 
-    /// The JSON that `path` answers to `body`, or null if the engine has no such route.
-    pub async fn post(&self, path: &'static str, body: Value) -> Result<Value, SearchError> {
-        self.fetch(path, Some(body)).await.map(json_or_null)
-    }
-
-    /// A POST if there is a `body`, else a GET. `None` if the engine has no such route.
-    pub async fn fetch(&self, path: &'static str, body: Option<Value>) -> Result<Option<Bytes>, SearchError> {
+    /// A POST if there is a `body`, else a GET. `None` if the engine refuses, redirects, or has no such route.
+    pub async fn fetch(
+        &self,
+        path: &'static str,
+        body: Option<Value>,
+        max_bytes: usize,
+    ) -> Result<Option<Bytes>, SearchError> {
         let uri = self.root.join(path).map_err(|_| SearchError::UnusableInRequest("--upstream"))?;
         let mut request = Request::builder().uri(uri);
         if let Some(key) = &self.key {
@@ -62,27 +69,29 @@ impl EngineClient {
             None => request.body(Bytes::new()),
         };
         let request = request.map_err(|_| SearchError::UnusableInRequest("--tokenizer-key"))?;
-        let response =
-            self.client.fetch(request, MAX_RESPONSE_BYTES, TIMEOUT).await.map_err(SearchError::EngineUnreachable)?;
-        match response.status() {
-            StatusCode::OK => Ok(Some(response.into_body())),
-            status @ (StatusCode::TOO_MANY_REQUESTS
-            | StatusCode::BAD_GATEWAY
-            | StatusCode::SERVICE_UNAVAILABLE
-            | StatusCode::GATEWAY_TIMEOUT) => Err(SearchError::EngineBusy { status, path }),
+        let response = self.client.fetch(request, max_bytes, TIMEOUT).await.map_err(|error| match error {
+            RequestError::Network(error) if error.is::<LengthLimitError>() => {
+                SearchError::AnswerTooLarge { path, max_bytes }
+            }
+            error => SearchError::EngineUnreachable(error),
+        })?;
+        match response.status().as_u16() {
+            200 => Ok(Some(response.into_body())),
+            408 | 429 | 500 | 502.. => Err(SearchError::EngineBusy { status: response.status(), path }),
             _ => Ok(None),
         }
     }
 }
 
-fn json_or_null(body: Option<Bytes>) -> Value {
-    body.and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or(Value::Null)
-}
-
 /// Bounds the load that counting adds to the engine.
 pub(super) const MAX_CONCURRENT_CALLS: usize = 2;
 /// How long a record waits for a permit and for the engine's answers, together.
-const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
+const COUNT_TIMEOUT: Duration = Duration::from_secs(5);
+/// One failure may be the fault of its text. After this many in a row, it is the engine's.
+const MAX_FAILURES_IN_A_ROW: u32 = 3;
+/// Tokenizers differ most in how they cut numbers, code and other scripts.
+pub(super) const SAMPLE_TEXT: &str =
+    "Hello, world! It's 1234567.89 km to Zürich.\n\n    getUserName(); // 你好, привет";
 
 /// Engines agree on the route's path, but not on its body.
 #[derive(Clone, Copy)]
@@ -93,28 +102,47 @@ enum TokenizeDialect {
     Tgi,
 }
 
+/// The answer of all but TGI. Only the length is wanted, so this takes no memory.
+#[derive(Deserialize)]
+struct TokenList {
+    tokens: Vec<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct TgiToken {
+    stop: u32,
+}
+
 pub(super) struct RemoteTokenizer {
     engine: EngineClient,
+    path: &'static str,
     model: Option<String>,
     dialect: TokenizeDialect,
     permits: Arc<Semaphore>,
+    failures_in_a_row: AtomicU32,
 }
 
 impl RemoteTokenizer {
-    /// Tries each dialect on a fixed text. `None` if the engine understands none.
+    /// Tries each dialect on `SAMPLE_TEXT`, and returns its count too. `None` if the engine understands none.
     pub async fn find(
         engine: &EngineClient,
+        path: &'static str,
         model: Option<&str>,
         permits: &Arc<Semaphore>,
-    ) -> Result<Option<Self>, SearchError> {
+    ) -> Result<Option<(Self, u64)>, SearchError> {
+        let mut failure = None;
         for dialect in [TokenizeDialect::Vllm, TokenizeDialect::Llamacpp, TokenizeDialect::Tgi] {
-            let remote =
-                Self { engine: engine.clone(), model: model.map(Into::into), dialect, permits: permits.clone() };
-            if remote.tokenize("Hello, world").await?.is_some() {
-                return Ok(Some(remote));
+            let (engine, model, permits) = (engine.clone(), model.map(Into::into), permits.clone());
+            let remote = Self { engine, path, model, dialect, permits, failures_in_a_row: 0.into() };
+            match remote.tokenize(SAMPLE_TEXT).await {
+                Ok(Some(tokens)) => return Ok(Some((remote, tokens))),
+                Ok(None) => {}
+                // Some servers answer 500 to a body that is not in their dialect.
+                Err(error @ SearchError::EngineBusy { .. }) => failure = Some(error),
+                Err(error) => return Err(error),
             }
         }
-        Ok(None)
+        failure.map_or(Ok(None), Err)
     }
 
     pub async fn count(&self, texts: &[Vec<u8>]) -> Result<u64, Loss> {
@@ -122,12 +150,18 @@ impl RemoteTokenizer {
         let _permit = timeout_at(deadline, self.permits.acquire()).await.map_err(|_| Loss::TokenizerQueueFull)?;
         let mut total = 0;
         for text in texts.iter().filter(|text| !text.is_empty()) {
-            match timeout_at(deadline, self.tokenize(&String::from_utf8_lossy(text))).await {
-                Ok(Ok(Some(tokens))) => total += tokens,
-                _ => return Err(Loss::TokenizerFailed),
-            }
+            let Ok(Ok(Some(tokens))) = timeout_at(deadline, self.tokenize(&String::from_utf8_lossy(text))).await else {
+                self.failures_in_a_row.fetch_add(1, Relaxed);
+                return Err(Loss::TokenizerFailed);
+            };
+            self.failures_in_a_row.store(0, Relaxed);
+            total += tokens;
         }
         Ok(total)
+    }
+
+    pub fn keeps_failing(&self) -> bool {
+        self.failures_in_a_row.load(Relaxed) >= MAX_FAILURES_IN_A_ROW
     }
 
     /// `text` is never empty, so an answer of no tokens means that the engine did not find the text
@@ -141,10 +175,13 @@ impl RemoteTokenizer {
         if let Some(model) = &self.model {
             body["model"] = model.as_str().into();
         }
-        let tokens = match self.engine.post("/tokenize", body).await? {
-            // TGI always adds special tokens. They cover no text, which tells them from the others.
-            Value::Array(tokens) => tokens.iter().filter(|token| token["start"] != token["stop"]).count(),
-            answer => answer["tokens"].as_array().map_or(0, Vec::len),
+        let answer = self.engine.fetch(self.path, Some(body), MAX_TOKEN_LIST_BYTES).await?.unwrap_or_default();
+        let tokens = match serde_json::from_slice::<Vec<TgiToken>>(&answer) {
+            // With a tokenizer that runs in Python, TGI gives no token a place in the text.
+            Ok(tokens) if tokens.len() > 1 && tokens.iter().all(|token| token.stop == 0) => tokens.len(),
+            // TGI always adds special tokens. They have no such place, which tells them from the others.
+            Ok(tokens) => tokens.iter().filter(|token| token.stop > 0).count(),
+            Err(_) => serde_json::from_slice::<TokenList>(&answer).map_or(0, |list| list.tokens.len()),
         };
         Ok((tokens > 0).then_some(tokens as u64))
     }

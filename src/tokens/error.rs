@@ -9,7 +9,7 @@ use crate::support::client::RequestError;
 use crate::support::tls::TrustError;
 use crate::support::url::{BaseUrl, UrlError};
 
-const SOURCES: &str = "give a tokenizer.json, a folder with one, a Hugging Face model id, or auto";
+const SOURCES: &str = "give a tokenizer.json, a folder with one, a Hugging Face model id, server, auto or none";
 const WAYS_AROUND: &str = "check HF_ENDPOINT and HTTPS_PROXY, or share the server's cache through HF_HOME";
 
 /// Why `--tokenizer` stops the start. All but `Thread` are the fault of a setting.
@@ -54,7 +54,7 @@ pub enum SearchError {
     #[error("{file:?} is {error}; {SOURCES}")]
     InvalidFile { file: PathBuf, error: FileFormatError },
     #[error(
-        "it needs at least {} MiB more, and {} MiB of the container's {} MiB can be spared; raise the memory limit",
+        "it needs at least {} MiB more, and {} MiB of {} MiB can be spared; raise the memory limit",
         .needed.div_ceil(1 << 20), .free >> 20, .limit >> 20
     )]
     NoMemory { needed: u64, free: u64, limit: u64 },
@@ -65,6 +65,8 @@ pub enum SearchError {
 
     #[error("it is not in the Hugging Face cache, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set; check HF_HOME")]
     HubOffline,
+    #[error("it is not in the Hugging Face cache, and only --tokenizer auto downloads")]
+    NotCached,
     #[error("HF_ENDPOINT is wrong: {0}")]
     HubEndpoint(UrlError),
     #[error(transparent)]
@@ -92,11 +94,15 @@ pub enum SearchError {
     EngineUnreachable(RequestError),
     #[error("the upstream answered {status} at {path}")]
     EngineBusy { status: StatusCode, path: &'static str },
+    #[error("the upstream's answer at {path} is over the {} MiB that can be spared for it", .max_bytes >> 20)]
+    AnswerTooLarge { path: &'static str, max_bytes: usize },
+    #[error("the server's /tokenize keeps failing")]
+    StoppedCounting,
     #[error("the server names no model and has no tokenize route (if it wants a key, set --tokenizer-key)")]
     NothingOffered,
     #[error("the server's model {0:?} is no Hugging Face id, and no folder that we can see")]
     UnknownModel(String),
-    #[error("auto loads at most {0} tokenizers")]
+    #[error("at most {0} tokenizers are loaded without being named")]
     TooManyVocabularies(usize),
     /// Why `auto` found no way to count, with the fix that always works.
     #[error("{0}; or name one with --tokenizer MODEL=SOURCE")]
@@ -104,10 +110,20 @@ pub enum SearchError {
 
     #[error("Ollama's /api/show has no vocabulary")]
     GgufMissing,
-    #[error("only byte-level BPE can be built from Ollama's vocabulary, and this is {0:?}")]
+    #[error("only BPE and SentencePiece can be built from Ollama's vocabulary, and this is {0:?}")]
     GgufModel(String),
-    #[error("the GGUF pre-tokenizer {0:?} is not one that we know")]
-    GgufPreTokenizer(String),
     #[error("Ollama's vocabulary is {0}")]
     GgufInvalid(FileFormatError),
+}
+
+impl SearchError {
+    /// Whether the engine may answer otherwise in a while.
+    pub(super) fn may_pass(&self) -> bool {
+        matches!(self, Self::EngineUnreachable(_) | Self::EngineBusy { .. } | Self::StoppedCounting)
+    }
+
+    /// Whether it only says that the server names no tokenizer within our reach, as many don't.
+    pub(super) fn is_ordinary(&self) -> bool {
+        matches!(self, Self::NothingOffered | Self::UnknownModel(_) | Self::NotCached | Self::GgufMissing)
+    }
 }

@@ -1,7 +1,8 @@
 //! Loads tokenizers one at a time, off the calling thread, and only those that fit in memory.
 //!
 //! Parsing takes many times the file's size, so the peak is estimated first. A load that would take the process past
-//! seven eighths of the container's limit fails, and its search tries again later.
+//! seven eighths of the container's limit fails, and its search tries again later. The default `--tokenizer` stops at
+//! half of the limit.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -15,25 +16,55 @@ use super::error::SearchError;
 use super::vocabulary::Vocabulary;
 use crate::support::memory::return_free_memory;
 
+/// What a frugal loader takes for the limit where there is none.
+const ASSUMED_LIMIT: u64 = 1 << 30;
+
 #[derive(Clone)]
 pub(super) struct Loader {
-    memory_limit: Option<u64>,
+    budget: Option<MemoryBudget>,
     loading: Arc<Mutex<()>>,
+}
+
+#[derive(Clone, Copy)]
+struct MemoryBudget {
+    limit: u64,
+    /// The part of it that is kept for the traffic that comes later.
+    reserve: u64,
+}
+
+impl MemoryBudget {
+    fn free_bytes(self, resident: u64) -> u64 {
+        (self.limit - self.reserve).saturating_sub(resident)
+    }
+
+    fn free_bytes_now(self) -> u64 {
+        self.free_bytes(resident_bytes().unwrap_or(0))
+    }
 }
 
 /// Held for the length of a load. There is only one, so no two loads count on the same free memory.
 pub(super) struct LoadPermit {
-    memory_limit: Option<u64>,
+    budget: Option<MemoryBudget>,
     _loading: OwnedMutexGuard<()>,
 }
 
 impl Loader {
     pub fn new(memory_limit: Option<u64>) -> Self {
-        Self { memory_limit, loading: Arc::default() }
+        Self { budget: memory_limit.map(|limit| MemoryBudget { limit, reserve: limit / 8 }), loading: Arc::default() }
+    }
+
+    /// For tokenizers that the operator has not asked for, and so has left no room for. It takes turns with this one.
+    pub fn frugal(&self) -> Self {
+        let limit = self.budget.map_or(ASSUMED_LIMIT, |budget| budget.limit);
+        Self { budget: Some(MemoryBudget { limit, reserve: limit / 2 }), loading: self.loading.clone() }
+    }
+
+    pub fn spare_bytes(&self) -> u64 {
+        self.budget.map_or(u64::MAX, MemoryBudget::free_bytes_now)
     }
 
     pub async fn acquire(&self) -> LoadPermit {
-        LoadPermit { memory_limit: self.memory_limit, _loading: self.loading.clone().lock_owned().await }
+        LoadPermit { budget: self.budget, _loading: self.loading.clone().lock_owned().await }
     }
 
     /// `path` is a `tokenizer.json`, or a folder with one.
@@ -51,22 +82,22 @@ impl Loader {
 
 impl LoadPermit {
     /// Runs `load` where it may block.
-    pub async fn run(
+    pub async fn run<T: Send + 'static>(
         self,
-        load: impl FnOnce(&Self) -> Result<Vocabulary, SearchError> + Send + 'static,
-    ) -> Result<Vocabulary, SearchError> {
+        load: impl FnOnce(&Self) -> Result<T, SearchError> + Send + 'static,
+    ) -> Result<T, SearchError> {
         spawn_blocking(move || {
-            let vocabulary = load(&self);
+            let loaded = load(&self);
             return_free_memory();
-            vocabulary
+            loaded
         })
         .await?
     }
 
     /// Fails unless `needed` more bytes fit.
     pub fn check(&self, needed: u64) -> Result<(), SearchError> {
-        let Some(limit) = self.memory_limit else { return Ok(()) };
-        let free = free_bytes(limit, resident_bytes().unwrap_or(0));
+        let Some(budget) = self.budget else { return Ok(()) };
+        let (free, limit) = (budget.free_bytes_now(), budget.limit);
         if needed > free { Err(SearchError::NoMemory { needed, free, limit }) } else { Ok(()) }
     }
 
@@ -89,11 +120,6 @@ fn open(path: &Path) -> Result<(PathBuf, File), SearchError> {
         Ok(handle) => Ok((file, handle)),
         Err(error) => Err(SearchError::ReadFile { file, error }),
     }
-}
-
-/// An eighth of the limit is kept for the traffic that comes later.
-fn free_bytes(limit: u64, resident: u64) -> u64 {
-    (limit - limit / 8).saturating_sub(resident)
 }
 
 /// Only Linux has this file, and only Linux has containers with a limit.
@@ -122,8 +148,11 @@ mod tests {
 
     #[test]
     fn what_is_in_use_and_a_reserve_are_not_free() {
-        assert_eq!(free_bytes(1024 * MIB, 300 * MIB), 596 * MIB);
-        assert_eq!(free_bytes(64 * MIB, 60 * MIB), 0);
+        let free_mib = |loader: Loader, resident| loader.budget.unwrap().free_bytes(resident * MIB) / MIB;
+        assert_eq!(free_mib(Loader::new(Some(1024 * MIB)), 300), 596);
+        assert_eq!(free_mib(Loader::new(Some(64 * MIB)), 60), 0);
+        assert_eq!(free_mib(Loader::new(Some(128 * MIB)).frugal(), 10), 54);
+        assert_eq!(free_mib(Loader::new(None).frugal(), 10), 502);
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Counts output tokens where the server does not, away from the forwarding threads.
 //!
-//! `registry` knows which tokenizer each model has. It comes from a file or the `hub`, or `auto` asks the `engine` for
-//! it. A `search` repeats an attempt that fails, and the `loader` keeps them all within the memory limit.
+//! `registry` knows which tokenizer each model has. It comes from a file or the `hub`, or `discovery` asks the
+//! `engine` for it: for `server` once a reply has lacked a count, and for `auto` from the start. A `search` repeats an
+//! attempt that fails, and the `loader` keeps them all within the memory limit.
 //!
 //! A request collects its text in a `buffer`, which goes through the `queue` to a `vocabulary`, or to the engine. Each
 //! choice's joined output is counted, with no special tokens. A tokenizer sees only text, so it misses the
@@ -9,6 +10,7 @@
 
 mod auto;
 mod buffer;
+mod discovery;
 mod engine;
 mod error;
 mod gguf;
@@ -17,6 +19,7 @@ mod loader;
 mod queue;
 mod registry;
 mod search;
+mod server;
 mod vocabulary;
 
 pub use error::{FileFormatError, SearchError, TokenizerError};

@@ -14,6 +14,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
+
 use super::vocabulary::{ChunkedCounter, Vocabulary};
 use crate::exchange::OnCounted;
 use crate::observe::Loss;
@@ -106,6 +108,8 @@ pub(super) struct TokenizerQueue {
     finished: Sender<FinishedCount>,
     queued_bytes: Arc<AtomicUsize>,
     is_cancelled: Arc<AtomicBool>,
+    /// The same for tasks. It has a lock inside, so the tokenizer's thread must not look at it.
+    cancellation: CancellationToken,
 }
 
 impl TokenizerQueue {
@@ -127,6 +131,7 @@ impl TokenizerQueue {
             finished,
             queued_bytes: Arc::default(),
             is_cancelled,
+            cancellation: CancellationToken::new(),
         })
     }
 
@@ -149,6 +154,12 @@ impl TokenizerQueue {
     /// From now on nothing is counted, so every waiting request gets its callback at once.
     pub fn cancel_all(&self) {
         self.is_cancelled.store(true, Relaxed);
+        self.cancellation.cancel();
+    }
+
+    /// `None` if counting is cancelled first.
+    pub async fn unless_cancelled<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
+        self.cancellation.run_until_cancelled(wait).await
     }
 
     pub fn add(&self, permit: QueuePermit, job: &Arc<CountJob>, choice: usize, text: Vec<u8>) {

@@ -1,7 +1,7 @@
 //! Which tokenizer each model has, and how one that `--tokenizer` names is loaded.
 //!
-//! A local file is loaded before the ports open, so that a mistake in it stops the start. A Hugging Face id, `auto` and
-//! an optional file load in the background.
+//! A local file is loaded before the ports open, so that a mistake in it stops the start. All others load in the
+//! background.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,14 +13,16 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-use super::auto::AutoDiscovery;
-use super::buffer::TextBuffer;
+use super::auto::AutoSearches;
+use super::buffer::{BufferContext, TextBuffer};
+use super::discovery::Discovery;
 use super::engine::EngineClient;
 use super::error::{SearchError, TokenizerError};
 use super::hub::{Hub, HubEnvironment, HubId};
 use super::loader::{Loader, file_at};
 use super::queue::TokenizerQueue;
 use super::search::{CountMethod, Found, Search, SearchState};
+use super::server::ServerSearches;
 use crate::exchange::{Ledger, TextCount, TokenCounter};
 use crate::support::client::{Origin, Secret};
 use crate::support::memory::container_limit;
@@ -30,7 +32,7 @@ pub struct Settings {
     pub tokenizers: Vec<TokenizerSetting>,
     /// Whether a local file that is missing or bad is waited for. Otherwise it stops the start.
     pub is_optional: bool,
-    /// The engine that `auto` asks.
+    /// The engine that `server` and `auto` ask.
     pub upstream: Origin,
     /// The API key for those requests.
     pub key: Option<Secret>,
@@ -45,7 +47,9 @@ pub struct TokenizerSetting {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("write SOURCE or MODEL=SOURCE, where SOURCE is a file, a folder, a Hugging Face model id or auto")]
+#[error(
+    "write SOURCE or MODEL=SOURCE, where SOURCE is a file, a folder, a Hugging Face model id, server, auto or none"
+)]
 pub struct TokenizerSettingError;
 
 impl FromStr for TokenizerSetting {
@@ -64,44 +68,58 @@ impl FromStr for TokenizerSetting {
     }
 }
 
+const SERVER: &str = "server";
 const AUTO: &str = "auto";
+const NONE: &str = "none";
 const FLUSH_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 enum TokenizerSource {
     /// A file, a folder or a Hugging Face id.
     Named(watch::Receiver<SearchState>),
-    Auto(Arc<AutoDiscovery>),
+    Server(Arc<ServerSearches>),
+    Auto(Arc<AutoSearches>),
+    None,
 }
 
 pub struct Tokens {
     by_model: HashMap<String, TokenizerSource>,
     /// For every model that is not in `by_model`.
-    default: Option<TokenizerSource>,
-    queue: TokenizerQueue,
-    background: Handle,
+    default: TokenizerSource,
+    context: Arc<BufferContext>,
 }
 
 impl Tokens {
     /// Starts to get each `--tokenizer` on `background`, and waits only for local files that are not optional.
-    /// `None` if there is no tokenizer.
+    /// A model that none of them is for gets `server`. `None` if counting is off for all.
     pub async fn start(
         settings: &Settings,
         ledger: &Arc<Ledger>,
         background: Handle,
     ) -> Result<Option<Self>, TokenizerError> {
-        if settings.tokenizers.is_empty() {
+        let mut tokenizers = settings.tokenizers.clone();
+        if tokenizers.iter().all(|setting| setting.model.is_some()) {
+            tokenizers.push(TokenizerSetting { model: None, source: SERVER.into() });
+        }
+        if tokenizers.iter().all(|setting| setting.source == NONE) {
             return Ok(None);
         }
-        let loader = Loader::new(container_limit());
+        let memory_limit = container_limit();
+        let loader = Loader::new(memory_limit);
         let hub = Hub::new(HubEnvironment::of_process(), loader.clone());
         let named = |source: &str| NamedTokenizer::new(source, hub.clone(), loader.clone());
+
+        let discovery = |hub: Hub, loader: Loader| -> Result<_, TokenizerError> {
+            let engine = EngineClient::new(&settings.upstream, settings.key.clone())?;
+            Ok(Discovery::new(engine, hub, loader, ledger.clone()))
+        };
 
         // A vocabulary is large, so models that name the same source share one.
         let mut opened = HashMap::<&str, TokenizerSource>::new();
         // Loads take turns, so those that the start waits for go before any download.
-        for TokenizerSetting { source, .. } in &settings.tokenizers {
-            let is_required = !settings.is_optional && source != AUTO && !opened.contains_key(source.as_str());
+        for TokenizerSetting { source, .. } in &tokenizers {
+            let is_keyword = [SERVER, AUTO, NONE].contains(&source.as_str());
+            let is_required = !settings.is_optional && !is_keyword && !opened.contains_key(source.as_str());
             if is_required && let Some(loaded) = named(source).load_required().await? {
                 opened.insert(source, TokenizerSource::Named(loaded));
             }
@@ -109,14 +127,18 @@ impl Tokens {
 
         let mut by_model = HashMap::new();
         let mut default = None;
-        for setting in &settings.tokenizers {
+        for setting in &tokenizers {
             let source = match opened.get(setting.source.as_str()) {
                 Some(source) => source.clone(),
-                None if setting.source == AUTO => {
-                    let engine = EngineClient::new(&settings.upstream, settings.key.clone())?;
-                    let (hub, loader, ledger) = (hub.clone(), loader.clone(), ledger.clone());
-                    TokenizerSource::Auto(AutoDiscovery::start(engine, hub, loader, ledger, background.clone()))
+                None if setting.source == NONE => TokenizerSource::None,
+                None if setting.source == SERVER => {
+                    let discovery = discovery(hub.without_downloads(loader.frugal()), loader.frugal())?;
+                    TokenizerSource::Server(Arc::new(ServerSearches::new(discovery, background.clone())))
                 }
+                None if setting.source == AUTO => TokenizerSource::Auto(AutoSearches::start(
+                    discovery(hub.clone(), loader.clone())?,
+                    background.clone(),
+                )),
                 None => TokenizerSource::Named(named(&setting.source).start_search(ledger.clone(), &background)),
             };
             opened.insert(&setting.source, source.clone());
@@ -132,7 +154,8 @@ impl Tokens {
             }
         }
         let queue = TokenizerQueue::start().map_err(TokenizerError::Thread)?;
-        Ok(Some(Self { by_model, default, queue, background }))
+        let context = Arc::new(BufferContext::new(queue, background, memory_limit));
+        Ok(default.map(|default| Self { by_model, default, context }))
     }
 
     /// Blocks until the callback of every finished request has run. Those still queued after
@@ -141,7 +164,7 @@ impl Tokens {
         if self.wait_until_idle(timeout) {
             return;
         }
-        self.queue.cancel_all();
+        self.context.queue.cancel_all();
         if !self.wait_until_idle(2 * timeout) {
             tracing::warn!("the last records are lost to a tokenizer that hangs");
         }
@@ -149,21 +172,24 @@ impl Tokens {
 
     fn wait_until_idle(&self, timeout: Duration) -> bool {
         let start = Instant::now();
-        while !self.queue.is_idle() && start.elapsed() <= timeout {
+        while !self.context.queue.is_idle() && start.elapsed() <= timeout {
             std::thread::sleep(FLUSH_POLL_INTERVAL);
         }
-        self.queue.is_idle()
+        self.context.queue.is_idle()
     }
 }
 
 impl TokenCounter for Tokens {
-    fn begin(&self, model: Option<&str>) -> Option<Box<dyn TextCount>> {
+    fn begin(&self, model: Option<&str>, server_is_reliable: bool) -> Option<Box<dyn TextCount>> {
         let own = model.and_then(|model| self.by_model.get(model));
-        let search = match own.or(self.default.as_ref())? {
-            TokenizerSource::Named(search) => search.clone(),
-            TokenizerSource::Auto(discovery) => discovery.search_for(model)?,
-        };
-        Some(Box::new(TextBuffer::new(search, self.queue.clone(), self.background.clone())?))
+        let context = || self.context.clone();
+        Some(Box::new(match own.unwrap_or(&self.default) {
+            TokenizerSource::None => return None,
+            TokenizerSource::Server(_) if server_is_reliable => return None,
+            TokenizerSource::Server(searches) => TextBuffer::lazy(searches.search_for(model)?, context()),
+            TokenizerSource::Auto(searches) => TextBuffer::new(searches.search_for(model)?, context()),
+            TokenizerSource::Named(search) => TextBuffer::new(search.clone(), context()),
+        }))
     }
 }
 

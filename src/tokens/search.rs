@@ -33,11 +33,35 @@ pub(super) enum CountMethod {
 
 #[derive(Clone)]
 pub(super) enum SearchState {
-    /// The first attempt has just begun, so records wait for it.
+    /// Nothing is asked until a reply lacks a count.
+    Dormant,
+    /// An attempt has just begun, so records wait for it.
     Searching,
     Ready(CountMethod),
     /// An attempt has failed or is slow. The search goes on, but no record waits for it.
     Unavailable,
+    GivenUp,
+}
+
+/// For the log.
+pub(super) fn describe_model(model: Option<&str>) -> String {
+    model.map_or("the server's model".into(), |model| format!("{model:?}"))
+}
+
+/// Runs `search` to its end, but lets records wait only for its start. `wanted` completes "still getting" in the log.
+pub(super) async fn stop_waiting_if_slow<T>(
+    state: &watch::Sender<SearchState>,
+    wanted: &str,
+    search: impl Future<Output = T>,
+) -> T {
+    let mut search = pin!(search);
+    if let Ok(result) = timeout(FIRST_ATTEMPT_WAIT, &mut search).await {
+        return result;
+    }
+    if matches!(state.send_replace(SearchState::Unavailable), SearchState::Searching) {
+        tracing::info!("still getting {wanted}; until then only the server's counts are used");
+    }
+    search.await
 }
 
 pub(super) struct Found {
@@ -64,16 +88,7 @@ impl Search {
     where
         F: Future<Output = Result<Found, SearchError>>,
     {
-        let mut attempts = pin!(self.retry(attempt));
-        let found = match timeout(FIRST_ATTEMPT_WAIT, &mut attempts).await {
-            Ok(found) => found,
-            Err(_) => {
-                if matches!(self.state.send_replace(SearchState::Unavailable), SearchState::Searching) {
-                    tracing::info!("still getting {}; until then only the server's counts are used", self.wanted);
-                }
-                attempts.await
-            }
-        };
+        let found = stop_waiting_if_slow(&self.state, &self.wanted, self.retry(attempt)).await;
         self.state.send_replace(SearchState::Ready(found.method));
         tracing::info!("counting tokens with {}", found.description);
     }

@@ -2,7 +2,9 @@
 
 use std::panic::catch_unwind;
 
-use tokenizers::Tokenizer;
+use serde_json::{Value, json};
+use tokenizers::models::bpe::{BPE, Vocab};
+use tokenizers::{AddedToken, Tokenizer};
 
 use super::error::FileFormatError;
 
@@ -10,7 +12,37 @@ pub struct Vocabulary {
     tokenizer: Tokenizer,
 }
 
+/// A BPE tokenizer that has no file.
+pub(super) struct BpeParts {
+    /// These two are as in a `tokenizer.json`.
+    pub normalizer: Value,
+    pub pre_tokenizer: Value,
+    pub tokens: Vec<String>,
+    pub merges: Vec<(String, String)>,
+    /// Those of `tokens` that are never split.
+    pub whole_tokens: Vec<String>,
+    /// Whether a word that is a token is taken as one, whatever the merges would make of it.
+    pub ignore_merges: bool,
+}
+
 impl Vocabulary {
+    /// This takes far less memory than writing the parts as a file and parsing that.
+    pub(super) fn from_parts(parts: BpeParts) -> Result<Self, FileFormatError> {
+        let build = move || {
+            let BpeParts { normalizer, pre_tokenizer, tokens, merges, whole_tokens, ignore_merges } = parts;
+            let empty = json!({"type": "BPE", "vocab": {}, "merges": []});
+            let steps = json!({"normalizer": normalizer, "pre_tokenizer": pre_tokenizer, "model": empty});
+            let mut tokenizer = Tokenizer::from_bytes(steps.to_string())?;
+            let vocab: Vocab = tokens.into_iter().zip(0..).collect();
+            let model = BPE::builder().vocab_and_merges(vocab, merges).ignore_merges(ignore_merges);
+            tokenizer.with_model(model.byte_fallback(true).build()?);
+            let is_special = false;
+            tokenizer.add_tokens(whole_tokens.into_iter().map(|token| AddedToken::from(token, is_special)))?;
+            Ok(Self { tokenizer })
+        };
+        catch_unwind(build).map_err(|_| FileFormatError::Inconsistent)?.map_err(FileFormatError::Invalid)
+    }
+
     pub fn parse(json: &[u8]) -> Result<Self, FileFormatError> {
         // JSON's own error would not tell a user which common mistake they made.
         let json = match json {

@@ -60,7 +60,7 @@ impl Watcher for Spy {
 }
 
 impl TokenCounter for Spy {
-    fn begin(&self, model: Option<&str>) -> Option<Box<dyn TextCount>> {
+    fn begin(&self, model: Option<&str>, _: bool) -> Option<Box<dyn TextCount>> {
         self.note(format!("count {model:?}"));
         Some(Box::new(self.clone()))
     }
@@ -71,7 +71,11 @@ impl TextCount for Spy {
         self.note(format!("text {choice} {}", str::from_utf8(text).unwrap()));
     }
 
-    fn finish(self: Box<Self>, _: bool, counted: OnCounted) {
+    fn will_count(&self) -> bool {
+        true
+    }
+
+    fn finish(self: Box<Self>, _: ServerCount, counted: OnCounted) {
         *self.counted.lock().unwrap() = Some(counted);
     }
 }

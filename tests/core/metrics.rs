@@ -1,7 +1,7 @@
 //! Which series the metrics keep, as requests come and go on a made-up clock.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model::MetricFamily;
@@ -9,9 +9,10 @@ use prost::Message;
 use serde_json::{Value, json};
 use streamgauge::diagnose::hang::HangMonitor;
 use streamgauge::exchange::*;
-use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings};
+use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings, SeriesValue};
 use streamgauge::observe::{Ending, LabelRules};
 use streamgauge::record::{Cause, Record, ServerTimings};
+use streamgauge::sink::live::Recent;
 use streamgauge::sink::prometheus::{ScrapeFormat, write_scrape};
 
 use crate::support::{CHAT, DONE, JSON, SSE, content, finish, sse, usage};
@@ -21,6 +22,7 @@ const HOUR: u64 = 3600;
 /// A proxy with `--label team=header:team`. Its clock moves only in `scrape_after`.
 struct Meters {
     metrics: Arc<Metrics>,
+    recent: Arc<Recent>,
     recorder: Arc<Recorder>,
     now: Instant,
 }
@@ -69,25 +71,24 @@ impl Meters {
         let metrics =
             Arc::new(Metrics::new(settings, ledger.clone(), HangMonitor::new(Duration::MAX, ledger.clone())).unwrap());
         let labels = LabelRules::new(vec!["team=header:team".parse().unwrap()]).unwrap();
+        let recent = Arc::new(Recent::default());
         let recorder = Recorder {
             settings: ExchangeSettings { labels, ..Default::default() },
             ledger,
             token_counter: None,
-            sinks: vec![Arc::new(FullRecords(metrics.clone()))],
+            sinks: vec![Arc::new(FullRecords(metrics.clone())), recent.clone()],
         };
-        Self { metrics, recorder: Arc::new(recorder), now: Instant::now() }
+        Self { metrics, recent, recorder: Arc::new(recorder), now: Instant::now() }
     }
 
     fn send(&self, team: &str, body: &Value) -> Exchange {
+        self.send_to(CHAT, team, body)
+    }
+
+    fn send_to(&self, path: &str, team: &str, body: &Value) -> Exchange {
         let header = |name: &str| (name == "team").then_some(team);
-        let start = RequestStart {
-            method: "POST",
-            path: CHAT,
-            query: None,
-            header: &header,
-            at: self.now,
-            wall_clock: UNIX_EPOCH,
-        };
+        let start =
+            RequestStart { method: "POST", path, query: None, header: &header, at: self.now, wall_clock: UNIX_EPOCH };
         let mut exchange = Exchange::begin(&self.recorder, &start);
         exchange.request_body(body.to_string().as_bytes());
         exchange
@@ -340,4 +341,181 @@ fn a_scrape_that_counts_a_request_has_its_samples_though_more_end_between_its_pi
     let requests = total("requests_total");
     assert!(requests > MODELS, "each series is read only when its piece is asked for");
     assert!(total("e2el_seconds_count") >= requests && total("token_counts_total") >= requests);
+}
+
+impl Meters {
+    /// A stream that has come as far as `events`, one every 10 ms.
+    fn stream(&self, path: &str, body: Value, content_type: &str, events: &[String]) -> Exchange {
+        let mut exchange = self.send_to(path, "a", &body);
+        exchange.response_head(200, &|name| (name == "content-type").then_some(content_type), self.now);
+        for (event, step) in events.iter().zip(1..) {
+            exchange.response_body(event.as_bytes(), self.now + Duration::from_millis(10 * step));
+        }
+        exchange
+    }
+
+    fn chat(&self, asks_for_usage: bool, pieces: &[&str]) -> Exchange {
+        let body = json!({"model": "m", "stream": true, "stream_options": {"include_usage": asks_for_usage}});
+        self.stream(CHAT, body, SSE, &Vec::from_iter(pieces.iter().map(|piece| sse(&content(piece)))))
+    }
+
+    fn end(&self, mut exchange: Exchange, last: &str) {
+        let end = self.now + Duration::from_secs(4);
+        exchange.response_body(last.as_bytes(), end);
+        exchange.finish(Ending::Clean, end);
+    }
+
+    /// By the counter, which must agree with the live page.
+    fn output_tokens(&mut self) -> Option<u64> {
+        let counter = sums(&self.scrape_after(0), "output_tokens_total", "model");
+        let counter = counter.strip_prefix("m=").map(|tokens| tokens.parse().unwrap());
+        assert_eq!(self.recent.summary(UNIX_EPOCH + Duration::from_secs(4)).output_tokens, counter);
+        counter
+    }
+}
+
+fn counted_end(tokens: u64) -> String {
+    sse(&usage(tokens)) + DONE
+}
+
+#[test]
+fn tokens_that_nobody_counts_have_no_series() {
+    let mut meters = Meters::new(&settings(5));
+    let exchange = meters.chat(false, &[" word"; 100]);
+    assert_eq!(meters.output_tokens(), None);
+    meters.end(exchange, DONE);
+    assert_eq!(meters.output_tokens(), None);
+    assert!(!meters.scrape_after(0).contains("_tokens_total{"));
+}
+
+#[test]
+fn the_counter_rises_during_a_reply_on_each_api_that_will_count_it_and_ends_exact() {
+    let line = |event: Value| format!("{event}\n");
+    for (path, content_type, event, last) in [
+        (CHAT, SSE, sse(&content(" word")), counted_end(130)),
+        (
+            "/api/chat",
+            "application/x-ndjson",
+            line(json!({"message": {"content": " word"}, "done": false})),
+            line(json!({"done": true, "eval_count": 130})),
+        ),
+        (
+            "/v1/messages",
+            SSE,
+            sse(&json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": " word"}})),
+            sse(&json!({"type": "message_delta", "usage": {"output_tokens": 130}}))
+                + &sse(&json!({"type": "message_stop"})),
+        ),
+        (
+            "/v1/responses",
+            SSE,
+            sse(&json!({"type": "response.output_text.delta", "delta": " word"})),
+            sse(
+                &json!({"type": "response.completed", "response": {"status": "completed", "usage": {"output_tokens": 130}}}),
+            ),
+        ),
+    ] {
+        let mut meters = Meters::new(&settings(5));
+        let body = json!({"model": "m", "stream": true, "stream_options": {"include_usage": path == CHAT}});
+        let exchange = meters.stream(path, body, content_type, &vec![event; 100]);
+        assert_eq!(meters.output_tokens(), Some(96), "{path}");
+        meters.end(exchange, &last);
+        assert_eq!(meters.output_tokens(), Some(130), "{path}");
+    }
+}
+
+#[test]
+fn a_running_count_goes_by_the_text_and_not_by_its_events() {
+    let by_letter: Vec<_> = [" ", "w", "o", "r", "d"].repeat(32);
+    let at_once = " word".repeat(32);
+    for (pieces, tokens) in [(&by_letter[..], 32), (&[&at_once], 32), (&["世界"; 128], 32)] {
+        let mut meters = Meters::new(&settings(5));
+        let _open = meters.chat(true, pieces);
+        assert_eq!(meters.output_tokens(), Some(tokens), "{:?}", pieces[0]);
+    }
+}
+
+#[test]
+fn the_latest_reply_says_whether_a_count_will_come() {
+    for (asks_for_usage, first_end, tokens) in [(false, counted_end(1), Some(33)), (true, DONE.into(), None)] {
+        let mut meters = Meters::new(&settings(5));
+        meters.end(meters.chat(asks_for_usage, &["a"]), &first_end);
+        let _open = meters.chat(asks_for_usage, &[" word"; 32]);
+        assert_eq!(meters.output_tokens(), tokens);
+    }
+}
+
+#[test]
+fn words_that_the_final_count_does_not_bear_out_are_taken_off_the_next_tokens() {
+    let mut meters = Meters::new(&settings(5));
+    meters.end(meters.chat(true, &[" of the"; 16]), &counted_end(20));
+    meters.end(meters.chat(true, &["a"]), &counted_end(50));
+    assert_eq!(meters.output_tokens(), Some(70));
+}
+
+/// Notes whether it was told that the server is reliable, and counts nothing.
+#[derive(Default)]
+struct Reliance(Mutex<Vec<bool>>);
+
+impl TokenCounter for Reliance {
+    fn begin(&self, _: Option<&str>, server_is_reliable: bool) -> Option<Box<dyn TextCount>> {
+        self.0.lock().unwrap().push(server_is_reliable);
+        None
+    }
+}
+
+#[test]
+fn a_server_is_relied_on_for_a_kind_of_request_that_it_has_always_counted() {
+    let (mut meters, reliance) = (Meters::new(&settings(5)), Arc::new(Reliance::default()));
+    Arc::get_mut(&mut meters.recorder).unwrap().token_counter = Some(reliance.clone());
+    let is_relied_on = |asks_for_usage, last: &str| {
+        meters.end(meters.chat(asks_for_usage, &["a"]), last);
+        reliance.0.lock().unwrap().pop().unwrap()
+    };
+    for asks_for_usage in [true, false] {
+        let relied: Vec<_> = (0..30).map(|_| is_relied_on(asks_for_usage, &counted_end(1))).collect();
+        assert!(!relied[0] && relied[29]);
+    }
+    assert!(is_relied_on(false, "") && is_relied_on(false, DONE), "a reply that broke off says nothing");
+    assert!((0..30).all(|_| !is_relied_on(false, &counted_end(1))) && is_relied_on(true, &counted_end(1)));
+}
+
+#[test]
+fn a_model_that_only_the_end_of_a_reply_names_is_not_unknown() {
+    let mut meters = Meters::new(&settings(5));
+    let last = sse(&json!({"content": "", "stop": true, "model": "m", "tokens_predicted": 1}));
+    for _ in 0..3 {
+        let first = [sse(&json!({"content": "a", "stop": false}))];
+        meters.end(meters.stream("/completion", json!({"stream": true}), SSE, &first), &last);
+    }
+    let scrape = meters.scrape_after(0);
+    assert_eq!(sums(&scrape, "e2el_seconds_count", "model"), "m=3");
+    assert_eq!(sums(&scrape, "ttft_seconds_count", "model"), "m=2 unknown=1");
+}
+
+#[test]
+fn a_prompt_of_millions_of_tokens_that_takes_minutes_lies_below_an_edge_in_each_set() {
+    for detail in [MetricsDetail::Full, MetricsDetail::Compact] {
+        let meters = Meters::new(&MetricsSettings { detail, ..settings(5) });
+        meters.metrics.keep_gen_ai();
+        let mut exchange = meters.chat(true, &[]);
+        let usage = json!({"usage": {"prompt_tokens": 9_000_000, "completion_tokens": 2}});
+        for (seconds, event) in [(400, sse(&content("a"))), (402, sse(&content("b")) + &sse(&usage) + DONE)] {
+            exchange.response_body(event.as_bytes(), meters.now + Duration::from_secs(seconds));
+        }
+        exchange.finish(Ending::Clean, meters.now + Duration::from_secs(402));
+
+        let mut checked = Vec::new();
+        for family in meters.metrics.read(meters.now).chain(meters.metrics.read_gen_ai()) {
+            for (_, value) in family.series {
+                let SeriesValue::Histogram(histogram) = value else { continue };
+                let highest_edge = &histogram.classic[histogram.classic.len() - 2];
+                assert_eq!(highest_edge.cumulative_count, histogram.count, "{} {detail:?}", family.name);
+                checked.push(family.name.clone());
+            }
+        }
+        for name in ["streamgauge_request_input_tokens", "gen_ai.server.time_to_first_token"] {
+            assert!(checked.contains(&name.into()), "{name}");
+        }
+    }
 }

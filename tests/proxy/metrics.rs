@@ -281,7 +281,7 @@ fn a_prefill_leg_is_counted_but_not_as_a_caller() {
     rig.gauge.expect("prefill_legs_total", &["outcome=\"completed\",code=\"200\""], 1);
     rig.gauge.expect("prefill_leg_seconds_count", &[], 1);
     rig.gauge.expect("requests_total", &[], 0);
-    rig.gauge.expect("input_tokens_total", &[], 0);
+    assert_eq!(rig.gauge.metric("input_tokens_total", &[]), None);
     assert_no_figure_of_generation(&rig.gauge);
 }
 

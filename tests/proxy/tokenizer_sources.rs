@@ -275,7 +275,7 @@ fn auto_loads_the_tokenizer_that_the_server_names() {
         server(|route, _| (route == "/info").then(|| ok(json!({"model_id": "org/model"})))),
     ] {
         assert_eq!(counted(&Gauge::spawn(&mut with_hub(&upstream, &hub(), "auto"))), 3);
-        assert_eq!(upstream.requests_with("/tokenize"), 0);
+        assert_eq!(upstream.requests_with("the river"), 0);
     }
 }
 
@@ -348,4 +348,199 @@ fn auto_says_so_when_the_server_offers_nothing_and_asks_again() {
     up.store(true, Relaxed);
     gauge.logged("counting tokens");
     assert_eq!(counted(&gauge), 3);
+}
+
+/// A proxy with no `--tokenizer`.
+fn by_default(upstream: &Mock) -> Command {
+    let mut command = command();
+    command.args(["--upstream", &upstream.url]).env_remove("STREAMGAUGE_TOKENIZER").env_remove("HF_HUB_OFFLINE");
+    command
+}
+
+fn output_tokens(gauge: &Gauge, model: &str) -> Value {
+    gauge.connect().send(chat_request(model)).message();
+    gauge.record()["output_tokens"].clone()
+}
+
+/// How many requests were the proxy's own.
+fn questions(upstream: &Mock) -> usize {
+    upstream.requests_with("HTTP/1.1") - upstream.requests_with(CHAT)
+}
+
+/// vLLM's answer at `/tokenize`, with a token for each word.
+fn tokenized(body: &Value) -> Option<String> {
+    Some(ok(json!({"tokens": vec![1; body["prompt"].as_str()?.split_whitespace().count()]})))
+}
+
+#[test]
+fn by_default_nothing_is_asked_until_a_complete_reply_lacks_a_count_and_that_one_is_counted() {
+    let upstream = server(|route, body| match route {
+        "/v1/models" => models("vllm", json!("org/model")),
+        "/tokenize" => tokenized(&body),
+        "/cut/chat/completions" => Some(reply("200 OK", "text/event-stream", &content("Hello"))),
+        _ => None,
+    });
+    let hub = hub();
+    let gauge = Gauge::spawn(by_default(&upstream).env("HF_ENDPOINT", &hub.url));
+    let with_usage = post(CHAT, r#"{"model":"m","stream":true,"stream_options":{"include_usage":true}}"#);
+    for _ in 0..30 {
+        gauge.connect().send(&with_usage).message();
+        assert_eq!(gauge.record()["output_tokens"], 4);
+    }
+    gauge.connect().send(post("/cut/chat/completions", r#"{"model":"m","stream":true}"#)).message();
+    assert_eq!(gauge.record()["outcome"], "incomplete");
+    assert_eq!(upstream.take_requests().len(), 31);
+
+    assert_eq!(output_tokens(&gauge, "m"), 3);
+    let asked = questions(&upstream);
+    gauge.connect().send(&with_usage).message();
+    assert_eq!(gauge.record()["token_source"], "usage");
+    assert_eq!([questions(&upstream), hub.requests_with("GET"), failures(&gauge) as usize], [asked, 0, 0]);
+}
+
+#[test]
+fn by_default_the_named_folder_counts_unless_the_server_counts_otherwise() {
+    let mounted = folder(&byte_level());
+    for (has_route, way) in [(false, "the tokenizer of"), (true, "the server's /tokenize")] {
+        let path = json!(mounted.path());
+        let upstream = server(move |route, body| match route {
+            "/v1/models" => models("vllm", path.clone()),
+            "/tokenize" if has_route => tokenized(&body),
+            _ => None,
+        });
+        let gauge = Gauge::spawn(&mut by_default(&upstream));
+        assert_eq!(output_tokens(&gauge, "m"), 3);
+        gauge.logged(&format!("counting tokens with {way}"));
+    }
+}
+
+#[test]
+fn by_default_a_key_that_guards_only_the_list_of_models_is_not_needed() {
+    let upstream = server(|route, body| if route == "/tokenize" { tokenized(&body) } else { Some(status("401 No")) });
+    assert_eq!(output_tokens(&Gauge::spawn(&mut by_default(&upstream)), "m"), 3);
+}
+
+#[test]
+fn by_default_a_server_that_can_not_count_is_left_alone_whatever_the_models_name() {
+    let (elsewhere, mounted) = (Mock::new(|_, _| ok(json!({"tokens": [1]}))), folder(&byte_level()));
+    let page = reply("200 OK", "text/html", "<html>");
+    for answer in [status("404 No"), status("401 No"), status("501 No"), page, redirect(&elsewhere.url)] {
+        let upstream = server(move |_, _| Some(answer.clone()));
+        let gauge = Gauge::spawn(&mut by_default(&upstream));
+        assert_eq!(output_tokens(&gauge, mounted.path().to_str().unwrap()), Value::Null);
+        gauge.logged("won't ask again");
+        let for_one_model = questions(&upstream);
+        assert_eq!(output_tokens(&gauge, mounted.path().to_str().unwrap()), Value::Null);
+        assert_eq!(questions(&upstream), for_one_model);
+
+        for number in 0..10 {
+            assert_eq!(output_tokens(&gauge, &format!("m{number}")), Value::Null);
+        }
+        assert_eq!([questions(&upstream), upstream.requests_with("the river")], [3 * for_one_model, 0]);
+        assert_eq!(gauge.metric("output_tokens_total", &[]), None);
+    }
+    assert_eq!(elsewhere.requests_with("HTTP/1.1"), 0);
+}
+
+#[test]
+fn by_default_a_server_that_fails_for_a_while_is_asked_again() {
+    let up = Arc::new(AtomicBool::new(false));
+    let is_up = up.clone();
+    let upstream = server(move |_, body| if is_up.load(Relaxed) { tokenized(&body) } else { Some(status("503 Busy")) });
+    let gauge = Gauge::spawn(&mut by_default(&upstream));
+    for _ in 0..2 {
+        let failed = failures(&gauge);
+        eventually("a pause", || output_tokens(&gauge, "m").is_null() && failures(&gauge) > failed);
+        up.store(true, Relaxed);
+        eventually("a count", || output_tokens(&gauge, "m") == 3);
+        up.store(false, Relaxed);
+    }
+}
+
+#[test]
+fn by_default_no_model_is_swapped_in_for_a_count() {
+    let swapping =
+        server(|route, body| if route == "/v1/models" { models("llama-swap", Value::Null) } else { tokenized(&body) });
+    assert_eq!(output_tokens(&Gauge::spawn(&mut by_default(&swapping)), "m"), Value::Null);
+    assert_eq!(swapping.requests_with("/tokenize"), 0);
+
+    let router = server(|route, body| match route {
+        "/v1/models" => Some(ok(json!({"data": [{"id": "m", "owned_by": "llamacpp", "status": {"value": "loaded"}}]}))),
+        _ => tokenized(&body),
+    });
+    assert_eq!(output_tokens(&Gauge::spawn(&mut by_default(&router)), "m"), 3);
+    assert_eq!(router.requests_with("/tokenize"), router.requests_with("/tokenize?autoload=false"));
+}
+
+#[test]
+fn by_default_each_design_of_ollamas_is_built_and_many_models_share_one() {
+    let (byte_tokens, merges) = tokens_and_merges('Ġ');
+    let pieces = tokens_and_merges('▁').0;
+    let scores: Vec<_> = (0..pieces.len()).map(|id| -(id as f64)).collect();
+    for info in [
+        json!({"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.pre": "new", "tokenizer.ggml.tokens": byte_tokens, "tokenizer.ggml.merges": merges}),
+        json!({"tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": pieces, "tokenizer.ggml.scores": scores}),
+    ] {
+        let upstream = server(move |route, _| (route == "/api/show").then(|| ok(json!({"model_info": info}))));
+        let gauge = Gauge::spawn(&mut by_default(&upstream));
+        for number in 0..12 {
+            assert_eq!(output_tokens(&gauge, &format!("m{number}")), 3);
+        }
+    }
+}
+
+#[test]
+fn by_default_an_answer_that_is_larger_than_any_vocabulary_is_not_read_to_its_end() {
+    let rig = Rig::new(&["--tokenizer", "server"]);
+    rig.pass(&chat_request("m"), &reply("200 OK", "text/event-stream", &(content("Hello") + DONE)));
+    loop {
+        let mut asked = rig.upstream.accept();
+        if asked.message().0.starts_with("POST /api/show ") {
+            asked.send("HTTP/1.1 200 OK\r\n\r\n");
+            assert!(io::copy(&mut io::repeat(b' '), asked.0.get_mut()).is_err());
+            break;
+        }
+        asked.send(status("404 Not Found"));
+    }
+    rig.gauge.logged("won't ask again: the upstream's answer at /api/show is over");
+}
+
+#[test]
+fn by_default_a_record_that_waits_for_the_server_is_written_at_the_exit() {
+    let rig = Rig::new(&["--tokenizer", "server"]);
+    rig.pass(&chat_request("m"), &reply("200 OK", "text/event-stream", &(content("Hello") + DONE)));
+    let mut unanswered = rig.upstream.accept();
+    assert!(unanswered.message().0.starts_with("GET /v1/models "));
+    assert_eq!(rig.gauge.stop().0.len(), 1);
+}
+
+#[test]
+fn a_setting_for_one_model_leaves_the_default_to_the_others() {
+    let upstream = server(|_, body| tokenized(&body));
+    let gauge = Gauge::spawn(by_default(&upstream).args(["--tokenizer", "private=none"]));
+    assert_eq!((output_tokens(&gauge, "private"), questions(&upstream)), (Value::Null, 0));
+    assert_eq!(output_tokens(&gauge, "m"), 3);
+}
+
+#[test]
+fn the_counter_rises_during_a_reply_that_the_server_will_tokenize() {
+    let rig = Rig::new(&["--tokenizer", "server"]);
+    let answer = |response: &dyn Fn(&Value) -> Option<String>| {
+        let mut asked = rig.upstream.accept();
+        let body = serde_json::from_slice(&asked.message().1).unwrap_or_default();
+        asked.send(response(&body).unwrap());
+    };
+    rig.pass(&chat_request("m"), &reply("200 OK", "text/event-stream", &(content("Hello") + DONE)));
+    answer(&|_| models("llamacpp", Value::Null));
+    answer(&tokenized);
+    answer(&tokenized);
+    rig.gauge.expect("output_tokens_total", &[], 1);
+
+    let (_client, mut server) = rig.send(&chat_request("m"));
+    server.send(SSE_HEAD).chunk(content(&" river".repeat(40)));
+    rig.gauge.expect("output_tokens_total", &[], 41);
+    server.chunk(content(" runs")).chunk(DONE).chunk("");
+    drop(server);
+    answer(&tokenized);
+    rig.gauge.expect("output_tokens_total", &[], 42);
 }

@@ -49,7 +49,7 @@ fn without_any_count_the_log_says_once_how_to_get_one() {
     for _ in 0..3 {
         assert!(rig.chat("m", &format!("{}{DONE}", content("a")))["output_tokens"].is_null());
     }
-    assert_eq!(rig.gauge.stop().1.matches("--tokenizer auto").count(), 1);
+    assert_eq!(rig.gauge.stop().1.matches("no ITL or tokens per second").count(), 1);
 }
 
 fn seeded_runner(cases: u32) -> TestRunner {

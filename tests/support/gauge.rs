@@ -14,6 +14,8 @@ pub struct Gauge {
 }
 
 /// The binary as a test's proxy: on free ports, with one thread, and with its records on stdout.
+///
+/// A scripted upstream expects only the test's own requests, so nothing is counted unless a test gives `--tokenizer`.
 pub fn command() -> Command {
     command_for(BINARY)
 }
@@ -25,6 +27,7 @@ pub fn command_for(binary: &str) -> Command {
         ("STREAMGAUGE_ADMIN_LISTEN", "127.0.0.1:0"),
         ("STREAMGAUGE_REQUEST_LOG", "-"),
         ("STREAMGAUGE_THREADS", "1"),
+        ("STREAMGAUGE_TOKENIZER", "none"),
         ("HF_HUB_OFFLINE", "1"),
     ]);
     command

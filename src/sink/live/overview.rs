@@ -16,8 +16,8 @@ pub struct Overview {
     pub e2el_ms: Option<Percentiles>,
     /// One user's rate.
     pub tokens_per_second: Option<Percentiles>,
-    /// All known output tokens over the time from the first request to the last response. Of a request that began
-    /// before the window, only the part within it counts.
+    /// All known output tokens over the time from the first request to the latest output, open streams included. Of a
+    /// request that began before the window, only the part within it counts.
     pub system_tokens_per_second: Option<f64>,
     /// The two terms of that rate.
     pub output_tokens: Option<u64>,

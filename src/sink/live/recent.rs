@@ -9,7 +9,7 @@ use super::kept::{KeptRecords, NumberedRecord, Selection};
 use super::overview::{Overview, Point};
 use super::throughput::Throughput;
 use super::window::{STEPS, step_of, steps_until};
-use crate::exchange::{Finished, Sink};
+use crate::exchange::{Finished, OutputSoFar, Sink};
 use crate::record::{Precision, Record, RequestClass, Summary};
 use crate::support::threads::lock;
 
@@ -79,10 +79,10 @@ impl Recent {
         drop(expired);
     }
 
-    /// The requests that finished in the five minutes up to `now`.
+    /// The requests that finished in the five minutes up to `now`. The system's rate has open streams too.
     pub fn summary(&self, now: SystemTime) -> Overview {
         let history = lock(&self.0);
-        let (ring, throughput) = (history.slices.clone(), history.throughput.clone());
+        let (ring, mut throughput) = (history.slices.clone(), history.throughput.clone());
         drop(history);
         let window = steps_until(now);
 
@@ -99,6 +99,11 @@ impl Recent {
                     points.push(Point::new(summary, window.end() - step));
                 }
             }
+        }
+        if let Some(open) = throughput.settle_open(&window) {
+            let total = summary_of(&mut totals, RequestClass::Generation);
+            total.period.include(open);
+            total.output_tokens.get_or_insert(0);
         }
         for (&class, total) in &mut totals {
             throughput.prorate(total, class, &window);
@@ -133,6 +138,10 @@ fn summary_of(summaries: &mut BTreeMap<RequestClass, Summary>, class: RequestCla
 }
 
 impl Sink for Recent {
+    fn output_grew(&self, output: &OutputSoFar) {
+        lock(&self.0).throughput.output_grew(output);
+    }
+
     fn finished(&self, finished: &Finished<'_>) {
         self.add(finished.record);
     }

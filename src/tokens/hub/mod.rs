@@ -19,11 +19,17 @@ pub(super) use environment::HubEnvironment;
 pub(super) struct Hub {
     environment: Arc<HubEnvironment>,
     loader: Loader,
+    may_download: bool,
 }
 
 impl Hub {
     pub fn new(environment: HubEnvironment, loader: Loader) -> Self {
-        Self { environment: Arc::new(environment), loader }
+        Self { environment: Arc::new(environment), loader, may_download: true }
+    }
+
+    /// One that reads only what is on disk, with `loader`.
+    pub fn without_downloads(&self, loader: Loader) -> Self {
+        Self { environment: self.environment.clone(), loader, may_download: false }
     }
 
     /// This looks at the disk, so it may block.
@@ -36,7 +42,7 @@ impl Hub {
             let (hub, id) = (self.clone(), id.clone());
             move || hub.cached_files(&id)
         });
-        let mut offline_error = SearchError::HubOffline;
+        let mut offline_error = if self.may_download { SearchError::HubOffline } else { SearchError::NotCached };
         for file in files.await? {
             match self.loader.load(file).await {
                 Ok(vocabulary) => return Ok(vocabulary),
@@ -45,7 +51,11 @@ impl Hub {
                 Err(error) => offline_error = error,
             }
         }
-        if self.environment.is_offline { Err(offline_error) } else { self.download(id.clone()).await }
+        if self.environment.is_offline || !self.may_download {
+            Err(offline_error)
+        } else {
+            self.download(id.clone()).await
+        }
     }
 
     async fn download(&self, id: HubId) -> Result<Vocabulary, SearchError> {

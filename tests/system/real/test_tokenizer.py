@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 
+import openai
 import pytest
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
@@ -54,6 +55,34 @@ def count_without_usage(upstream, proxy, ask):
     assert abs(record["output_tokens"] - reported.output_tokens) <= 1, reported
     assert record["itl_ms"] > 0 and record["tokens_per_second"] > 0
     return reported.output_tokens, record
+
+
+@pytest.mark.parametrize("server", GENERATING_SERVERS)
+def test_official_client_at_its_defaults_gets_itl_with_no_flag(server, upstream, proxy):
+    # This reply is cut off by its limit, so the server's count has no end-of-sequence token.
+    ask = Ask("Tell me a long story about a river.", max_tokens=24)
+    clients.chat(upstream, replace(ask, max_tokens=1))
+    reported = clients.chat(upstream, ask)
+
+    with openai.OpenAI(base_url=f"{proxy.url}/v1", api_key="unused") as client:
+        # The first reply starts the search for a tokenizer, and the second finds it ready.
+        for _ in range(2):
+            chunks = client.chat.completions.create(
+                model=MODEL,
+                messages=ask.messages,
+                max_tokens=ask.max_tokens,
+                temperature=0,
+                stream=True,
+            )
+            text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+            record = proxy.record()
+
+            assert (text, record["output_tokens"]) == (reported.text, reported.output_tokens)
+            assert record["token_source"] == ("usage" if server == "llamacpp" else "tokenizer")
+            assert record["itl_ms"] > 0 and record["tokens_per_second"] > 0
+    assert proxy.total("output_tokens_total") == 2 * reported.output_tokens
+    assert proxy.total("itl_seconds_count") == 2
+    assert ("counting tokens" in proxy.process.log()) == (server != "llamacpp")
 
 
 @pytest.fixture
@@ -109,9 +138,11 @@ def test_hugging_face_id_counts_without_usage(upstream, source, tmp_path):
 
 
 @pytest.mark.parametrize("server", ["ollama"])
-def test_no_usage_and_no_tokenizer_gives_no_count(proxy):
-    answer = clients.chat(proxy.url, Ask(usage=False))
-    record = proxy.record()
+def test_no_usage_and_no_tokenizer_gives_no_count(upstream, tmp_path):
+    with gauge.proxy(upstream, tmp_path, "--tokenizer", "none") as proxy:
+        answer = clients.chat(proxy.url, Ask(usage=False))
+        record = proxy.record()
+        assert "streamgauge_output_tokens_total{" not in proxy.metrics()
 
     assert (record["outcome"], record["output_events"]) == ("completed", answer.output_events)
     for key in ("output_tokens", "token_source", "itl_ms", "tokens_per_second"):
