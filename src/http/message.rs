@@ -45,11 +45,6 @@ impl RequestHead {
         self.version != Version::HTTP_10 && self.fields.has_token("expect", "100-continue")
     }
 
-    /// Whether it only asks for something, so that sending it twice does no harm (RFC 9110, section 9.2).
-    pub fn is_repeatable(&self) -> bool {
-        self.method.is_safe() && self.length == BodyLength::NoBody
-    }
-
     pub fn is_grpc(&self) -> bool {
         let media_type = self.fields.text("content-type").and_then(|value| value.split(['+', ';']).next());
         self.version == Version::HTTP_2 && media_type == Some("application/grpc")

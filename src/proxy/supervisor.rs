@@ -21,7 +21,8 @@ use super::upload::Upload;
 use super::upstream::{Tunnel, UpstreamError};
 use super::wait::PeerWait;
 use crate::exchange::{Ending, Exchange, RequestLine, RequestStart, Unmeasured};
-use crate::http::{RequestHead, prepare_request};
+use crate::http::{BodyLength, RequestHead, prepare_request};
+use crate::observe::Endpoint;
 use crate::record::Cause;
 use crate::support::cause::describe;
 use crate::support::logging::Throttle;
@@ -77,7 +78,8 @@ pub(super) async fn supervise(
         cause_if_dropped: if is_admitted { Cause::DrainTimeout } else { Cause::Overloaded },
     });
     let hop_by_hop = prepare_request(&mut head, &context.settings.upstream.url.authority, context.settings.keep_host);
-    let upload = Upload::new(&state.exchange, hop_by_hop, context.upstream.resend_budget(&head));
+    let resend_budget = context.upstream.resend_budget(is_harmless_to_repeat(context, &head));
+    let upload = Upload::new(&state.exchange, hop_by_hop, resend_budget);
     let relay = Relay { context, pool, head: &head, state, upload: &upload, response_began: Notify::new() };
 
     let mut interruption = pin!(async {
@@ -153,6 +155,15 @@ fn refuse_by_head(head: &RequestHead) -> Option<Refusal> {
     } else {
         head.ambiguity().map(|why| Refusal::new(StatusCode::BAD_REQUEST, why))
     }
+}
+
+/// A safe method only asks for something (RFC 9110, section 9.2). But some APIs start a generation with a GET.
+fn is_harmless_to_repeat(context: &ThreadContext, head: &RequestHead) -> bool {
+    let (settings, uri) = (&context.recorder.settings, &head.uri);
+    head.method.is_safe()
+        && head.length == BodyLength::NoBody
+        && Endpoint::find(&settings.routes, head.method.as_str(), &settings.path_prefix, uri.path(), uri.query())
+            .is_err()
 }
 
 fn begin_exchange(context: &ThreadContext, head: &RequestHead, arrived: Instant, is_stamped: bool) -> Exchange {

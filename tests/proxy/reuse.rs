@@ -143,6 +143,19 @@ fn a_get_that_crosses_the_servers_close_is_sent_again() {
 }
 
 #[test]
+fn a_get_that_generates_is_never_sent_again() {
+    let rig = Rig::new(&["--route", "/stream=delta"]);
+    let (mut client, mut server) = rig.send(&post("/first", ""));
+    server.send(answer(200, ""));
+    client.message();
+    client.send("GET /stream HTTP/1.1\r\nHost: front\r\n\r\n");
+    assert!(server.head().starts_with("GET /stream"));
+    drop(server);
+    assert!(client.message().0.starts_with("HTTP/1.1 502"));
+    assert!(!rig.upstream.has_caller());
+}
+
+#[test]
 fn a_server_that_was_seen_to_close_early_gets_new_connections() {
     let rig = Rig::new(&["--threads", "1"]);
     let (mut client, mut server) = rig.send(&post("/first", ""));

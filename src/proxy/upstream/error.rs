@@ -22,9 +22,9 @@ pub(in crate::proxy) enum UpstreamError {
     Closed,
     #[error("it closed a new HTTP/2 connection before it took a request")]
     ClosedUnused,
-    /// Only for a request that is harmless to repeat.
-    #[error("it closed a connection that it had kept open")]
-    ClosedOnReuse,
+    /// A connection that the upstream had kept open ended before any answer.
+    #[error(transparent)]
+    OnReuse(Box<Self>),
     #[error(transparent)]
     Invalid(#[from] InvalidResponse),
     #[error("it switched protocols unasked")]
@@ -44,7 +44,8 @@ impl UpstreamError {
             Self::ConnectTimeout => Cause::ConnectTimeout,
             Self::Loop => Cause::Loop,
             Self::Io(error) => io_cause(error),
-            Self::Closed | Self::ClosedUnused | Self::ClosedOnReuse => Cause::Closed,
+            Self::Closed | Self::ClosedUnused => Cause::Closed,
+            Self::OnReuse(error) => error.cause(),
             Self::Invalid(_) | Self::UnaskedSwitch | Self::TransferCoding | Self::Target(_) => Cause::InvalidHttp,
             Self::Http2(error) => match error.get_io() {
                 // h2 reports a plain close as a broken pipe.
@@ -57,10 +58,10 @@ impl UpstreamError {
         }
     }
 
-    /// Whether the request is harmless to repeat, was never sent, or is one that the upstream has said it did not process
-    /// (RFC 9113, section 8.7).
+    /// Whether a request that was kept for it may be sent again. On HTTP/2, it was never sent, or the upstream has said
+    /// that it did not process it (RFC 9113, section 8.7). On HTTP/1, only one that is harmless to repeat is kept.
     pub fn allows_resending(&self) -> bool {
-        let Self::Http2(error) = self else { return matches!(self, Self::ClosedUnused | Self::ClosedOnReuse) };
+        let Self::Http2(error) = self else { return matches!(self, Self::ClosedUnused | Self::OnReuse(_)) };
         let is_turned_away = error.is_go_away() && error.reason() == Some(Reason::NO_ERROR);
         let is_refused = error.is_reset() && error.reason() == Some(Reason::REFUSED_STREAM);
         error.is_remote() && (is_turned_away || is_refused)

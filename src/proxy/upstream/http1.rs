@@ -34,7 +34,6 @@ pub(super) async fn open(
         connection,
         method: head.method.clone(),
         is_reused,
-        is_repeatable: head.is_repeatable(),
         // A client that stops reading leaves us holding one read. On HTTP/2, its connection's buffers come on top.
         largest_read: if head.version == Version::HTTP_2 { LARGEST_READ / 2 } else { LARGEST_READ },
         decoder: None,
@@ -76,7 +75,6 @@ pub(in crate::proxy) struct Http1Reader {
     connection: Rc<Http1Connection>,
     method: Method,
     is_reused: bool,
-    is_repeatable: bool,
     largest_read: usize,
     /// `None` before the head.
     decoder: Option<BodyDecoder>,
@@ -103,7 +101,7 @@ impl Http1Reader {
         match self.read_head().await {
             Err(error @ (UpstreamError::Closed | UpstreamError::Io(_))) if self.is_reused => {
                 http1_pool::note_early_close();
-                Err(if self.is_repeatable { UpstreamError::ClosedOnReuse } else { error })
+                Err(UpstreamError::OnReuse(error.into()))
             }
             result => result,
         }

@@ -47,8 +47,8 @@ impl Upstream {
     }
 
     /// Only HTTP/2 can prove that a request was not processed, so on HTTP/1 only a harmless one is sent twice.
-    pub fn resend_budget(&self, head: &RequestHead) -> Option<&Semaphore> {
-        (self.dialer.settings.upstream.http2 || head.is_repeatable()).then_some(&self.resend_budget)
+    pub fn resend_budget(&self, is_harmless: bool) -> Option<&Semaphore> {
+        (self.dialer.settings.upstream.http2 || is_harmless).then_some(&self.resend_budget)
     }
 
     /// Sends a request's head. An upgrade always goes over HTTP/1, as only that has them.
