@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use crate::record::{Outcome, Record};
+use crate::record::{Outcome, Record, Scope};
 use crate::support::text::terminal_safe;
 
 /// Why text that looks like a record is not one.
@@ -70,7 +70,13 @@ impl LogEntry {
 }
 
 impl From<Record> for LogEntry {
-    fn from(record: Record) -> Self {
+    fn from(mut record: Record) -> Self {
+        // Before a pool, nobody can tell who shared an engine, whatever the record's writer thought.
+        if record.scope == Some(Scope::Pool) {
+            record.interrupted_ms = None;
+            record.interrupted_by = None;
+            record.interrupted_others_ms = None;
+        }
         Self { outcome_name: record.outcome.name().into(), record }
     }
 }

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::decode;
 use super::entry::{LogEntry, RecordError, find_records};
+use super::seen::SeenRequests;
 use crate::support::text::{counted, terminal_safe};
 use crate::tools::show::Progress;
 
@@ -38,6 +39,10 @@ pub enum InputError {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct InputStats {
     pub records: u64,
+    /// Further copies of those records, which are left out.
+    pub repeated_records: u64,
+    /// Those of the records that `--baseline` has too, and that count only there.
+    pub records_in_baseline: u64,
     pub blank_lines: u64,
     /// Lines with text that is no whole record.
     pub skipped_lines: u64,
@@ -78,6 +83,9 @@ impl InputStats {
     /// A sentence on what was read and what was not.
     pub fn describe(&self) -> String {
         let mut text = format!("Read {}.", counted(self.records, "record"));
+        if self.repeated_records > 0 {
+            text += &format!(" Left out {} of them.", counted(self.repeated_records, "repeat"));
+        }
         if self.skipped_lines > 0 {
             let damaged = self.damaged_records;
             let other = self.skipped_lines - damaged;
@@ -132,6 +140,9 @@ impl LogReader<'_> {
             self.input.blank_lines += 1;
         } else if line.trim_start().starts_with("\"started_at\"") {
             self.skip_line(Some(RecordError::SeveralLines));
+        } else if line.contains(",\"e2el_ms\":") || line.contains(", \"e2el_ms\":") {
+            // The line has lost its start, but no other text has this key.
+            self.skip_line(Some(RecordError::CutShort));
         } else {
             self.skip_line(None);
         }
@@ -149,21 +160,36 @@ impl LogReader<'_> {
 
 const RECORDS_BETWEEN_UPDATES: u64 = 4096;
 
-/// Calls `each` for every record of every log, and shows its progress on a terminal.
+/// Calls `each` once for every request in the logs, and shows its progress on a terminal.
 pub fn read_logs(paths: &[PathBuf], each: &mut dyn FnMut(&LogEntry)) -> Result<InputStats, InputError> {
+    read_logs_noting(paths, &mut SeenRequests::default(), each)
+}
+
+/// The same, for a caller that will ask which requests those were.
+pub fn read_logs_noting(
+    paths: &[PathBuf],
+    seen: &mut SeenRequests,
+    each: &mut dyn FnMut(&LogEntry),
+) -> Result<InputStats, InputError> {
     let mut input = InputStats::default();
     let mut progress = Progress::default();
-    let mut seen = BTreeSet::new();
+    let mut files = BTreeSet::new();
+    let mut repeats = 0;
     let mut records = 0_u64;
     let mut first_without_records = None;
     for (index, path) in paths.iter().enumerate() {
         let (name, source) = open(path)?;
-        // Shell patterns that overlap name a log twice, and reading it twice would double the throughput.
-        if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+        // Shell patterns that overlap name a log twice, and records without an id would then count twice.
+        if !files.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
             input.warnings.push(format!("{name} is named twice, and was read once"));
             continue;
         }
         let result = input.read(&name, source, &mut |entry| {
+            // Without an id, two records that are alike may still be two requests.
+            if !seen.insert(&entry.record) && entry.record.id.is_some() {
+                repeats += 1;
+                return;
+            }
             each(entry);
             records += 1;
             if records.is_multiple_of(RECORDS_BETWEEN_UPDATES) {
@@ -186,7 +212,7 @@ pub fn read_logs(paths: &[PathBuf], each: &mut dyn FnMut(&LogEntry)) -> Result<I
     }
     match first_without_records {
         Some(error) if records == 0 => Err(error),
-        _ => Ok(input),
+        _ => Ok(InputStats { records, repeated_records: repeats, ..input }),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Reads the files that the commands are given. `decode` turns their bytes into text, `log` goes through its lines, and
-//! `entry` finds the records in each.
+//! `entry` finds the records in each. `seen` keeps a request from counting twice.
 
 pub mod decode;
 mod entry;
 mod log;
+mod seen;
 
 pub use entry::LogEntry;
-pub use log::{InputError, InputStats, open, read_logs};
+pub use log::{InputError, InputStats, open, read_logs, read_logs_noting};
+pub use seen::SeenRequests;
