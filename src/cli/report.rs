@@ -22,12 +22,13 @@ pub(super) struct ReportArgs {
     /// Request logs, plain or compressed, in any order. With none, or with -, stdin is read
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
-    /// Set an earlier run's logs beside these, and say what changed. --since and --until leave it whole
+    /// Set an earlier run's logs beside these, and say what changed. A record that is in both counts only there. --since and
+    /// --until leave it whole
     #[arg(long, value_name = "LOG", num_args = 1.., conflicts_with_all = ["window", "warm_up", "cool_down"])]
     baseline: Vec<PathBuf>,
     /// Limits on how much worse than --baseline the run may be: ttft.p95=+10%,e2el.mean=+50ms,tps.p50=-10%,failed=+1%,
-    /// or slo, which needs no baseline. Exits with 3 beyond both a limit and the noise, on a missed --slo, or if most
-    /// requests failed, and with 4 if the samples are too few or too noisy to tell
+    /// or slo, which needs no baseline. Exits with 0 if the run and each group are within them and no more requests go
+    /// unanswered, with 3 if worse beyond both a limit and the noise, and otherwise with 4
     #[arg(long, value_name = "LIMITS", value_delimiter = ',')]
     fail_on: Vec<GateRule>,
     /// Compare requests by model, api, instance, input (the prompt's size) or the name of a label

@@ -1,124 +1,10 @@
 //! `streamgauge report --baseline` and `--fail-on`, on seeded runs of made-up servers.
 
-use std::time::{Duration, UNIX_EPOCH};
-
-use fastrand::Rng;
 use serde_json::{Value, json};
-use streamgauge::record::{Outcome, Record};
-use streamgauge::tools::report::baseline::{CheckResult, GateResult, GateRule, Runs, Side};
-use streamgauge::tools::report::{Analysis, GroupKey};
+use streamgauge::record::{Outcome, Record, format_id};
 
+use super::gate_rates::{Fault, MIXED, STEADY, Setup};
 use crate::support::{Run, program};
-
-const TRIALS: u64 = 100;
-
-fn normal(rng: &mut Rng) -> f64 {
-    (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
-}
-
-/// A server and its traffic. Each spread is the standard deviation of a logarithm.
-#[derive(Clone, Copy, Debug)]
-struct Setup {
-    requests: usize,
-    models: usize,
-    /// What the prompts' sizes add to TTFT, which a replay repeats.
-    prompt_spread: f64,
-    /// What the server adds anew in each run.
-    jitter: f64,
-    /// How much of one request's jitter the next one keeps.
-    correlation: f64,
-    /// The share of the time that the one prefill slot is busy. At 0, nothing queues.
-    utilization: f64,
-    failing: f64,
-    slowdown: f64,
-    is_replayed: bool,
-}
-
-const STEADY: Setup = Setup {
-    requests: 300,
-    models: 1,
-    prompt_spread: 0.0,
-    jitter: 0.2,
-    correlation: 0.0,
-    utilization: 0.0,
-    failing: 0.0,
-    slowdown: 1.0,
-    is_replayed: false,
-};
-const MIXED: Setup = Setup { prompt_spread: 0.8, jitter: 0.05, ..STEADY };
-
-impl Setup {
-    fn run(self, traffic_seed: u64, server_seed: u64) -> Vec<Record> {
-        let (mut traffic, mut server) = (Rng::with_seed(traffic_seed), Rng::with_seed(server_seed));
-        let blank =
-            json!({"started_at": "2027-01-01T00:00:00Z", "outcome": "completed", "duration_ms": 0, "api": "chat"});
-        let blank: Record = serde_json::from_str(&blank.to_string()).unwrap();
-        let mean_prefill_ms = 200.0 * ((self.prompt_spread.powi(2) + self.jitter.powi(2)) / 2.0).exp();
-        let has_queue = self.utilization > 0.0;
-        let mean_gap_ms = if has_queue { mean_prefill_ms / self.utilization } else { 500.0 };
-        let (mut now_ms, mut free_at_ms, mut mood) = (0.0, 0.0_f64, normal(&mut server));
-        let mut records = Vec::new();
-        for _ in 0..self.requests {
-            now_ms -= mean_gap_ms * (1.0 - traffic.f64()).ln();
-            let size = (self.prompt_spread * normal(&mut traffic)).exp();
-            mood = self.correlation * mood + (1.0 - self.correlation.powi(2)).sqrt() * normal(&mut server);
-            let begins_ms = if has_queue { free_at_ms.max(now_ms) } else { now_ms };
-            free_at_ms = begins_ms + 200.0 * size * (self.jitter * mood).exp() * self.slowdown;
-            let ttft_ms = free_at_ms - now_ms;
-            let itl_ms = 20.0 * (0.1 * normal(&mut server)).exp() * self.slowdown;
-            let e2el_ms = ttft_ms + 49.0 * itl_ms;
-            let mut record = Record {
-                started_at: UNIX_EPOCH + Duration::from_secs(1_800_000_000) + Duration::from_secs_f64(now_ms / 1e3),
-                model: Some(format!("m{}", traffic.usize(..self.models))),
-                duration_ms: 1.0,
-                outcome: Outcome::HttpError,
-                status: Some(500),
-                ..blank.clone()
-            };
-            if server.f64() >= self.failing {
-                record = Record {
-                    outcome: Outcome::Completed,
-                    status: Some(200),
-                    ttft_ms: Some(ttft_ms),
-                    itl_ms: Some(itl_ms),
-                    e2el_ms: Some(e2el_ms),
-                    duration_ms: e2el_ms,
-                    tokens_per_second: Some(50e3 / e2el_ms),
-                    input_tokens: Some((500.0 * size) as u64),
-                    output_tokens: Some(50),
-                    ..record
-                };
-            }
-            records.push(record);
-        }
-        records
-    }
-
-    /// In how many of `trials` pairs of runs the gate fails, where only the second has the slowdown.
-    fn gate_failures(self, limits: &str, trials: u64) -> u64 {
-        let rules: Vec<GateRule> = limits.split(',').map(|rule| rule.parse().unwrap()).collect();
-        let analysis = Analysis { slo: None, slo_target: 0.95, window: None, warm_up: None, cool_down: None };
-        let mut seeds = Rng::with_seed(1);
-        let mut failures = 0;
-        for _ in 0..trials {
-            let old_traffic = seeds.u64(..);
-            let new_traffic = if self.is_replayed { old_traffic } else { seeds.u64(..) };
-            let mut runs = Runs::new(analysis, GroupKey::Model);
-            for record in (Setup { slowdown: 1.0, ..self }).run(old_traffic, seeds.u64(..)) {
-                runs.add(Side::Baseline, &record);
-            }
-            for record in self.run(new_traffic, seeds.u64(..)) {
-                runs.add(Side::New, &record);
-            }
-            let gate = runs.finish(&rules, Default::default(), Default::default()).gate.unwrap();
-            assert!(
-                gate.checks.iter().all(|check| check.group.is_some() || check.result != CheckResult::TooFewSamples)
-            );
-            failures += u64::from(gate.result == GateResult::Failed);
-        }
-        failures
-    }
-}
 
 struct Printed {
     code: i32,
@@ -142,9 +28,19 @@ impl Printed {
 
 /// The runs are in the files `old` and `new`.
 fn report(old: &[Record], new: &[Record], args: &str) -> Printed {
+    // A test often makes one run from the other, and they must not be taken for the same requests.
+    let new = edited(new, |index, record| record.id = Some(format_id(index as u64)));
+    report_of_logs(&log(old), &log(&new), args)
+}
+
+fn log(records: &[Record]) -> String {
+    String::from_utf8(records.iter().flat_map(Record::to_line).collect()).unwrap()
+}
+
+fn report_of_logs(old: &str, new: &str, args: &str) -> Printed {
     let folder = tempfile::tempdir().unwrap();
-    for (name, records) in [("old", old), ("new", new)] {
-        std::fs::write(folder.path().join(name), records.iter().flat_map(Record::to_line).collect::<Vec<_>>()).unwrap();
+    for (name, log) in [("old", old), ("new", new)] {
+        std::fs::write(folder.path().join(name), log).unwrap();
     }
     let finished = program().current_dir(&folder).arg("report").args(args.split(' ')).run();
     Printed {
@@ -191,7 +87,7 @@ fn a_difference_has_both_figures_and_an_interval_around_it() {
 
 #[test]
 fn the_gate_fails_only_beyond_the_limit() {
-    let (old, new) = (STEADY.run(1, 2), Setup { slowdown: 1.5, ..STEADY }.run(1, 3));
+    let (old, new) = (STEADY.run(1, 2), STEADY.with(Fault::Slower(1.5)).run(1, 3));
     for limit in ["ttft.p95=+10%", "ttft.p50=+50ms", "e2el.mean=+0.1s", "tps.p50=-10%", "tps.mean=-5"] {
         gate(&old, &new, limit).expect(3, &format!("FAILED: {limit}"));
         gate(&new, &old, limit).expect(0, &format!("Passed: {limit}"));
@@ -201,25 +97,128 @@ fn the_gate_fails_only_beyond_the_limit() {
 }
 
 #[test]
-fn a_rise_over_the_limit_that_noise_explains_passes_and_says_so() {
+fn a_rise_over_the_limit_that_noise_explains_is_no_pass_and_says_what_would_decide() {
     let old = edited(&STEADY.run(1, 2), |_, record| record.ttft_ms = Some(100.0));
     let new = edited(&old, |index, record| record.ttft_ms = Some(if index == 7 { 9000.0 } else { 100.0 }));
-    gate(&old, &new, "ttft.mean=+10%").expect(0, "1 check over the limit but within the noise");
+    gate(&old, &new, "ttft.mean=+10%").expect(4, "within the noise. About");
+    gate(&old, &new, "ttft.p50=+10%").expect(0, "Gate passed");
 }
 
 #[test]
-fn a_doubled_figure_that_noise_explains_is_no_pass() {
-    let old = edited(&STEADY.run(1, 2), |_, record| record.ttft_ms = Some(100.0));
-    let new = edited(&old, |index, record| record.ttft_ms = Some(if index < 30 { 5000.0 } else { 100.0 }));
-    gate(&old, &new, "ttft.mean=+10%").expect(4, "too large to pass");
-    gate(&old, &new, "ttft.mean=+1s").expect(0, "Gate passed");
-    let split = |run| edited(run, |index, record| record.model = Some(format!("m{}", index % 2)));
-    let in_one_group = edited(&split(&new), |index, record| {
-        if index % 2 == 0 {
-            record.ttft_ms = Some(100.0)
+fn a_slowdown_in_any_part_of_the_run_fails_on_any_figure() {
+    let old = STEADY.run(1, 2);
+    for (from, to) in [(0.0, 0.25), (0.4, 0.6), (0.25, 1.0), (0.9, 1.0)] {
+        let new = STEADY.with(Fault::SlowerBetween { from, to, factor: 2.0 }).run(1, 3);
+        for limit in ["ttft.p50=+20%", "itl.mean=+20%", "e2el.p90=+200ms", "tps.p50=-20%"] {
+            gate(&old, &new, limit).expect(3, &format!("FAILED: {limit}"));
         }
-    });
-    gate(&split(&old), &in_one_group, "ttft.mean=+300ms").expect(4, "Not judged: ttft.mean=+300ms for m1");
+        gate(&old, &new, "ttft.p50=+150%").expect(0, "Gate passed");
+        gate(&new, &old, "ttft.p50=+20%").expect(0, "Gate passed");
+    }
+    let late = STEADY.with(Fault::SlowerBetween { from: 0.75, to: 1.0, factor: 2.0 });
+    gate(&old, &late.run(1, 3), "itl.p50=+20%").expect(3, "between 75% and 100% of the way through");
+    gate(&late.run(1, 2), &late.run(1, 3), "itl.p50=+20%").expect(0, "Gate passed");
+}
+
+#[test]
+fn every_kind_of_unanswered_request_counts_whatever_the_limits() {
+    let old = STEADY.run(1, 2);
+    for (outcome, status, name, code, code_alone) in [
+        (Outcome::HttpError, 429, "failed", 3, 3),
+        (Outcome::HttpError, 400, "refused", 3, 4),
+        (Outcome::Cancelled, 200, "cancelled", 3, 4),
+        (Outcome::Empty, 200, "empty", 3, 4),
+        (Outcome::Unmeasured, 200, "could not be read", 4, 4),
+    ] {
+        let run = |seed| STEADY.with(Fault::Ends(0.3, outcome, status)).run(1, seed);
+        gate(&old, &run(3), "itl.p50=+10%").expect(code, name);
+        gate(&old, &run(3), "slo --slo e2el=9s --slo-target 50").expect(code, name);
+        report(&old, &run(3), "new --slo e2el=9s --fail-on slo").expect(code_alone, "Gate");
+        gate(&run(3), &run(3), "itl.p50=+10%").expect(0, "Gate passed");
+    }
+    let refused = STEADY.with(Fault::Ends(0.3, Outcome::HttpError, 404)).run(1, 3);
+    gate(&old, &refused, "failed=+1%").expect(3, "FAILED: refused");
+    gate(&old, &refused, "failed=+1%,refused=+40%").expect(0, "Passed: failed=+1%: from 0.0% to 0.0%");
+}
+
+#[test]
+fn most_of_both_runs_must_be_readable() {
+    let (old, new) = (log(&STEADY.run(1, 2)), log(&STEADY.run(1, 3)));
+    let gate = |old: &str, new: &str| report_of_logs(old, new, "new --baseline old --fail-on ttft.p50=+10%");
+    let spoilers: [fn(&str) -> String; 4] = [
+        |line| line[..200].into(),
+        |line| line[60..].into(),
+        |line| line.replace(r#""v":1"#, r#""v":2"#),
+        |line| line.replace("completed", "vaporised"),
+    ];
+    for spoil in spoilers {
+        let spoiled = |log: &str, is_spoiled: fn(usize) -> bool| -> String {
+            let line = |(index, line)| if is_spoiled(index) { spoil(line) } else { String::from(line) } + "\n";
+            log.lines().enumerate().map(line).collect()
+        };
+        gate(&old, &spoiled(&new, |index| index % 5 == 0)).expect(4, "20.0% of the requests could not be read");
+        gate(&spoiled(&old, |index| index % 5 > 0), &new).expect(4, "80.0% of the baseline's");
+        gate(&old, &spoiled(&new, |index| index == 299)).expect(0, "Gate passed");
+    }
+}
+
+#[test]
+fn a_figure_that_most_requests_have_lost_is_no_pass() {
+    let old = STEADY.run(1, 2);
+    let new = edited(&old, |index, record| record.itl_ms = record.itl_ms.filter(|_| index % 5 == 0));
+    gate(&old, &new, "itl.p50=+10%").expect(4, "lack the figures");
+    gate(&old, &new, "goodput=-2% --slo itl=1s --slo-target 10").expect(4, "lack the figures");
+    report(&old, &new, "new --slo itl=1s --fail-on slo").expect(4, "unknown for 240 of 300 requests");
+    report(&old, &new, "new --slo itl=1s").expect(0, "60 good (20.0%), 0 slow, 0 failed, 240 unknown");
+    report(&old, &new, "new --slo itl=1s,ttft=1ms --fail-on slo").expect(3, "the SLO is missed");
+}
+
+/// The first `count` of every hundred requests are for the model `rare`.
+fn with_rare_model(seed: u64, count: usize, edit: impl Fn(&mut Record)) -> Vec<Record> {
+    edited(&STEADY.run(1, seed), |index, record| {
+        if index % 100 < count {
+            record.model = Some("rare".into());
+            edit(record);
+        }
+    })
+}
+
+#[test]
+fn a_small_group_is_excused_unless_it_is_gone_or_plainly_worse() {
+    let old = with_rare_model(2, 3, |_| {});
+    let gate = |new: &[Record]| gate(&old, new, "ttft.p50=+10%");
+    gate(&with_rare_model(3, 3, |_| {})).expect(0, "Too small to judge, except as part of the whole run: rare.");
+    gate(&STEADY.run(1, 3)).expect(4, "the new run has no request for rare");
+    gate(&STEADY.run(1, 3)[..100]).expect(0, "Gate passed");
+    let slower = with_rare_model(3, 3, |record| record.ttft_ms = record.ttft_ms.map(|ms| ms * 3.0));
+    gate(&slower).expect(4, "for rare needs 20 samples");
+    report(&old, &slower, "new --slo ttft=400ms --fail-on slo").expect(4, "the SLO for rare needs 20");
+    report(&old, &old, "new --slo ttft=400ms --fail-on slo").expect(0, "Too small to judge");
+}
+
+#[test]
+fn any_other_group_must_pass_by_itself() {
+    let old = with_rare_model(2, 10, |_| {});
+    gate(&old, &old, "ttft.p95=+10%").expect(4, "for rare needs 100 samples");
+    gate(&STEADY.run(1, 3), &old, "ttft.p50=+10%").expect(4, "for rare needs 20 samples");
+    let slower = with_rare_model(3, 10, |record| record.ttft_ms = Some(900.0));
+    report(&old, &slower, "new --slo ttft=500ms --slo-target 80 --fail-on slo").expect(3, "the SLO for rare is missed");
+    let embeddings = with_rare_model(2, 10, |record| (record.api, record.ttft_ms) = ("embeddings".into(), None));
+    gate(&embeddings, &embeddings, "ttft.p50=+10%").expect(0, "Gate passed");
+}
+
+#[test]
+fn a_record_counts_once_and_the_baselines_only_there() {
+    let args = "new --baseline old --fail-on ttft.p50=+10%";
+    let old = Setup { requests: 1000, ..STEADY }.run(1, 2);
+    let slower = log(&Setup { requests: 30, ..STEADY }.with(Fault::Slower(3.0)).run(4, 3));
+    for old in [log(&old), log(&edited(&old, |_, record| record.id = None))] {
+        let printed = report_of_logs(&old, &(old.clone() + &slower), args);
+        printed.expect(3, "repeat 1000 records of the baseline");
+        printed.expect(3, "requests 1000 30");
+        report_of_logs(&old, &old, args).expect(4, "and the new run 0");
+    }
+    report_of_logs(&log(&old), &log(&STEADY.run(1, 3)[..5]).repeat(4), args).expect(4, "and the new run 5");
 }
 
 #[test]
@@ -227,30 +226,25 @@ fn too_few_samples_is_no_pass() {
     let run = STEADY.run(1, 2);
     gate(&run, &run[..99], "ttft.p50=+10%,ttft.p95=+10%").expect(4, "ttft.p95=+10% needs 100 samples in each run");
     gate(&run, &run, "longest_gap.p50=+10%").expect(4, "Gate not judged");
-    let with_rare_model =
-        edited(&run, |index, record| record.model = Some(if index < 5 { "rare" } else { "m" }.into()));
-    gate(&with_rare_model, &with_rare_model, "ttft.p50=+10%").expect(0, "Gate passed; 1 check not judged");
 }
 
 #[test]
 fn a_run_that_fails_fast_is_never_faster() {
     let old = STEADY.run(1, 2);
-    let failing = |failing| Setup { failing, slowdown: 0.5, ..STEADY }.run(1, 3);
+    let failing = |failing| Setup { failing, fault: Fault::Slower(0.5), ..STEADY }.run(1, 3);
     gate(&old, &failing(1.0), "ttft.p95=+10%").expect(3, "over half of the requests failed");
     gate(&failing(0.6), &failing(0.6), "ttft.p50=+10%").expect(3, "over half of the requests failed");
-    gate(&old, &failing(0.2), "ttft.p95=+10%").expect(3, "FAILED: failed=+5% (a default)");
+    gate(&old, &failing(0.2), "ttft.p95=+10%").expect(3, "FAILED: failed=+");
     gate(&old, &failing(0.2), "ttft.p95=+10%,failed=+30%").expect(0, "Gate passed");
     let with_outage = [&old[..240], &failing(1.0)[240..]].concat();
-    gate(&old, &with_outage, "ttft.p95=+10%").expect(3, "never put down to noise");
-    let refused = edited(&failing(0.7), |_, record| record.status = Some(404));
-    report(&old, &refused, "new --slo ttft=9s --fail-on slo").expect(3, "over half of the requests failed");
+    gate(&old, &with_outage, "ttft.p95=+10%").expect(3, "FAILED: failed=+");
     let given_up = edited(&old, |_, record| {
         if record.ttft_ms > Some(220.0) {
             record.outcome = Outcome::Cancelled;
             record.ttft_ms = None;
         }
     });
-    gate(&old, &given_up, "ttft.p95=+10%").expect(3, "FAILED: cancelled=+5% (a default)");
+    gate(&old, &given_up, "ttft.p95=+10%").expect(3, "FAILED: cancelled=+5.0% (a default)");
 }
 
 #[test]
@@ -259,10 +253,12 @@ fn a_missed_slo_fails_only_a_gate() {
     report(&run, &run, "new --slo ttft=200ms").expect(0, "SLO");
     report(&run, &run, "new --slo ttft=200ms --fail-on slo").expect(3, "the SLO is missed");
     report(&run, &run, "new --slo ttft=200ms --slo-target 30 --fail-on slo").expect(0, "the SLO is met");
+    let just_under = edited(&run, |index, record| record.ttft_ms = Some(if index < 18 { 900.0 } else { 100.0 }));
+    report(&run, &just_under, "new --slo ttft=200ms --fail-on slo").expect(4, "missed, but within the noise");
     report(&run, &run[..19], "new --slo ttft=9s --fail-on slo").expect(4, "the SLO needs 20 requests");
     assert_eq!(report(&run, &run, "new --slo ttft=9s --fail-on slo --json").json()["gate"]["result"], "passed");
     gate(&run, &run, "ttft.p50=+10% --slo ttft=200ms").expect(3, "the SLO is missed");
-    let slower = Setup { slowdown: 1.3, ..STEADY }.run(1, 3);
+    let slower = STEADY.with(Fault::Slower(1.3)).run(1, 3);
     gate(&run, &slower, "goodput=-5% --slo ttft=280ms --slo-target 20").expect(3, "FAILED: goodput=-5%");
 }
 
@@ -298,7 +294,7 @@ fn embeddings_are_compared_only_where_nothing_generates() {
         record.e2el_ms = record.e2el_ms.map(|ms| ms * 9.0);
     };
     let run = STEADY.run(1, 2);
-    let slower = Setup { slowdown: 1.5, ..STEADY }.run(1, 3);
+    let slower = STEADY.with(Fault::Slower(1.5)).run(1, 3);
     let all = |run| edited(run, |_, record| embed(record));
     gate(&all(&run), &all(&slower), "e2el.p50=+10%").expect(3, "Gate failed");
     let some = edited(&run, |index, record| {
@@ -323,7 +319,7 @@ fn each_difference_in_the_load_is_a_warning() {
     assert_eq!(kinds(&|_, record| record.output_tokens = Some(40)), ["reply_length"]);
     assert_eq!(kinds(&|_, record| record.cached_tokens = Some(200)), ["cached_share"]);
     assert!(kinds(&|_, record| record.concurrency = 50).is_empty());
-    report(&old, &old, "new old --baseline ./old").expect(0, "old is in both runs");
+    report(&old, &old, "new old --baseline ./old").expect(0, "repeat 300 records of the baseline");
 }
 
 #[test]
@@ -350,51 +346,4 @@ fn a_bad_gate_is_refused_with_its_cause() {
     report(&run, &run, "- --baseline -").expect(64, "only one run can come from stdin");
     report(&run, &run, "new --baseline old --html old").expect(64, "would replace a request log");
     report(&run, &run, "new --baseline old --by team").expect(1, "no record has that label");
-}
-
-const REPLAYED: Setup = Setup { is_replayed: true, ..MIXED };
-const MANY_LIMITS: &str = "ttft.mean=+0%,ttft.p50=+0%,ttft.p95=+0%,e2el.p90=+0ms,tps.p50=-0%,failed=+0%";
-
-#[track_caller]
-fn assert_few_false_alarms(setup: Setup) {
-    for limits in ["ttft.mean=+0%", "ttft.p95=+0%", MANY_LIMITS] {
-        let failures = setup.gate_failures(limits, TRIALS);
-        assert!(failures <= TRIALS / 20, "{failures} failures of {limits} for {setup:?}");
-    }
-}
-
-#[test]
-fn the_same_server_fails_at_most_once_in_20() {
-    assert_few_false_alarms(REPLAYED);
-    assert_few_false_alarms(Setup { models: 3, failing: 0.05, ..MIXED });
-}
-
-#[test]
-fn the_same_server_fails_at_most_once_in_20_when_latencies_are_correlated() {
-    assert_few_false_alarms(Setup { correlation: 0.9, ..STEADY });
-    assert_few_false_alarms(Setup { utilization: 0.9, ..MIXED });
-}
-
-#[test]
-fn a_slowdown_of_a_fifth_fails_19_times_in_20() {
-    for setup in [STEADY, Setup { prompt_spread: 0.5, ..REPLAYED }] {
-        for limit in ["ttft.p95=+10%", "ttft.p50=+10%", "ttft.mean=+10%"] {
-            let failures = Setup { slowdown: 1.2, ..setup }.gate_failures(limit, TRIALS);
-            assert!(failures >= TRIALS * 19 / 20, "{failures} failures of {limit} for {setup:?}");
-        }
-    }
-}
-
-#[test]
-fn a_server_many_times_slower_fails_even_in_a_short_or_drifting_run() {
-    let short = Setup { requests: 24, slowdown: 3.0, ..STEADY };
-    let drifting = Setup { requests: 40, correlation: 0.8, slowdown: 10.0, ..STEADY };
-    for setup in [short, drifting] {
-        assert_eq!(setup.gate_failures("ttft.p50=+10%", 20), 20, "{setup:?}");
-    }
-}
-
-#[test]
-fn a_queue_that_grows_without_end_is_no_noise() {
-    assert_eq!(Setup { utilization: 0.6, slowdown: 2.5, ..REPLAYED }.gate_failures("ttft.p95=+10%", 20), 20);
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use streamgauge::record::{Record, ServerTimings};
+use streamgauge::record::{Cause, Record, ServerTimings};
 use streamgauge::tools::input::{InputStats, LogEntry};
 use streamgauge::tools::report::{Analysis, ReportBuilder};
 
@@ -322,11 +322,13 @@ fn clients_that_give_up_and_retry_show_a_stall_and_refusals_do_not() {
     );
     assert_eq!(kinds(&log("upstream_error", 2)), "");
 
-    let mut stalled_clients = log("cancelled", 2900);
-    for record in stalled_clients.iter_mut().filter(|record| !record.outcome.is_success()) {
-        record.cause = Some(streamgauge::record::Cause::ClientTimeout);
+    for cause in [Cause::ClientTimeout, Cause::UnfinishedUpload] {
+        let mut stalled_clients = log("cancelled", 2900);
+        for record in stalled_clients.iter_mut().filter(|record| !record.outcome.is_success()) {
+            record.cause = Some(cause);
+        }
+        assert_eq!(kinds(&stalled_clients), "");
     }
-    assert_eq!(kinds(&stalled_clients), "");
 }
 
 fn given_up(second: u64, duration_ms: u64, request_bytes: u64) -> Record {

@@ -4,6 +4,7 @@ mod baseline;
 mod compare;
 mod demo;
 mod findings;
+mod gate_rates;
 mod manual;
 mod probe;
 mod released;

@@ -115,9 +115,18 @@ fn report_gives_the_same_figures_for_a_released_log() {
 
 #[test]
 fn report_gives_the_same_goodput_and_capacity() {
-    let slo = "ttft=100ms,itl=15ms,e2el=1s";
-    assert_same_json("mixed-report-slo.json", &["report", "mixed.jsonl", "--json", "--slo", slo]);
     assert_same_json("sweep-report-slo.json", &["report", "sweep.jsonl", "--json", "--slo", "ttft=100ms"]);
+}
+
+/// That release took a request for good if it lacked the figure that a limit needs. Only that has been corrected.
+#[test]
+fn report_no_longer_counts_an_unknown_request_as_good() {
+    let today = run(&["report", "mixed.jsonl", "--json", "--slo", "ttft=100ms,itl=15ms,e2el=1s"]);
+    let today: Value = serde_json::from_str(&today).unwrap();
+    assert_eq!(today["all"]["slo"], json!({"good": 24, "slow": 2, "failed": 5, "unknown": 9, "good_share": 0.6}));
+    let mut changes = changes("", &serde_json::from_str(&released("mixed-report-slo.json")).unwrap(), &today);
+    changes.retain(|change| !["/slo/good", "/slo/slow", "/capacity/slo/"].iter().any(|path| change.contains(path)));
+    assert!(changes.is_empty(), "{changes:#?}");
 }
 
 #[test]

@@ -247,7 +247,7 @@ fn the_slo_gives_the_highest_load_that_meets_it() {
     assert_eq!(limit("ttft=200ms"), json!({"target": 0.95, "concurrency": 8, "missed_at": 16}));
     assert_eq!(limit("ttft=1s"), json!({"target": 0.95, "concurrency": 16, "missed_at": null}));
     assert_eq!(limit("e2el=1ms"), json!({"target": 0.95, "concurrency": null, "missed_at": 1}));
-    let goodput = json!({"good": 3, "slow": 2, "failed": 1, "good_share": 0.5});
+    let goodput = json!({"good": 2, "slow": 2, "failed": 1, "unknown": 1, "good_share": 0.333333});
     assert_eq!(report(&["--slo", "ttft=300ms"], LOG)["all"]["slo"], goodput);
 }
 
@@ -454,8 +454,8 @@ fn tables_are_aligned_and_have_units() {
       pause.
     - E2EL: end-to-end latency, from a request's arrival to its last output.
     - System TPS: output tokens a second, of all users together.
-    - Concurrency: the requests open in one proxy when a request arrived. A replica is what is behind
-      one proxy.
+    - Concurrency: the requests open in one proxy when a request arrived. A replica is one engine with
+      its proxy.
     - p50, p95: half, and 95%, of the requests were at or below this.
     - SLO: service level objective, the limits that a good request stays within.
     ");
@@ -561,6 +561,52 @@ fn a_plateau_without_enough_load_beyond_it_asks_for_more() {
 }
 
 #[test]
+fn a_request_counts_once_and_another_with_its_id_counts_too() {
+    let first = |id: u64| with(request(id, 1000, 10, 1), json!({"id": format!("{id:016x}"), "instance": "a"}));
+    let log = lines((0..5000).map(first));
+    let (once, overlapping) = (report(&[], &log), report(&[], lines((2000..5000).rev().map(first)) + &log));
+    assert_eq!((&overlapping["all"], &once["all"]["requests"]), (&once["all"], &json!(5000)));
+    assert_eq!([&overlapping["input"]["records"], &overlapping["input"]["repeated_records"]], [5000, 3000]);
+
+    let others = [json!({}), json!({"instance": "b"}), json!({"started_at": "2027-01-15T09:00:00Z"})];
+    assert_eq!(report(&[], lines(others.map(|change| with(first(1), change))))["all"]["requests"], 3);
+}
+
+#[test]
+fn a_pool_gets_no_capacity_and_no_all_clear_on_interference() {
+    let log = |scope: &str| {
+        let keys = json!({"scope": scope, "interrupted_ms": 0.0, "interrupted_others_ms": 0.0});
+        lines(sweep(&[2, 4, 8], 4).into_iter().map(|record| with(record, keys.clone())))
+    };
+    assert!(words(&[], log("engine")).contains("Run a replica at"));
+    let text = words(&["--by", "api", "--slo", "ttft=1s"], log("pool"));
+    assert!(text.contains("these records are of a pool") && text.contains("can't be seen"), "{text}");
+    assert!(["Run a replica", "one replica's", "lost", "meets"].iter().all(|claim| !text.contains(claim)), "{text}");
+    let pool = report(&["--slo", "ttft=1s"], log("pool"));
+    for group in [&pool["all"], &pool["models"]["m"]] {
+        assert_has_no_capacity(group, "pool");
+        assert_eq!(group["interruptions"], Value::Null);
+    }
+}
+
+#[track_caller]
+fn assert_has_no_capacity(group: &Value, finding: &str) {
+    let none = json!({
+        "finding": finding, "saturation": null, "levels_off": null, "recommended": null, "failing_from": null, "slo": null,
+    });
+    assert_eq!(group["capacity"], none);
+    assert_eq!(group["by_concurrency"][0]["system_tokens_per_second"], Value::Null);
+}
+
+#[test]
+fn a_load_that_the_slo_cannot_judge_neither_meets_it_nor_misses_it() {
+    let log = lines(sweep(&[2, 4, 8], 4));
+    let all = &report(&["--slo", "itl=50ms"], &log)["all"];
+    assert_eq!(all["slo"], json!({"good": 0, "slow": 0, "failed": 0, "unknown": 56, "good_share": null}));
+    assert_eq!(all["capacity"]["slo"], json!({"target": 0.95, "concurrency": null, "missed_at": null}));
+}
+
+#[test]
 fn models_that_share_a_proxy_get_no_capacity_of_their_own() {
     let log = |instances: [&str; 2]| {
         let records = sweep(&[2, 4, 8], 4).into_iter().enumerate();
@@ -571,6 +617,11 @@ fn models_that_share_a_proxy_get_no_capacity_of_their_own() {
     };
     let shared = words(&[], log(["a", "a"]));
     assert!(shared.contains("several backends") && shared.contains("no figure for this model alone"), "{shared}");
+    assert_has_no_capacity(&report(&[], log(["a", "a"]))["models"]["m0"], "shared_proxy");
+    let teams = log(["a", "a"]).replace(r#""model":"m0""#, r#""labels":{"team":"x"},"model":"m1""#);
+    let by_team = report(&["--by", "team"], teams);
+    assert_has_no_capacity(&by_team["groups"]["x"], "shared_proxy");
+    assert_eq!(by_team["models"]["m1"]["capacity"]["finding"], "saturated");
     assert_eq!(report(&[], log(["a", "b"]))["proxy_sharing"], json!({"m0": "alone", "m1": "alone"}));
 }
 

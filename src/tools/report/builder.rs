@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::baseline::Gate;
+use super::capacity::CapacityVerdict;
 use super::group::{Group, GroupReport};
 use super::options::{Analysis, GroupKey, NoMatch, Selection, TimeRange};
 use crate::diagnose::findings::{Finding, FindingsBuilder};
-use crate::record::RequestClass;
 use crate::record::names::{ByName, OTHER, shortened};
+use crate::record::{Record, RequestClass};
 use crate::support::text::{Clock, UNKNOWN};
 use crate::tools::input::{InputStats, LogEntry};
 
@@ -43,9 +44,10 @@ pub struct ReportBuilder {
     findings: FindingsBuilder,
     all: Group,
     models: ByName<Group>,
-    models_by_proxy: ModelsByProxy,
+    models_by_proxy: NamesByProxy,
     /// Empty if they would be the models.
     groups: ByName<Group>,
+    groups_by_proxy: NamesByProxy,
 }
 
 impl ReportBuilder {
@@ -61,8 +63,9 @@ impl ReportBuilder {
             findings: FindingsBuilder::default(),
             all: Group::default(),
             models: ByName::new(MAX_MODELS),
-            models_by_proxy: ModelsByProxy::default(),
+            models_by_proxy: NamesByProxy::default(),
             groups: ByName::new(MAX_GROUPS),
+            groups_by_proxy: NamesByProxy::default(),
         }
     }
 
@@ -74,12 +77,13 @@ impl ReportBuilder {
         let slo_result = self.analysis.slo.and_then(|slo| slo.judge(record));
         let is_success = record.outcome.is_success();
         self.findings.add(record);
-        self.models_by_proxy.add(entry);
+        self.models_by_proxy.add(record.model_name(), record);
         self.all.add(entry, slo_result);
         self.models.get_or_admit_from_log(entry.record.model_name(), is_success).add(entry, slo_result);
         if self.selection.by != GroupKey::Model {
-            let value = self.selection.by.value(record);
-            self.groups.get_or_admit_from_log(value.unwrap_or(UNKNOWN), is_success).add(entry, slo_result);
+            let value = self.selection.by.value(record).unwrap_or(UNKNOWN);
+            self.groups_by_proxy.add(value, record);
+            self.groups.get_or_admit_from_log(value, is_success).add(entry, slo_result);
         }
     }
 
@@ -89,11 +93,13 @@ impl ReportBuilder {
 
     pub fn finish(self, input: InputStats) -> Report {
         let analysis = self.analysis;
-        let report_each = |groups: ByName<Group>| -> BTreeMap<String, GroupReport> {
-            groups.into_map().into_iter().map(|(name, group)| (name, group.report(&analysis))).collect()
-        };
         let all = self.all.report(&analysis);
-        let models = report_each(self.models);
+        let proxy_sharing = self.models_by_proxy.finish();
+        let models = report_each(self.models, &proxy_sharing, &analysis);
+        let groups = match self.selection.by {
+            GroupKey::Model => models.clone(),
+            _ => report_each(self.groups, &self.groups_by_proxy.finish(), &analysis),
+        };
         Report {
             v: REPORT_VERSION,
             gate: None,
@@ -101,21 +107,39 @@ impl ReportBuilder {
             input,
             records_outside_range: self.selection.records_outside_range,
             all,
-            groups: if self.selection.by == GroupKey::Model { models.clone() } else { report_each(self.groups) },
+            groups,
             models,
-            proxy_sharing: self.models_by_proxy.finish(),
+            proxy_sharing,
             by: self.selection.by,
             analysis,
         }
     }
 }
 
-const MAX_INSTANCES: usize = 200;
-const MAX_MODELS_EACH: usize = 200;
+fn report_each(
+    groups: ByName<Group>,
+    sharing: &BTreeMap<String, ProxySharing>,
+    analysis: &Analysis,
+) -> BTreeMap<String, GroupReport> {
+    let mut reports = BTreeMap::new();
+    for (name, group) in groups.into_map() {
+        let mut report = group.report(analysis);
+        // Those that are pooled as `other` have no entry of their own.
+        let is_shared = sharing.get(&name).map_or(name == OTHER, |&sharing| sharing == ProxySharing::Shared);
+        if is_shared && report.capacity.is_of_one_replica() {
+            report.forget_capacity(CapacityVerdict::SharedProxy);
+        }
+        reports.insert(name, report);
+    }
+    reports
+}
 
-/// Whether a model went through one proxy with others. If so, its records' concurrency counts their requests too.
+const MAX_INSTANCES: usize = 200;
+const MAX_NAMES_EACH: usize = MAX_GROUPS;
+
+/// Whether a model or a group went through one proxy with others. If so, its records' concurrency counts their requests too.
 ///
-/// For a model that went through several proxies, the greatest holds.
+/// For one that went through several proxies, the greatest holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProxySharing {
@@ -125,41 +149,40 @@ pub enum ProxySharing {
     Shared,
 }
 
-/// The models that generated behind each instance. A record without an instance has the empty name.
-struct ModelsByProxy(ByName<BTreeSet<String>>);
+/// The models or groups that generated behind each instance. A record without an instance has the empty name.
+struct NamesByProxy(ByName<BTreeSet<String>>);
 
-impl Default for ModelsByProxy {
+impl Default for NamesByProxy {
     fn default() -> Self {
         Self(ByName::new(MAX_INSTANCES))
     }
 }
 
-impl ModelsByProxy {
-    fn add(&mut self, entry: &LogEntry) {
-        let record = &entry.record;
+impl NamesByProxy {
+    fn add(&mut self, name: &str, record: &Record) {
         if !record.outcome.is_success() || RequestClass::of(record) != RequestClass::Generation {
             return;
         }
-        let models = self.0.get_or_admit_from_log(record.instance.as_deref().unwrap_or_default(), true);
-        let model = shortened(entry.record.model_name());
-        if models.len() < MAX_MODELS_EACH && !models.contains(&*model) {
-            models.insert(model.into_owned());
+        let names = self.0.get_or_admit_from_log(record.instance.as_deref().unwrap_or_default(), true);
+        let name = shortened(name);
+        if names.len() < MAX_NAMES_EACH && !names.contains(&*name) {
+            names.insert(name.into_owned());
         }
     }
 
     fn finish(self) -> BTreeMap<String, ProxySharing> {
-        let mut by_model = BTreeMap::new();
-        for (instance, models) in self.0.into_map() {
+        let mut by_name = BTreeMap::new();
+        for (instance, names) in self.0.into_map() {
             let here = match instance.as_str() {
-                _ if models.len() == 1 => ProxySharing::Alone,
+                _ if names.len() == 1 => ProxySharing::Alone,
                 "" | OTHER => ProxySharing::Unknown,
                 _ => ProxySharing::Shared,
             };
-            for model in models {
-                let sharing = by_model.entry(model).or_insert(here);
+            for name in names {
+                let sharing = by_name.entry(name).or_insert(here);
                 *sharing = here.max(*sharing);
             }
         }
-        by_model
+        by_name
     }
 }

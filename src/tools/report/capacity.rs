@@ -28,6 +28,10 @@ pub enum CapacityVerdict {
     NotSaturated,
     TooFewLevels,
     NoTokenCounts,
+    /// The proxy did not see all of one engine's requests and no others.
+    Pool,
+    /// Other groups' requests count in this one's concurrency.
+    SharedProxy,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -78,6 +82,14 @@ pub struct SloLimit {
 }
 
 impl Capacity {
+    pub fn unknown(finding: CapacityVerdict) -> Self {
+        Self { finding, saturation: None, levels_off: None, recommended: None, failing_from: None, slo: None }
+    }
+
+    pub fn is_of_one_replica(&self) -> bool {
+        !matches!(self.finding, CapacityVerdict::Pool | CapacityVerdict::SharedProxy)
+    }
+
     /// `levels` are in ascending order.
     pub fn judge(levels: &[Level], analysis: &Analysis) -> Self {
         let reliable: Vec<(&Level, f64)> = levels
@@ -171,6 +183,10 @@ fn slo_limit(levels: &[Level], target: f64) -> SloLimit {
     let mut judged_so_far = 0;
     for level in levels {
         let Some(slo) = level.slo.filter(|slo| is_enough(slo.judged(), level.concurrency)) else { continue };
+        // It depends on requests that could not be judged, so the level neither meets the target nor misses it.
+        if !meets(slo.good, slo.judged()) && slo.best_possible_share() >= target {
+            continue;
+        }
         good_so_far += slo.good;
         judged_so_far += slo.judged();
         if meets(slo.good, slo.judged()) && meets(good_so_far, judged_so_far) {

@@ -35,6 +35,7 @@ pub struct Goodput {
     pub slow: u64,
     pub failed: u64,
     pub unknown: u64,
+    /// An unknown request is not good. If all are unknown, so is this.
     pub good_share: Option<f64>,
 }
 
@@ -47,7 +48,12 @@ impl Goodput {
             Some(SloResult::Unknown) => self.unknown += 1,
             None => return,
         }
-        self.good_share = share(self.good as f64, self.judged() as f64);
+        self.good_share = share(self.good as f64, self.judged() as f64).filter(|_| self.unknown < self.judged());
+    }
+
+    /// The share that would be good if every unknown request were.
+    pub fn best_possible_share(&self) -> f64 {
+        share((self.good + self.unknown) as f64, self.judged() as f64).unwrap_or(1.0)
     }
 
     pub fn judged(&self) -> u64 {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::capacity::Capacity;
+use super::capacity::{Capacity, CapacityVerdict};
 use super::counts::{CacheUse, Goodput, Interruptions, OutcomeCounts, PrefillSums};
 use super::levels::{Basis, Level, Levels};
 use super::options::Analysis;
 use super::throughput::{Throughput, TokenCurve};
 use crate::record::{
-    Coverage, Distribution, Period, Precision, RequestClass, SloResult, Stats, Summary, rfc3339, round_ms, share,
+    Coverage, Distribution, Period, Precision, RequestClass, Scope, SloResult, Stats, Summary, rfc3339, round_ms, share,
 };
 use crate::tools::input::LogEntry;
 
@@ -46,6 +46,12 @@ pub struct GroupReport {
 }
 
 impl GroupReport {
+    /// Drops what holds only if the concurrency was one engine's, and all of this group's making.
+    pub fn forget_capacity(&mut self, why: CapacityVerdict) {
+        self.capacity = Capacity::unknown(why);
+        self.by_concurrency.iter_mut().for_each(Level::forget_rates);
+    }
+
     /// False for a model name that the server always refused, which has no figures to show.
     pub fn has_generated(&self) -> bool {
         self.ttft_ms.count + self.e2el_ms.count > 0 || self.system.output_tokens.is_some()
@@ -54,6 +60,7 @@ impl GroupReport {
 
 #[derive(Debug)]
 pub struct Group {
+    has_pool: bool,
     period: Period,
     outcomes: OutcomeCounts,
     workloads: BTreeMap<RequestClass, WorkloadSums>,
@@ -71,6 +78,7 @@ pub struct Group {
 impl Default for Group {
     fn default() -> Self {
         Self {
+            has_pool: false,
             period: Period::default(),
             outcomes: OutcomeCounts::default(),
             workloads: BTreeMap::new(),
@@ -89,6 +97,7 @@ impl Group {
     pub fn add(&mut self, entry: &LogEntry, slo_result: Option<SloResult>) {
         let record = &entry.record;
         let class = RequestClass::of(record);
+        self.has_pool |= record.scope == Some(Scope::Pool);
         self.period.include(Period::of(record));
         if class.is_from_a_caller() {
             self.outcomes.add(entry);
@@ -111,7 +120,7 @@ impl Group {
         let (by_concurrency_basis, by_concurrency) = self.levels.report(analysis);
         let has_requests = self.outcomes.total() > 0 || !self.workloads.is_empty();
         let time = |micros| has_requests.then(|| rfc3339::format_micros(micros));
-        GroupReport {
+        let mut report = GroupReport {
             requests: self.outcomes.total(),
             outcomes: self.outcomes.clone(),
             first_request: time(self.period.start),
@@ -130,7 +139,16 @@ impl Group {
             by_concurrency,
             workloads: self.workloads.iter().map(|(&class, sums)| (class, sums.report(analysis))).collect(),
             period: self.period,
+        };
+        if self.has_pool {
+            report.forget_capacity(CapacityVerdict::Pool);
+            report
+                .workloads
+                .values_mut()
+                .flat_map(|workload| &mut workload.by_concurrency)
+                .for_each(Level::forget_rates);
         }
+        report
     }
 }
 

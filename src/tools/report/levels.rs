@@ -64,6 +64,13 @@ impl Level {
         if min == max { min.to_string() } else { format!("{min}-{max}") }
     }
 
+    /// The rates take the open requests for one engine's whole load, and for requests like this level's own.
+    pub fn forget_rates(&mut self) {
+        self.requests_per_second = None;
+        self.system_tokens_per_second = None;
+        self.reliable = false;
+    }
+
     pub fn is_failing(&self) -> bool {
         is_enough(self.requests, self.concurrency) && self.failed as f64 > MAX_FAILED * self.requests as f64
     }

@@ -4,7 +4,7 @@
 //! group adds up its `throughput` over time and its `levels` of concurrency, `capacity` judges those, and `view` presents
 //! it all. `baseline` sets two runs side by side, and has the gate.
 //!
-//! Memory does not grow with the number of records, and their order does not matter. Only `run` touches a file.
+//! Memory here does not grow with the number of records, and their order does not matter. Only `run` touches a file.
 
 pub mod baseline;
 mod builder;

@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::baseline::{Gate, GateResult, GateRule, RunFigure, RunTally, Runs, Side};
+use super::baseline::{Gate, GateResult, GateRule, RunFigure, Runs, Side};
 use super::builder::{Report, ReportBuilder};
 use super::options::{NoMatch, ReportOptions, ReportOutput, Selection};
 use super::view;
-use crate::tools::input::{InputError, InputStats, read_logs};
+use crate::tools::input::{InputError, InputStats, SeenRequests, read_logs, read_logs_noting};
 use crate::tools::show::{self, PrintError};
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +53,7 @@ pub fn run(options: ReportOptions) -> Result<Option<GateResult>, ReportError> {
     let Some(gate) = gate else { return Ok(None) };
     // In CI, stdout often goes to a file, and the exit status would then have no explanation.
     if gate.result != GateResult::Passed {
-        show::remark(&view::headline(&gate));
+        show::remark(&view::in_brief(&gate));
     }
     Ok(Some(gate.result))
 }
@@ -77,41 +77,46 @@ fn check_rules(options: &ReportOptions) -> Result<(), ReportError> {
 
 fn report_one_run(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
     let ReportOptions { logs, fail_on, range, by, analysis, output, .. } = options;
+    let mut runs = (!fail_on.is_empty()).then(|| Runs::new(analysis, by.clone()));
     let mut builder = ReportBuilder::selecting(analysis, range, by);
-    let mut tally = RunTally::default();
     let input = read_logs(&logs, &mut |entry| {
         builder.add(entry);
-        if range.contains(entry.record.started_at) {
-            tally.add(&entry.record, analysis.slo);
+        if let Some(runs) = &mut runs
+            && range.contains(entry.record.started_at)
+        {
+            runs.add(Side::New, &entry.record);
         }
     })?;
     builder.check()?;
     let mut report = builder.finish(input);
-    if !fail_on.is_empty() {
-        report.gate = Some(Gate::without_baseline(&tally, &analysis));
-    }
+    report.gate = runs.map(|runs| runs.gate(&fail_on, &InputStats::default(), &report.input));
     write(&report, &output)?;
     Ok(report.gate)
 }
 
 fn report_two_runs(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
     let ReportOptions { logs, baseline, fail_on, range, by, analysis, output } = options;
-    let mut runs = Runs::new(analysis, by.clone());
-    let file_of = |log: &PathBuf| log.canonicalize().unwrap_or_else(|_| log.clone());
-    let baseline_files: Vec<PathBuf> = baseline.iter().map(file_of).collect();
-    for log in logs.iter().filter(|log| baseline_files.contains(&file_of(log))) {
-        if log == Path::new("-") {
-            return Err(ReportError::StdinTwice);
-        }
-        runs.warn_of_shared_log(&log.to_string_lossy());
+    if [&logs, &baseline].iter().all(|run| run.iter().any(|log| log == Path::new("-"))) {
+        return Err(ReportError::StdinTwice);
     }
-    let baseline_input = read_logs(&baseline, &mut |entry| runs.add(Side::Baseline, &entry.record))?;
+    let mut runs = Runs::new(analysis, by.clone());
+    let mut in_baseline = SeenRequests::default();
+    let baseline_input =
+        read_logs_noting(&baseline, &mut in_baseline, &mut |entry| runs.add(Side::Baseline, &entry.record))?;
     let mut selection = Selection::new(range, by);
-    let input = read_logs(&logs, &mut |entry| {
-        if selection.admit(&entry.record) {
+    let mut records_in_baseline = 0;
+    let mut input = read_logs(&logs, &mut |entry| {
+        if !selection.admit(&entry.record) {
+            return;
+        }
+        // A request log is appended to, so it may well begin with the baseline.
+        if in_baseline.contains(&entry.record) {
+            records_in_baseline += 1;
+        } else {
             runs.add(Side::New, &entry.record);
         }
     })?;
+    input.records_in_baseline = records_in_baseline;
     selection.check()?;
 
     let report = runs.finish(&fail_on, baseline_input, input);

@@ -2,11 +2,10 @@
 
 use serde::Serialize;
 
-use super::limit::{RunFigure, Statistic};
-use super::noise::{Batches, Interval};
-use super::sample::{GroupSample, OutcomeClass, SampledRequest};
-use crate::diagnose::findings::mean;
-use crate::record::{SloResult, percentile, round_ms, share};
+use super::limit::{RunFigure, Setback, Statistic};
+use super::noise::{Batches, Interval, margin_of_share};
+use super::sample::{GroupSample, RunPair, SampledRequest};
+use crate::record::{SloResult, share};
 
 /// The risk at each end of a 95% interval.
 pub const TAIL_RISK_95: f64 = 0.025;
@@ -37,19 +36,64 @@ pub struct Difference {
     pub change: Change,
 }
 
-impl Difference {
-    /// Each end of the interval is wrong with the probability `risk`.
-    pub fn between(old: &GroupSample, new: &GroupSample, figure: RunFigure, risk: f64) -> Self {
+/// What each request of both runs adds to one figure, in order of arrival. For a share, that is 0 or 1.
+#[derive(Debug)]
+pub struct Series {
+    figure: RunFigure,
+    pub old: Vec<f64>,
+    pub new: Vec<f64>,
+    before: Option<f64>,
+    after: Option<f64>,
+}
+
+impl Series {
+    pub fn of(pair: &RunPair, figure: RunFigure) -> Self {
         // An embedding's latency can't be pooled with a generated reply's, so it counts only where there is none.
-        let has_generation = old.requests.iter().chain(&new.requests).any(|request| request.is_generation);
-        let old_values = old.series(|request| value(request, figure, has_generation));
-        let new_values = new.series(|request| value(request, figure, has_generation));
-        let mut result = Self {
+        let has_generation = pair.old.requests.iter().chain(&pair.new.requests).any(|request| request.is_generation);
+        let old = pair.old.series(|request| value(request, figure, has_generation));
+        let new = pair.new.series(|request| value(request, figure, has_generation));
+        Self { figure, before: estimate(&pair.old, &old, figure), after: estimate(&pair.new, &new, figure), old, new }
+    }
+
+    pub fn margin_of_share(&self, risk: f64) -> Option<f64> {
+        let (before, after) = self.before.zip(self.after)?;
+        let has_samples = !self.old.is_empty() && !self.new.is_empty();
+        has_samples.then(|| margin_of_share(&self.old, self.new.len(), before, after, risk))
+    }
+
+    /// For runs with too few samples for the figure itself: whether those few are worse beyond their noise.
+    pub fn is_plainly_worse(&self, risk: f64) -> bool {
+        let interval = if self.figure.is_share() {
+            self.interval_of_share(risk)
+        } else {
+            Batches::of_few(&self.old, &self.new, risk).map(|batches| batches.of_mean())
+        };
+        interval.is_some_and(|Interval { low, high }| self.figure.worsening(low).min(self.figure.worsening(high)) > 0.0)
+    }
+
+    fn interval_of_share(&self, risk: f64) -> Option<Interval> {
+        let (before, after, margin) = (self.before?, self.after?, self.margin_of_share(risk)?);
+        Some(Interval { low: after - before - margin, high: (after + margin).min(1.0) - before })
+    }
+
+    fn interval(&self, risk: f64) -> Option<Interval> {
+        let RunFigure::Of(_, statistic) = self.figure else { return self.interval_of_share(risk) };
+        let batches = Batches::new(&self.old, &self.new, risk);
+        Some(match statistic {
+            Statistic::Mean => batches.of_mean(),
+            Statistic::Percentile(percent) => batches.of_percentile(percent as usize, self.before?, self.after?),
+        })
+    }
+
+    /// Each end of the interval is wrong with the probability `risk`.
+    pub fn difference(&self, risk: f64) -> Difference {
+        let figure = self.figure;
+        let mut result = Difference {
             figure,
-            baseline: estimate(old, &old_values, figure),
-            new: estimate(new, &new_values, figure),
-            baseline_samples: old_values.len() as u64,
-            new_samples: new_values.len() as u64,
+            baseline: self.before,
+            new: self.after,
+            baseline_samples: self.old.len() as u64,
+            new_samples: self.new.len() as u64,
             samples_needed: figure.samples_needed(),
             difference: None,
             low: None,
@@ -62,15 +106,7 @@ impl Difference {
             return result;
         }
 
-        let batches = Batches::new(&old_values, &new_values, risk);
-        let Interval { low, high } = match figure {
-            RunFigure::Of(_, Statistic::Mean) => batches.of_mean(),
-            RunFigure::Of(_, Statistic::Percentile(percent)) => batches.of_percentile(percent as usize, before, after),
-            _ => {
-                let margin = batches.margin_of_share();
-                Interval { low: after - before - margin, high: (after + margin).min(1.0) - before }
-            }
-        };
+        let Some(Interval { low, high }) = self.interval(risk) else { return result };
         // No figure falls below zero.
         result.low = rounded(low.max(-before));
         result.high = rounded(high);
@@ -91,19 +127,18 @@ fn value(request: &SampledRequest, figure: RunFigure, has_generation: bool) -> O
     match figure {
         RunFigure::Of(..) if has_generation && !request.is_generation => None,
         RunFigure::Of(quantity, _) => request.value(quantity),
-        RunFigure::Failed => Some(f64::from(request.outcome? == OutcomeClass::Failed)),
-        RunFigure::Cancelled => Some(f64::from(request.outcome? == OutcomeClass::Cancelled)),
+        RunFigure::Share(setback) => {
+            let counts = setback == Setback::Unreadable || request.setback != Some(Setback::Unreadable);
+            counts.then(|| f64::from(request.setback == Some(setback)))
+        }
         RunFigure::Goodput => Some(f64::from(request.slo_result? == SloResult::Good)),
     }
 }
 
 fn estimate(run: &GroupSample, values: &[f64], figure: RunFigure) -> Option<f64> {
-    let values = values.iter().copied();
     match figure {
-        RunFigure::Of(_, Statistic::Mean) => mean(values).map(round_ms),
-        RunFigure::Of(_, Statistic::Percentile(percent)) => percentile(values, percent as usize),
-        RunFigure::Failed => run.tally.share_of(run.tally.failed),
-        RunFigure::Cancelled => run.tally.share_of(run.tally.cancelled),
+        RunFigure::Of(_, statistic) => statistic.of(values),
+        RunFigure::Share(setback) => run.tally.share_of(setback),
         RunFigure::Goodput => run.tally.goodput.good_share,
     }
 }

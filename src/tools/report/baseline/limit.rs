@@ -7,9 +7,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
-use strum::{Display, EnumIter, IntoEnumIterator};
+use strum::{Display, EnumCount, EnumIter, IntoEnumIterator};
 
-use crate::record::to_ms;
+use crate::diagnose::findings::mean;
+use crate::record::{Outcome, Record, percentile, round_ms, to_ms};
 
 /// Fewer requests than this say too little of how they vary.
 pub const MIN_SAMPLES: u64 = 20;
@@ -35,12 +36,46 @@ pub enum Statistic {
     Percentile(u64),
 }
 
+impl Statistic {
+    pub fn of(self, values: &[f64]) -> Option<f64> {
+        match self {
+            Self::Mean => mean(values.iter().copied()).map(round_ms),
+            Self::Percentile(percent) => percentile(values.iter().copied(), percent as usize),
+        }
+    }
+}
+
+/// The ways in which a request can end without an answer that we saw.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumCount, EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub enum Setback {
+    Failed,
+    Cancelled,
+    /// As its caller's mistake. That is no failure, but a new version may refuse what the old one took.
+    Refused,
+    Empty,
+    /// The proxy could not read the reply, or we can't read the record.
+    Unreadable,
+}
+
+impl Setback {
+    pub fn of(record: &Record) -> Option<Self> {
+        match record.outcome {
+            Outcome::Completed => None,
+            Outcome::Empty => Some(Self::Empty),
+            Outcome::Cancelled => Some(Self::Cancelled),
+            Outcome::Unmeasured => Some(Self::Unreadable),
+            _ if record.is_failure() => Some(Self::Failed),
+            _ => Some(Self::Refused),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunFigure {
     Of(Quantity, Statistic),
     // The rest are shares of the requests.
-    Failed,
-    Cancelled,
+    Share(Setback),
     Goodput,
 }
 
@@ -48,7 +83,7 @@ impl RunFigure {
     pub fn all() -> impl Iterator<Item = Self> {
         let statistics = || [Statistic::Mean].into_iter().chain([50, 90, 95, 99].map(Statistic::Percentile));
         let measured = Quantity::iter().flat_map(move |quantity| statistics().map(move |of| Self::Of(quantity, of)));
-        measured.chain([Self::Failed, Self::Cancelled, Self::Goodput])
+        measured.chain(Setback::iter().map(Self::Share)).chain([Self::Goodput])
     }
 
     pub fn is_share(self) -> bool {
@@ -57,6 +92,10 @@ impl RunFigure {
 
     pub fn is_better_higher(self) -> bool {
         matches!(self, Self::Of(Quantity::Tps, _) | Self::Goodput)
+    }
+
+    pub fn worsening(self, rise: f64) -> f64 {
+        if self.is_better_higher() { -rise } else { rise }
     }
 
     /// How many each run needs for this figure to be judged.
@@ -74,8 +113,7 @@ impl fmt::Display for RunFigure {
         match self {
             Self::Of(quantity, Statistic::Mean) => write!(out, "{quantity}.mean"),
             Self::Of(quantity, Statistic::Percentile(percent)) => write!(out, "{quantity}.p{percent}"),
-            Self::Failed => out.write_str("failed"),
-            Self::Cancelled => out.write_str("cancelled"),
+            Self::Share(setback) => setback.fmt(out),
             Self::Goodput => out.write_str("goodput"),
         }
     }
@@ -94,12 +132,32 @@ pub enum GateRule {
     Limit(GateLimit),
 }
 
+impl GateRule {
+    pub fn limit(&self) -> Option<&GateLimit> {
+        match self {
+            Self::Slo => None,
+            Self::Limit(limit) => Some(limit),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct GateLimit {
     pub figure: RunFigure,
     pub tolerance: Tolerance,
     /// As in `ttft.p95=+10%`.
     pub text: String,
+}
+
+impl GateLimit {
+    pub fn is_exceeded(&self, old: f64, new: f64) -> bool {
+        let allowed = match self.tolerance {
+            Tolerance::Relative(share) => share * old,
+            Tolerance::Absolute(amount) => amount,
+        };
+        // Figures have six decimals at most, so less than that is an error of rounding.
+        self.figure.worsening(new - old) > allowed + 1e-9
+    }
 }
 
 /// How much worse a figure may get.
@@ -117,7 +175,7 @@ pub enum GateRuleError {
     Syntax,
     #[error(
         "{0:?} is not a figure; write ttft, itl, e2el, longest_gap or tps with .mean, .p50, .p90, .p95 or .p99, \
-         or else failed, cancelled or goodput"
+         or else failed, cancelled, refused, empty, unreadable or goodput"
     )]
     UnknownFigure(String),
     #[error("write how far {0} may {change}", change = change_and_examples(*.0))]
@@ -131,7 +189,7 @@ fn change_and_examples(figure: RunFigure) -> &'static str {
         }
         RunFigure::Of(..) => "rise, with its sign and unit, such as +10% or +50ms",
         RunFigure::Goodput => "fall, with its sign, in percentage points under 100, such as -2%",
-        RunFigure::Failed | RunFigure::Cancelled => "rise, with its sign, in percentage points under 100, such as +1%",
+        RunFigure::Share(_) => "rise, with its sign, in percentage points under 100, such as +1%",
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::limit::MIN_SAMPLES;
 use super::noise::Batches;
-use super::sample::{GroupSample, OutcomeClass, SampledRequest};
+use super::sample::{GroupSample, SampledRequest};
 use crate::diagnose::findings::mean;
 use crate::record::{round_ms, share};
 use crate::support::text::{number, percent};
@@ -131,5 +131,5 @@ fn input_tokens(request: &SampledRequest) -> Option<f64> {
 
 /// A reply that was cut short says nothing of the length that was asked for.
 fn output_tokens(request: &SampledRequest) -> Option<f64> {
-    if request.outcome == Some(OutcomeClass::Succeeded) { Some(request.output_tokens? as f64) } else { None }
+    if request.setback.is_none() { Some(request.output_tokens? as f64) } else { None }
 }

@@ -1,8 +1,10 @@
-//! Two runs side by side, and the gate that fails a slower one.
+//! Two runs side by side, and the gate that fails a worse one.
 //!
 //! `runs` keeps a `sample` of each run, takes a `difference` for each figure, and checks that the `load` was alike.
-//! `noise` says how far a difference could be off, and `gate` holds the differences to each `limit` of `--fail-on`.
+//! `noise` says how far a difference could be off, and `stretch` finds one that is in only a part of a run. The `gate`
+//! makes a `check` of each `limit` of `--fail-on`, and another of the `slo`.
 
+mod check;
 mod difference;
 mod gate;
 mod limit;
@@ -10,10 +12,13 @@ mod load;
 mod noise;
 mod runs;
 mod sample;
+mod slo;
+mod stretch;
 
+pub use check::{CheckResult, GateCheck};
 pub use difference::{Change, Difference};
-pub use gate::{CheckResult, Gate, GateCheck, GateResult};
-pub use limit::{GateRule, Quantity, RunFigure, Tolerance};
+pub use gate::{Gate, GateResult};
+pub use limit::{GateRule, Quantity, RunFigure, Setback, Tolerance};
 pub use load::Load;
 pub use runs::{BaselineReport, Runs, Side, SideBySide};
-pub use sample::RunTally;
+pub use slo::SloCheck;

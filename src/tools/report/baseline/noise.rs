@@ -7,8 +7,7 @@
 //! The first batch of one run is set against the first of the other, and so on. That is sound for unrelated runs.
 //! Where one run replays the other, it also cancels what their prompts and bursts have in common.
 //!
-//! The noise is measured within the runs. So a machine that is busier for a whole run reads as a slower server, and one
-//! bad stretch in a run reads as noise.
+//! The noise is measured within the runs. So a machine that is busier for a whole run reads as a slower server.
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
@@ -82,8 +81,14 @@ impl<'a> Batches<'a> {
         Self::with_count(old, new, count, risk)
     }
 
+    /// For runs that are too short to show how their requests follow each other.
+    pub fn of_few(old: &'a [f64], new: &'a [f64], risk: f64) -> Option<Self> {
+        let count = old.len().min(new.len()).min(MAX_BATCHES);
+        (count >= 2).then(|| Self::with_count(old, new, count, risk))
+    }
+
     fn with_count(old: &'a [f64], new: &'a [f64], count: usize, risk: f64) -> Self {
-        Self { old, new, count, risk, t: critical_t(risk, count - 1), z: critical_t(risk, NORMAL_DEGREES) }
+        Self { old, new, count, risk, t: critical_t(risk, count - 1), z: critical_z(risk) }
     }
 
     /// Latencies vary in proportion to their size, so the error is that of the ratio.
@@ -98,11 +103,6 @@ impl<'a> Batches<'a> {
         let log_ratios: Vec<f64> = pairs.map(|(old, new)| log_ratio(old, new)).collect();
         let of_batch = Interval::around(mean(&log_ratios), self.t * standard_error(&log_ratios));
         of_whole.cover(of_batch).to_difference(old_mean)
-    }
-
-    /// For values that are 0 or 1: how far the difference between their means could be off.
-    pub fn margin_of_share(&self) -> f64 {
-        self.margin(&differences(&means(self.old, self.count), &means(self.new, self.count)))
     }
 
     /// `old` and `new` are that percentile of each run.
@@ -172,6 +172,21 @@ impl<'a> Batches<'a> {
     }
 }
 
+/// How far chance could take a share from `before` to `after`. `old` has a 0 or a 1 for each of the baseline's requests.
+///
+/// An outage is one burst, and would explain itself if it counted as noise. So only the baseline's bursts do.
+pub fn margin_of_share(old: &[f64], new_count: usize, before: f64, after: f64, risk: f64) -> f64 {
+    let (old_count, new_count) = (old.len() as f64, new_count as f64);
+    let pooled = (before * old_count + after * new_count) / (old_count + new_count);
+    let mut variance = pooled * (1.0 - pooled);
+    if old.len() >= MAX_BATCHES {
+        variance = variance.max(standard_error(&means(old, MAX_BATCHES)).powi(2) * old_count);
+    }
+    let margin = critical_z(risk) * (variance * (1.0 / old_count + 1.0 / new_count)).sqrt();
+    // The normal curve fits small counts badly. Where none was seen, there could as well have been three.
+    margin.max(3.0 / old_count.min(new_count))
+}
+
 /// How many values in a row are worth one independent value: the integrated autocorrelation time.
 fn autocorrelation_time(values: &[f64]) -> f64 {
     let mean = mean(values);
@@ -188,7 +203,7 @@ fn autocorrelation_time(values: &[f64]) -> f64 {
 }
 
 /// Into parts whose lengths differ by one at most.
-fn cut(values: &[f64], parts: usize) -> impl Iterator<Item = &[f64]> {
+pub fn cut(values: &[f64], parts: usize) -> impl Iterator<Item = &[f64]> {
     (0..parts).map(move |part| &values[part * values.len() / parts..(part + 1) * values.len() / parts])
 }
 
@@ -196,7 +211,7 @@ fn means(values: &[f64], parts: usize) -> Vec<f64> {
     cut(values, parts).map(mean).collect()
 }
 
-fn log_ratio(old: f64, new: f64) -> f64 {
+pub fn log_ratio(old: f64, new: f64) -> f64 {
     (new.max(RESOLUTION) / old.max(RESOLUTION)).ln()
 }
 
@@ -204,7 +219,7 @@ fn differences(old: &[f64], new: &[f64]) -> Vec<f64> {
     old.iter().zip(new).map(|(old, new)| new - old).collect()
 }
 
-fn mean(values: &[f64]) -> f64 {
+pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
@@ -214,8 +229,12 @@ fn standard_error(values: &[f64]) -> f64 {
     (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt()
 }
 
+pub fn critical_z(risk: f64) -> f64 {
+    critical_t(risk, NORMAL_DEGREES)
+}
+
 /// The value of Student's t that is exceeded with the probability `risk`, which is under a half.
-fn critical_t(risk: f64, degrees_of_freedom: usize) -> f64 {
+pub fn critical_t(risk: f64, degrees_of_freedom: usize) -> f64 {
     let (mut low, mut high) = (0.0, FRAC_PI_2);
     for _ in 0..50 {
         let angle = f64::midpoint(low, high);

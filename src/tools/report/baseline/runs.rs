@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::difference::{Difference, TAIL_RISK_95};
-use super::gate::{Gate, RunPair};
+use super::difference::{Difference, Series, TAIL_RISK_95};
+use super::gate::Gate;
 use super::limit::{GateRule, RunFigure};
 use super::load::{Load, Mismatch, MismatchKind, mismatches};
-use super::sample::{GroupSample, RunSample, RunTally, SampledRequest};
+use super::sample::{GroupSample, RunPair, RunSample, RunTally, SampledRequest};
 use crate::record::Record;
 use crate::record::names::ByName;
-use crate::support::text::UNKNOWN;
+use crate::support::text::{UNKNOWN, counted};
 use crate::tools::input::InputStats;
 use crate::tools::report::options::{Analysis, GroupKey};
 
@@ -46,9 +46,7 @@ impl SideBySide {
             warnings: mismatches(&pair.old, &pair.new),
             baseline: Load::of(&pair.old),
             new: Load::of(&pair.new),
-            differences: figures
-                .map(|figure| Difference::between(&pair.old, &pair.new, figure, TAIL_RISK_95))
-                .collect(),
+            differences: figures.map(|figure| Series::of(pair, figure).difference(TAIL_RISK_95)).collect(),
         }
     }
 }
@@ -71,6 +69,19 @@ struct RunSums {
     sample: RunSample,
 }
 
+impl RunSums {
+    fn whole(&self) -> GroupSample<'_> {
+        GroupSample { tally: self.all, requests: self.sample.requests().collect() }
+    }
+
+    fn part(&self, group: usize) -> GroupSample<'_> {
+        GroupSample {
+            tally: self.groups.get(&group).copied().unwrap_or_default(),
+            requests: self.sample.requests().filter(|request| request.group == group).collect(),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Runs {
     analysis: Analysis,
@@ -80,7 +91,6 @@ pub struct Runs {
     group_count: usize,
     old: RunSums,
     new: RunSums,
-    warnings: Vec<Mismatch>,
 }
 
 impl Runs {
@@ -92,10 +102,10 @@ impl Runs {
             group_count: 0,
             old: RunSums::default(),
             new: RunSums::default(),
-            warnings: Vec::new(),
         }
     }
 
+    /// A prefill leg is left out, since its caller is counted where the reply is decoded.
     pub fn add(&mut self, side: Side, record: &Record) {
         if record.prefill_only {
             return;
@@ -110,82 +120,88 @@ impl Runs {
             Side::Baseline => &mut self.old,
             Side::New => &mut self.new,
         };
-        let slo = self.analysis.slo;
-        run.all.add(record, slo);
-        run.groups.entry(group).or_default().add(record, slo);
-        run.sample.add(SampledRequest::new(record, group, slo));
+        let request = SampledRequest::new(record, group, self.analysis.slo);
+        run.all.add(&request);
+        run.groups.entry(group).or_default().add(&request);
+        run.sample.add(request);
     }
 
-    pub fn warn_of_shared_log(&mut self, name: &str) {
-        let message = format!("{name} is in both runs, which hides their differences.");
-        self.warnings.push(Mismatch { kind: MismatchKind::SameLog, message });
+    /// Only the gate, which needs no baseline for an SLO.
+    pub fn gate(mut self, rules: &[GateRule], baseline_input: &InputStats, input: &InputStats) -> Gate {
+        self.close(baseline_input, input);
+        let (whole, groups) = self.pairs();
+        Gate::judge(&whole, &groups, rules, &self.analysis)
     }
 
     /// With no `rules`, there is no gate.
     pub fn finish(mut self, rules: &[GateRule], baseline_input: InputStats, input: InputStats) -> BaselineReport {
-        let old_sample = std::mem::take(&mut self.old.sample).in_order_of_arrival();
-        let new_sample = std::mem::take(&mut self.new.sample).in_order_of_arrival();
-        let all = RunPair {
-            group: None,
-            old: GroupSample { tally: self.old.all, requests: old_sample.iter().collect() },
-            new: GroupSample { tally: self.new.all, requests: new_sample.iter().collect() },
-        };
+        self.close(&baseline_input, &input);
+        let (whole, groups) = self.pairs();
+        let mut all = SideBySide::of(&whole, &self.analysis);
+        all.warnings.extend(unmatched(&groups, &self.by));
+        all.warnings.extend(shared_records(input.records_in_baseline));
+        let compare = |pair: &RunPair| Some((pair.group.clone()?, SideBySide::of(pair, &self.analysis)));
+        BaselineReport {
+            v: VERSION,
+            gate: (!rules.is_empty()).then(|| Gate::judge(&whole, &groups, rules, &self.analysis)),
+            input,
+            baseline_input,
+            all,
+            by: self.by.clone(),
+            groups: groups.iter().filter_map(compare).collect(),
+            baseline_model: self.renamed_model().and_then(|(old, _)| Some(self.names().get(&old)?.to_string())),
+        }
+    }
 
-        let numbers = self.group_numbers.into_map().into_iter();
-        let names: BTreeMap<usize, String> = numbers.filter_map(|(name, number)| Some((number?, name))).collect();
-        let renamed = if self.by == GroupKey::Model { renamed_model(&self.old, &self.new) } else { None };
+    fn close(&mut self, baseline_input: &InputStats, input: &InputStats) {
+        for (run, input) in [(&mut self.old, baseline_input), (&mut self.new, input)] {
+            run.all.damaged_records = input.damaged_records;
+            run.sample.sort_by_arrival();
+        }
+    }
+
+    fn names(&self) -> BTreeMap<usize, &str> {
+        self.group_numbers.iter().filter_map(|(name, &number)| Some((number?, name))).collect()
+    }
+
+    /// The whole runs, and their groups in order of name.
+    fn pairs(&self) -> (RunPair<'_>, Vec<RunPair<'_>>) {
+        let renamed = self.renamed_model();
         let mut groups = Vec::new();
-        for (&number, name) in &names {
+        for (number, name) in self.names() {
             let old_number = match renamed {
                 Some((old, new)) if number == new => old,
                 Some((old, _)) if number == old => continue,
                 _ => number,
             };
-            let old = part(&self.old, &old_sample, old_number);
-            groups.push(RunPair { group: Some(name.clone()), old, new: part(&self.new, &new_sample, number) });
+            groups.push(RunPair {
+                group: Some(name.into()),
+                old: self.old.part(old_number),
+                new: self.new.part(number),
+            });
         }
         groups.sort_by(|a, b| a.group.cmp(&b.group));
-
-        let mut gated = vec![&all];
-        // A single group has the same requests as the whole run, so it is not checked twice.
-        if groups.len() > 1 {
-            gated.extend(&groups);
-        }
-        let mut whole = SideBySide::of(&all, &self.analysis);
-        whole.warnings.extend(unmatched(&groups, &self.by));
-        whole.warnings.extend(self.warnings);
-        let compare = |pair: &RunPair| Some((pair.group.clone()?, SideBySide::of(pair, &self.analysis)));
-        BaselineReport {
-            v: VERSION,
-            gate: (!rules.is_empty()).then(|| Gate::with_baseline(&self.new.all, &self.analysis, rules, &gated)),
-            input,
-            baseline_input,
-            all: whole,
-            by: self.by,
-            groups: groups.iter().filter_map(compare).collect(),
-            baseline_model: renamed.and_then(|(old, _)| names.get(&old).cloned()),
-        }
+        (RunPair { group: None, old: self.old.whole(), new: self.new.whole() }, groups)
     }
-}
 
-fn part<'a>(run: &RunSums, sample: &'a [SampledRequest], group: usize) -> GroupSample<'a> {
-    GroupSample {
-        tally: run.groups.get(&group).copied().unwrap_or_default(),
-        requests: sample.iter().filter(|request| request.group == group).collect(),
+    /// The numbers of the old and the new name, if each run has one model and they name it differently.
+    fn renamed_model(&self) -> Option<(usize, usize)> {
+        let (before, after) = (only_model(&self.old)?, only_model(&self.new)?);
+        (self.by == GroupKey::Model && before != after).then_some((before, after))
     }
-}
-
-/// The numbers of the old and the new name, if each run has one model and they name it differently.
-fn renamed_model(old: &RunSums, new: &RunSums) -> Option<(usize, usize)> {
-    let (before, after) = (only_model(old)?, only_model(new)?);
-    (before != after).then_some((before, after))
 }
 
 /// A name that the server always refused is probably a typo, so it counts only if no model answered.
 fn only_model(run: &RunSums) -> Option<usize> {
-    let mut models = run.groups.iter().filter(|(_, tally)| tally.succeeded > 0 || run.all.succeeded == 0);
+    let mut models = run.groups.iter().filter(|(_, tally)| tally.answered() > 0 || run.all.answered() == 0);
     let (&number, _) = models.next()?;
     models.next().is_none().then_some(number)
+}
+
+fn shared_records(records: u64) -> Option<Mismatch> {
+    let message =
+        format!("The new logs repeat {} of the baseline, which count only there.", counted(records, "record"));
+    (records > 0).then_some(Mismatch { kind: MismatchKind::SameLog, message })
 }
 
 fn unmatched(groups: &[RunPair], by: &GroupKey) -> Option<Mismatch> {

@@ -4,66 +4,43 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::limit::Quantity;
-use crate::record::{Outcome, Record, Slo, SloResult, Workload, share};
+use strum::EnumCount;
+
+use super::limit::{Quantity, Setback};
+use crate::record::{Record, Slo, SloResult, Workload, share};
 use crate::tools::report::counts::Goodput;
-
-/// The outcomes, as coarsely as two runs are compared by them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OutcomeClass {
-    Succeeded,
-    /// Unlike `Record::is_failure`, this counts every 4xx, since a new version may refuse what the old one took.
-    Failed,
-    Cancelled,
-}
-
-impl OutcomeClass {
-    pub fn of(record: &Record) -> Option<Self> {
-        match record.outcome {
-            Outcome::Unmeasured => None,
-            Outcome::Cancelled => Some(Self::Cancelled),
-            outcome if outcome.is_success() => Some(Self::Succeeded),
-            _ => Some(Self::Failed),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RunTally {
     pub requests: u64,
-    pub succeeded: u64,
-    pub failed: u64,
-    pub cancelled: u64,
+    setbacks: [u64; Setback::COUNT],
+    /// Nothing is known of these but that each was a request, so only a whole run has any.
+    pub damaged_records: u64,
     pub goodput: Goodput,
 }
 
 impl RunTally {
-    /// A prefill leg is left out, since its caller is counted where the reply is decoded.
-    pub fn add(&mut self, record: &Record, slo: Option<Slo>) {
-        if record.prefill_only {
-            return;
-        }
+    pub fn add(&mut self, request: &SampledRequest) {
         self.requests += 1;
-        match OutcomeClass::of(record) {
-            Some(OutcomeClass::Succeeded) => self.succeeded += 1,
-            Some(OutcomeClass::Failed) => self.failed += 1,
-            Some(OutcomeClass::Cancelled) => self.cancelled += 1,
-            None => {}
+        if let Some(setback) = request.setback {
+            self.setbacks[setback as usize] += 1;
         }
-        self.goodput.add(slo_result(record, slo));
+        self.goodput.add(request.slo_result);
     }
 
-    pub fn measured(&self) -> u64 {
-        self.succeeded + self.failed + self.cancelled
+    pub fn answered(&self) -> u64 {
+        self.requests - self.setbacks.iter().sum::<u64>()
     }
 
-    pub fn share_of(&self, requests: u64) -> Option<f64> {
-        share(requests as f64, self.measured() as f64)
+    /// An unreadable request may have met any other setback, so their shares are of the readable ones.
+    pub fn share_of(&self, setback: Setback) -> Option<f64> {
+        let unreadable = self.setbacks[Setback::Unreadable as usize];
+        let (part, whole) = match setback {
+            Setback::Unreadable => (unreadable + self.damaged_records, self.requests + self.damaged_records),
+            _ => (self.setbacks[setback as usize], self.requests - unreadable),
+        };
+        share(part as f64, whole as f64)
     }
-}
-
-pub fn slo_result(record: &Record, slo: Option<Slo>) -> Option<SloResult> {
-    slo?.judge(record)
 }
 
 const MAX_REQUESTS: usize = 100_000;
@@ -76,7 +53,8 @@ pub struct SampledRequest {
     pub group: usize,
     pub arrival_micros: u64,
     pub is_generation: bool,
-    pub outcome: Option<OutcomeClass>,
+    is_streamed: bool,
+    pub setback: Option<Setback>,
     pub slo_result: Option<SloResult>,
     pub concurrency: u64,
     pub request_bytes: Option<u64>,
@@ -100,8 +78,9 @@ impl SampledRequest {
             group,
             arrival_micros: record.epoch_micros(0.0),
             is_generation: record.workload() == Workload::Generation,
-            outcome: OutcomeClass::of(record),
-            slo_result: slo_result(record, slo),
+            is_streamed: record.stream,
+            setback: Setback::of(record),
+            slo_result: slo.and_then(|slo| slo.judge(record)),
             concurrency: record.concurrency,
             request_bytes: record.request_bytes,
             input_tokens: record.input_tokens,
@@ -113,6 +92,13 @@ impl SampledRequest {
             longest_gap_ms: record.longest_gap_ms,
             tokens_per_second: record.tokens_per_second,
         }
+    }
+
+    /// Whether it has the figure, or is the kind of request that does.
+    pub fn should_have(&self, quantity: Quantity) -> bool {
+        let needs_a_stream = !matches!(quantity, Quantity::E2el | Quantity::Tps);
+        let has_generated = self.is_generation && self.setback.is_none();
+        self.value(quantity).is_some() || (has_generated && (self.is_streamed || !needs_a_stream))
     }
 
     pub fn value(&self, quantity: Quantity) -> Option<f64> {
@@ -138,10 +124,13 @@ impl RunSample {
         }
     }
 
-    pub fn in_order_of_arrival(mut self) -> Vec<SampledRequest> {
+    pub fn sort_by_arrival(&mut self) {
         self.trim();
         self.0.sort_unstable_by_key(|request| (request.arrival_micros, request.hash));
-        self.0
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &SampledRequest> {
+        self.0.iter()
     }
 
     fn trim(&mut self) {
@@ -158,6 +147,14 @@ pub struct GroupSample<'a> {
     pub tally: RunTally,
     /// In order of arrival.
     pub requests: Vec<&'a SampledRequest>,
+}
+
+/// Both runs' parts of one group, or with no name, both whole runs.
+#[derive(Debug)]
+pub struct RunPair<'a> {
+    pub group: Option<String>,
+    pub old: GroupSample<'a>,
+    pub new: GroupSample<'a>,
 }
 
 impl GroupSample<'_> {

@@ -2,12 +2,13 @@
 
 use strum::IntoEnumIterator;
 
-use super::baseline::gate;
-use super::sections::{by_concurrency, generation, outcomes, title, workload};
+use super::gate::gate;
+use super::sections::{by_concurrency, generation, in_slo, outcomes, title, workload};
 use super::verdict;
 use crate::record::{PromptSize, RequestClass, share};
 use crate::support::text::{counted, latency, percent, seconds};
 use crate::tools::report::builder::{ProxySharing, Report};
+use crate::tools::report::capacity::CapacityVerdict;
 use crate::tools::report::group::GroupReport;
 use crate::tools::report::options::GroupKey;
 use crate::tools::show::{Page, Table};
@@ -41,25 +42,29 @@ fn page(report: &Report) -> Page {
     let has_several_models = report.models.len() > 1;
     if has_several_models {
         page.heading("All models");
-        section(&mut page, &report.all, ProxySharing::Alone, &[]);
+        section(&mut page, &report.all, &[]);
     }
     for (name, group) in &report.models {
         page.heading(format!("Model {name}"));
         let sharing = report.proxy_sharing.get(name).copied().unwrap_or(ProxySharing::Alone);
         // The verdict on the only model is the one that the report opens with.
         let verdict = if has_several_models { verdict::of_model(group, sharing) } else { Vec::new() };
-        section(&mut page, group, sharing, &verdict);
+        section(&mut page, group, &verdict);
     }
     page.heading("Terms");
     page.list(terms(report));
     page
 }
 
+const CLEAR: &str = "No rise in TTFT, interference, model load or stall stands out.";
+const CLEAR_POOL: &str = "No rise in TTFT or model load stands out. Before a pool, interference and one engine's stall \
+                          can't be seen.";
+
 fn findings(page: &mut Page, report: &Report) {
     page.heading("Findings");
     let mut items: Vec<String> = report.findings.iter().map(|finding| finding.text.clone()).collect();
     if items.is_empty() && report.all.ttft_ms.count > 0 {
-        items.push("No rise in TTFT, interference, model load or stall stands out.".into());
+        items.push(if report.all.capacity.finding == CapacityVerdict::Pool { CLEAR_POOL } else { CLEAR }.into());
     }
     items.extend(verdict::of_all(report));
     page.list(items);
@@ -71,7 +76,7 @@ fn findings(page: &mut Page, report: &Report) {
     page.paragraph(input);
 }
 
-fn section(page: &mut Page, group: &GroupReport, sharing: ProxySharing, verdict: &[String]) {
+fn section(page: &mut Page, group: &GroupReport, verdict: &[String]) {
     let start = group.first_request.as_deref().unwrap_or_default();
     let requests = counted(group.requests, "request");
     let length = seconds(group.period.length().as_secs_f64());
@@ -90,7 +95,7 @@ fn section(page: &mut Page, group: &GroupReport, sharing: ProxySharing, verdict:
             ));
         }
         generation(page, group);
-        by_concurrency(page, group, sharing);
+        by_concurrency(page, group);
     }
     for (&class, figures) in &group.workloads {
         workload(page, class, figures);
@@ -136,7 +141,7 @@ fn columns(all: &GroupReport) -> Vec<Column> {
         columns.push(("cost others", |group| latency(group.interruptions.and_then(|sums| sums.interrupted_others_ms))));
     }
     if all.slo.is_some() {
-        columns.push(("in SLO", |group| percent(group.slo.and_then(|slo| slo.good_share))));
+        columns.push(("in SLO", |group| in_slo(group.slo)));
     }
     columns
 }
@@ -152,7 +157,7 @@ const TERMS: [&str; 6] = [
     "ITL: inter-token latency, one reply's mean time between tokens. Its longest gap is its longest pause.",
     "E2EL: end-to-end latency, from a request's arrival to its last output.",
     "System TPS: output tokens a second, of all users together.",
-    "Concurrency: the requests open in one proxy when a request arrived. A replica is what is behind one proxy.",
+    "Concurrency: the requests open in one proxy when a request arrived. A replica is one engine with its proxy.",
     "p50, p95: half, and 95%, of the requests were at or below this.",
 ];
 const PREFILL_TERM: &str = "Prefill: the server's reading of a prompt, which can pause other streams. \"Lost\" is the time \

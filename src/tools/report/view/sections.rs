@@ -3,7 +3,6 @@
 use super::figures;
 use crate::record::{RequestClass, share};
 use crate::support::text::{Clock, counted, latency, number, percent, seconds, with_unit};
-use crate::tools::report::builder::ProxySharing;
 use crate::tools::report::counts::{Goodput, OutcomeCounts};
 use crate::tools::report::group::{GroupReport, WorkloadReport};
 use crate::tools::report::levels::{Basis, Level};
@@ -76,8 +75,8 @@ fn system(page: &mut Page, system: &Throughput, clock: Clock) {
     }
     if system.requests_without_token_count > 0 {
         page.paragraph(format!(
-            "System TPS leaves out {} with output but no token count. Start the proxy with --tokenizer, or have \
-             clients ask for usage.",
+            "System TPS leaves out {} with output but no token count. Have clients ask for usage, or give the \
+             proxy a --tokenizer that can count them.",
             counted(system.requests_without_token_count, "request")
         ));
     }
@@ -101,23 +100,21 @@ fn breaks(busy: &WithoutBreaks, clock: Clock) -> String {
     )
 }
 
-pub fn by_concurrency(page: &mut Page, group: &GroupReport, sharing: ProxySharing) {
+pub fn by_concurrency(page: &mut Page, group: &GroupReport) {
     let levels = &group.by_concurrency;
     if levels.is_empty() || !group.has_generated() {
         return;
     }
     let header = ["Concurrency", "requests", "failed", "system TPS", "TTFT p50", "TTFT p95", "ITL p50", "E2EL p95"];
     let mut table = Table::new(header.into_iter().chain(group.slo.map(|_| "in SLO")));
-    // The estimate takes every open request for one like this model's, so it fails where some are not.
-    let has_rates = sharing != ProxySharing::Shared;
-    let is_rough = |level: &Level| has_rates && !level.reliable && level.system_tokens_per_second.is_some();
+    let has_rates = group.capacity.is_of_one_replica();
+    let is_rough = |level: &Level| !level.reliable && level.system_tokens_per_second.is_some();
     for level in levels {
-        let rate = if has_rates { level.system_tokens_per_second } else { None };
-        let rate = format!("{}{}", if is_rough(level) { "~" } else { "" }, number(rate));
+        let rate = format!("{}{}", if is_rough(level) { "~" } else { "" }, number(level.system_tokens_per_second));
         let latencies = [level.ttft_ms.p50, level.ttft_ms.p95, level.itl_ms.p50, level.e2el_ms.p95];
         let cells = [level.name(), level.requests.to_string(), level.failed.to_string(), rate].into_iter();
         let cells = cells.chain(latencies.map(|ms| with_unit(ms, "ms")));
-        table.row(cells.chain(level.slo.map(|slo| percent(slo.good_share))));
+        table.row(cells.chain(level.slo.map(|_| in_slo(level.slo))));
     }
     page.table(table);
     let mut notes = Vec::new();
@@ -195,14 +192,16 @@ fn workload_levels(page: &mut Page, class: RequestClass, workload: &WorkloadRepo
         }
         cells.extend([level.e2el_ms.p50, level.e2el_ms.p95].map(|ms| with_unit(ms, "ms")));
         if workload.slo.is_some() {
-            cells.push(percent(level.slo.and_then(|slo| slo.good_share)));
+            cells.push(in_slo(level.slo));
         }
         table.row(cells);
     }
     page.table(table);
-    page.paragraph(
+    if workload.by_concurrency.iter().any(|level| level.requests_per_second.is_some()) {
+        page.paragraph(
         "Requests/s is one replica's, estimated without those that failed. A capacity is found for generation only.",
     );
+    }
 }
 
 pub fn outcomes(page: &mut Page, counts: &OutcomeCounts) {
@@ -217,6 +216,20 @@ pub fn outcomes(page: &mut Page, counts: &OutcomeCounts) {
 
 fn goodput(page: &mut Page, slo: Option<Goodput>) {
     let Some(slo) = slo else { return };
-    let share = percent(slo.good_share);
-    page.paragraph(format!("SLO: {} good ({share}), {} slow, {} failed.", slo.good, slo.slow, slo.failed));
+    let mut text =
+        format!("SLO: {} good ({}), {} slow, {} failed", slo.good, percent(slo.good_share), slo.slow, slo.failed);
+    if slo.unknown > 0 {
+        text += &format!(", {} unknown for lack of a figure that a limit needs", slo.unknown);
+    }
+    page.paragraph(text + ".");
+}
+
+/// A range, if some requests could not be judged.
+pub fn in_slo(slo: Option<Goodput>) -> String {
+    match slo {
+        Some(slo) if slo.unknown > 0 && slo.good_share.is_some() => {
+            format!("{} to {}", percent(slo.good_share), percent(slo.best_possible_share()))
+        }
+        _ => percent(slo.and_then(|slo| slo.good_share)),
+    }
 }

@@ -27,21 +27,12 @@ const OWN_REPLICAS: &str = "Caution: that pools models that have replicas of the
 
 pub fn of_model(group: &GroupReport, sharing: ProxySharing) -> Vec<String> {
     let mut sentences = of_replica(group);
-    match sharing {
-        _ if sentences.is_empty() => {}
-        ProxySharing::Alone => {}
-        ProxySharing::Shared => {
-            return vec![
-                "Capacity: no figure for this model alone. It shared a proxy with others, and its concurrency counts \
-                 their requests too."
-                    .into(),
-            ];
-        }
-        ProxySharing::Unknown => sentences.push(
+    if sharing == ProxySharing::Unknown && !sentences.is_empty() && group.capacity.is_of_one_replica() {
+        sentences.push(
             "Caution: if this model shared a proxy with others, its concurrency counts their requests too, and its \
              capacity and system TPS by concurrency are too high."
                 .into(),
-        ),
+        );
     }
     sentences
 }
@@ -84,6 +75,16 @@ fn capacity(capacity: &Capacity) -> String {
                                           still be rising at the highest load; try a higher one."
                 .into()
         }
+        (None, CapacityVerdict::SharedProxy) => {
+            "Capacity: no figure for this model alone. It shared a proxy with others, and its concurrency counts their \
+             requests too."
+                .into()
+        }
+        (None, CapacityVerdict::Pool) => {
+            "Capacity: no figure, as these records are of a pool, and don't show any one engine's load. Use a \
+             sidecar's log, or sweep one engine with `streamgauge probe`."
+                .into()
+        }
         (None, CapacityVerdict::NoTokenCounts) => "Capacity: no figure, as no request has a token count.".into(),
         (None, _) => "Capacity: no figure, as saturation can't show without enough requests at two or more loads. \
                       Run `streamgauge probe URL --concurrency 1,2,4,8,16`."
@@ -106,6 +107,6 @@ fn slo_limit(limit: SloLimit) -> String {
         }
         (Some(met), None) => format!("Concurrency {met} meets {goal}. No higher load was seen enough to judge."),
         (None, Some(missed)) => format!("No load meets {goal}, not even concurrency {missed}."),
-        (None, None) => "No load has enough requests to judge the SLO by.".into(),
+        (None, None) => "No load has enough requests with the figures to judge the SLO by.".into(),
     }
 }
