@@ -12,6 +12,7 @@ use tokio::sync::{Notify, oneshot};
 use super::admin::{Admin, Feed};
 use super::config::Config;
 use super::hang_log::log_hangs;
+use crate::diagnose::conversations::ConversationMonitor;
 use crate::diagnose::hang::HangMonitor;
 use crate::diagnose::interference::InterferenceMonitor;
 use crate::exchange::{Ledger, Recorder, Sink};
@@ -89,6 +90,9 @@ impl App {
 
         let mut sinks: Vec<Arc<dyn Sink>> =
             vec![Arc::new(hangs.clone()), Arc::new(Diagnostics::default()), recent.clone(), metrics.clone()];
+        if config.exchange.hashes_prompts {
+            sinks.push(Arc::new(ConversationMonitor::default()));
+        }
         if config.exchange.scope == Some(Scope::Engine) {
             sinks.push(Arc::new(InterferenceMonitor::default()));
         }

@@ -86,6 +86,9 @@ pub(super) struct Args {
     /// Whether the upstream is one engine whose traffic all passes here [default: engine for a loopback upstream, else pool]
     #[arg(long, env = "STREAMGAUGE_SCOPE", value_name = "SCOPE", value_parser = scopes(), help_heading = "Measuring")]
     scope: Option<Scope>,
+    /// Hash no prompts, so that turns are not linked and cache misses get no reason
+    #[arg(long, env = "STREAMGAUGE_NO_CONVERSATIONS", value_parser = BoolishValueParser::new(), help_heading = "Measuring")]
+    no_conversations: bool,
     /// Measure more paths, such as /stream=delta; * matches any text, and the API none turns measuring off; repeatable
     #[arg(long, env = "STREAMGAUGE_ROUTE", value_name = "PATTERN=API", help_heading = "Measuring")]
     route: Vec<String>,
@@ -212,6 +215,7 @@ impl Args {
                 labels,
                 path_prefix: upstream.url.prefix.clone(),
                 accept_missing_done: self.accept_missing_done,
+                hashes_prompts: !self.no_conversations,
                 instance: self.instance,
                 source: Source::Proxy,
                 scope: Some(scope),

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::usage_option::UsageOption;
 use crate::observe::Api;
 use crate::record::names::ByName;
 use crate::support::threads::lock;
@@ -26,7 +25,7 @@ impl RequestKind {
     /// Whether the API says that a whole reply has a count.
     fn promises_a_count(self) -> bool {
         match self.api {
-            api if UsageOption::is_offered_by(api) => self.asks_for_usage || !self.stream,
+            Api::Chat | Api::Completions | Api::Tokens => self.asks_for_usage || !self.stream,
             Api::Triton | Api::Delta => false,
             _ => true,
         }

@@ -8,9 +8,8 @@ use super::open::OpenRequest;
 use super::recorder::{Recorder, ServerCount, TextCount};
 use super::running_count::RunningCount;
 use super::sink::{OutputSoFar, RequestLine, Watchers};
-use super::usage_option::UsageOption;
 use crate::observe::{
-    Arrival, Ending, HeaderLookup, Listener, Loss, Observer, ReadTime, RequestScan, TraceContext, Update,
+    Arrival, Description, Ending, HeaderLookup, Listener, Loss, Observer, ReadTime, RequestScan, TraceContext, Update,
 };
 use crate::record::{Outcome, Workload};
 
@@ -28,8 +27,6 @@ pub(super) struct Opening {
 pub(super) struct Measurement {
     pub observer: Observer,
     scan: RequestScan,
-    /// Until the reply begins.
-    usage_option: Option<Box<UsageOption>>,
     started_at: SystemTime,
     audience: Audience,
 }
@@ -84,9 +81,8 @@ impl Measurement {
             are_labels_settled: false,
             unreported_delay: None,
         };
-        let usage_option = UsageOption::of(scan.description().api);
         let observer = Observer::new(arrival, recorder.settings.accept_missing_done);
-        Self { observer, scan, usage_option, started_at: wall_clock, audience }
+        Self { observer, scan, started_at: wall_clock, audience }
     }
 
     pub fn request_body(&mut self, recorder: &Recorder, bytes: &[u8]) {
@@ -94,9 +90,6 @@ impl Measurement {
             return;
         }
         self.scan.feed(bytes);
-        if let Some(option) = &mut self.usage_option {
-            option.feed(bytes);
-        }
         self.audience.open.describe(self.scan.description());
         if self.scan.is_too_deep() {
             recorder.ledger.count_loss(Loss::JsonTooDeep);
@@ -106,6 +99,9 @@ impl Measurement {
     pub fn request_body_ended(&mut self, bytes: u64, now: Instant) {
         self.observer.request_sent(now);
         self.audience.tell(Update::RequestSent { bytes }, now);
+        if let Some(prompt) = self.scan.take_fingerprint() {
+            self.audience.tell(Update::Prompt(&prompt), now);
+        }
     }
 
     pub fn request_delayed(&mut self, recorder: &Recorder, delay: Duration, now: Instant) {
@@ -117,10 +113,9 @@ impl Measurement {
         self.observer.head(request, status, header, now);
         audience.model.clone_from(&request.model);
         audience.are_labels_settled = request.model.is_some();
-        let asks_for_usage = self.usage_option.take().is_some_and(|option| option.is_set);
         if request.api.workload() == Workload::Generation {
-            audience.counting =
-                Counting::NotBegun(RequestKind { api: request.api, stream: request.stream, asks_for_usage });
+            let &Description { api, stream, asks_for_usage, .. } = request;
+            audience.counting = Counting::NotBegun(RequestKind { api, stream, asks_for_usage });
         }
         if let (Some(model), 200..300) = (&request.model, status) {
             audience.tell(Update::ModelAccepted(model), now);

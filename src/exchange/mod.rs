@@ -12,7 +12,6 @@ mod recorder;
 mod request;
 mod running_count;
 mod sink;
-mod usage_option;
 
 pub use ledger::Ledger;
 pub use open::{OpenRequest, OpenSample, Phase};

@@ -16,6 +16,7 @@ pub struct ExchangeSettings {
     /// What the driver puts before each path on its way to the upstream.
     pub path_prefix: String,
     pub accept_missing_done: bool,
+    pub hashes_prompts: bool,
     pub instance: Option<String>,
     pub source: Source,
     pub scope: Option<Scope>,

@@ -66,18 +66,21 @@ impl ExchangeStage {
 
 impl Exchange {
     pub fn begin(recorder: &Arc<Recorder>, start: &RequestStart<'_>) -> Self {
+        let request_bytes = (start.header)("content-length").and_then(|length| length.trim().parse().ok());
         let first_stage = || {
             let settings = &recorder.settings;
-            let scan =
+            let mut scan =
                 match Endpoint::find(&settings.routes, start.method, &settings.path_prefix, start.path, start.query) {
                     Ok(endpoint) => RequestScan::with_labels(endpoint, settings.labels, start.header, start.query),
                     Err(why) => return ExchangeStage::passing(why),
                 };
+            if settings.hashes_prompts {
+                scan.hash_prompt(request_bytes);
+            }
             let caller = TraceContext::read(start.header);
             ExchangeStage::of(recorder, Opening { scan, at: start.at, wall_clock: start.wall_clock, caller })
         };
         let stage = recorder.ledger.shield(first_stage).unwrap_or(ExchangeStage::BROKEN);
-        let request_bytes = (start.header)("content-length").and_then(|length| length.trim().parse().ok());
         let line = RequestLine::new(start.method, start.path);
         Self { recorder: recorder.clone(), line, stage, bytes_uploaded: 0, request_bytes }
     }

@@ -41,7 +41,7 @@ pub trait Watcher: Send {
     fn finish(self: Box<Self>, _: &Record) {}
 }
 
-pub(super) type Watchers = SmallVec<[Box<dyn Watcher>; 3]>;
+pub(super) type Watchers = SmallVec<[Box<dyn Watcher>; 4]>;
 
 pub struct Finished<'a> {
     pub line: &'a RequestLine,

@@ -15,6 +15,7 @@ mod batch;
 mod cumulative;
 mod event;
 mod field;
+mod fingerprint;
 mod form;
 pub mod framing;
 pub mod json;
@@ -44,6 +45,7 @@ mod words;
 mod work;
 
 pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
+pub use fingerprint::{Fingerprint, Part, Piece, Prefix, hash_of, mix};
 pub use label::{LabelError, LabelRule};
 pub use observation::{Arrival, Observation};
 pub use observer::{Observer, ProxyDelay, ReadTime};

@@ -58,7 +58,7 @@ impl OutputTokens {
 }
 
 impl Observation {
-    /// `instance`, `source`, `scope` and the keys on interruptions are left for others to fill in.
+    /// `instance`, `source`, `scope` and the keys on interruptions and conversations are left for others to fill in.
     pub fn into_record(self, tokenizer_tokens: Option<u64>) -> Record {
         let tokenizer_tokens = if self.text_is_countable() { tokenizer_tokens } else { None };
         let tokens = self.output_tokens(tokenizer_tokens);
@@ -69,6 +69,15 @@ impl Observation {
             instance: None,
             source: None,
             scope: None,
+            conversation: None,
+            continues: None,
+            repeats: None,
+            prompt_bytes: None,
+            reusable_share: None,
+            reuses: None,
+            cache_miss: None,
+            changed_part: None,
+            reread_share: None,
             started_at: self.arrival.wall_clock,
             api: self.request.api.name().into(),
             stream: self.is_stream(),

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use super::api::{Api, HeaderLookup};
 use super::batch::{self, Batch};
+use super::fingerprint::{Fingerprint, FingerprintReader};
 use super::form::Form;
 use super::json::{Paths, Scanner, Value, Verdict};
 use super::label::{LabelError, LabelRule, LabelSource, label_value, value_in_head};
@@ -22,6 +23,7 @@ pub struct Description {
     pub api: Api,
     pub model: Option<String>,
     pub stream: bool,
+    pub asks_for_usage: bool,
     /// The reply will repeat the prompt, so its text is not all output.
     pub echo: bool,
     /// A router asks only for the prefill, and will have another server decode.
@@ -51,6 +53,7 @@ impl Description {
             api,
             model: None,
             stream,
+            asks_for_usage: false,
             echo: false,
             prefill_only: false,
             decode_only: false,
@@ -87,6 +90,7 @@ impl Description {
 enum Key {
     Model,
     Stream,
+    AsksForUsage,
     Echo,
     /// Triton repeats the prompt unless one of these is true.
     NoEcho,
@@ -116,10 +120,8 @@ struct Wanted {
 impl Key {
     /// Whether a label is refused this source: the record has its value already, or it is content.
     fn is_reserved(self) -> bool {
-        !matches!(
-            self,
-            Self::NoEcho | Self::DecodeOnly | Self::Leg | Self::Bootstrap | Self::TokenLimit | Self::Background
-        )
+        use Key::*;
+        !matches!(self, AsksForUsage | NoEcho | DecodeOnly | Leg | Bootstrap | TokenLimit | Background)
     }
 }
 
@@ -129,6 +131,7 @@ fn measured_keys() -> Vec<(&'static str, Key)> {
     let mut keys = vec![
         ("model", Key::Model),
         ("stream", Key::Stream),
+        ("stream_options.include_usage", Key::AsksForUsage),
         ("echo", Key::Echo),
         ("parameters.return_full_text", Key::Echo),
         ("kv_transfer_params.do_remote_decode", Key::PrefillOnly),
@@ -220,6 +223,7 @@ impl fmt::Debug for LabelRules {
 pub struct RequestScan {
     scanner: Scanner<Wanted>,
     form: Option<Box<Form>>,
+    fingerprint: Option<Box<FingerprintReader>>,
     found: Findings,
 }
 
@@ -259,6 +263,7 @@ impl RequestScan {
         Self {
             scanner: Scanner::skimming(keys),
             form: spec.takes_form.then(Box::default),
+            fingerprint: None,
             found: Findings {
                 endpoint,
                 label_rules,
@@ -268,6 +273,21 @@ impl RequestScan {
                 description,
             },
         }
+    }
+
+    /// Has the prompt hashed as it passes. `body_bytes` is the body's announced length.
+    pub fn hash_prompt(&mut self, body_bytes: Option<u64>) {
+        // Where the body has yet to tell the API, it may still turn out to be generation.
+        if !self.is_inference() || self.description().api.workload() == Workload::Generation {
+            self.fingerprint = Some(Box::new(FingerprintReader::new(body_bytes)));
+        }
+    }
+
+    /// Call it once the body has ended. A batch of prompts is no turn of a conversation, so it has none.
+    pub fn take_fingerprint(&mut self) -> Option<Fingerprint> {
+        let (reader, request) = (self.fingerprint.take()?, self.description());
+        let is_one_turn = request.api.workload() == Workload::Generation && request.prompts <= Some(1);
+        reader.finish(request.model.as_deref()).filter(|_| is_one_turn)
     }
 
     /// What the path and the body so far say.
@@ -289,6 +309,9 @@ impl RequestScan {
     pub fn feed(&mut self, bytes: &[u8]) {
         if let Some(form) = &mut self.form {
             form.feed(bytes, &mut |name, value| self.found.form_field(name, value));
+        }
+        if let Some(reader) = &mut self.fingerprint {
+            reader.feed(bytes);
         }
         // Whatever may follow the JSON can't change what it said, so it is not looked at.
         self.scanner.feed_to_end(bytes, &mut |wanted, value| self.found.json_field(wanted, value));
@@ -332,6 +355,7 @@ impl Findings {
                 description.model = short_text::to_string(&self.text).or_else(|| self.endpoint.model.clone());
             }
             (Key::Stream, Value::Bool(stream)) => description.stream = self.endpoint.stream.unwrap_or(stream),
+            (Key::AsksForUsage, Value::Bool(asks)) => description.asks_for_usage = asks,
             (Key::Echo, Value::Bool(echo)) => description.echo = echo,
             (Key::PrefillOnly, Value::Bool(only)) => description.prefill_only = only,
             (Key::DecodeOnly, Value::Bool(only)) => description.decode_only = only,

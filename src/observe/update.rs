@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
+use super::fingerprint::Fingerprint;
 use crate::record::Cause;
 
 /// Takes what an observer finds, as it finds it.
@@ -23,6 +24,8 @@ pub enum Update<'a> {
     RequestSent {
         bytes: u64,
     },
+    /// The hashes of its prompt, which no sink may write anywhere.
+    Prompt(&'a Fingerprint),
     /// The upstream answered 2xx for this model, so the name is a real one.
     ModelAccepted(&'a str),
     FirstOutput(Duration),

@@ -82,3 +82,7 @@ pub fn unknown_api() -> Cow<'static, str> {
 pub fn api<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cow<'static, str>, D::Error> {
     Ok(or_default::<D, Option<_>>(deserializer)?.unwrap_or_else(unknown_api))
 }
+
+pub fn share_or_unknown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    Ok(number_or_unknown(deserializer)?.filter(|&share| share <= 1.0))
+}

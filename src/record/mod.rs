@@ -1,5 +1,6 @@
 //! The result of one request, as it is written to a request log and read from one, and what many add up to.
 
+mod cache_miss;
 mod coverage;
 mod distribution;
 mod lenient;
@@ -12,6 +13,7 @@ mod summary;
 mod vantage;
 mod workload;
 
+pub use cache_miss::{CacheMiss, PromptPart};
 pub use coverage::Coverage;
 pub use distribution::{Distribution, Precision, Stats, percentile, weighted_percentile};
 pub use lenient::RECORD_VERSION;

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use super::cache_miss::{CacheMiss, PromptPart};
 use super::outcome::{Cause, Outcome, is_callers_status};
 use super::vantage::{Scope, Source};
 use super::workload::Workload;
@@ -151,6 +152,32 @@ pub struct Record {
     /// It reads a response that an earlier request started, so it has no latencies.
     #[serde(default, deserialize_with = "lenient::bool_or_false")]
     pub resumed: bool,
+    /// The `id` of the first request of its conversation that we saw, which may be its own.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub conversation: Option<String>,
+    /// The `id` of the turn before it.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub continues: Option<String>,
+    /// The `id` of a request with the same prompt that was unanswered, or had only just been answered.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub repeats: Option<String>,
+    /// The size of the text that the model reads. A picture counts as 4 KiB at most.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
+    pub prompt_bytes: Option<u64>,
+    /// How much of that, from its start, was in a recent prompt to the same model.
+    #[serde(default, deserialize_with = "lenient::share_or_unknown")]
+    pub reusable_share: Option<f64>,
+    /// The `id` of the latest request with that start.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub reuses: Option<String>,
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub cache_miss: Option<CacheMiss>,
+    /// With `prompt_changed`, the first part that differs.
+    #[serde(default, deserialize_with = "lenient::or_default")]
+    pub changed_part: Option<PromptPart>,
+    /// The share of the prompt that was read again because of the miss.
+    #[serde(default, deserialize_with = "lenient::share_or_unknown")]
+    pub reread_share: Option<f64>,
 }
 
 impl Record {

@@ -3,6 +3,7 @@
 mod apis;
 mod cache;
 mod compression;
+mod conversations;
 mod counts;
 mod definitions;
 mod engine;

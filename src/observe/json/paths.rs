@@ -6,6 +6,7 @@ pub(super) const ROOT: NodeId = 0;
 /// A set of paths such as `choices[].delta.content`, each naming a field of type `F`.
 pub struct Paths<F> {
     nodes: Vec<Node<F>>,
+    pub(super) is_everything: bool,
 }
 
 struct Node<F> {
@@ -20,7 +21,7 @@ struct Node<F> {
 impl<F: Copy> Paths<F> {
     /// Dots separate keys, and `[]` after a key stands for each element of that array.
     pub fn new(fields: impl IntoIterator<Item = (&'static str, F)>) -> Self {
-        let mut paths = Self { nodes: Vec::new() };
+        let mut paths = Self { nodes: Vec::new(), is_everything: false };
         paths.add_node(ROOT);
         for (path, field) in fields {
             let node = path.split('.').fold(ROOT, |node, step| paths.add_step(node, step));
@@ -28,6 +29,13 @@ impl<F: Copy> Paths<F> {
             paths.node_mut(node).wants_content = true;
         }
         paths
+    }
+
+    /// For a skimming scanner that is to report every key and value of a document, all as `field`.
+    pub fn everything(field: F) -> Self {
+        let root =
+            Node { field: Some(field), wants_content: true, parent: ROOT, keys: Vec::new(), element: Some(ROOT) };
+        Self { nodes: vec![root], is_everything: true }
     }
 
     /// For the fields that `is_outline` picks, a skimming scanner reports no number, and of a string only its

@@ -1,6 +1,6 @@
 //! The state machine: checks the syntax of everything, and reports only the wanted fields.
 
-use memchr::memchr;
+use memchr::memchr_iter;
 
 use super::number::Digits;
 use super::paths::{NodeId, Paths, ROOT};
@@ -19,9 +19,12 @@ pub enum Value<'a> {
     Bool(bool),
     Number(f64),
     StringStart,
-    /// A non-empty piece of a string, unescaped. It may end inside a character.
+    /// A non-empty piece of a string, unescaped. It may end inside a character. For `Paths::everything` it is as it was
+    /// written, and may end inside an escape.
     Text(&'a [u8]),
     StringEnd,
+    /// Only for `Paths::everything`. One that is longer than `LONGEST_KEY` is empty.
+    Key(&'a [u8]),
     /// An object or array begins.
     Open,
     Close {
@@ -148,8 +151,9 @@ impl<F: Copy> Scanner<F> {
                     self.unicode(digits, unit, byte, visit);
                     rest
                 }
-                ScanState::SkimmedString => self.skim(input),
+                ScanState::SkimmedString => self.skim(input, visit),
                 ScanState::SkimmedEscape => {
+                    self.report_skimmed(&input[..1], visit);
                     self.state = ScanState::SkimmedString;
                     rest
                 }
@@ -167,13 +171,13 @@ impl<F: Copy> Scanner<F> {
         let (byte, rest) = (input[0], &input[1..]);
         let in_array = self.arrays & 1 == 1;
         match (self.state, byte) {
-            (Key | KeyOrClose, b'"') => return self.key(rest),
+            (Key | KeyOrClose, b'"') => return self.key(rest, visit),
             (Colon, b':') => self.state = Value,
             (CommaOrClose, b',') if in_array => self.expect_element(Value),
             (CommaOrClose, b',') => self.state = Key,
             (CommaOrClose | ValueOrClose, b']') if in_array => self.close(visit),
             (CommaOrClose | KeyOrClose, b'}') if !in_array => self.close(visit),
-            (Value | ValueOrClose, b'"') if self.skims && !self.wants_content() => {
+            (Value | ValueOrClose, b'"') if self.skims && (self.paths.is_everything || !self.wants_content()) => {
                 self.report(self::Value::StringStart, visit);
                 self.state = SkimmedString;
             }
@@ -231,10 +235,10 @@ impl<F: Copy> Scanner<F> {
     }
 
     /// Reads a key from just after its opening quote.
-    fn key<'a>(&mut self, input: &'a [u8]) -> &'a [u8] {
+    fn key<'a>(&mut self, input: &'a [u8], visit: &mut impl FnMut(F, Value<'_>)) -> &'a [u8] {
         let (key, rest) = input.split_at(plain_length(input));
         if let Some(rest) = rest.strip_prefix(b"\":") {
-            self.target = self.wanted_container().and_then(|node| self.paths.key(node, key));
+            self.target = self.follow_key(key, visit);
             self.state = ScanState::Value;
             return rest;
         }
@@ -243,6 +247,14 @@ impl<F: Copy> Scanner<F> {
         self.scratch_len = 0;
         self.state = ScanState::String;
         input
+    }
+
+    fn follow_key(&self, key: &[u8], visit: &mut impl FnMut(F, Value<'_>)) -> Option<NodeId> {
+        if self.paths.is_everything {
+            self.report(Value::Key(if key.len() > LONGEST_KEY { &[] } else { key }), visit);
+            return Some(ROOT);
+        }
+        self.paths.key(self.wanted_container()?, key)
     }
 
     fn string<'a>(&mut self, input: &'a [u8], visit: &mut impl FnMut(F, Value<'_>)) -> &'a [u8] {
@@ -259,22 +271,33 @@ impl<F: Copy> Scanner<F> {
         rest
     }
 
-    fn skim<'a>(&mut self, input: &'a [u8]) -> &'a [u8] {
-        let (text, rest) = input.split_at(memchr(b'"', input).unwrap_or(input.len()));
-        if text.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
-            self.state = ScanState::SkimmedEscape;
-        } else if let Some(rest) = rest.strip_prefix(b"\"") {
-            self.end_value();
-            return rest;
+    fn skim<'a>(&mut self, input: &'a [u8], visit: &mut impl FnMut(F, Value<'_>)) -> &'a [u8] {
+        let is_escaped = |at: usize| input[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+        let Some(end) = memchr_iter(b'"', input).find(|&at| !is_escaped(at)) else {
+            self.report_skimmed(input, visit);
+            if is_escaped(input.len()) {
+                self.state = ScanState::SkimmedEscape;
+            }
+            return &[];
+        };
+        self.report_skimmed(&input[..end], visit);
+        if self.paths.is_everything {
+            self.report(Value::StringEnd, visit);
         }
-        rest
+        self.end_value();
+        &input[end + 1..]
+    }
+
+    fn report_skimmed(&self, raw: &[u8], visit: &mut impl FnMut(F, Value<'_>)) {
+        if self.paths.is_everything && !raw.is_empty() {
+            self.report(Value::Text(raw), visit);
+        }
     }
 
     fn end_string(&mut self, visit: &mut impl FnMut(F, Value<'_>)) {
         self.replace_lone_surrogate(visit);
         if self.in_key {
-            let key = self.scratch.get(..self.scratch_len);
-            self.target = self.wanted_container().and_then(|node| self.paths.key(node, key?));
+            self.target = self.follow_key(self.scratch.get(..self.scratch_len).unwrap_or_default(), visit);
             self.state = ScanState::Colon;
         } else {
             self.report(Value::StringEnd, visit);

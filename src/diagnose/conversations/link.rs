@@ -1,0 +1,221 @@
+//! Finds the turn that a request continues, and remembers the request for the next one.
+//!
+//! A turn is usually its last one with more at the end, which one hash proves. If something has changed further up,
+//! the last turn's final messages are still there, and a reply follows them. Tools and system text never link anything.
+
+use std::time::{Duration, Instant};
+
+use super::keys::Keys;
+use super::memory::{Memory, SHARED, Turn};
+use crate::observe::{Prefix, mix};
+use crate::record::PromptPart;
+
+/// A client sends a request again within this long of its failure, after any back-off.
+const RETRY_WITHIN: Duration = Duration::from_secs(120);
+/// It may also have given up just as the answer came.
+const MOMENTS: Duration = Duration::from_secs(5);
+/// A plain prompt shows no replies. One that has grown by less than this can't have gained a reply and a question.
+const LEAST_GROWTH: u64 = 32;
+/// How long one conversation that skipped a turn here shows that others of its kind are spread over replicas too.
+const SPREAD_FOR: Duration = Duration::from_secs(300);
+/// Only to size a reply that the server keeps for the next turn.
+const BYTES_PER_TOKEN: u64 = 4;
+
+/// What a prompt's hashes show, before its reply has come.
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub conversation: u64,
+    pub continues: Option<u64>,
+    pub repeats: Option<u64>,
+    pub history: History,
+    /// `None` if the server put a history before it that we never saw.
+    pub size: Option<Size>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    pub bytes: u64,
+    pub reusable: u64,
+    /// The latest request that had those reusable bytes.
+    pub reuses: Option<u64>,
+    /// Where the conversation's earlier turns end, so where a cache could have reached had nothing been amiss.
+    pub history_end: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum History {
+    /// There is none, or we can't tell what became of it.
+    Unknown,
+    /// It is the last turn's prompt, just as that was.
+    Intact,
+    Changed(PromptPart),
+    /// It has turns that we did not see.
+    Skipped,
+}
+
+/// An earlier turn, and the index of the piece of this prompt at which it was recognised.
+#[derive(Clone, Copy)]
+struct Match {
+    turn: Turn,
+    index: usize,
+}
+
+/// The kinds of key in `Memory::links` that are not the hash of some text.
+#[derive(Clone, Copy)]
+enum Tag {
+    WholePrompt,
+    Response,
+    Spread,
+}
+
+fn tagged(tag: Tag, hash: u64) -> u64 {
+    mix(tag as u64, hash)
+}
+
+impl Memory {
+    pub fn link(&mut self, id: u64, keys: &Keys<'_>, now: Instant) -> Link {
+        let same_prompt = self.linked_turn(tagged(Tag::WholePrompt, keys.whole().hash));
+        let repeated = same_prompt.filter(|turn| is_repeated_by_now(turn, now));
+        let (previous, history, size) = match keys.prompt.previous_response {
+            Some(response) => self.follow_response(keys, response),
+            None => self.follow_prompt(keys, now),
+        };
+        let (previous, history, size) = match repeated {
+            Some(turn) => (repeated, History::Intact, size.map(|size| size.reaching(size.bytes, turn.id))),
+            None => (previous, history, size),
+        };
+        let conversation = previous.map_or(id, |turn| turn.conversation);
+        let last_end = keys.pieces.last().map_or(0, |piece| keys.end_of(piece).bytes);
+        let turn = Turn {
+            id,
+            conversation,
+            arrived: now,
+            tools: keys.prompt.tools.whole.hash,
+            head: keys.head(),
+            bytes: size.map(|size| size.bytes),
+            tail_bytes: keys.whole().bytes - last_end,
+            end: None,
+        };
+        self.remember(turn, keys);
+        if history == History::Skipped && previous.is_some() {
+            self.links.insert(tagged(Tag::Spread, keys.head().hash), id);
+        }
+        let (continues, repeats) = (previous.map(|turn| turn.id), repeated.map(|turn| turn.id));
+        Link { conversation, continues, repeats, history, size }
+    }
+
+    pub fn name_response(&mut self, response: u64, id: u64) {
+        self.links.insert(tagged(Tag::Response, response), id);
+    }
+
+    fn follow_prompt(&self, keys: &Keys<'_>, now: Instant) -> (Option<Turn>, History, Option<Size>) {
+        let mut size = self.size(keys.whole().bytes, keys.prefixes());
+        size.history_end = keys.before_last_reply().map_or(0, |prefix| prefix.bytes);
+        let exact = self.exact_match(keys);
+        if let Some(Match { turn, index }) = self.match_despite_change(keys, exact) {
+            if keys.prompt.is_plain {
+                size.history_end = keys.end_of(&keys.pieces[index]).bytes + turn.tail_bytes;
+            }
+            let rest = if keys.prompt.is_plain { PromptPart::Prompt } else { PromptPart::Messages };
+            return (Some(turn), History::Changed(changed_head(&turn, keys).unwrap_or(rest)), Some(size));
+        }
+        if let Some(Match { turn, index }) = exact {
+            let history = if keys.replies_after(index) > 1 { History::Skipped } else { History::Intact };
+            return (Some(turn), history, Some(size.reaching(turn.bytes.unwrap_or(0), turn.id)));
+        }
+        // A history that we never saw may be older than we are, or made up. It takes more to say that it went elsewhere.
+        let spread = self.linked_turn(tagged(Tag::Spread, keys.head().hash));
+        let is_spread = spread.is_some_and(|turn| now.saturating_duration_since(turn.arrived) < SPREAD_FOR);
+        (None, if is_spread { History::Skipped } else { History::Unknown }, Some(size))
+    }
+
+    /// The server puts the earlier turns between this request's instructions and its input.
+    fn follow_response(&self, keys: &Keys<'_>, response: u64) -> (Option<Turn>, History, Option<Size>) {
+        let previous = self.linked_turn(tagged(Tag::Response, response));
+        let Some((turn, earlier_bytes)) = previous.and_then(|turn| Some((turn, turn.bytes?))) else {
+            return (previous, History::Unknown, None);
+        };
+        let reply_bytes = turn.end.and_then(|end| end.output_tokens).map_or(0, u64::from) * BYTES_PER_TOKEN;
+        let stored_bytes = earlier_bytes - turn.head.bytes;
+        let mut size = self.size(keys.whole().bytes + stored_bytes + reply_bytes, keys.head_prefixes());
+        size.history_end = keys.head().bytes + stored_bytes;
+        match changed_head(&turn, keys) {
+            Some(part) => (previous, History::Changed(part), Some(size)),
+            None => (previous, History::Intact, Some(size.reaching(earlier_bytes, turn.id))),
+        }
+    }
+
+    fn size(&self, bytes: u64, prefixes: impl Iterator<Item = Prefix>) -> Size {
+        let known = prefixes.filter(|prefix| prefix.bytes > 0);
+        let longest = known.filter_map(|prefix| Some((prefix.bytes, self.prefixes.get(prefix.hash)?))).max();
+        Size {
+            bytes,
+            reusable: longest.map_or(0, |(bytes, _)| bytes),
+            reuses: longest.map(|(_, id)| id),
+            history_end: 0,
+        }
+    }
+
+    /// The longest earlier prompt with which this one begins.
+    fn exact_match(&self, keys: &Keys<'_>) -> Option<Match> {
+        let at = |index: usize| Some(Match { turn: self.linked_turn(keys.end_of(&keys.pieces[index]).hash)?, index });
+        let found = (0..keys.pieces.len()).rev().find_map(at)?;
+        // The same first question may be another caller's, unless it is a retry.
+        let goes_on = if keys.prompt.is_plain { has_grown(keys, found) } else { keys.before_last_reply().is_some() };
+        goes_on.then_some(found)
+    }
+
+    /// A later turn than `exact`, of which this prompt has the last messages but not all before them.
+    fn match_despite_change(&self, keys: &Keys<'_>, exact: Option<Match>) -> Option<Match> {
+        let at = |index: usize| Some(Match { turn: self.linked_turn(keys.ending_of(&keys.pieces[index])?)?, index });
+        let mut matches = (exact.map_or(0, |exact| exact.index + 1)..keys.pieces.len()).rev().filter_map(at);
+        matches.find(|&found| {
+            let goes_on =
+                if keys.prompt.is_plain { has_grown(keys, found) } else { keys.replies_after(found.index) > 0 };
+            goes_on && exact.is_none_or(|exact| exact.turn.conversation == found.turn.conversation)
+        })
+    }
+
+    fn remember(&mut self, turn: Turn, keys: &Keys<'_>) {
+        self.turns.insert(turn.id, turn);
+        self.links.insert(tagged(Tag::WholePrompt, keys.whole().hash), turn.id);
+        if keys.prompt.previous_response.is_some() {
+            return keys.head_prefixes().for_each(|prefix| self.prefixes.insert(prefix.hash, turn.id));
+        }
+        keys.prefixes_to_keep().for_each(|prefix| self.prefixes.insert(prefix.hash, turn.id));
+        let Some(last) = keys.pieces.last() else { return };
+        self.links.insert(keys.end_of(last).hash, turn.id);
+        // Some clients add notes to their last message, and take them out again in the next turn.
+        let last_reply = keys.pieces.iter().rfind(|piece| piece.is_reply);
+        for ending in [Some(last), last_reply].into_iter().flatten().filter_map(|piece| keys.ending_of(piece)) {
+            let is_shared = self.links.get(ending) == Some(SHARED)
+                || self.linked_turn(ending).is_some_and(|other| other.conversation != turn.conversation);
+            self.links.insert(ending, if is_shared { SHARED } else { turn.id });
+        }
+    }
+}
+
+impl Size {
+    /// The request with this id is known to have had the first `bytes` of the prompt.
+    fn reaching(self, bytes: u64, id: u64) -> Self {
+        let reusable = bytes.min(self.bytes);
+        if reusable >= self.reusable { Self { reusable, reuses: Some(id), ..self } } else { self }
+    }
+}
+
+fn is_repeated_by_now(turn: &Turn, now: Instant) -> bool {
+    turn.end
+        .is_none_or(|end| now.saturating_duration_since(end.at) < if end.is_answered { MOMENTS } else { RETRY_WITHIN })
+}
+
+fn has_grown(keys: &Keys<'_>, found: Match) -> bool {
+    keys.whole().bytes >= keys.end_of(&keys.pieces[found.index]).bytes + found.turn.tail_bytes + LEAST_GROWTH
+}
+
+fn changed_head(turn: &Turn, keys: &Keys<'_>) -> Option<PromptPart> {
+    if turn.tools != keys.prompt.tools.whole.hash {
+        Some(PromptPart::Tools)
+    } else {
+        (turn.head != keys.head()).then_some(PromptPart::System)
+    }
+}

@@ -1,0 +1,82 @@
+//! The sink that links each request to its conversation, and writes the conclusions into its record.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::keys::Keys;
+use super::link::{History, Link};
+use super::memory::{Memory, TurnEnd};
+use super::miss::{miss, read_ms};
+use crate::exchange::{OpenRequest, Sink, Update, Watcher};
+use crate::observe::hash_of;
+use crate::record::{Record, format_id};
+use crate::support::threads::lock;
+
+#[derive(Default)]
+pub struct ConversationMonitor(Arc<Mutex<Memory>>);
+
+impl Sink for ConversationMonitor {
+    fn watch(&self, request: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
+        Some(Box::new(TurnWatcher { memory: self.0.clone(), id: request.id, arrived: request.arrived, link: None }))
+    }
+}
+
+struct TurnWatcher {
+    memory: Arc<Mutex<Memory>>,
+    id: u64,
+    arrived: Instant,
+    link: Option<Link>,
+}
+
+impl Watcher for TurnWatcher {
+    fn update(&mut self, update: Update<'_>, now: Instant) {
+        if let Update::Prompt(prompt) = update {
+            self.link = Some(lock(&self.memory).link(self.id, &Keys::new(prompt), now));
+        }
+    }
+
+    fn annotate(&self, record: &mut Record) {
+        let Some(Link { conversation, continues, repeats, history, size }) = self.link else { return };
+        record.conversation = Some(format_id(conversation));
+        record.continues = continues.map(format_id);
+        record.repeats = repeats.map(format_id);
+        let Some(size) = size else { return };
+        record.prompt_bytes = Some(size.bytes);
+        record.reusable_share = Some(round_share(size.reusable as f64 / size.bytes as f64));
+        record.reuses = size.reuses.map(format_id);
+
+        let previous = continues.and_then(|id| lock(&self.memory).turns.get(id));
+        let Some(miss) = miss(history, size, previous, record, self.arrived) else { return };
+        record.cache_miss = Some(miss.reason);
+        record.reread_share = Some(round_share(miss.share));
+        if let History::Changed(part) = history {
+            record.changed_part = Some(part);
+        }
+    }
+
+    fn finish(self: Box<Self>, record: &Record) {
+        if self.link.is_none() {
+            return;
+        }
+        let after = |ms: f64| self.arrived + Duration::from_secs_f64(ms / 1e3);
+        let end = TurnEnd {
+            at: after(record.duration_ms),
+            is_answered: record.outcome.is_success(),
+            read_at: read_ms(record).map(after),
+            input_tokens: record.input_tokens.and_then(|tokens| tokens.try_into().ok()),
+            output_tokens: record.output_tokens.and_then(|tokens| tokens.try_into().ok()),
+        };
+        let mut memory = lock(&self.memory);
+        let Some(mut turn) = memory.turns.get(self.id) else { return };
+        turn.end = Some(end);
+        memory.turns.insert(self.id, turn);
+        if let Some(response) = record.response_id.as_ref().filter(|_| record.api == "responses") {
+            memory.name_response(hash_of(response.as_bytes()), self.id);
+        }
+    }
+}
+
+/// Fine enough to tell one token in a million.
+fn round_share(share: f64) -> f64 {
+    (share * 1e6).round() / 1e6
+}
