@@ -214,6 +214,11 @@ impl Record {
         self.refusal_status.or(self.status)
     }
 
+    /// How many tokens its cache miss had the server read again. Unknown if the server does not count its input.
+    pub fn reread_tokens(&self) -> Option<u64> {
+        Some((self.reread_share? * self.input_tokens? as f64).round() as u64)
+    }
+
     pub fn model_name(&self) -> &str {
         self.model.as_deref().unwrap_or("unknown")
     }
