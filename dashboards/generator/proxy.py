@@ -72,7 +72,7 @@ MEASURING = [
     graph(
         "Source of token counts",
         "reqps",
-        "Where each request's count came from. Those under none have no ITL, so set --tokenizer.",
+        "Where each request's count came from. Those under none have no ITL.",
         {"{{source}}": rate("streamgauge_token_counts_total", PODS, "source")},
         stacked=True,
     ),

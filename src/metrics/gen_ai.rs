@@ -9,7 +9,7 @@ use super::family::{LabelSet, Series, SeriesValue};
 use super::histogram::{AtomicHistogram, BucketLayout};
 use super::key::SeriesKey;
 use crate::observe::Api;
-use crate::record::{Outcome, Record, RequestClass, UNKNOWN_LABEL};
+use crate::record::{Record, RequestClass, UNKNOWN_LABEL};
 use crate::support::threads::lock;
 
 /// `gen_ai.operation.name`. The conventions have none for rerank, classify or audio, which keep their own.
@@ -32,12 +32,6 @@ pub fn provider_name(api: Api) -> &'static str {
         Gemini => "gcp.gen_ai",
         Ollama | Cohere | Tgi | Sglang | Llamacpp | Triton | Delta | Tokens | Rerank | Classify => api.name(),
     }
-}
-
-/// `error.type`. The conventions want it on whatever did not succeed, whoever was at fault, so it is wider than
-/// `Record::is_failure`. Of an unmeasured request we don't know.
-pub fn error_type(outcome: Outcome) -> Option<&'static str> {
-    if outcome.is_success() || outcome == Outcome::Unmeasured { None } else { Some(outcome.name()) }
 }
 
 pub(super) struct GenAiSpec {
@@ -95,11 +89,11 @@ pub(super) struct GenAiHistograms(Mutex<BTreeMap<(usize, Option<&'static str>), 
 
 impl GenAiHistograms {
     pub fn add(&self, record: &Record) {
-        // With no `error.type`, it would pass for a success.
-        if record.outcome == Outcome::Unmeasured {
+        // The conventions know only successes and the server's errors. Anything else would pass for one of those.
+        if !record.outcome.is_success() && !record.is_failure() {
             return;
         }
-        let error = error_type(record.outcome);
+        let error = record.is_failure().then(|| record.outcome.name());
         let mut histograms = lock(&self.0);
         for (index, spec) in GEN_AI_HISTOGRAMS.iter().enumerate() {
             if spec.scope.has(RequestClass::of(record))

@@ -40,7 +40,7 @@ impl Sink for Diagnostics {
         if lacks_tokens && !self.has_advised_on_tokens.swap(true, Relaxed) {
             tracing::warn!(
                 "a reply had no usage and was not tokenized, so it has no ITL or tokens per second; to get token \
-                 counts, start with --tokenizer auto or --tokenizer FILE, or have clients set stream_options.include_usage"
+                 counts, have the server report usage, or name a tokenizer with --tokenizer"
             );
         }
     }

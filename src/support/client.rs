@@ -1,4 +1,4 @@
-//! The HTTP client of the tools, the OTLP exporter and `--tokenizer auto`. It follows no redirect and uses no proxy.
+//! The HTTP client of the tools, the OTLP exporter and the search for tokenizers. It follows no redirect and uses no proxy.
 //!
 //! Forwarded traffic shares only its connector. Downloads from the Hub need redirects and proxies, so they use `ureq`.
 
