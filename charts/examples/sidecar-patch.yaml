@@ -22,7 +22,7 @@ spec:
       initContainers:
         - name: streamgauge
           restartPolicy: Always
-          image: registry.example.com/streamgauge:0.3.0
+          image: registry.example.com/streamgauge:0.4.0
           imagePullPolicy: IfNotPresent
           args:
             - --upstream=http://localhost:8000

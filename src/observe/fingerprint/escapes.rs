@@ -39,11 +39,28 @@ impl Escapes {
             let rest = &raw[usual..];
             let (block, rest) = rest.split_at(rest.len().min(BLOCK));
             if !block.is_empty() {
-                self.rewritten.clear();
-                block.iter().for_each(|&byte| self.rewrite(byte));
+                self.rewrite_block(block);
                 take(&self.rewritten);
             }
             raw = rest;
+        }
+    }
+
+    fn rewrite_block(&mut self, mut block: &[u8]) {
+        self.rewritten.clear();
+        loop {
+            block = match block {
+                // Python writes every character of some scripts like this, so a whole one is taken at once.
+                [b'\\', b'u', a, b, c, d, rest @ ..] if self.state == State::Text => {
+                    self.write_unit([*a, *b, *c, *d].into_iter().fold(0, with_digit));
+                    rest
+                }
+                [byte, rest @ ..] => {
+                    self.rewrite(*byte);
+                    rest
+                }
+                [] => return,
+            };
         }
     }
 
@@ -53,17 +70,21 @@ impl Escapes {
             (State::Text, _) | (State::Backslash, b'/') => self.rewritten.push(byte),
             (State::Backslash, b'u') => self.state = State::Unicode { digits: 0, unit: 0 },
             (State::Backslash, _) => self.rewritten.extend([b'\\', byte]),
+            (State::Unicode { digits: 3, unit }, _) => self.write_unit(with_digit(unit, byte)),
             (State::Unicode { digits, unit }, _) => {
-                let unit = unit << 4 | char::from(byte).to_digit(16).unwrap_or(0) as u16;
-                if digits < 3 {
-                    self.state = State::Unicode { digits: digits + 1, unit };
-                } else if (0xd800..0xdc00).contains(&unit) {
-                    self.high_surrogate = Some(unit);
-                } else {
-                    let units = self.high_surrogate.take().into_iter().chain([unit]);
-                    char::decode_utf16(units).flatten().for_each(|character| self.write(character));
-                }
+                self.state = State::Unicode { digits: digits + 1, unit: with_digit(unit, byte) };
             }
+        }
+    }
+
+    /// One unit of UTF-16, which is a character or half of one.
+    fn write_unit(&mut self, unit: u16) {
+        if let Some(character) = char::from_u32(unit.into()) {
+            self.write(character);
+        } else if let Some(high) = self.high_surrogate.take() {
+            char::decode_utf16([high, unit]).flatten().for_each(|character| self.write(character));
+        } else {
+            self.high_surrogate = Some(unit);
         }
     }
 
@@ -76,10 +97,16 @@ impl Escapes {
             '\t' => b't',
             '\u{8}' => b'b',
             '\u{c}' => b'f',
-            _ => return self.rewritten.extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
+            _ => return character.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| self.rewritten.push(byte)),
         };
         self.rewritten.extend([b'\\', letter]);
     }
+}
+
+/// Appends a hex digit. The server will refuse anything else, so it does not matter what that gives.
+fn with_digit(unit: u16, digit: u8) -> u16 {
+    let value = (digit & 0xf) + 9 * (digit >> 6);
+    unit << 4 | u16::from(value)
 }
 
 /// How much of the start of `raw` needs no rewriting. That never ends with a backslash, so it cuts no escape in two.
