@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::causes::RiseCause;
-use super::finding::{Evidence, Finding};
+use super::finding::{Evidence, Findings};
 use super::interference::{FREEZE_MS, InterferenceTally};
 use super::model_load::{LoadTally, is_a_load};
 use super::rise::{Rise, rises};
@@ -12,9 +12,12 @@ use super::sample::{Sampler, StreamSample};
 use super::silence::{ReplicaStall, SilenceTally, UsualPace};
 use super::wording::describe;
 use crate::record::names::{ByName, OTHER};
-use crate::record::{Period, Record, RequestClass, percentile};
+use crate::record::{Period, Record, RequestClass, Scope, percentile};
 use crate::support::text::Clock;
 
+const CLEAR: &str = "No rise in TTFT, interference, model load or stall stands out.";
+const CLEAR_POOL: &str = "No rise in TTFT or model load stands out. Before a pool, interference and one engine's stall \
+                          can't be seen.";
 const MAX_MODELS: usize = 200;
 const MAX_REPLICAS: usize = 200;
 const MAX_OF_A_KIND: usize = 3;
@@ -47,6 +50,9 @@ pub struct FindingsBuilder {
     /// A record without an instance has the empty name.
     replicas: ByName<SilenceTally>,
     interference: InterferenceTally,
+    period: Period,
+    has_ttft: bool,
+    has_pool: bool,
 }
 
 impl Default for FindingsBuilder {
@@ -55,6 +61,9 @@ impl Default for FindingsBuilder {
             models: ByName::new(MAX_MODELS),
             replicas: ByName::new(MAX_REPLICAS),
             interference: InterferenceTally::default(),
+            period: Period::default(),
+            has_ttft: false,
+            has_pool: false,
         }
     }
 }
@@ -65,6 +74,9 @@ impl FindingsBuilder {
             .get_or_admit_from_log(record.instance.as_deref().unwrap_or_default(), true)
             .add(record.model_name(), record);
         self.interference.add(record);
+        self.period.include(Period::of(record));
+        self.has_ttft |= record.ttft_ms.is_some();
+        self.has_pool |= record.scope == Some(Scope::Pool);
         let model = self.models.get_or_admit_from_log(record.model_name(), record.outcome.is_success());
         model.loads.add(record);
         if RequestClass::of(record) == RequestClass::Generation {
@@ -72,7 +84,8 @@ impl FindingsBuilder {
         }
     }
 
-    pub fn finish(self, clock: Clock) -> Vec<Finding> {
+    pub fn finish(self) -> Findings {
+        let clock = Clock::for_period(self.period);
         let mut models = self.models.into_map();
         // A change in the mix of the pooled models would look like a change in one.
         models.remove(OTHER);
@@ -110,7 +123,10 @@ impl FindingsBuilder {
         evidence.extend(neighbours.into_iter().take(MAX_OF_A_KIND).map(Evidence::Interference));
         evidence.extend(costliest(all_rises));
         evidence.extend(loads.into_iter().take(MAX_OF_A_KIND).map(Evidence::ModelLoad));
-        evidence.into_iter().map(|evidence| Finding { text: describe(&evidence, clock), evidence }).collect()
+        let list: Vec<_> = evidence.iter().map(|one| one.clone().into_finding(describe(one, clock))).collect();
+        let all_clear =
+            (list.is_empty() && self.has_ttft).then(|| if self.has_pool { CLEAR_POOL } else { CLEAR }.into());
+        Findings { list, all_clear }
     }
 }
 

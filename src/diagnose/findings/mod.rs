@@ -10,6 +10,7 @@ mod conditions;
 mod finding;
 mod interference;
 mod model_load;
+mod prefill;
 mod rise;
 mod sample;
 mod segments;
@@ -18,5 +19,6 @@ mod statistics;
 mod wording;
 
 pub use builder::FindingsBuilder;
-pub use finding::Finding;
+pub use finding::{Figure, Finding, Findings, Kind};
+pub use prefill::{PrefillSpeed, Reread};
 pub use statistics::mean;

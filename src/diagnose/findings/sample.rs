@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::prefill::BYTES_PER_TOKEN;
 use crate::record::{Period, Record};
 
 const MAX_SAMPLES: usize = 8192;
-/// Roughly, for English in JSON.
-const BYTES_PER_TOKEN: f64 = 4.0;
 
 /// What the findings need of a stream that had output.
 #[derive(Clone, Copy, Debug)]

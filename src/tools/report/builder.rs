@@ -13,7 +13,7 @@ use super::options::{Analysis, GroupKey, NoMatch, Selection, TimeRange};
 use crate::diagnose::findings::{Finding, FindingsBuilder};
 use crate::record::names::{ByName, OTHER, shortened};
 use crate::record::{Record, RequestClass};
-use crate::support::text::{Clock, UNKNOWN};
+use crate::support::text::UNKNOWN;
 use crate::tools::input::{InputStats, LogEntry};
 
 /// The version of the JSON's shape. Keys may be added without changing it.
@@ -26,6 +26,7 @@ pub struct Report {
     pub v: u32,
     pub gate: Option<Gate>,
     pub findings: Vec<Finding>,
+    pub all_clear: Option<String>,
     pub input: InputStats,
     /// Those that `--since` and `--until` left out.
     pub records_outside_range: u64,
@@ -100,10 +101,12 @@ impl ReportBuilder {
             GroupKey::Model => models.clone(),
             _ => report_each(self.groups, &self.groups_by_proxy.finish(), &analysis),
         };
+        let findings = self.findings.finish();
         Report {
             v: REPORT_VERSION,
             gate: None,
-            findings: self.findings.finish(Clock::for_period(all.period)),
+            findings: findings.list,
+            all_clear: findings.all_clear,
             input,
             records_outside_range: self.selection.records_outside_range,
             all,

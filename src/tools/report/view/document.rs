@@ -8,7 +8,6 @@ use super::verdict;
 use crate::record::{PromptSize, RequestClass, share};
 use crate::support::text::{counted, latency, percent, seconds};
 use crate::tools::report::builder::{ProxySharing, Report};
-use crate::tools::report::capacity::CapacityVerdict;
 use crate::tools::report::group::GroupReport;
 use crate::tools::report::options::GroupKey;
 use crate::tools::show::{Page, Table};
@@ -56,16 +55,10 @@ fn page(report: &Report) -> Page {
     page
 }
 
-const CLEAR: &str = "No rise in TTFT, interference, model load or stall stands out.";
-const CLEAR_POOL: &str = "No rise in TTFT or model load stands out. Before a pool, interference and one engine's stall \
-                          can't be seen.";
-
 fn findings(page: &mut Page, report: &Report) {
     page.heading("Findings");
     let mut items: Vec<String> = report.findings.iter().map(|finding| finding.text.clone()).collect();
-    if items.is_empty() && report.all.ttft_ms.count > 0 {
-        items.push(if report.all.capacity.finding == CapacityVerdict::Pool { CLEAR_POOL } else { CLEAR }.into());
-    }
+    items.extend(report.all_clear.clone());
     items.extend(verdict::of_all(report));
     page.list(items);
 
