@@ -17,11 +17,13 @@ from typing import Any, TypeVar
 import httpx
 
 from adapter import write_adapter
+from shallow import write_first_layers
 
 HERE = Path(__file__).parent
 MODEL = "smol"
 ADAPTER = "tuned"
 MODEL_ID = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHALLOW_LAYERS = 4
 
 # One core is left for the client and the proxy, so that their clocks are read on time.
 ENGINE_THREADS = min(4, max(1, (os.cpu_count() or 1) - 1))
@@ -147,6 +149,16 @@ def ollama_models() -> Path:
     return _converted("models", modelfile, "--quantize", "q8_0")
 
 
+def shallow_model() -> Path:
+    """The model with only its first layers. It talks nonsense, but reads prompts far faster."""
+    whole = installed("model")
+    shallow = whole.with_name(f"{whole.name}-{SHALLOW_LAYERS}-layers")
+    if not shallow.exists():
+        with tempfile.TemporaryDirectory(dir=whole.parent) as work:
+            write_first_layers(Path(work, "model"), whole, SHALLOW_LAYERS).rename(shallow)
+    return shallow
+
+
 def _ollama_embedders() -> Path:
     # `ollama create` keeps no subfolders, and of two files named config.json may take either.
     # So the pooling module's settings join the model's own.
@@ -214,6 +226,14 @@ def llamacpp_process(folder: Path, *flags: str) -> AbstractContextManager[tuple[
     return _llamacpp_running(gguf(), folder, "--ctx-size", "2048", *template, *flags)
 
 
+def shallow_llamacpp(folder: Path, *flags: str) -> AbstractContextManager[tuple[str, Process]]:
+    """Like `llamacpp_process`, for workloads with many long prompts."""
+    name = f"{SHALLOW_LAYERS}-layers"
+    model = _gguf_in(_converted(name, f"FROM {shallow_model()}", "--quantize", "q8_0"))
+    template = ("--chat-template-file", HERE / "chat-template.jinja")
+    return _llamacpp_running(model, folder, "--ctx-size", "4096", *template, *flags)
+
+
 @contextmanager
 def llamacpp(folder: Path) -> Iterator[str]:
     with llamacpp_process(folder) as (url, _):
@@ -257,6 +277,14 @@ def vllm(folder: Path) -> AbstractContextManager[str]:
     flags += ["--chat-template", HERE / "chat-template.jinja"]
     flags += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
     return _vllm_serving(installed("model"), folder, *flags)
+
+
+def shallow_vllm(folder: Path, *flags: str) -> AbstractContextManager[str]:
+    """vLLM with only the flags that tools need, so its replies have no cached counts."""
+    tools = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+    template = ("--chat-template", HERE / "chat-template.jinja")
+    length = ("--max-model-len", "1024")
+    return _vllm_serving(shallow_model(), folder, *length, *template, *tools, *flags)
 
 
 def vllm_with_adapter(folder: Path) -> AbstractContextManager[str]:
