@@ -30,11 +30,14 @@ pub(super) struct SimArgs {
     /// Read a prompt this many tokens at a time, so that it slows the other streams instead of freezing them
     #[arg(long, value_name = "TOKENS")]
     prefill_chunk: Option<NonZero<u64>>,
+    /// How many tokens of prompt the prefix cache holds; 0 turns it off
+    #[arg(long, value_name = "N", default_value_t = SimSettings::default().cache_tokens)]
+    cache_tokens: usize,
 }
 
 pub(super) fn run_sim(args: SimArgs) -> Result<ExitCode, CommandError> {
-    let SimArgs { listen, scenario, slots, token_time, prefill_chunk } = args;
-    sim::run(listen, SimSettings { scenario, slots, token_time, prefill_chunk })
+    let SimArgs { listen, scenario, slots, token_time, prefill_chunk, cache_tokens } = args;
+    sim::run(listen, SimSettings { scenario, slots, token_time, prefill_chunk, cache_tokens })
         .map_err(|error| CommandError::new(error.is_usage(), error))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -158,7 +158,7 @@ async fn each_api_stops_at_its_own_token_limit_and_reports_the_count() {
 }
 
 #[tokio::test]
-async fn each_api_reports_the_cached_tokens_that_were_asked_for() {
+async fn each_api_reports_what_was_cached_unless_the_request_dictates_it() {
     let server = Server::start();
     for (path, count) in [
         (CHAT, "/usage/prompt_tokens_details/cached_tokens"),
@@ -170,8 +170,26 @@ async fn each_api_reports_the_cached_tokens_that_were_asked_for() {
         ("/completion", "/timings/cache_n"),
         ("/v2/chat", "/usage/cached_tokens"),
     ] {
-        let reply = server.post(path, json!({"text": "a".repeat(40), "stream": false, "sim_cached_tokens": 6})).await;
+        let mut body = json!({"text": format!("{path:a<200}"), "stream": false});
+        let first = server.post(path, body.clone()).await;
+        assert_eq!(events(&first)[0].pointer(count).unwrap_or(&json!(0)), 0, "{path}: {first}");
+        let second = server.post(path, body.clone()).await;
+        assert_eq!(events(&second)[0].pointer(count), Some(&json!(48)), "{path}: {second}");
+
+        body["sim_cached_tokens"] = 6.into();
+        let reply = server.post(path, body).await;
         assert_eq!(events(&reply)[0].pointer(count), Some(&json!(6)), "{path}: {reply}");
+    }
+}
+
+#[tokio::test]
+async fn a_new_message_keeps_the_cached_prefix_and_a_new_system_prompt_breaks_it() {
+    let server = Server::start();
+    for (system, turns, cached) in [("noon", 1, 0), ("noon", 2, 96), ("dusk", 2, 0)] {
+        let messages = vec![json!({"role": "user", "content": "x".repeat(400)}); turns];
+        let body = json!({"system": system, "messages": messages, "max_tokens": 1, "stream": true});
+        let reply = server.post("/v1/messages", body).await;
+        assert_eq!(events(&reply)[0]["message"]["usage"]["cache_read_input_tokens"], cached, "{reply}");
     }
 }
 
@@ -186,7 +204,11 @@ async fn a_chat_stream_has_usage_and_timings_only_when_asked() {
     let [_role, tokens @ .., finish, usage] = &events(&reply)[..] else { panic!("{reply}") };
     assert_eq!(tokens.len(), 5);
     assert_eq!((&finish["model"], &finish["choices"][0]["finish_reason"]), (&json!("m"), &json!("length")));
-    assert_eq!(usage["usage"], json!({"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 105}));
+    let cached = json!({"cached_tokens": 96});
+    assert_eq!(
+        usage["usage"],
+        json!({"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 105, "prompt_tokens_details": cached})
+    );
     assert!(usage["metrics"]["mean_itl_ms"].is_number());
     assert!(reply.ends_with("data: [DONE]\n\n"));
 }

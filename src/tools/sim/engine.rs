@@ -3,6 +3,7 @@
 //! With T for `--token-time`, and four bytes of prompt to a token:
 //!
 //! - Requests beyond the slots wait in order of arrival, and a client that leaves frees its slot.
+//! - A request looks in the prefix cache when it gets its slot, and its prompt is kept there once it has been read.
 //! - The first token takes 2 T, and another T for each 100 tokens of prompt that are not cached.
 //! - A prompt of more than 100 such tokens freezes the other streams for that further time. With `--prefill-chunk`, they
 //!   get a token after each chunk.
@@ -10,12 +11,15 @@
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{RwLock, Semaphore};
 use tokio::time::Instant;
 
+use super::api::SimApi;
 use super::body::PieceSender;
+use super::cache::PrefixCache;
 use super::reply::{EngineTimings, Generation};
 use super::request::SimRequest;
 use super::scenario::Scenario;
@@ -31,11 +35,19 @@ pub struct SimSettings {
     pub token_time: Duration,
     /// How many tokens of a prompt are read before the streams get their next token. With none, all are.
     pub prefill_chunk: Option<NonZero<u64>>,
+    /// How many tokens the prefix cache holds. With 0, replies have no count of cached tokens.
+    pub cache_tokens: usize,
 }
 
 impl Default for SimSettings {
     fn default() -> Self {
-        Self { scenario: None, slots: 8, token_time: Duration::from_millis(20), prefill_chunk: None }
+        Self {
+            scenario: None,
+            slots: 8,
+            token_time: Duration::from_millis(20),
+            prefill_chunk: None,
+            cache_tokens: 250_000,
+        }
     }
 }
 
@@ -61,6 +73,7 @@ pub(super) struct BatchingEngine {
     prefill_chunk: u64,
     /// A chunk of prefill has this to itself. The lock is fair, so each stream gets a token between two chunks.
     compute: RwLock<()>,
+    cache: Option<Mutex<PrefixCache>>,
     next_id: AtomicU64,
 }
 
@@ -73,6 +86,7 @@ impl BatchingEngine {
             token_time: settings.token_time,
             prefill_chunk: settings.prefill_chunk.map_or(u64::MAX, NonZero::get),
             compute: RwLock::new(()),
+            cache: (settings.cache_tokens > 0).then(|| Mutex::new(PrefixCache::new(settings.cache_tokens))),
             next_id: AtomicU64::new(1),
         }
     }
@@ -87,14 +101,28 @@ impl BatchingEngine {
         // Left to itself, the model writes 32 to 96 tokens.
         let length = limit.unwrap_or(32 + reply.id % 65 * 37 % 65);
         let mut writer = WireWriter::new(api.framing());
-        if let Some(sender) = &sender {
+        if let Some(sender) = &sender
+            && !api.opens_with_usage()
+        {
             sender.send(writer.write(api.opening(&reply))).await;
         }
 
         let slot = self.free_slots.acquire().await;
         let scheduled = Instant::now();
+        if reply.request.cached_tokens.is_none() {
+            reply.request.cached_tokens =
+                self.cache(api).map(|cache| cache.cached_tokens(&reply.request.model, &request.prompt));
+        }
+        if let Some(sender) = &sender
+            && api.opens_with_usage()
+        {
+            sender.send(writer.write(api.opening(&reply))).await;
+        }
         // Each deadline follows from the one before, so that the timer's rounding does not add up.
         let mut due = self.prefill(reply.request.uncached_tokens(), scheduled).await;
+        if let Some(mut cache) = self.cache(api) {
+            cache.keep(&reply.request.model, &request.prompt);
+        }
         let mut first_token = None;
         for (index, word) in (0..length).zip(WORDS.into_iter().cycle()) {
             if index == length / 2 {
@@ -123,6 +151,12 @@ impl BatchingEngine {
             sender.send(writer.finish(api.closing(&reply))).await;
         }
         reply
+    }
+
+    /// A pooling model reads each input whole, so it has no cache.
+    fn cache(&self, api: &dyn SimApi) -> Option<MutexGuard<'_, PrefixCache>> {
+        let cache = self.cache.as_ref().filter(|_| !api.is_one_pass())?;
+        Some(cache.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Returns when the first token is due. A prompt that fits in one step holds nobody up.
@@ -199,13 +233,26 @@ mod tests {
 
     fn engine(prefill_chunk: u64) -> BatchingEngine {
         let prefill_chunk = NonZero::new(prefill_chunk);
-        BatchingEngine::new(&SimSettings { slots: 10, token_time: TOKEN_TIME, prefill_chunk, scenario: None })
+        BatchingEngine::new(&SimSettings {
+            slots: 10,
+            token_time: TOKEN_TIME,
+            prefill_chunk,
+            scenario: None,
+            cache_tokens: 0,
+        })
     }
 
     #[tokio::test(start_paused = true)]
     async fn prefill_grows_with_the_prompt() {
         assert_eq!(reply_ms(&engine(0), 0, 100, 1).await.0, 60);
         assert_eq!(reply_ms(&engine(0), 0, 1000, 1).await.0, 240);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cached_prefix_is_not_read_again() {
+        let engine = BatchingEngine::new(&SimSettings { token_time: TOKEN_TIME, ..Default::default() });
+        assert_eq!(reply_ms(&engine, 0, 1600, 1).await.0, 360);
+        assert_eq!(reply_ms(&engine, 0, 1700, 1).await.0, 60);
     }
 
     #[tokio::test(start_paused = true)]

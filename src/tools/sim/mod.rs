@@ -5,6 +5,7 @@
 
 mod api;
 mod body;
+mod cache;
 mod engine;
 mod reply;
 mod request;

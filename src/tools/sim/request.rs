@@ -30,12 +30,15 @@ const WANTS_USAGE: [&str; 5] = [
     "/return_num_output_tokens",
     "/parameters/return_num_output_tokens",
 ];
-const PROMPT: [&str; 12] = [
-    "messages",
+/// The parts of a prompt, in the order in which the model reads them.
+const PROMPT: [&str; 14] = [
+    "tools",
     "system",
+    "systemInstruction",
+    "instructions",
+    "messages",
     "prompt",
     "input",
-    "instructions",
     "contents",
     "inputs",
     "text",
@@ -52,6 +55,7 @@ const MAX_INPUTS: usize = 2048;
 pub(super) struct SimRequest {
     pub api: &'static dyn SimApi,
     pub stream: bool,
+    pub prompt: Vec<u32>,
     pub generation: GenerationRequest,
 }
 
@@ -74,10 +78,15 @@ impl SimRequest {
             return Err(BadRequest::NotJson);
         }
         let limit = MAX_TOKENS.iter().find_map(|pointer| body.pointer(pointer)?.as_u64());
-        let prompt_tokens = PROMPT.iter().map(|key| estimate_tokens(&body[key])).sum::<u64>().max(1);
+        let mut prompt = Vec::new();
+        for key in PROMPT {
+            tokenize(&body[key], &mut prompt);
+        }
+        let prompt_tokens = prompt.len().max(1) as u64;
         Ok(Self {
             api: route.api,
             stream: route.stream,
+            prompt,
             generation: GenerationRequest {
                 model: route.model.unwrap_or(MODEL).chars().take(MAX_MODEL_CHARS).collect(),
                 prompt_tokens,
@@ -99,13 +108,17 @@ fn count_inputs(input: &Value) -> usize {
 }
 
 /// Four bytes of text to a token. A number is a token id. `serde_json` bounds the depth.
-fn estimate_tokens(prompt: &Value) -> u64 {
+fn tokenize(prompt: &Value, tokens: &mut Vec<u32>) {
+    let pack = |bytes: &[u8]| bytes.iter().fold(0, |token, &byte| token << 8 | u32::from(byte));
     match prompt {
-        Value::String(text) => text.len().div_ceil(4) as u64,
-        Value::Number(_) => 1,
-        Value::Array(items) => items.iter().map(estimate_tokens).sum(),
-        Value::Object(fields) => fields.values().map(estimate_tokens).sum(),
-        Value::Null | Value::Bool(_) => 0,
+        Value::String(text) => tokens.extend(text.as_bytes().chunks(4).map(pack)),
+        Value::Number(id) => tokens.push(id.as_u64().unwrap_or_default() as u32),
+        Value::Array(items) => items.iter().for_each(|item| tokenize(item, tokens)),
+        Value::Object(fields) => {
+            let read_by_model = fields.iter().filter(|(key, _)| *key != "cache_control");
+            read_by_model.for_each(|(_, value)| tokenize(value, tokens));
+        }
+        Value::Null | Value::Bool(_) => {}
     }
 }
 

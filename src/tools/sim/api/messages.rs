@@ -45,6 +45,10 @@ impl SimApi for Messages {
         ]
     }
 
+    fn opens_with_usage(&self) -> bool {
+        true
+    }
+
     fn token(&self, _: &Generation, text: &str) -> WireEvent {
         WireEvent::named("content_block_delta", json!({"index": 0, "delta": {"type": "text_delta", "text": text}}))
     }

@@ -68,6 +68,11 @@ pub(in crate::tools::sim) trait SimApi: Sync {
         Vec::new()
     }
 
+    /// Whether `opening` has the count of cached tokens, which is known only once the request has a slot.
+    fn opens_with_usage(&self) -> bool {
+        false
+    }
+
     /// The event for `text`, which the reply already includes.
     fn token(&self, reply: &Generation, text: &str) -> WireEvent;
 
