@@ -489,12 +489,55 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, model: m}
             exp_annotations:
-              summary: Over a quarter of the callers give up or get an error.
+              summary: Callers give up or get errors in numbers.
               description: 92.21% of requests for m are abandoned or fail.
           - exp_labels: {severity: critical, model: broken}
             exp_annotations:
-              summary: Over a quarter of the callers give up or get an error.
+              summary: Callers give up or get errors in numbers.
               description: 100% of requests for broken are abandoned or fail.
+
+  - name: callers are let down though other traffic dwarfs them, or only one replica fails
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{pod="a", model="m", api="chat", outcome="completed", code="200"}', values: 50x9}
+      - {series: 'streamgauge_requests_total{pod="a", model="m", api="chat", outcome="cancelled", code="none"}', values: 0+30x9}
+      - {series: 'streamgauge_requests_total{pod="a", model="m", api="chat", outcome="incomplete", code="200"}', values: 0+30x9}
+      - {series: 'streamgauge_requests_total{pod="a", model="m", api="chat", outcome="http_error", code="400"}', values: 0+900x9}
+      - {series: 'streamgauge_requests_total{pod="a", model="m", api="embeddings", outcome="completed", code="200"}', values: 0+900x9}
+      - {series: 'streamgauge_requests_total{pod="b", model="n", outcome="completed", code="200"}', values: 0+240x9}
+      - {series: 'streamgauge_requests_total{pod="c", model="n", outcome="completed", code="200"}', values: 50x9}
+      - {series: 'streamgauge_requests_total{pod="c", model="n", outcome="http_error", code="500"}', values: 0+60x9}
+    alert_rule_test:
+      - alertname: StreamgaugeCallersLetDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m, api: chat}
+            exp_annotations:
+              summary: Callers give up or get errors in numbers.
+              description: 100% of requests for m are abandoned or fail.
+          - exp_labels: {severity: critical, model: n, pod: c}
+            exp_annotations:
+              summary: Callers give up or get errors in numbers.
+              description: 100% of requests for n on c are abandoned or fail.
+
+  - name: fewer callers giving up, or empty replies, warn
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{model="m", outcome="completed", code="200"}', values: 0+480x30}
+      - {series: 'streamgauge_requests_total{model="m", outcome="cancelled", code="none"}', values: 0+60x30}
+      - {series: 'streamgauge_requests_total{model="m", outcome="empty", code="200"}', values: 0+60x30}
+      - {series: 'streamgauge_requests_total{model="usual", outcome="completed", code="200"}', values: 0+540x30}
+      - {series: 'streamgauge_requests_total{model="usual", outcome="cancelled", code="200"}', values: 0+60x30}
+    promql_expr_test: *no_page
+    alert_rule_test:
+      - {alertname: StreamgaugeHighUnansweredRatio, eval_time: 15m}
+      - alertname: StreamgaugeHighUnansweredRatio
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations:
+              summary: Over 15% of requests are abandoned or come back empty.
+              description: 20% of requests for m get no answer.
 
   - name: an editor's cancellations, a stopped batch, mistakes, missing done signals and unknown results page nobody
     interval: 1m

@@ -197,8 +197,9 @@ impl Record {
     pub fn is_abandoned(&self) -> bool {
         const BRIEF_WAIT_MS: f64 = 500.0;
         const BRIEF_READ_MS: f64 = 5000.0;
-        let brief_ms = if self.ttft_ms.is_some() { BRIEF_READ_MS } else { BRIEF_WAIT_MS };
-        self.outcome == Outcome::Cancelled && !self.is_callers_fault() && self.duration_ms >= brief_ms
+        let silence_ms = self.duration_ms - self.last_output_ms.unwrap_or(0.0);
+        let has_waited = silence_ms >= BRIEF_WAIT_MS || self.duration_ms >= BRIEF_READ_MS;
+        self.outcome == Outcome::Cancelled && !self.is_callers_fault() && has_waited
     }
 
     /// Whether the caller stalled, left its request unfinished, or was redirected or refused for what it asked.

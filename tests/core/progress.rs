@@ -48,7 +48,9 @@ fn a_stream_that_broke_off_has_no_itl_even_with_a_count() {
 fn a_client_has_given_up_only_if_it_waited_first() {
     let leaves = |run: Run, ms| run.finish(ms, Ending::ClientLeft).into_record(None).is_abandoned();
     assert_eq!([499, 500].map(|ms| leaves(Run::chat(), ms)), [false, true]);
-    assert_eq!([4999, 5000].map(|ms| leaves(Run::chat().events(&[content("a")]), ms)), [false, true]);
+    let reading = |until| Run::chat().at(until, sse(&content("a")));
+    assert_eq!([1499, 1500].map(|ms| leaves(reading(1000), ms)), [false, true]);
+    assert_eq!([4999, 5000].map(|ms| leaves(reading(4900), ms)), [false, true]);
     assert!(!Run::chat().finish(60_000, Ending::Failed(Cause::ClientTimeout)).into_record(None).is_abandoned());
     assert!(!Run::chat().events(&[content("a")]).done().is_abandoned());
 }

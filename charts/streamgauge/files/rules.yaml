@@ -243,34 +243,68 @@ groups:
           summary: The server accepts requests and produces nothing.
           description: "{{ $value }} requests on {{ or $labels.pod $labels.instance }} are waiting, and none there has had output for 15 minutes."
 
-      # Callers who gave up, or got an error. A reply that only lacks its done signal, or has a bad event, may serve them.
-      - record: replica:streamgauge_let_down_or_left:rate3m
+      - record: replica:streamgauge_cancelled:rate3m
+        expr: sum by (namespace, pod, instance, model, api) (rate(streamgauge_requests_total{outcome="cancelled"}[3m]))
+
+      - record: replica:streamgauge_abandoned:rate3m
         expr: |-
-          sum by (namespace, pod, instance, model) (
-            rate(streamgauge_requests_total{outcome=~"http_error|stream_error|upstream_error|timeout", code=~"2..|408|424|429|5..|none"}[3m])
-            or rate(streamgauge_requests_total{outcome="cancelled"}[3m])
+          replica:streamgauge_cancelled:rate3m
+            - sum by (namespace, pod, instance, model, api) (rate(streamgauge_harmless_cancellations_total[3m]))
+          or replica:streamgauge_cancelled:rate3m
+
+      # A server that has never ended a stream with a done signal just sends none, and its callers have their replies.
+      - record: replica:streamgauge_failed:rate3m
+        expr: |-
+          sum by (namespace, pod, instance, model, api) (
+            rate(streamgauge_requests_total{outcome!~"completed|empty|cancelled|unmeasured", code=~"2..|408|424|429|5..|none"}[3m])
+            unless (
+              streamgauge_requests_total{outcome="incomplete"}
+              unless on (namespace, pod, instance, api) streamgauge_requests_total{outcome="completed", stream!="false"} > 0
+            )
           )
 
       - record: replica:streamgauge_let_down:rate3m
         expr: |-
-          replica:streamgauge_let_down_or_left:rate3m
-            - sum by (namespace, pod, instance, model) (rate(streamgauge_harmless_cancellations_total[3m]))
-          or replica:streamgauge_let_down_or_left:rate3m
+          (
+            replica:streamgauge_failed:rate3m + replica:streamgauge_abandoned:rate3m
+            or replica:streamgauge_failed:rate3m
+            or replica:streamgauge_abandoned:rate3m
+          )
+          unless on (namespace, pod, instance) replica:streamgauge_starting:any
+
+      # One client's many mistakes must not hide what happens to the others.
+      - record: replica:streamgauge_sound_requests:rate3m
+        expr: |-
+          sum by (namespace, pod, instance, model, api) (
+            rate(streamgauge_requests_total{code!~"[34].."}[3m]) or rate(streamgauge_requests_total{code=~"408|424|429"}[3m])
+          )
 
       # It takes five in 180 seconds, which is more than one caller's retries. One burst leaves the window before this fires.
       - alert: StreamgaugeCallersLetDown
         expr: |-
-          (
-            sum by (namespace, model) (
-              replica:streamgauge_let_down:rate3m unless on (namespace, pod, instance) replica:streamgauge_starting:any
-            ) >= 5 / 180
-          )
-          / sum by (namespace, model) (rate(streamgauge_requests_total[3m])) > 0.25
+          (sum by (namespace, model, api) (replica:streamgauge_let_down:rate3m) >= 5 / 180)
+            / sum by (namespace, model, api) (replica:streamgauge_sound_requests:rate3m) > 0.25
+          or on (namespace, model, api)
+            (replica:streamgauge_let_down:rate3m >= 5 / 180) / replica:streamgauge_sound_requests:rate3m > 0.9
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Over a quarter of the callers give up or get an error.
-          description: "{{ $value | humanizePercentage }} of requests for {{ $labels.model }} are abandoned or fail."
+          summary: Callers give up or get errors in numbers.
+          description: "{{ $value | humanizePercentage }} of requests for {{ $labels.model }}{{ with or $labels.pod $labels.instance }} on {{ . }}{{ end }} are abandoned or fail."
+
+      - alert: StreamgaugeHighUnansweredRatio
+        expr: |-
+          (
+            sum by (namespace, model, api) (
+              replica:streamgauge_abandoned:rate3m or rate(streamgauge_requests_total{outcome="empty"}[3m])
+            ) >= 2 / 180
+          )
+          / sum by (namespace, model, api) (replica:streamgauge_sound_requests:rate3m) > 0.15
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 15% of requests are abandoned or come back empty.
+          description: "{{ $value | humanizePercentage }} of requests for {{ $labels.model }} get no answer."
 
       - alert: StreamgaugeStreamsStalled
         expr: sum by (namespace, pod, instance, model) (streamgauge_requests_stalled{phase="generating"}) > 0
