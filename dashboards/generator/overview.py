@@ -210,7 +210,20 @@ LOAD = [
 
 CACHED = rate("streamgauge_cached_input_tokens_total", CHOSEN, "$label")
 CACHE_REPORTED = rate("streamgauge_cache_reported_input_tokens_total", CHOSEN, "$label")
-ENGINE = [
+REUSABLE = rate("streamgauge_reusable_prompt_bytes_total", CHOSEN, "$label")
+PROMPTS = rate("streamgauge_prompt_bytes_total", CHOSEN, "$label")
+REREAD_TOKENS = rate("streamgauge_reread_input_tokens_total", CHOSEN, "$label")
+REREAD_BYTES = rate("streamgauge_reread_prompt_bytes_total", CHOSEN, "$label")
+NO_PROMPTS = "No prompts, or --no-conversations is set"
+CACHE = [
+    graph(
+        "Reusable by $label",
+        "percentunit",
+        "The share of the prompts that a cache could have had. If it is low, look at the clients or"
+        " the routing. If it is high and the cache's hits are low, look at the engine.",
+        {"{{$label}}": f"{REUSABLE}\n/ {PROMPTS}"},
+        NO_PROMPTS,
+    ),
     graph(
         "Cache hits by $label",
         "percentunit",
@@ -219,6 +232,33 @@ ENGINE = [
         {"{{$label}}": f"{CACHED}\n/ {CACHE_REPORTED}"},
         "No reply reported cached tokens",
     ),
+    graph(
+        "Cache misses by $label",
+        "reqps",
+        "Turns whose history was read again. With prompt_changed, move what changes to the end."
+        " With served_elsewhere, route by session. With not_kept, give the cache more room.",
+        {
+            "{{$label}} {{reason}}": rate(
+                "streamgauge_cache_misses_total", CHOSEN, "$label, reason"
+            )
+        },
+        "No miss was seen",
+        stacked=True,
+    ),
+    graph(
+        "Read again by $label",
+        "suffix:/s",
+        "What the misses cost each second, in input tokens. Where the server does not count its"
+        " input, it is in bytes of prompt.",
+        {
+            "{{$label}} tokens": REREAD_TOKENS,
+            "{{$label}} bytes": f"{REREAD_BYTES}\nunless {REREAD_TOKENS}",
+        },
+        NO_PROMPTS,
+    ),
+]
+
+ENGINE = [
     graph(
         "Interruptions caused by $label",
         TIME_RATE,
@@ -245,6 +285,6 @@ DASHBOARD = dashboard(
     [
         Row("Is it healthy?", [NOW, LATENCY, TRAFFIC]),
         Row("Who is affected?", [WHO]),
-        Row("Why?", [LOAD, ENGINE]),
+        Row("Why?", [LOAD, CACHE, ENGINE]),
     ],
 )

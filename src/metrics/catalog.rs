@@ -7,6 +7,8 @@
 use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr, VariantArray};
 
 use super::family::LabelValue;
+use super::prompt::PromptBytes;
+use super::settings::MetricsDetail;
 use crate::exchange::OpenSample;
 use crate::record::{Outcome, PromptSize, Record, RequestClass, SloResult, TokenSource, Workload};
 
@@ -412,6 +414,49 @@ pub(super) const TOTALS: &[TotalSpec] = &[
         per_unit: 1.0,
     },
     TotalSpec {
+        name: "prompt_bytes",
+        help: "Bytes of the prompts that the server read",
+        scope: Scope::GENERATION,
+        is_labelled: true,
+        amount: |ended| Some(PromptBytes::of(ended.record)?.all),
+        per_unit: 1.0,
+    },
+    TotalSpec {
+        name: "reusable_prompt_bytes",
+        help: "Those of the prompt bytes that a prefix cache could have had",
+        scope: Scope::GENERATION,
+        is_labelled: true,
+        amount: |ended| Some(PromptBytes::of(ended.record)?.reusable),
+        per_unit: 1.0,
+    },
+    TotalSpec {
+        name: "reread_prompt_bytes",
+        help: "Those of the prompt bytes that cache misses had the server read again",
+        scope: Scope::GENERATION,
+        is_labelled: true,
+        amount: |ended| Some(PromptBytes::of(ended.record)?.reread),
+        per_unit: 1.0,
+    },
+    TotalSpec {
+        name: "reread_input_tokens",
+        help: "Input tokens that cache misses had the server read again",
+        scope: Scope::GENERATION,
+        is_labelled: true,
+        amount: |ended| {
+            let is_known = PromptBytes::of(ended.record).is_some() && ended.record.input_tokens.is_some();
+            is_known.then(|| ended.record.reread_tokens().unwrap_or(0))
+        },
+        per_unit: 1.0,
+    },
+    TotalSpec {
+        name: "repeated_requests",
+        help: "Requests with the same prompt as one just before, as with a retry",
+        scope: Scope::GENERATION,
+        is_labelled: true,
+        amount: |ended| ended.record.conversation.as_ref().map(|_| ended.record.repeats.is_some().into()),
+        per_unit: 1.0,
+    },
+    TotalSpec {
         name: "harmless_cancellations",
         help: "Cancelled requests whose client left too soon to have given up, or was itself at fault",
         scope: Scope::CALLERS,
@@ -457,7 +502,7 @@ pub(super) struct CounterSpec {
     /// What a request adds. Adding 0 makes no series.
     pub amount: fn(&Record) -> Option<u64>,
     /// The series with these values exist from the start, so that a share of failures reads 0 and not "no data".
-    pub initial_values: fn() -> Vec<Vec<LabelValue>>,
+    pub initial_values: fn(MetricsDetail) -> Vec<Vec<LabelValue>>,
     pub needs_slo: bool,
 }
 
@@ -484,7 +529,7 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         labels: &["source"],
         values: |ended| Some(vec![source_value(ended.record.token_source)]),
         amount: |_| Some(1),
-        initial_values: || {
+        initial_values: |_| {
             let sources = [Some(TokenSource::Usage), Some(TokenSource::Tokenizer), None];
             sources.map(|source| vec![source_value(source)]).into()
         },
@@ -498,7 +543,7 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         labels: &["result"],
         values: |ended| Some(vec![ended.slo_result?.name().into()]),
         amount: |_| Some(1),
-        initial_values: || SloResult::VARIANTS.iter().map(|result| vec![result.name().into()]).collect(),
+        initial_values: |_| SloResult::VARIANTS.iter().map(|result| vec![result.name().into()]).collect(),
         needs_slo: true,
     },
     CounterSpec {
@@ -509,7 +554,22 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         labels: &["reason"],
         values: |ended| Some(reason_values(FinishClass::of(ended.record.finish_reason.as_deref()?))),
         amount: |_| Some(1),
-        initial_values: || FinishClass::iter().map(reason_values).collect(),
+        initial_values: |detail| match detail {
+            MetricsDetail::Full => FinishClass::iter().map(reason_values).collect(),
+            MetricsDetail::Compact => Vec::new(),
+        },
+        needs_slo: false,
+    },
+    CounterSpec {
+        name: "cache_misses",
+        help: "Requests whose conversation's history was read again, by why",
+        scope: Scope::GENERATION,
+        is_labelled: true,
+        labels: &["reason"],
+        values: |ended| Some(vec![<&str>::from(ended.record.cache_miss?).into()]),
+        amount: |_| Some(1),
+        // Not every reason can be seen on every server, and a 0 would say that it had been ruled out.
+        initial_values: |_| Vec::new(),
         needs_slo: false,
     },
     CounterSpec {
@@ -520,7 +580,7 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         labels: &["outcome", "code"],
         values: |ended| Some(vec![ended.record.outcome.name().into(), code_value(ended.record.code())]),
         amount: |_| Some(1),
-        initial_values: Vec::new,
+        initial_values: |_| Vec::new(),
         needs_slo: false,
     },
     // Engines count sequences, not requests. With these three, `compare` can turn one count into the other.
@@ -532,7 +592,7 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         labels: &["outcome"],
         values: outcome_values,
         amount: |record| record.prompts?.checked_sub(1),
-        initial_values: Vec::new,
+        initial_values: |_| Vec::new(),
         needs_slo: false,
     },
     CounterSpec {
@@ -543,7 +603,7 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         labels: &["outcome"],
         values: outcome_values,
         amount: |record| record.sequences?.checked_sub(record.prompts?),
-        initial_values: Vec::new,
+        initial_values: |_| Vec::new(),
         needs_slo: false,
     },
     CounterSpec {
@@ -554,7 +614,7 @@ pub(super) const COUNTERS: &[CounterSpec] = &[
         labels: &["outcome"],
         values: outcome_values,
         amount: |record| if record.sequences > record.prompts { record.prompts } else { None },
-        initial_values: Vec::new,
+        initial_values: |_| Vec::new(),
         needs_slo: false,
     },
 ];
@@ -671,7 +731,11 @@ fn request_values(stream: bool, outcome: Outcome, status: Option<u16>) -> Vec<La
     vec![stream_value(stream), outcome.name().into(), code_value(status)]
 }
 
-fn likely_request_values() -> Vec<Vec<LabelValue>> {
+fn likely_request_values(detail: MetricsDetail) -> Vec<Vec<LabelValue>> {
+    // One failure is enough to make their share 0.
+    if detail == MetricsDetail::Compact {
+        return vec![request_values(true, Outcome::HttpError, Some(503))];
+    }
     let endings = [
         (Outcome::Completed, 200),
         (Outcome::Incomplete, 200),

@@ -15,6 +15,7 @@ mod histogram;
 mod key;
 mod meter;
 mod process;
+mod prompt;
 mod registry;
 mod series;
 mod settings;
@@ -23,5 +24,6 @@ mod store;
 
 pub use family::{Families, Family, LabelSet, MetricKind, Series, SeriesValue};
 pub use histogram::{Exemplar, HistogramSnapshot, NATIVE_SCHEMA, ZERO_THRESHOLD};
+pub use prompt::PromptBytes;
 pub use settings::{Buckets, BucketsError, MetricsDetail, MetricsSettings, UnknownHistogram};
 pub use sink::Metrics;

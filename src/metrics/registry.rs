@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use super::key::{KeyMaker, RequestValues, SeriesKey};
 use super::series::SeriesSet;
-use super::settings::{BucketLayouts, MetricsSettings};
+use super::settings::{BucketLayouts, MetricsDetail, MetricsSettings};
 use crate::record::names::IDLE_NAME_EXPIRY;
 
 const MIN_COMBINATIONS: usize = 1000;
@@ -37,6 +37,7 @@ struct RegisteredSet {
 pub(super) struct SetRegistry {
     keys: KeyMaker,
     layouts: Arc<BucketLayouts>,
+    detail: MetricsDetail,
     sets: BTreeMap<SeriesKey, RegisteredSet>,
     /// How many of `sets` have labels from `--label`.
     combinations: usize,
@@ -50,6 +51,7 @@ impl SetRegistry {
         Self {
             keys: KeyMaker::new(settings),
             layouts: Arc::new(layouts),
+            detail: settings.detail,
             sets: BTreeMap::new(),
             combinations: 0,
             max_combinations: settings.max_label_values.saturating_mul(COMBINATIONS_PER_VALUE).max(MIN_COMBINATIONS),
@@ -105,7 +107,7 @@ impl SetRegistry {
     fn lease_set(&mut self, key: SeriesKey) -> SetLease {
         let registered = self.sets.entry(key).or_insert_with_key(|key| {
             self.combinations += usize::from(key.has_client_labels());
-            let set = Arc::new(SeriesSet::new(self.layouts.clone(), key.is_labelled()));
+            let set = Arc::new(SeriesSet::new(self.layouts.clone(), self.detail, key.is_labelled()));
             RegisteredSet { set, leases: Arc::default(), idle_since: None }
         });
         registered.idle_since = None;

@@ -9,7 +9,7 @@ use super::catalog::{
 use super::counter::{AtomicCounter, LabelledCounter};
 use super::gen_ai::GenAiHistograms;
 use super::histogram::AtomicHistogram;
-use super::settings::BucketLayouts;
+use super::settings::{BucketLayouts, MetricsDetail};
 use crate::record::RequestClass;
 
 /// Each array has one element for each entry of the catalog's table of that name. A set takes only the
@@ -30,9 +30,13 @@ pub(super) struct SeriesSet {
 }
 
 impl SeriesSet {
-    pub fn new(layouts: Arc<BucketLayouts>, is_labelled: bool) -> Self {
+    pub fn new(layouts: Arc<BucketLayouts>, detail: MetricsDetail, is_labelled: bool) -> Self {
         let counter = |spec: &CounterSpec| {
-            LabelledCounter::new(if spec.is_labelled == is_labelled { (spec.initial_values)() } else { Vec::new() })
+            LabelledCounter::new(if spec.is_labelled == is_labelled {
+                (spec.initial_values)(detail)
+            } else {
+                Vec::new()
+            })
         };
         Self {
             is_labelled,

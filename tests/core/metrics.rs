@@ -11,7 +11,7 @@ use streamgauge::diagnose::hang::HangMonitor;
 use streamgauge::exchange::*;
 use streamgauge::metrics::{Metrics, MetricsDetail, MetricsSettings, SeriesValue};
 use streamgauge::observe::{Ending, LabelRules};
-use streamgauge::record::{Cause, Record, ServerTimings};
+use streamgauge::record::{CacheMiss, Cause, Outcome, Record, ServerTimings};
 use streamgauge::sink::live::Recent;
 use streamgauge::sink::prometheus::{ScrapeFormat, write_scrape};
 
@@ -38,7 +38,7 @@ fn settings(limit: usize) -> MetricsSettings {
     }
 }
 
-/// Gives each record the figures that only some servers report, on its way to the metrics.
+/// Gives each record the figures that only some servers and prompts have, on its way to the metrics.
 struct FullRecords(Arc<Metrics>);
 struct FullRecord(Box<dyn Watcher>);
 
@@ -55,7 +55,17 @@ impl Watcher for FullRecord {
 
     fn finish(self: Box<Self>, record: &Record) {
         let server = ServerTimings { ttft_ms: Some(1.0), load_ms: Some(1500.0), ..Default::default() };
+        let miss = match (record.outcome, record.stream) {
+            (Outcome::Completed, true) => CacheMiss::PromptChanged,
+            (Outcome::Completed, false) => CacheMiss::NotKept,
+            _ => CacheMiss::ServedElsewhere,
+        };
         self.0.finish(&Record {
+            conversation: record.id.clone(),
+            prompt_bytes: Some(28),
+            reusable_share: Some(0.25),
+            cache_miss: Some(miss),
+            reread_share: Some(0.5),
             cached_tokens: record.stream.then_some(4),
             interrupted_ms: Some(250.0),
             interrupted_others_ms: Some(500.0),
@@ -162,8 +172,10 @@ fn labels_go_on_the_promised_metrics_alone() {
         names.into_iter().filter(|name| !name.ends_with("_bucket") && !name.ends_with("_sum")).collect();
     assert_eq!(
         names.join(" "),
-        "cache_reported_input_tokens_total cached_input_tokens_total e2el_seconds_count input_tokens_total \
-         interrupted_seconds_total interrupting_seconds_total itl_seconds_count output_tokens_total requests_total \
+        "cache_misses_total cache_reported_input_tokens_total cached_input_tokens_total e2el_seconds_count \
+         input_tokens_total interrupted_seconds_total interrupting_seconds_total itl_seconds_count \
+         output_tokens_total prompt_bytes_total repeated_requests_total requests_total \
+         reread_input_tokens_total reread_prompt_bytes_total reusable_prompt_bytes_total \
          slo_requests_total ttft_seconds_count"
     );
 }
@@ -289,6 +301,7 @@ fn the_compact_set_has_at_most_150_series_for_a_model() {
     let outcomes = sums(&scrape, "requests_total", "outcome");
     assert!(outcomes.split(' ').count() == 10 && !outcomes.contains("=0"), "{outcomes}");
     let series = scrape.matches("model=\"m\"").count();
+    assert_eq!(scrape.matches("\nstreamgauge_cache_misses_total").count(), 3);
     assert!(series <= 150, "{series}");
     for name in ["ttft", "itl", "e2el", "event_gap", "added_delay"] {
         assert!(scrape.contains(&format!("streamgauge_{name}_seconds_bucket")), "{name}");

@@ -54,6 +54,25 @@ fn a_huge_event_is_counted_and_the_next_is_read() {
     rig.gauge.expect("dropped_total", &["event_too_large"], 1);
 }
 
+#[test]
+fn conversations_hold_neither_their_text_nor_a_hash_of_each_message() {
+    let rig = Rig::new(&[]);
+    let send = |conversation: usize| {
+        let message = |n: usize| {
+            format!(r#"{{"role":"{}","content":"message {n} of {conversation}"}}"#, ["user", "assistant"][n % 2])
+        };
+        let body = format!(r#"{{"messages":[{}]}}"#, Vec::from_iter((0..=2000).map(message)).join(","));
+        let record = rig.exchange(&post(CHAT, &body), &reply("200 OK", "text/event-stream", DONE));
+        assert_eq!(record["conversation"], record["id"]);
+    };
+    send(0);
+    let before = rig.gauge.memory_kib("VmHWM");
+    // These come to 15 MB, in 300,000 messages.
+    (1..=150).for_each(send);
+    let growth = rig.gauge.memory_kib("VmHWM").saturating_sub(before);
+    assert!(growth < 4 << 10, "grew by {growth} KiB");
+}
+
 /// The most that the default of `--max-connections` allows one stream to hold.
 const ALLOWED: usize = 128 << 10;
 

@@ -391,3 +391,48 @@ fn scrapes_and_health_checks_are_also_counted_by_themselves() {
     rig.gauge.expect("passthrough_requests_total", &[], 3);
     rig.gauge.expect("passthrough_monitoring_requests_total", &["code=\"200\""], 2);
 }
+
+fn of_team(team: &str, request: &str) -> String {
+    request.replacen("Host:", &format!("X-Team: {team}\r\nHost:"), 1)
+}
+
+#[test]
+fn a_miss_costs_its_team_bytes_and_also_tokens_where_the_server_counts_them() {
+    let rig = Rig::new(&["--label", "team=header:X-Team"]);
+    let counts = format!("data: {}\n\n", json!({"choices": [], "usage": {"prompt_tokens": 1000}}));
+    let converse = |team: &str, systems: [&str; 2], usage: &str| {
+        let answer = reply("200 OK", "text/event-stream", &format!("{}{usage}{DONE}", content("a")));
+        let records = [0, 1].map(|turn| rig.exchange(&of_team(team, &chat_turn(systems[turn], team, turn)), &answer));
+        rig.gauge.expect("requests_total", &[team], 2);
+        records.map(|record| record["prompt_bytes"].as_f64().unwrap())
+    };
+    let totals = |team| {
+        ["prompt_bytes", "reusable_prompt_bytes", "cache_misses", "reread_prompt_bytes", "reread_input_tokens"]
+            .map(|name| rig.gauge.metric(&format!("{name}_total"), &[team]))
+    };
+
+    let [first, second] = converse("steady", ["same", "same"], &counts);
+    assert_eq!(totals("steady"), [Some(first + second), Some(first), None, Some(0.0), Some(0.0)]);
+    let [first, second] = converse("counted", ["noon", "dusk"], &counts);
+    let tokens = (1000.0 * first / second).round();
+    assert_eq!(totals("counted"), [Some(first + second), Some(0.0), Some(1.0), Some(first), Some(tokens)]);
+    let [first, second] = converse("silent", ["dawn", "late"], "");
+    assert_eq!(totals("silent"), [Some(first + second), Some(0.0), Some(1.0), Some(first), None]);
+    assert_eq!(rig.gauge.metric("cache_misses_total", &["reason=\"prompt_changed\""]), Some(2.0));
+}
+
+#[test]
+fn refused_retries_are_repeats_but_add_nothing_to_the_reusable_share() {
+    for (flags, repeats) in [(&[][..], Some(2.0)), (&["--no-conversations"], None)] {
+        let rig = Rig::new(flags);
+        rig.chat("m", &timed(0.0));
+        rig.gauge.expect("requests_total", &[], 1);
+        let before = rig.gauge.metric("prompt_bytes_total", &[]);
+        for _ in 0..3 {
+            rig.exchange(&chat_turn("system", "word", 0), &reply("429 Busy", "application/json", "{}"));
+        }
+        rig.gauge.expect("requests_total", &[], 4);
+        assert_eq!(rig.gauge.metric("repeated_requests_total", &[]), repeats);
+        assert_eq!(rig.gauge.metric("prompt_bytes_total", &[]), before);
+    }
+}

@@ -134,6 +134,26 @@ fn a_span_is_its_callers_child_and_has_the_record_but_nothing_private() {
 }
 
 #[test]
+fn a_span_has_its_records_keys_on_the_conversation() {
+    let collector = Collector::new([]);
+    let rig = span_rig(&collector.url, &[]);
+    let answer = reply("200 OK", "text/event-stream", &whole_reply());
+    let turns = [("noon", 0), ("dusk", 1), ("dusk", 1)];
+    let records = turns.map(|(system, turn)| rig.exchange(&chat_turn(system, "word", turn), &answer));
+    rig.gauge.stop();
+    let spans = collector.spans();
+    let links = ["conversation", "continues", "repeats", "reuses"];
+    for key in links.into_iter().chain(["prompt_bytes", "reusable_share", "cache_miss", "changed_part", "reread_share"])
+    {
+        assert!(records.iter().any(|record| !record[key].is_null()), "{key}");
+        for record in &records {
+            let span = spans.iter().find(|span| hex(&span.span_id) == record["id"]).unwrap();
+            assert_eq!(as_json(&span.attributes)[format!("streamgauge.{key}")], record[key], "{key}");
+        }
+    }
+}
+
+#[test]
 fn a_failure_with_no_caller_is_the_root_of_a_trace_that_the_server_never_hears_of() {
     let collector = Collector::new([]);
     let rig = span_rig(&collector.url, &[]);

@@ -1,5 +1,7 @@
 //! What passes through us stays private, and what we do repeat stays text.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use streamgauge::tools::sim::{Scenario, api_names, example_request};
 
@@ -76,6 +78,49 @@ fn nothing_marked_in_any_api_or_failure_reaches_a_log_metric_record_or_page() {
         assert!(shown.contains(&format!("\"outcome\":\"{outcome}\"")), "{outcome}");
     }
     assert_eq!(shown.lines().find(|line| line.contains(MARK)), None);
+}
+
+/// Plays a conversation with a changed prompt, a retry and a skipped turn. Returns its records and all that was shown.
+fn play_a_marked_conversation() -> (Vec<Value>, String) {
+    let (upstream, collector) = (Upstream::new(), Collector::new([]));
+    let mut command = command();
+    command.args(["--upstream", &upstream.url(), "--log-level", "debug", "--instance", "one"]);
+    let rig = Rig { gauge: Gauge::spawn(command.args(["--otlp-endpoint", &collector.url])), upstream };
+    let answer = reply("200 OK", "text/event-stream", &[content(MARK), usage(1), DONE.into()].concat());
+    let play = |(time, turn)| rig.exchange(&chat_turn(&format!("{time} {MARK}"), MARK, turn), &answer);
+    let records = [("noon", 0), ("noon", 1), ("dusk", 2), ("dusk", 2), ("dusk", 5)].map(play);
+    rig.gauge.expect("requests_total", &[], 5);
+
+    let scrape = rig.gauge.scrape();
+    let mut shown: String = scrape.split_inclusive('\n').filter(|line| !line.starts_with("process_")).collect();
+    shown += &String::from_utf8(rig.gauge.admin_get("/page.json", "*/*").1).unwrap();
+    shown += &(json!(records).to_string() + &rig.gauge.stop().1);
+    let spans = collector.spans();
+    assert_eq!(spans.len(), records.len());
+    shown.extend(spans.iter().map(|span| format!("{} {:?}", span.name, span.attributes)));
+    assert!(collector.exports("").iter().all(|export| !String::from_utf8_lossy(&export.message).contains(MARK)));
+    (records.into(), shown)
+}
+
+#[test]
+fn following_a_conversation_shows_no_word_and_no_hash_of_it() {
+    let runs = [play_a_marked_conversation(), play_a_marked_conversation()];
+    let mut all_ids = BTreeSet::new();
+    for (records, shown) in &runs {
+        let misses = Value::from_iter(records.iter().map(|record| record["cache_miss"].clone()));
+        assert_eq!(misses, json!([null, null, "prompt_changed", null, "served_elsewhere"]));
+        assert_eq!(shown.lines().find(|line| line.contains(MARK)), None);
+
+        // A hash would show as a long number, in decimal or in hex. The only such numbers are the requests' ids.
+        let words = shown.split(|character: char| !character.is_ascii_alphanumeric() && character != '.');
+        let words = words.map(|word| word.trim_end_matches('.').trim_start_matches("0x"));
+        let long_numbers = words.filter(|word| word.len() >= 14 && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let ids: BTreeSet<_> = records.iter().map(|record| record["id"].as_str().unwrap()).collect();
+        assert_eq!(long_numbers.collect::<BTreeSet<_>>(), ids);
+        all_ids.extend(ids);
+    }
+    // Nor is an id a hash, since the same prompt never gets the same one, in one process or in two.
+    assert_eq!(all_ids.len(), 10);
 }
 
 #[test]

@@ -58,6 +58,15 @@ pub fn chat_request(model: &str) -> String {
     post(CHAT, &json!({"model": model, "stream": true}).to_string())
 }
 
+/// A turn of one conversation, counted from 0. Every text but `system` is made of `word`.
+pub fn chat_turn(system: &str, word: &str, turn: usize) -> String {
+    let message =
+        |n: usize| json!({"role": (["user", "assistant"][n % 2]), "content": format!("{word} {n}. ").repeat(30)});
+    let mut messages = vec![json!({"role": "system", "content": system})];
+    messages.extend((0..=2 * turn).map(message));
+    post(CHAT, &json!({"model": "m", "stream": true, "messages": messages}).to_string())
+}
+
 pub fn reply(status: &str, content_type: &str, body: &str) -> String {
     format!(
         "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",

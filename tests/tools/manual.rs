@@ -79,6 +79,11 @@ fn scrape_with_every_metric() -> String {
     });
     rig.paced(&chat_request("m"), &format!("{}{}data: {last}\n\n{DONE}", content("a"), content("b")));
 
+    for (turn, system) in ["noon", "dusk"].into_iter().enumerate() {
+        let answer = [content("a"), usage(1), DONE.into()].concat();
+        rig.exchange(&chat_turn(system, "word", turn), &reply("200 OK", "text/event-stream", &answer));
+    }
+
     let text = r#"{"choices":[{"text":"a"}],"usage":{"prompt_tokens":2,"completion_tokens":1}}"#;
     whole("/v1/completions", r#"{"prompt":["a","b"],"n":2}"#, "application/json", text);
     let prefill_leg = r#"{"prompt":"a","max_tokens":1,"kv_transfer_params":{"do_remote_decode":true}}"#;

@@ -121,6 +121,15 @@ fn add_own_attributes(attributes: &mut Attributes, record: &Record) {
     attributes.number("streamgauge.interrupted_ms", record.interrupted_ms);
     attributes.text("streamgauge.interrupted_by", record.interrupted_by.as_deref());
     attributes.number("streamgauge.interrupted_others_ms", record.interrupted_others_ms);
+    attributes.text("streamgauge.conversation", record.conversation.as_deref());
+    attributes.text("streamgauge.continues", record.continues.as_deref());
+    attributes.text("streamgauge.repeats", record.repeats.as_deref());
+    attributes.count("streamgauge.prompt_bytes", record.prompt_bytes);
+    attributes.number("streamgauge.reusable_share", record.reusable_share);
+    attributes.text("streamgauge.reuses", record.reuses.as_deref());
+    attributes.text("streamgauge.cache_miss", record.cache_miss.map(Into::into));
+    attributes.text("streamgauge.changed_part", record.changed_part.map(Into::into));
+    attributes.number("streamgauge.reread_share", record.reread_share);
     if record.prefill_only {
         attributes.boolean("streamgauge.prefill_only", true);
     }

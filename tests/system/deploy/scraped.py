@@ -116,6 +116,21 @@ def send_all(url: str, requests: list[tuple[str, str]]) -> None:
         list(pool.map(lambda one: send(f"{url}/v1/completions", *one), requests))
 
 
+def converse(url: str, model: str, with_usage: bool) -> None:
+    """Two turns, of which the second has another system prompt."""
+    turns = [{"role": role, "content": "word" * 100} for role in ("user", "assistant", "user")]
+    for system, length in (("noon", 1), ("dusk", 3)):
+        request = {
+            "model": model,
+            "messages": [{"role": "system", "content": system}, *turns[:length]],
+            "max_tokens": 2,
+            "stream": True,
+            "stream_options": {"include_usage": with_usage},
+        }
+        with DIRECT.open(f"{url}/v1/chat/completions", json.dumps(request).encode(), 30) as reply:
+            reply.read()
+
+
 def four_engines() -> list[str]:
     """The samples of vLLM, SGLang, TGI and llama.cpp: ten requests a second, each of 0.25 s."""
     count = 10 * (time.time() - STARTED)

@@ -36,6 +36,7 @@ OTHERS = {
     "loading": [],
     "hung": ["--hang-after=2s"],
     "other-work": [],
+    "agents": [],
 }
 
 
@@ -49,7 +50,7 @@ class Scene:
         command = [os.environ["STREAMGAUGE_BIN"], "sim", "--listen=127.0.0.1:0"]
         sim = self.stack.enter_context(serving(self.folder / "sim", r"http://([\d.:]+)", *command))
         for pod, flags in (FRESH | OTHERS).items():
-            upstream = sim if pod == "other-work" else engine
+            upstream = sim if pod in ("other-work", "agents") else engine
             proxy = scraped.proxy(self.folder / pod, upstream, "--slo=e2el=1m", *flags)
             self.urls[pod], admin = self.stack.enter_context(proxy)
             self.targets[pod] = [admin]
@@ -92,6 +93,8 @@ class Scene:
         for path in ("health", "health", "v1/models"):
             get(f"{self.urls['other-work']}/{path}")
         send_other_work(self.folder / "other-work")
+        scraped.converse(self.urls["agents"], "counted", with_usage=True)
+        scraped.converse(self.urls["agents"], "uncounted", with_usage=False)
 
     def play(self):
         scraped_twice = "count(count_over_time(streamgauge_build_info[1m]) > 1)"
@@ -263,8 +266,9 @@ def test_a_label_splits_and_filters(grafana):
     assert grafana.counted(OVERVIEW["Requests"], value="batch", **split) == {"Requests": all_of(20)}
     assert grafana.one(OVERVIEW["Failed"], value="batch", **split) == share(0.25)
     for title, panel in OVERVIEW.items():
-        if "$label" in title and title != "Failures by $label":
-            assert set(grafana.shown(panel, **split)) == {"search", "batch"}, title
+        if "$label" in title and not title.startswith(("Failures", "Cache misses")):
+            lines = grafana.shown(panel, **split)
+            assert {line.split()[0] for line in lines} == {"search", "batch"}, title
         elif grafana.shown(panel, "labelled"):
             assert grafana.shown(panel, value="batch", **split), title
 
@@ -285,6 +289,15 @@ def test_an_engine_that_hangs_on_its_first_request_shows(grafana):
     assert grafana.one(OVERVIEW["Hung engines"], "hung") == 1
     assert grafana.shown(OVERVIEW["Longest silence"], "hung")["waiting"] > AFTERWARDS - 2 * STEP
     assert grafana.one(OVERVIEW["Waiting requests"], "hung") == approx(1, abs=0.2)
+
+
+def test_cache_misses_show_with_their_cost_in_tokens_or_else_in_bytes(grafana):
+    misses = {"counted prompt_changed": all_of(1), "uncounted prompt_changed": all_of(1)}
+    assert grafana.counted(OVERVIEW["Cache misses by $label"], "agents") == misses
+    cost = {"counted tokens": all_of(100), "uncounted bytes": all_of(400)}
+    assert grafana.counted(OVERVIEW["Read again by $label"], "agents") == cost
+    assert grafana.shown(OVERVIEW["Reusable by $label"], "agents") == {"counted": 0, "uncounted": 0}
+    assert grafana.one(OVERVIEW["Reusable by $label"], "plain") == share(44 / 45)
 
 
 def test_a_model_load_shows(grafana):
