@@ -122,7 +122,8 @@ impl App {
         let drain = Drain::new(config.proxy.drain_delay, config.proxy.drain_timeout);
         let workers = Workers::start(listener, config.proxy, recorder.clone(), drain.clone())?;
         background.spawn(log_hangs(hangs.clone(), config.hang_after));
-        let feed = Feed { recent: recent.clone(), ledger, hangs, drain: drain.clone(), listen };
+        let feed =
+            Feed { recent: recent.clone(), ledger, hangs, drain: drain.clone(), listen, findings: Default::default() };
         let admin = Admin::new(metrics, feed, drain.clone(), workers.runtimes());
         background.spawn(return_memory_after_bursts(workers.burst_passed()));
         let _context = background.enter();

@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
-use streamgauge::record::{Outcome, Record, RequestClass};
-use streamgauge::sink::live::{LATEST, MAX_GROUPS, Percentiles, Recent};
+use streamgauge::diagnose::findings::FindingsBuilder;
+use streamgauge::record::{CacheMiss, Outcome, Record, RequestClass};
+use streamgauge::sink::live::{DIAGNOSED, LATEST, MAX_GROUPS, Percentiles, Recent};
 
 fn at(seconds: u64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000 + seconds)
@@ -128,7 +129,10 @@ fn output_without_a_count_is_uncounted_however_the_request_ended() {
     let recent = Recent::default();
     recent.add(&Record { outcome: Outcome::Cancelled, ttft_ms: Some(5.0), ..record(0, 1) });
     recent.add(&Record { outcome: Outcome::Cancelled, ..record(0, 1) });
-    assert_eq!(recent.summary(at(1)).uncounted, 1);
+    let uncounted = || (recent.summary(at(1)).uncounted, recent.summary(at(1)).completed_uncounted);
+    assert_eq!(uncounted(), (1, 0));
+    recent.add(&record(0, 1));
+    assert_eq!(uncounted(), (2, 1));
 }
 
 #[test]
@@ -172,8 +176,9 @@ fn each_model_and_label_value_has_figures_of_its_own() {
     assert_eq!(models, [("small", 100, 0), ("large", 3, 1)]);
     let [chat, batch] = &breakdown.labels["team"][..] else { panic!("{breakdown:?}") };
     assert_eq!((chat.itl_ms, chat.sampled), (recent.summary(at(100)).itl_ms, false));
-    assert_eq!((chat.interrupted_ms, chat.interrupted_others_ms, chat.cached_share), (Some(500.0), None, None));
-    assert_eq!((batch.itl_ms, batch.interrupted_others_ms, batch.cached_share), (None, Some(500.0), Some(0.25)));
+    assert_eq!((chat.interrupted_ms, chat.interrupted_others_ms, &chat.cache), (Some(500.0), None, &None));
+    let cached_share = batch.cache.as_ref().unwrap().cached.mean;
+    assert_eq!((batch.itl_ms, batch.interrupted_others_ms, cached_share), (None, Some(500.0), Some(0.25)));
 
     assert_eq!(recent.breakdown(at(350)).models[0].requests as u64, recent.summary(at(350)).requests - 3);
     assert_eq!(recent.breakdown(at(400)).models, []);
@@ -239,4 +244,80 @@ fn failed_slow_and_rare_requests_outlast_a_flood() {
     assert_eq!(ids, ["failed", "slow", "noisy", "rare"]);
     assert!(kept.records.len() < 250);
     assert_eq!(kept.complete_since, (1_800_000_000 + 295) * 1_000_000);
+}
+
+#[test]
+fn the_worst_prompt_keeps_the_streams_that_it_held_up() {
+    let recent = Recent::default();
+    let named = |id: &str| Record { id: Some(id.into()), ..record(0, 1) };
+    let victim = |id| Record { interrupted_by: Some("culprit".into()), ..named(id) };
+    recent.add(&victim("before"));
+    recent.add(&Record { interrupted_others_ms: Some(900.0), ..named("culprit") });
+    recent.add(&named("bystander"));
+    recent.add(&victim("after"));
+    (0..1000).for_each(|_| recent.add(&record(200, 201)));
+    let ids: Vec<_> = recent.kept().records.iter().filter_map(|kept| kept.record.id.clone()).collect();
+    assert_eq!(ids, ["before", "culprit", "after"]);
+}
+
+#[test]
+fn a_group_with_no_generation_has_the_latency_of_its_other_requests() {
+    let recent = Recent::default();
+    for team in ["search", "mixed"] {
+        recent.add(&Record { api: "embeddings".into(), e2el_ms: Some(4.0), ..of_team(team, 1) });
+    }
+    recent.add(&Record { e2el_ms: Some(900.0), ..of_team("mixed", 1) });
+    let teams = &recent.breakdown(at(1)).labels["team"];
+    let medians: Vec<_> = teams.iter().map(|team| (&*team.value, team.e2el_ms.unwrap().p50, team.sampled)).collect();
+    assert_eq!(medians, [("mixed", 900.0, false), ("search", 4.0, false)]);
+}
+
+#[test]
+fn a_cache_that_breaks_shows_within_half_a_minute_with_its_misses_and_their_cost() {
+    let recent = Recent::default();
+    let turn = |end| Record {
+        conversation: Some("1".into()),
+        ttft_ms: Some(50.0),
+        prompt_bytes: Some(4000),
+        reusable_share: Some(0.9),
+        input_tokens: Some(1000),
+        cached_tokens: Some(800),
+        ..record(end - 1, end)
+    };
+    let missed = |end| Record {
+        cached_tokens: Some(0),
+        cache_miss: Some(CacheMiss::NotKept),
+        reread_share: Some(0.8),
+        ..turn(end)
+    };
+    (30..270).for_each(|end| recent.add(&turn(end)));
+    (270..300).for_each(|end| recent.add(&missed(end)));
+    let overview = || recent.breakdown(at(299)).models.remove(0).cache.unwrap();
+    let cache = overview();
+    assert_eq!([0, 1, 8, 9].map(|span| cache.cached.history[span]), [None, Some(0.8), Some(0.8), Some(0.0)]);
+    assert_eq!((cache.reusable.mean, cache.cached.mean), (Some(0.9), Some(0.711111)));
+    assert_eq!(Vec::from_iter(cache.misses), [(CacheMiss::NotKept, 30)]);
+    assert_eq!((cache.reread_tokens, cache.reread_bytes, cache.repeats), (Some(24_000), Some(96_000), Some(0)));
+
+    recent.add(&Record { input_tokens: None, ..missed(299) });
+    assert_eq!((overview().reread_tokens, overview().reread_bytes), (None, Some(99_200)));
+}
+
+#[test]
+fn the_findings_are_those_of_a_log_of_the_latest_requests_in_the_window() {
+    let (recent, mut log) = (Recent::default(), FindingsBuilder::default());
+    for n in 1..=200 {
+        let ttft_ms = if n < 120 { 50.0 } else { 900.0 } + (n % 7) as f64;
+        let record = Record { ttft_ms: Some(ttft_ms), input_tokens: Some(100), ..record(n, n + 1) };
+        recent.add(&record);
+        log.add(&record);
+    }
+    let (live, logged) = (recent.findings(at(201)), log.finish());
+    assert!(!live.list.is_empty());
+    assert_eq!(json!(live.list), json!(logged.list));
+
+    let later = recent.findings(at(600));
+    assert_eq!((later.list.len(), later.requests), (0, 0));
+    (0..DIAGNOSED + 1).for_each(|_| recent.add(&record(599, 600)));
+    assert_eq!(recent.findings(at(600)).requests, DIAGNOSED);
 }

@@ -65,11 +65,29 @@ fn it_shows_percentiles_a_stall_an_error_and_a_cancellation() {
 #[test]
 fn it_names_team_batch_as_the_noisy_neighbour() {
     let demo = start(&[]);
-    assert!(line_with(&demo, "prompts from team batch held up").contains("team chat lost"));
-    let feed = feed_with(&demo, &["/groups/labels/team/1"]);
+    line_with(&demo, "team batch");
+    let feed = feed_with(&demo, &["/findings/list/0"]);
     let records = feed["kept"]["added"].as_array().unwrap();
     let batch: Vec<_> = records.iter().filter(|record| record["labels"]["team"] == "batch").collect();
     assert!(records.iter().any(|victim| batch.iter().any(|culprit| victim["interrupted_by"] == culprit["id"])));
+}
+
+#[test]
+fn team_agents_breaks_its_cache_and_team_coders_does_not() {
+    let demo = start(&[]);
+    let total = |name: &str, team: &str| demo.metric(&format!("{name}_total"), &[&format!("team=\"{team}\"")]);
+    within(WHOLE_SHOW, "four turns of each", || {
+        ["agents", "coders"].iter().all(|team| total("requests", team) >= Some(4.0))
+    });
+    let shares = |team| {
+        [("reusable_prompt_bytes", "prompt_bytes"), ("cached_input_tokens", "input_tokens")]
+            .map(|(part, whole)| total(part, team).unwrap() / total(whole, team).unwrap())
+    };
+    assert!(shares("agents").iter().all(|&share| share < 0.05), "{:?}", shares("agents"));
+    assert!(shares("coders").iter().all(|&share| share > 0.5), "{:?}", shares("coders"));
+    let scrape = demo.scrape();
+    let misses: Vec<_> = scrape.lines().filter(|line| line.starts_with("streamgauge_cache_misses_total")).collect();
+    assert!(matches!(misses[..], [line] if line.contains(r#"team="agents",reason="prompt_changed""#)), "{misses:?}");
 }
 
 #[test]

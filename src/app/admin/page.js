@@ -1,12 +1,14 @@
 // Polls page.json and draws it.
 
-import { choices, choose } from "./page/choices.js";
-import { detailsAreOpen, showDetails } from "./page/details.js";
+import { drawCache } from "./page/cache.js";
+import { choices, choose, followLabels } from "./page/choices.js";
+import { detailsAreOpen, followDetails, showDetails } from "./page/details.js";
 import { element, field, find } from "./page/dom.js";
 import { fetchSnapshot } from "./page/feed.js";
+import { drawFindings } from "./page/findings.js";
 import { drawGroups } from "./page/groups.js";
 import { drawHeadlines } from "./page/headlines.js";
-import { drawNeighbour, drawNotices } from "./page/notices.js";
+import { drawNotices } from "./page/notices.js";
 import { drawOpen } from "./page/open.js";
 import { MEANINGS } from "./page/outcomes.js";
 import { drawRequests } from "./page/requests.js";
@@ -22,10 +24,10 @@ const POLL_MS = 1000;
  * @type {[selector: string, draw: (snapshot: Snapshot) => void][]}
  */
 const REGIONS = [
-  ["#neighbour", drawNeighbour],
+  ["#findings", drawFindings],
   ["#timeline .timeline", drawLatestSeconds],
-  ["#open", drawOpen],
   ["#groups", drawGroups],
+  ["#cache", drawCache],
   ["#outcomes", drawOutcomes],
   ["#requests", drawRequests],
 ];
@@ -33,7 +35,6 @@ const REGIONS = [
 /** @type {Snapshot | null} */
 let shown = null;
 let paused = false;
-let hasSeenLabels = false;
 
 /** @param {Snapshot} snapshot */
 function drawLatestSeconds(snapshot) {
@@ -49,25 +50,17 @@ function draw(snapshot, mayHold) {
     drawNotices(snapshot);
     drawHeadlines(snapshot);
     drawWorkloads(snapshot);
+    followDetails(snapshot);
+    // The focus goes back to the button that opened the dialog, so that button must still be there.
+    const isInUse = (/** @type {HTMLElement} */ region) => mayHold && (detailsAreOpen() || isHeld(region));
+    drawOpen(snapshot, isInUse(find("#open")));
     for (const [selector, drawRegion] of REGIONS) {
       const region = find(selector);
-      // The focus goes back to the button that opened the dialog, so that button must still be there.
-      const held = mayHold && (detailsAreOpen() || isHeld(region));
+      const held = isInUse(region);
       region.classList.toggle("held", held);
       if (!held) drawRegion(snapshot);
     }
   });
-}
-
-/**
- * An operator who has set a label wants to see by it.
- * @param {Feed} feed
- */
-function preferFirstLabel(feed) {
-  const [label] = Object.keys(feed.groups.labels);
-  if (hasSeenLabels || label === undefined) return;
-  hasSeenLabels = true;
-  choices.grouping = label;
 }
 
 async function refresh() {
@@ -76,7 +69,7 @@ async function refresh() {
   if (paused) return;
   showHealth(snapshot?.feed);
   if (!snapshot) return;
-  preferFirstLabel(snapshot.feed);
+  followLabels(Object.keys(snapshot.feed.groups.labels));
   draw(snapshot, shown !== null);
 }
 

@@ -15,10 +15,12 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 
 const SCRIPTS: &[(&str, &str)] = &[
     ("/page.js", include_str!("page.js")),
+    ("/page/cache.js", include_str!("page/cache.js")),
     ("/page/choices.js", include_str!("page/choices.js")),
     ("/page/details.js", include_str!("page/details.js")),
     ("/page/dom.js", include_str!("page/dom.js")),
     ("/page/feed.js", include_str!("page/feed.js")),
+    ("/page/findings.js", include_str!("page/findings.js")),
     ("/page/format.js", include_str!("page/format.js")),
     ("/page/groups.js", include_str!("page/groups.js")),
     ("/page/headlines.js", include_str!("page/headlines.js")),

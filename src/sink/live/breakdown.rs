@@ -10,16 +10,18 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::Serialize;
+use strum::EnumCount;
 
+use super::cache::{CacheOverview, CacheSums};
 use super::kept::NumberedRecord;
 use super::overview::Percentiles;
 use super::window::{STEP, share_a_window, step_of};
 use crate::record::names::{ByName, IDLE_NAME_EXPIRY, was_accepted};
-use crate::record::{Record, RequestClass, round_ms, share, weighted_percentile};
+use crate::record::{Record, RequestClass, round_ms, weighted_percentile};
 
 /// For the models, and for each label.
 pub const MAX_GROUPS: usize = 256;
-/// Up to this many generation requests in the window, all are sampled. Up to twice as many, one in two, and so on.
+/// Up to this many requests of a kind in the window, all are sampled. Up to twice as many, one in two, and so on.
 const SAMPLED_WHOLLY: u32 = 256;
 /// A sample holds latencies in hundredths of a millisecond, which reach to 11 hours.
 const UNITS_PER_MS: f64 = 100.0;
@@ -86,6 +88,7 @@ fn overviews(groups: &Groups, window: &RangeInclusive<u64>) -> Vec<GroupOverview
 }
 
 /// `None` is unknown, never zero. `requests` and `failed` are of all callers, and the other figures of generation.
+/// A group with no generation has the latencies of its other requests.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct GroupOverview {
     pub value: String,
@@ -96,8 +99,7 @@ pub struct GroupOverview {
     pub e2el_ms: Option<Percentiles>,
     /// Whether the percentiles are estimates.
     pub sampled: bool,
-    /// Of the input tokens of the replies that report their cache.
-    pub cached_share: Option<f64>,
+    pub cache: Option<CacheOverview>,
     pub interrupted_ms: Option<f64>,
     pub interrupted_others_ms: Option<f64>,
 }
@@ -105,23 +107,29 @@ pub struct GroupOverview {
 #[derive(Clone)]
 struct Group {
     steps: Vec<GroupStep>,
-    /// The sum over `steps`, which every request needs.
-    generations: u32,
+    /// By `Kind`. It is the sum over `steps`, which every request needs.
+    requests: [u32; Kind::COUNT],
     /// However rare its requests are, the group has one to show.
     latest: NumberedRecord,
+}
+
+/// One embedding server would drag every percentile down, so the two are sampled apart.
+#[derive(Clone, Copy, PartialEq, Eq, EnumCount)]
+enum Kind {
+    Generation,
+    Other,
 }
 
 #[derive(Clone, Default)]
 struct GroupStep {
     step: u64,
-    requests: u32,
+    /// By `Kind`, like `samples`.
+    requests: [u32; Kind::COUNT],
     failed: u32,
-    generations: u32,
-    cached_tokens: f32,
-    cacheable_tokens: f32,
+    cache: CacheSums,
     interrupted_ms: Option<f32>,
     interrupted_others_ms: Option<f32>,
-    samples: Vec<LatencySample>,
+    samples: [Vec<LatencySample>; Kind::COUNT],
 }
 
 #[derive(Clone, Copy)]
@@ -136,7 +144,7 @@ struct LatencySample {
 impl Group {
     /// `first` is still to be added.
     fn empty(first: &NumberedRecord) -> Self {
-        Self { steps: Vec::new(), generations: 0, latest: first.clone() }
+        Self { steps: Vec::new(), requests: [0; Kind::COUNT], latest: first.clone() }
     }
 
     fn add(&mut self, numbered: &NumberedRecord) {
@@ -147,23 +155,24 @@ impl Group {
         let index = index.unwrap_or_else(|| self.begin_step(finished_in));
         let step = &mut self.steps[index];
 
-        step.requests += 1;
+        let kind = if RequestClass::of(record) == RequestClass::Generation { Kind::Generation } else { Kind::Other };
+        step.requests[kind as usize] += 1;
         step.failed += u32::from(record.is_failure());
-        if RequestClass::of(record) == RequestClass::Generation {
+        if kind == Kind::Generation {
             step.add_generation(record);
-            let weight = 1 + self.generations / SAMPLED_WHOLLY;
-            // Traffic often has a rhythm, which taking every n-th request would mistake for the whole.
-            if fastrand::Rng::with_seed(numbered.number).u32(..weight) == 0 {
-                step.samples.push(LatencySample::new(record, weight));
-            }
-            self.generations += 1;
         }
+        let weight = 1 + self.requests[kind as usize] / SAMPLED_WHOLLY;
+        // Traffic often has a rhythm, which taking every n-th request would mistake for the whole.
+        if fastrand::Rng::with_seed(numbered.number).u32(..weight) == 0 {
+            step.samples[kind as usize].push(LatencySample::new(record, weight));
+        }
+        self.requests[kind as usize] += 1;
     }
 
     /// Forgets the steps that have left the window, and returns the new one's index.
     fn begin_step(&mut self, new_step: u64) -> usize {
         self.steps.retain(|step| share_a_window(step.step, new_step));
-        self.generations = self.steps.iter().map(|step| step.generations).sum();
+        self.requests = std::array::from_fn(|kind| self.steps.iter().map(|step| step.requests[kind]).sum());
         self.steps.push(GroupStep { step: new_step, ..GroupStep::default() });
         self.steps.len() - 1
     }
@@ -174,20 +183,22 @@ impl Group {
         if steps.is_empty() {
             return None;
         }
-        let samples: Vec<_> = steps.iter().flat_map(|step| &step.samples).copied().collect();
-        let count = |field: fn(&GroupStep) -> u32| steps.iter().map(|step| field(step)).sum::<u32>();
+        let requests = |kind: Kind| steps.iter().map(|step| step.requests[kind as usize]).sum::<u32>();
+        let shown = if requests(Kind::Generation) > 0 { Kind::Generation } else { Kind::Other };
+        let samples: Vec<_> = steps.iter().flat_map(|step| &step.samples[shown as usize]).copied().collect();
+        let cache: Vec<_> = steps.iter().map(|step| (window.end() - step.step, &step.cache)).collect();
         let sum = |field: fn(&GroupStep) -> Option<f32>| {
             steps.iter().filter_map(|step| field(step)).map(f64::from).reduce(|sum, value| sum + value)
         };
         Some(GroupOverview {
             value: value.into(),
-            requests: count(|step| step.requests),
-            failed: count(|step| step.failed),
+            requests: requests(Kind::Generation) + requests(Kind::Other),
+            failed: steps.iter().map(|step| step.failed).sum(),
             ttft_ms: percentiles(&samples, |sample| sample.ttft),
             itl_ms: percentiles(&samples, |sample| sample.itl),
             e2el_ms: percentiles(&samples, |sample| sample.e2el),
-            sampled: samples.len() < count(|step| step.generations) as usize,
-            cached_share: share(sum(|step| Some(step.cached_tokens))?, sum(|step| Some(step.cacheable_tokens))?),
+            sampled: samples.len() < requests(shown) as usize,
+            cache: CacheOverview::new(&cache),
             interrupted_ms: sum(|step| step.interrupted_ms).map(round_ms),
             interrupted_others_ms: sum(|step| step.interrupted_others_ms).map(round_ms),
         })
@@ -196,11 +207,7 @@ impl Group {
 
 impl GroupStep {
     fn add_generation(&mut self, record: &Record) {
-        self.generations += 1;
-        if let (Some(cached), Some(input)) = (record.cached_tokens, record.input_tokens) {
-            self.cached_tokens += cached.min(input) as f32;
-            self.cacheable_tokens += input as f32;
-        }
+        self.cache.add(record);
         add_known(&mut self.interrupted_ms, record.interrupted_ms);
         add_known(&mut self.interrupted_others_ms, record.interrupted_others_ms);
     }

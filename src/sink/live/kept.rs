@@ -1,9 +1,11 @@
-//! Which whole records are kept: the latest, and beyond those the failed and the slow.
+//! Which whole records are kept: the latest, and beyond those the failed, the slow, and those that the worst
+//! prompts held up.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::window::{STEP, step_of};
+use crate::metrics::PromptBytes;
 use crate::record::{Outcome, Period, Record};
 
 const LATEST_KEPT: usize = 200;
@@ -11,16 +13,21 @@ const LATEST_KEPT: usize = 200;
 const FAILURES_KEPT: usize = 20;
 /// By each measure, of each minute.
 const SLOWEST_KEPT: usize = 5;
+/// Of each of the prompts that held up others the most.
+const VICTIMS_KEPT: usize = 8;
 /// Five whole minutes, and the one that is filling.
 const MINUTES: usize = 6;
-const MEASURES: [fn(&Record) -> Option<f64>; 6] = [
+const MEASURES: [fn(&Record) -> Option<f64>; 7] = [
     |record| record.ttft_ms,
     |record| record.itl_ms,
     |record| record.e2el_ms,
     |record| record.longest_gap_ms,
     |record| record.interrupted_ms,
     |record| record.interrupted_others_ms,
+    |record| Some(PromptBytes::of(record)?.reread as f64),
 ];
+/// The index in `MEASURES` of the time that a prompt cost others.
+const CULPRITS: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct NumberedRecord {
@@ -58,7 +65,13 @@ struct FailureKind {
 struct Slowest {
     minute: u64,
     /// Slowest first.
-    by_measure: [Vec<NumberedRecord>; MEASURES.len()],
+    by_measure: [Vec<Ranked>; MEASURES.len()],
+}
+
+struct Ranked {
+    numbered: NumberedRecord,
+    /// The streams that it held up. Only the ranking of `CULPRITS` has any.
+    victims: Vec<NumberedRecord>,
 }
 
 impl Selection {
@@ -83,7 +96,14 @@ impl Selection {
         if slowest.minute != minute {
             *slowest = Slowest { minute, ..Slowest::default() };
         }
-        slowest.add(numbered);
+        slowest.add(numbered, &self.latest);
+
+        // A stream may end before the prompt that held it up, or after it.
+        if record.interrupted_by.is_some() {
+            for culprit in self.slowest.iter_mut().flat_map(|slowest| &mut slowest.by_measure[CULPRITS]) {
+                culprit.keep_if_victim(numbered);
+            }
+        }
     }
 
     /// Newest first.
@@ -93,7 +113,8 @@ impl Selection {
 
     /// A record comes once for each reason to keep it.
     pub fn all(&self) -> impl Iterator<Item = &NumberedRecord> {
-        let slowest = self.slowest.iter().flat_map(|slowest| slowest.by_measure.iter().flatten());
+        let ranked = self.slowest.iter().flat_map(|slowest| slowest.by_measure.iter().flatten());
+        let slowest = ranked.flat_map(|ranked| ranked.victims.iter().chain([&ranked.numbered]));
         self.latest.iter().chain(self.failures.values().flatten()).chain(slowest)
     }
 
@@ -103,14 +124,27 @@ impl Selection {
 }
 
 impl Slowest {
-    fn add(&mut self, numbered: &NumberedRecord) {
-        for (ranking, measure) in self.by_measure.iter_mut().zip(MEASURES) {
+    fn add(&mut self, numbered: &NumberedRecord, earlier: &VecDeque<NumberedRecord>) {
+        for (index, (ranking, measure)) in self.by_measure.iter_mut().zip(MEASURES).enumerate() {
             let value = measure(&numbered.record);
-            let place = ranking.partition_point(|other| measure(&other.record) >= value);
+            let place = ranking.partition_point(|other| measure(&other.numbered.record) >= value);
             if value > Some(0.0) && place < SLOWEST_KEPT {
+                let mut ranked = Ranked { numbered: numbered.clone(), victims: Vec::new() };
+                if index == CULPRITS {
+                    earlier.iter().for_each(|other| ranked.keep_if_victim(other));
+                }
                 ranking.truncate(SLOWEST_KEPT - 1);
-                ranking.insert(place, numbered.clone());
+                ranking.insert(place, ranked);
             }
+        }
+    }
+}
+
+impl Ranked {
+    fn keep_if_victim(&mut self, other: &NumberedRecord) {
+        let culprit = &other.record.interrupted_by;
+        if culprit.is_some() && *culprit == self.numbered.record.id && self.victims.len() < VICTIMS_KEPT {
+            self.victims.push(other.clone());
         }
     }
 }

@@ -3,6 +3,8 @@
 //! A request counts at the moment it finished, which its record gives, so nothing here reads a clock.
 
 mod breakdown;
+mod cache;
+mod findings;
 mod kept;
 mod overview;
 mod recent;
@@ -10,6 +12,8 @@ mod throughput;
 mod window;
 
 pub use breakdown::{Breakdown, GroupOverview, MAX_GROUPS};
+pub use cache::{CacheOverview, ShareHistory};
+pub use findings::{DIAGNOSED, RecentFindings};
 pub use kept::{KeptRecords, NumberedRecord};
 pub use overview::{Overview, Percentiles, Point, WorkloadOverview};
 pub use recent::{LATEST, Recent};

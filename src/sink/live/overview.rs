@@ -24,6 +24,8 @@ pub struct Overview {
     pub period_ms: f64,
     /// Requests that had output but no token count, so that the system's rate misses their tokens.
     pub uncounted: u64,
+    /// Those of them that completed. The others broke off before a server would give its count.
+    pub completed_uncounted: u64,
     /// The steps in which a request finished, oldest first.
     pub history: Vec<Point>,
     /// Each class but generation that had a request.
@@ -66,7 +68,11 @@ pub struct Percentiles {
 }
 
 impl Overview {
-    pub(super) fn new(mut totals: BTreeMap<RequestClass, Summary>, history: Vec<Point>) -> Self {
+    pub(super) fn new(
+        mut totals: BTreeMap<RequestClass, Summary>,
+        history: Vec<Point>,
+        completed_uncounted: u64,
+    ) -> Self {
         let mut outcomes = BTreeMap::new();
         for (_, total) in totals.iter().filter(|(class, _)| class.is_from_a_caller()) {
             for (&outcome, count) in &total.outcomes {
@@ -84,6 +90,7 @@ impl Overview {
             output_tokens: total.output_tokens,
             period_ms: to_ms(total.period.length()),
             uncounted: total.uncounted,
+            completed_uncounted,
             outcomes,
             history,
             workloads: totals.into_iter().map(|(class, total)| (class, WorkloadOverview::new(total))).collect(),

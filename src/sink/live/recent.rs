@@ -1,16 +1,17 @@
 //! A summary for each step of the last five minutes, the groups, and the records that are kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use super::breakdown::{Breakdown, Groupings};
+use super::findings::{DIAGNOSED, RecentFindings};
 use super::kept::{KeptRecords, NumberedRecord, Selection};
 use super::overview::{Overview, Point};
 use super::throughput::Throughput;
 use super::window::{STEPS, step_of, steps_until};
 use crate::exchange::{Finished, OutputSoFar, Sink};
-use crate::record::{Precision, Record, RequestClass, Summary};
+use crate::record::{Outcome, Precision, Record, RequestClass, Summary};
 use crate::support::threads::lock;
 
 /// How many records `latest` gives, however old.
@@ -26,6 +27,8 @@ struct History {
     throughput: Throughput,
     groupings: Groupings,
     selection: Selection,
+    /// The latest records, oldest first, for the findings.
+    diagnosed: VecDeque<Arc<Record>>,
     finished: u64,
 }
 
@@ -36,6 +39,7 @@ impl Default for History {
             throughput: Throughput::default(),
             groupings: Groupings::default(),
             selection: Selection::default(),
+            diagnosed: VecDeque::new(),
             finished: 0,
         }
     }
@@ -47,6 +51,7 @@ struct Slice {
     /// Steps since the epoch.
     step: u64,
     summaries: Arc<BTreeMap<RequestClass, Summary>>,
+    completed_uncounted: u64,
 }
 
 impl Recent {
@@ -59,14 +64,20 @@ impl Recent {
         let slot = &mut history.slices[(step % STEPS) as usize];
         let expired = slot.take_if(|slice| slice.step != step);
         let is_new_step = slot.is_none();
-        let slice = slot.get_or_insert_with(|| Slice { step, summaries: Arc::default() });
+        let slice = slot.get_or_insert_with(|| Slice { step, summaries: Arc::default(), completed_uncounted: 0 });
         summary_of(Arc::make_mut(&mut slice.summaries), class).add(record);
+        if class == RequestClass::Generation && record.outcome == Outcome::Completed && record.output_tokens.is_none() {
+            slice.completed_uncounted += 1;
+        }
 
         if is_new_step {
             history.throughput.expire(step);
             history.groupings.expire(step);
         }
         history.throughput.add(record);
+
+        let oldest = if history.diagnosed.len() == DIAGNOSED { history.diagnosed.pop_front() } else { None };
+        history.diagnosed.push_back(copy.clone());
 
         history.finished += 1;
         let numbered = NumberedRecord { number: history.finished, record: copy };
@@ -76,7 +87,7 @@ impl Recent {
         }
         // Freeing a full slice takes a while, so the lock goes first.
         drop(history);
-        drop(expired);
+        drop((expired, oldest));
     }
 
     /// The requests that finished in the five minutes up to `now`. The system's rate has open streams too.
@@ -88,6 +99,7 @@ impl Recent {
 
         let mut totals = BTreeMap::new();
         let mut points = Vec::new();
+        let mut completed_uncounted = 0;
         for step in window.clone() {
             if let Some(slice) = &ring[(step % STEPS) as usize]
                 && slice.step == step
@@ -95,6 +107,7 @@ impl Recent {
                 for (&class, summary) in slice.summaries.iter() {
                     summary_of(&mut totals, class).merge(summary);
                 }
+                completed_uncounted += slice.completed_uncounted;
                 if let Some(summary) = slice.summaries.get(&RequestClass::Generation) {
                     points.push(Point::new(summary, window.end() - step));
                 }
@@ -108,7 +121,16 @@ impl Recent {
         for (&class, total) in &mut totals {
             throughput.prorate(total, class, &window);
         }
-        Overview::new(totals, points)
+        Overview::new(totals, points, completed_uncounted)
+    }
+
+    /// Of the same requests as `summary` has, or of the latest `DIAGNOSED` of them. The work is done on the caller's
+    /// thread, and not under the lock.
+    pub fn findings(&self, now: SystemTime) -> RecentFindings {
+        let mut records: Vec<_> = lock(&self.0).diagnosed.iter().cloned().collect();
+        let window = steps_until(now);
+        records.retain(|record| window.contains(&step_of(record)));
+        RecentFindings::new(&records)
     }
 
     /// The last records to be added, newest first.

@@ -1,5 +1,6 @@
 //! Starts the server, the proxy and the users, sums up their traffic on the terminal, and stops them at a signal.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;
@@ -7,11 +8,11 @@ use std::time::{Duration, SystemTime};
 
 use super::users;
 use crate::app::{Config, Serving, StartError};
-use crate::sink::live::{Breakdown, GroupOverview, Overview, Percentiles, Recent};
+use crate::sink::live::{Overview, Percentiles, Recent};
 use crate::support::client::Client;
 use crate::support::net;
 use crate::support::runtime::{RuntimeError, block_on, stop_signal};
-use crate::support::text::{UNKNOWN, seconds, terminal_safe};
+use crate::support::text::{UNKNOWN, terminal_safe};
 use crate::support::tls::{Trust, TrustError};
 use crate::tools::sim::{self, SimSettings};
 
@@ -72,11 +73,15 @@ pub fn run(server: DemoServer, config: Config) -> Result<ExitCode, DemoError> {
 
 async fn print_summaries(recent: &Recent) {
     tokio::time::sleep(FIRST_SUMMARY).await;
+    let mut told = BTreeSet::new();
     loop {
         let now = SystemTime::now();
         tracing::info!("{}", summarise(&recent.summary(now)));
-        if let Some(finding) = name_noisy_neighbour(&recent.breakdown(now)) {
-            tracing::info!("{finding}");
+        // A finding's numbers grow for as long as it lasts, so each is told only once.
+        for finding in recent.findings(now).list {
+            if told.insert((finding.kind, finding.model, finding.labels)) {
+                tracing::info!("{}", terminal_safe(&finding.text));
+            }
         }
         tokio::time::sleep(SUMMARY_INTERVAL).await;
     }
@@ -108,19 +113,4 @@ fn summarise(summary: &Overview) -> String {
         rate(summary.tokens_per_second.map(|percentiles| percentiles.p50)),
         rate(summary.system_tokens_per_second),
     )
-}
-
-/// Who has held up other streams the most, by the first label, and who has lost the most. `None` until someone has.
-fn name_noisy_neighbour(breakdown: &Breakdown) -> Option<String> {
-    let (label, groups) = breakdown.labels.first_key_value()?;
-    let (culprit, caused) = greatest(groups, |group| group.interrupted_others_ms)?;
-    let (victim, lost) = greatest(groups, |group| group.interrupted_ms)?;
-    Some(format!("prompts from {label} {culprit} held up other streams for {caused}; {label} {victim} lost {lost}"))
-}
-
-/// The group's value and its time, as text.
-fn greatest(groups: &[GroupOverview], ms: fn(&GroupOverview) -> Option<f64>) -> Option<(String, String)> {
-    let known = groups.iter().filter_map(|group| Some((group, ms(group)?)));
-    let (group, ms) = known.filter(|&(_, ms)| ms > 0.0).max_by(|(_, a), (_, b)| a.total_cmp(b))?;
-    Some((terminal_safe(&group.value), seconds(ms / 1e3)))
 }

@@ -1,27 +1,24 @@
 //! Simulated users. Each sends a request, reads the reply, thinks, and sends another.
 //!
 //! Team chat has many users with short prompts. Team batch has one, whose long prompts freeze chat's streams.
+//! The other two teams are in `agents`.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::BodyExt;
-use hyper::Request;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::agents::{self, Team};
+use super::traffic::{post, prose, send};
 use crate::observe::{Api, Prompt};
 use crate::support::client::Client;
 use crate::tools::sim::{SCENARIO_HEADER, STALL_HEADER, Scenario};
 
-/// With the batch job, a few more than the server has slots, so that a queue comes and goes.
-const CHAT_USERS: usize = 9;
+/// With the batch job and the agents, a few more than the server has slots, so that a queue comes and goes.
+const CHAT_USERS: usize = 8;
 /// Long enough for chat's streams to show their usual pace between two freezes.
 const BATCH_REST: Duration = Duration::from_secs(5);
-const SENTENCE: &str = "Tell me about the river. ";
-/// Every prompt begins alike, so the server has this much of it in its cache.
-const SHARED_TOKENS: u64 = 20;
 /// Longer than the demo's `--stall-after`.
 const STALL: &str = "6s";
 const CANCEL_AFTER: Duration = Duration::from_millis(900);
@@ -60,6 +57,8 @@ fn variation(user: usize, round: usize) -> Option<Variation> {
 pub fn start(client: &Client, proxy: SocketAddr) -> JoinSet<()> {
     let mut users: JoinSet<()> = (0..CHAT_USERS).map(|user| chat(client.clone(), proxy, user)).collect();
     users.spawn(batch(client.clone(), proxy));
+    users.spawn(agents::work(client.clone(), proxy, Team::Agents));
+    users.spawn(agents::work(client.clone(), proxy, Team::Coders));
     users
 }
 
@@ -67,15 +66,13 @@ async fn batch(client: Client, proxy: SocketAddr) {
     loop {
         sleep(BATCH_REST).await;
         let prompt = Prompt {
-            text: &SENTENCE.repeat(fastrand::usize(1100..1700)),
+            text: &prose(fastrand::usize(7000..10_500)),
             model: Some("demo-chat-8b"),
             max_tokens: fastrand::u32(24..48),
             stream: true,
             path: None,
         };
-        if let Ok(request) = request(proxy, "batch", Api::Chat, &prompt, None) {
-            read(&client, request).await;
-        }
+        ask(&client, proxy, "batch", Api::Chat, &prompt, None).await;
     }
 }
 
@@ -84,62 +81,44 @@ async fn chat(client: Client, proxy: SocketAddr, user: usize) {
     for round in 0.. {
         let variation = variation(user, round);
         let limit = if variation == Some(Variation::Cancel) { CANCEL_AFTER } else { Duration::MAX };
-        // The proxy records how each request ends, so the user need not.
-        if let Ok(request) = chat_request(proxy, user, round, variation) {
-            let _ = timeout(limit, read(&client, request)).await;
-        }
+        let _ = timeout(limit, ask_in_chat(&client, proxy, user, round, variation)).await;
         sleep(Duration::from_millis(fastrand::u64(200..2200))).await;
     }
 }
 
-async fn read(client: &Client, request: Request<Bytes>) {
-    if let Ok(mut response) = client.send(request).await {
-        while let Some(Ok(_)) = response.frame().await {}
-    }
-}
-
-fn chat_request(
-    proxy: SocketAddr,
-    user: usize,
-    round: usize,
-    variation: Option<Variation>,
-) -> hyper::http::Result<Request<Bytes>> {
+async fn ask_in_chat(client: &Client, proxy: SocketAddr, user: usize, round: usize, variation: Option<Variation>) {
     let (model, usual_api) = MODELS_AND_APIS[user % MODELS_AND_APIS.len()];
     // Most APIs give usage only at the end, so a reply that breaks off has no token count, and the page
-    // would ask for a tokenizer. SGLang gives a running count in every event.
+    // would warn of that. SGLang gives a running count in every event.
     let breaks_off = matches!(variation, Some(Variation::Cancel | Variation::Fail(Scenario::Eof)));
     let api = if breaks_off { Api::Sglang } else { usual_api };
     // Short first replies give something to see at once, and a long unstreamed one would count as a stall.
     let short = round == 0 || variation == Some(Variation::Unstreamed);
     let tokens = if short { 12..32 } else { 48..160 };
     let prompt = Prompt {
-        text: &SENTENCE.repeat(fastrand::usize(4..10)),
+        text: &prose(fastrand::usize(25..60)),
         model: Some(model),
         max_tokens: fastrand::u32(tokens),
         stream: variation != Some(Variation::Unstreamed),
         path: None,
     };
-    request(proxy, "chat", api, &prompt, variation)
+    ask(client, proxy, "chat", api, &prompt, variation).await;
 }
 
-fn request(
+async fn ask(
+    client: &Client,
     proxy: SocketAddr,
     team: &str,
     api: Api,
     prompt: &Prompt<'_>,
     variation: Option<Variation>,
-) -> hyper::http::Result<Request<Bytes>> {
+) {
     let sample = api.sample(prompt);
-    let request = Request::post(format!("http://{proxy}{}", sample.path))
-        .header("content-type", "application/json")
-        .header("x-team", team)
-        .header("traceparent", format!("00-{:032x}-{:016x}-01", fastrand::u128(1..), fastrand::u64(1..)));
-    let request = match variation {
-        Some(Variation::Stall) => request.header(STALL_HEADER, STALL),
-        Some(Variation::Fail(scenario)) => request.header(SCENARIO_HEADER, scenario.name()),
-        _ => request,
+    let head = post(proxy, &sample.path, team);
+    let head = match variation {
+        Some(Variation::Stall) => head.header(STALL_HEADER, STALL),
+        Some(Variation::Fail(scenario)) => head.header(SCENARIO_HEADER, scenario.name()),
+        _ => head,
     };
-    let mut body = sample.body.unwrap_or_default();
-    body["sim_cached_tokens"] = SHARED_TOKENS.into();
-    request.body(body.to_string().into())
+    send(client, head, &sample.body.unwrap_or_default()).await;
 }

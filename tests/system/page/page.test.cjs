@@ -67,7 +67,8 @@ async function open(t, admin, options = {}) {
 
 const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 const texts = (page, selector) => page.locator(selector).allTextContents();
-const screenshot = (page, name) => page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}.png`) });
+const screenshot = (page, name, options) =>
+  page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}.png`), ...options });
 const overflow = (page) =>
   page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth);
 
@@ -109,10 +110,12 @@ test("another workload has a row of its own, and moves no figure of generation",
   assert.deepEqual([requests, failed, firstOutput], ["1", "0", "–"]);
   assert.match(median, /^[\d.]+ m?s$/);
   await shows(page, "#e2el_ms .figure", "no samples");
+  assert.equal(await page.textContent("#groups tbody td:nth-child(8)"), median);
   assert.equal(await page.isVisible("#uncounted"), false);
   await screenshot(page, "workloads");
   await page.setViewportSize(PHONE);
   assert.equal(await overflow(page), 0);
+  assert.equal(await page.isVisible("#groups tbody td:nth-child(8)"), true);
   assert.deepEqual(problems, []);
 });
 
@@ -146,10 +149,55 @@ test("an unknown count is a dash, with advice", async (t) => {
   await proxy.chat({ max_tokens: 3, stream: true });
   const { page } = await open(t, proxy.admin);
   await shows(page, "#uncounted", "1 of 1 requests had no token count");
+  assert.equal(await page.isVisible("#ask-for-counts"), true);
   assert.equal(await page.textContent("td.tokens"), "–");
   assert.match(await page.textContent("#itl_ms .figure"), /^– no samples/);
   assert.match(await page.textContent("#system .figure"), /^– /);
   await screenshot(page, "uncounted");
+});
+
+test("a stream that asked for usage and was cancelled brings no advice, and a blank name shows", async (t) => {
+  const proxy = await startProxy(t);
+  const { page } = await open(t, proxy.admin);
+  const reply = await proxy.send({ model: " ", ...WITH_USAGE }, { headers: { "x-sim-stall": "1h" } });
+  await shows(page, "#generating", "1");
+  await reply.body.cancel();
+  await page.locator("#broke-off").waitFor();
+  assert.equal(await page.isVisible("#ask-for-counts"), false);
+  assert.deepEqual(await texts(page, `${ROWS} bdi, #groups bdi`), ["(blank)", "(blank)"]);
+});
+
+test("each team has its cache's shares, misses and cost, and a turn leads to the one before", async (t) => {
+  const proxy = await startProxy(t, TEAMS);
+  const converse = async (team, systems, options) => {
+    const messages = [];
+    for (const system of systems) {
+      messages.push({ role: "user", content: `${team} asks ${messages.length}. `.repeat(100) });
+      const body = { messages: [{ role: "system", content: system }, ...messages], max_tokens: 2, ...options };
+      await proxy.chat(body, { "x-team": team });
+      messages.push({ role: "assistant", content: `${team} hears ${messages.length}.` });
+    }
+  };
+  await converse("steady", ["same", "same"], WITH_USAGE);
+  await converse("counted", ["noon", "dusk"], WITH_USAGE);
+  await converse("silent", ["dawn", "late"], { stream: true });
+  const { page, problems } = await open(t, proxy.admin);
+  await shows(page, "#outcomes", "6 requests");
+  const row = async (team) => (await texts(page, `#cache tr:has-text("${team}") td`)).slice(1).join("|");
+  assert.match(await row("steady"), /^3\d\.\d%mean .*\|3\d\.\d%mean .*\|none seen\|–\|0$/);
+  assert.match(await row("counted"), /^0\.0%mean .*\|0\.0%mean .*\|1 prompt_changed\|4\d\d tokens\|0$/);
+  assert.match(await row("silent"), /^0\.0%mean .*\|–\|1 prompt_changed\|1\.\d+ kB\|0$/);
+
+  await page.selectOption("#show", "missed");
+  assert.equal(await page.locator(ROWS).count(), 2);
+  await page.click(`${ROWS} button`);
+  await shows(page, "#verdict", /sent before, first in system, so \d+\.\d% of its prompt was read again/);
+  await screenshot(page, "miss");
+  const fact = (name) => page.textContent(`dialog dt:text-is("${name}") + dd`);
+  const conversation = await fact("Conversation");
+  await page.click("#verdict button");
+  assert.equal(await fact("Id"), conversation);
+  assert.deepEqual(problems, []);
 });
 
 test("a model name and a label stay text, and long ones break no layout", async (t) => {
@@ -184,6 +232,34 @@ test("a stall shows while it lasts, before any request has finished", async (t) 
   await shows(page, "#outcomes", /cancelled/);
   await shows(page, "#stalled", "0");
   assert.equal(await page.title(), "streamgauge");
+});
+
+test("the stall card and an open request's dialog stay live while they are in use", async (t) => {
+  const proxy = await startProxy(t, ["--stall-after", "100ms"]);
+  const stall = (model) => proxy.send({ model, stream: true }, { headers: { "x-sim-stall": "1h" } });
+  const { page, problems } = await open(t, proxy.admin, { viewport: PHONE });
+  const first = await stall("first");
+  await shows(page, "#status", "1 stalled");
+  await screenshot(page, "stalled-phone");
+  await page.fill("#search", "first");
+  await shows(page, ROWS, "open");
+
+  await page.hover("#silences button");
+  const second = await stall("second");
+  await shows(page, "#silences", /first\s*silent for.*second\s*waiting for/);
+  await page.mouse.down();
+  await nextDraw(page);
+  await page.mouse.up();
+  await shows(page, "#verdict", "It has not ended yet");
+  await second.body.cancel();
+  await first.body.cancel();
+  await shows(page, "#verdict", "The client left first");
+
+  await page.keyboard.press("Escape");
+  await shows(page, "#stalled", "0");
+  assert.equal(await page.locator("#open.bad, #open .alarm").count(), 0);
+  assert.match(await page.textContent(":focus"), /^first\s*ended: cancelled/);
+  assert.deepEqual(problems, []);
 });
 
 test("an open stream's freeze stays on the timeline after it has resumed", async (t) => {
@@ -350,10 +426,11 @@ test("a freeze is drawn under the prompt that caused it, and leads to it", async
   Object.assign(culprit, lasting(6000), caused, { started_at: ago(15_000), ttft_ms: 5000, server: null });
   Object.assign(victim, lasting(15_000), lost, { started_at: ago(20_000), interrupted_by: culprit.id });
   Object.assign(victim, { longest_gap_at_ms: 5000, longest_gap_ms: 5000, interrupted_others_ms: 30 });
-  for (const team of feed.groups.labels.team) Object.assign(team, team.value === "batch" ? caused : lost);
+  const finding = (team) => ({ kind: "interference", text: team, from: ago(15_000), to: ago(0), labels: { team } });
+  feed.findings.list = [finding("batch"), finding("chat"), finding("gone")];
   await page.route(FEED, (route) => route.fulfill({ json: feed }));
 
-  await shows(page, "#neighbour", /team batch held up other streams for 5 s.*team chat lost 5 s/);
+  await shows(page, "#findings", "gone");
   const prompt = await box(page, "#timeline .bar .culprit");
   const gap = await box(page, "#timeline .bar .gap");
   const link = await box(page, "#timeline .link");
@@ -365,6 +442,12 @@ test("a freeze is drawn under the prompt that caused it, and leads to it", async
   await page.click(`#timeline [data-key="${victim.id}"]`);
   await page.click("#verdict button >> text=team batch");
   await shows(page, "#verdict", "Its prompt held up other streams for 5 s");
+
+  // A finding leads to a request of the team that it names, though another team has a worse one.
+  await page.click("#close");
+  assert.equal(await page.locator("#findings button").count(), 2);
+  await page.click("#findings li:has-text('chat') button");
+  await shows(page, "dialog dd", victim.id);
   assert.deepEqual(problems, []);
 });
 
@@ -388,19 +471,23 @@ test("it tells a hung engine, a drain and a proxy that hangs from being live", a
   await frozen.body.cancel();
 });
 
-test("it says when the proxy is gone, and recovers when one is back", async (t) => {
-  const proxy = await startProxy(t);
-  await proxy.chat({ max_tokens: 1 });
+test("it says when the proxy is gone, and recovers when one is back without its label", async (t) => {
+  const proxy = await startProxy(t, TEAMS);
+  await proxy.chat({ max_tokens: 1 }, { "x-team": "chat" });
   const { page } = await open(t, proxy.admin);
-  await shows(page, "#outcomes", "completed");
+  await page.click("#groups tbody button");
   proxy.child.kill("SIGKILL");
   await once(proxy.child, "exit");
   await shows(page, "#offline", "not answering");
   assert.equal(await page.textContent("#status"), "Offline");
 
-  await startProxy(t, [], new URL(proxy.admin).host);
+  const next = await startProxy(t, [], new URL(proxy.admin).host);
   await shows(page, "#empty", "No inference requests yet");
   assert.equal(await page.isVisible("#offline"), false);
+  await page.mouse.move(0, 0);
+  await next.chat({ model: "unlabelled", max_tokens: 1 });
+  await shows(page, "#groups tbody", "unlabelled");
+  await shows(page, ROWS, "unlabelled");
 });
 
 // The demo's traffic is random. A request of team chat that arrives with a long prompt shares the blame, and a culprit
@@ -421,7 +508,8 @@ test("the demo shows its noisy neighbour in both themes and at every width", { t
   const { page, problems } = await open(t, urls[0]);
   for (const outcome of ["completed", "stream_error", "cancelled"]) await shows(page, "#outcomes", outcome);
   await page.locator(ROWS).nth(24).waitFor();
-  await shows(page, "#neighbour", /Prompts from team batch .* team chat lost/);
+  await shows(page, "#findings .found", "team batch");
+  await shows(page, "#cache tr", /^agents.*prompt_changed/);
   await page.locator("#timeline .link").first().waitFor();
   await page.locator("#timeline .bar .gap").first().waitFor();
   await page.locator("#timeline .bar.open").first().waitFor();
@@ -436,12 +524,12 @@ test("the demo shows its noisy neighbour in both themes and at every width", { t
     for (const viewport of [DESKTOP, { width: 700, height: 1000 }, PHONE]) {
       await page.setViewportSize(viewport);
       assert.equal(await overflow(page), 0, `${viewport.width}px`);
-      await screenshot(page, `demo-${colorScheme}-${viewport.width}`);
+      await screenshot(page, `demo-${colorScheme}-${viewport.width}`, { fullPage: true });
     }
   }
   assert.equal(backgrounds.size, 2);
 
-  await page.click("#neighbour button");
+  await page.click("#findings li:has-text('team batch') button");
   await shows(page, "#verdict", "Its prompt held up other streams");
   await page.click("#close");
 

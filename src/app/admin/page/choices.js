@@ -5,7 +5,7 @@ export const choices = {
   grouping: null,
   /** @type {Map<Grouping, string>} */
   values: new Map(),
-  /** An outcome, "failed", "interrupted", or empty for all. */
+  /** An outcome, "failed", "interrupted", "missed", or empty for all. */
   outcome: "",
   search: "",
   spanMs: 30_000,
@@ -30,12 +30,28 @@ export function toggleValue(grouping, value) {
   choose({ values });
 }
 
+let hasPreferredLabel = false;
+
+/**
+ * An operator who has set a label wants to see by it. A restart may take a label away, and what was chosen with it.
+ * @param {string[]} labels
+ */
+export function followLabels(labels) {
+  const isGone = (/** @type {Grouping} */ grouping) => grouping !== null && !labels.includes(grouping);
+  choices.values = new Map([...choices.values].filter(([grouping]) => !isGone(grouping)));
+  if (!hasPreferredLabel || isGone(choices.grouping)) {
+    choices.grouping = labels[0] ?? null;
+    hasPreferredLabel = labels.length > 0;
+  }
+}
+
 /** @type {(entry: Entry, grouping: Grouping) => string} */
 export const valueOf = (entry, grouping) => (grouping === null ? entry.model : entry.labels[grouping]) ?? "unknown";
 
 /** @param {Entry} entry */
 export function isChosen(entry) {
-  const texts = [entry.model, entry.api, entry.id, entry.trace_id, entry.response_id, ...Object.values(entry.labels)];
+  const ids = [entry.id, entry.trace_id, entry.response_id, entry.conversation];
+  const texts = [entry.model, entry.api, ...ids, ...Object.values(entry.labels)];
   const search = choices.search.trim().toLowerCase();
   return (
     hasChosenOutcome(entry) &&
@@ -47,6 +63,7 @@ export function isChosen(entry) {
 /** @param {Entry} entry */
 function hasChosenOutcome(entry) {
   if (choices.outcome === "failed") return Boolean(entry.failed);
+  if (choices.outcome === "missed") return Boolean(entry.cache_miss);
   if (choices.outcome === "interrupted") return Boolean(entry.interrupted_ms || entry.interrupted_others_ms);
   return choices.outcome === "" || choices.outcome === entry.outcome;
 }

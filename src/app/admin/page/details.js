@@ -2,19 +2,64 @@
 
 import { valueOf } from "./choices.js";
 import { button, element, find, foreign } from "./dom.js";
-import { UNKNOWN, count, duration, rounded } from "./format.js";
+import { UNKNOWN, bytes, count, duration, percent, rounded } from "./format.js";
 import { MEANINGS, tone } from "./outcomes.js";
 import { drawTimeline } from "./timeline.js";
 
 const dialog = /** @type {HTMLDialogElement} */ (find("#details"));
 
+/** @type {Record<string, string>} */
+const MISSES = {
+  prompt_changed: "The client changed something that it had sent before",
+  served_elsewhere: "Turns of its conversation went to another replica",
+  not_kept: "The server did not keep its conversation",
+};
+
+/** @type {Entry | null} */
+let shown = null;
+
 export const detailsAreOpen = () => dialog.open;
 
 /** @type {(entry: Entry, snapshot: Snapshot) => void} */
 export function showDetails(entry, snapshot) {
-  find("h2", dialog).replaceChildren(foreign(valueOf(entry, null)));
-  find("#verdict").replaceChildren(verdict(entry, snapshot.feed.causes), ...interruptions(entry, snapshot));
+  drawFigures(entry, snapshot);
+  drawSurroundings(entry, snapshot);
+  if (!dialog.open) dialog.showModal();
+  find("#close").focus();
+}
 
+/**
+ * The dialog follows an open request until it ends.
+ * @param {Snapshot} snapshot
+ */
+export function followDetails(snapshot) {
+  if (!dialog.open || shown?.outcome !== "open") return;
+  const entry = snapshot.entries.find(({ id }) => id === shown?.id);
+  if (!entry) {
+    find("#verdict").replaceChildren(element("p", "", "It is no longer listed. These are its last known figures."));
+    return;
+  }
+  drawFigures(entry, snapshot);
+  if (entry.outcome !== "open" || !find(".timeline", dialog).matches(":hover")) drawSurroundings(entry, snapshot);
+}
+
+/** @type {(entry: Entry, snapshot: Snapshot) => void} */
+function drawFigures(entry, snapshot) {
+  shown = entry;
+  find("h2", dialog).replaceChildren(foreign(valueOf(entry, null)));
+  find("#verdict").replaceChildren(
+    verdict(entry, snapshot.feed.causes),
+    ...conversation(entry, snapshot),
+    ...interruptions(entry, snapshot),
+  );
+  const known = facts(entry).filter(([, value]) => value !== UNKNOWN);
+  find("dl", dialog).replaceChildren(
+    ...known.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))),
+  );
+}
+
+/** @type {(entry: Entry, snapshot: Snapshot) => void} */
+function drawSurroundings(entry, snapshot) {
   const margin = Math.max(1000, entry.duration_ms / 2);
   drawTimeline(find(".timeline", dialog), snapshot, {
     from: entry.start - margin,
@@ -22,13 +67,6 @@ export function showDetails(entry, snapshot) {
     selected: entry,
     onSelect: (other) => showDetails(other, snapshot),
   });
-
-  const known = facts(entry).filter(([, value]) => value !== UNKNOWN);
-  find("dl", dialog).replaceChildren(
-    ...known.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))),
-  );
-  if (!dialog.open) dialog.showModal();
-  find("#close").focus();
 }
 
 /** @type {(entry: Entry, causes: Feed["causes"]) => HTMLElement} */
@@ -39,20 +77,24 @@ function verdict({ outcome, cause }, causes) {
 }
 
 /** @type {(entry: Entry, snapshot: Snapshot) => HTMLElement[]} */
+function conversation({ repeats, continues, cache_miss, changed_part, reread_share }, snapshot) {
+  const lines = [];
+  if (repeats) lines.push(element("p", "", "It has the same prompt as ", linkTo(repeats, snapshot), "."));
+  else if (continues) lines.push(element("p", "", "It is the next turn after ", linkTo(continues, snapshot), "."));
+  if (cache_miss) {
+    const where = changed_part ? [", first in ", element("code", "", changed_part)] : [];
+    const cost = `, so ${percent(reread_share)} of its prompt was read again (`;
+    lines.push(element("p", "", MISSES[cache_miss], ...where, cost, element("code", "", cache_miss), ")."));
+  }
+  return lines;
+}
+
+/** @type {(entry: Entry, snapshot: Snapshot) => HTMLElement[]} */
 function interruptions(entry, snapshot) {
   const lines = [];
   if (entry.interrupted_ms) {
-    const culprit = snapshot.entries.find(({ id }) => id === entry.interrupted_by);
-    const name = culprit ? linkTo(culprit, snapshot) : `request ${entry.interrupted_by}, which is no longer kept`;
-    lines.push(
-      element(
-        "p",
-        "",
-        `It lost ${duration(entry.interrupted_ms)} to other requests' prompts, most of it to `,
-        name,
-        ".",
-      ),
-    );
+    const culprit = entry.interrupted_by ? [", most of it to ", linkTo(entry.interrupted_by, snapshot)] : [];
+    lines.push(element("p", "", `It lost ${duration(entry.interrupted_ms)} to other requests' prompts`, ...culprit, "."));
   }
   if (entry.interrupted_others_ms) {
     lines.push(
@@ -62,8 +104,10 @@ function interruptions(entry, snapshot) {
   return lines;
 }
 
-/** @type {(entry: Entry, snapshot: Snapshot) => HTMLElement} */
-function linkTo(entry, snapshot) {
+/** @type {(id: string, snapshot: Snapshot) => HTMLElement | string} */
+function linkTo(id, snapshot) {
+  const entry = snapshot.entries.find((other) => other.id === id);
+  if (!entry) return `request ${id}, which is no longer kept`;
   const labels = Object.entries(entry.labels).map(([name, value]) => `${name} ${value}`);
   const who = foreign(labels.join(", ") || valueOf(entry, null));
   return button(entry.id, () => showDetails(entry, snapshot), `request ${entry.id.slice(0, 8)} of `, who);
@@ -94,6 +138,8 @@ function facts(entry) {
     ["Held up by the proxy", duration(entry.added_delay_ms)],
     ["Input tokens", count(entry.input_tokens)],
     ["Of those, cached", count(entry.cached_tokens)],
+    ["Prompt size", entry.prompt_bytes == null ? UNKNOWN : bytes(entry.prompt_bytes)],
+    ["Of that, reusable", percent(entry.reusable_share)],
     ["Output tokens", count(entry.output_tokens)],
     ["Tokens/s", rounded(entry.tokens_per_second)],
     ["Open at arrival", count(entry.concurrency)],
@@ -103,6 +149,10 @@ function facts(entry) {
     ["TTFT beyond the server's", duration(residual)],
     ["Server's ITL", duration(server?.itl_ms)],
     ["Id", entry.id],
+    ["Conversation", entry.conversation ?? UNKNOWN],
+    ["Continues", entry.continues ?? UNKNOWN],
+    ["Repeats", entry.repeats ?? UNKNOWN],
+    ["Reuses the start of", entry.reuses ?? UNKNOWN],
     ["Trace id", entry.trace_id ?? UNKNOWN],
     ["Response id", entry.response_id ?? UNKNOWN],
   ];

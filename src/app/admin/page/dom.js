@@ -1,5 +1,7 @@
 // Builds and finds elements. Text reaches the page only as text nodes, never as markup.
 
+import { visible } from "./format.js";
+
 /** @type {(selector: string, root?: ParentNode) => HTMLElement} */
 export const find = (selector, root = document) => /** @type {HTMLElement} */ (root.querySelector(selector));
 
@@ -18,7 +20,7 @@ export function element(tag, className, ...children) {
  * A client's text, whose direction must not spill into ours.
  * @param {string} text
  */
-export const foreign = (text) => element("bdi", "", text);
+export const foreign = (text) => element("bdi", "", visible(text));
 
 /**
  * The key tells which button takes this one's place, and its focus, at the next drawing.

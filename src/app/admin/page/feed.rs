@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 use strum::IntoEnumIterator;
@@ -14,10 +14,13 @@ use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Api;
 use crate::proxy::Drain;
 use crate::record::{Cause, Labels, Record, RequestClass, to_ms};
-use crate::sink::live::{Breakdown, KeptRecords, Overview, Recent, STEP};
+use crate::sink::live::{Breakdown, KeptRecords, Overview, Recent, RecentFindings, STEP};
+use crate::support::threads::lock;
 
 const STALLS_LISTED: usize = 20;
 const REQUESTS_LISTED: usize = 100;
+/// However many pages are open, the findings are worked out at most this often.
+const FINDINGS_LAST: Duration = Duration::from_secs(3);
 
 pub struct Feed {
     pub recent: Arc<Recent>,
@@ -25,6 +28,8 @@ pub struct Feed {
     pub hangs: HangMonitor,
     pub drain: Arc<Drain>,
     pub listen: SocketAddr,
+    /// The latest findings, and when they were worked out.
+    pub findings: Mutex<Option<(Instant, RecentFindings)>>,
 }
 
 #[derive(Serialize)]
@@ -37,6 +42,7 @@ struct FeedBody<'a> {
     step_seconds: u64,
     summary: Overview,
     groups: Breakdown,
+    findings: RecentFindings,
     open: OpenOverview<'a>,
     latest: Vec<&'a Record>,
     kept: KeptUpdate<'a>,
@@ -74,6 +80,7 @@ impl Feed {
             step_seconds: STEP.as_secs(),
             summary: self.recent.summary(now),
             groups: self.recent.breakdown(now),
+            findings: self.findings(instant, now),
             open: OpenOverview::new(&open),
             latest: latest.iter().map(Arc::as_ref).collect(),
             kept: KeptUpdate::new(&kept, after),
@@ -81,6 +88,12 @@ impl Feed {
         };
         // Writing plain data to memory has no way to fail.
         serde_json::to_vec(&body).unwrap_or_default()
+    }
+
+    fn findings(&self, instant: Instant, now: SystemTime) -> RecentFindings {
+        let mut latest = lock(&self.findings);
+        latest.take_if(|(at, _)| instant.saturating_duration_since(*at) >= FINDINGS_LAST);
+        latest.get_or_insert_with(|| (instant, self.recent.findings(now))).1.clone()
     }
 }
 

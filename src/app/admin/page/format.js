@@ -25,8 +25,20 @@ export function duration(ms) {
   return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
 }
 
+/** @param {number} size */
+export function bytes(size) {
+  if (size < 999.5) return counted(size, "byte");
+  return size < 999_500 ? `${rounded(size / 1e3)} kB` : `${rounded(size / 1e6)} MB`;
+}
+
 /** @type {(number: number, noun: string) => string} */
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/**
+ * A client may choose a name that shows as nothing.
+ * @param {string} name
+ */
+export const visible = (name) => (/^[\s\p{C}]*$/u.test(name) ? "(blank)" : name);
 
 /** @param {number} epochMs */
 export const clockTime = (epochMs) => CLOCK.format(epochMs);

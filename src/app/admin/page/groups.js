@@ -2,22 +2,26 @@
 
 import { choices, choose, toggleValue } from "./choices.js";
 import { button, element, find, foreign } from "./dom.js";
-import { count, duration, percent } from "./format.js";
+import { count, duration } from "./format.js";
 import { drawTable, sorted } from "./table.js";
 
 const FIRST_ROWS = 8;
 
+/** @param {Feed} feed */
+export function chosenGroups({ groups }) {
+  return choices.grouping === null ? groups.models : (groups.labels[choices.grouping] ?? []);
+}
+
 /** @param {Snapshot} snapshot */
 export function drawGroups({ feed }) {
-  const { models, labels } = feed.groups;
-  const groups = choices.grouping === null ? models : (labels[choices.grouping] ?? []);
+  const groups = chosenGroups(feed);
   const columns = [nameColumn(), ...FIGURES];
   const rows = sorted(groups, columns, choices.groupSort).slice(0, choices.allGroups ? undefined : FIRST_ROWS);
   drawTable(find("#groups table"), columns, rows, {
     sort: choices.groupSort,
     onSort: (groupSort) => choose({ groupSort }),
   });
-  find("#groupings").replaceChildren(...[null, ...Object.keys(labels)].map(groupingButton));
+  find("#groupings").replaceChildren(...[null, ...Object.keys(feed.groups.labels)].map(groupingButton));
 
   const remark = find("#groups .remark");
   remark.replaceChildren();
@@ -39,7 +43,7 @@ function groupingButton(grouping) {
 }
 
 /** @returns {Column<Group>} */
-function nameColumn() {
+export function nameColumn() {
   const { grouping, values } = choices;
   return {
     title: grouping ?? "model",
@@ -67,7 +71,13 @@ function latency(title, key, name, className) {
 
 /** @type {(title: string, key: "interrupted_ms" | "interrupted_others_ms", hint: string) => Column<Group>} */
 function interruption(title, key, hint) {
-  return { title, hint, rank: (group) => group[key], cell: (group) => (group[key] === 0 ? "0" : duration(group[key])) };
+  return {
+    title,
+    className: "extra",
+    hint,
+    rank: (group) => group[key],
+    cell: (group) => (group[key] === 0 ? "0" : duration(group[key])),
+  };
 }
 
 /** @type {Column<Group>[]} */
@@ -82,14 +92,7 @@ const FIGURES = [
   latency("TTFT p95", "ttft_ms", "p95", "extra"),
   latency("ITL", "itl_ms", "p50"),
   latency("ITL p95", "itl_ms", "p95", "extra"),
-  latency("E2EL", "e2el_ms", "p50", "extra"),
-  {
-    title: "Cached",
-    className: "extra",
-    hint: "The share of input tokens that the server read from its cache",
-    rank: (group) => group.cached_share,
-    cell: (group) => percent(group.cached_share),
-  },
+  latency("E2EL", "e2el_ms", "p50"),
   interruption("Lost", "interrupted_ms", "What its streams lost to other requests' prompts"),
   interruption("Caused", "interrupted_others_ms", "What its prompts cost other streams"),
 ];

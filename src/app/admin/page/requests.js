@@ -1,4 +1,4 @@
-// The list of finished requests, with its filters.
+// The list of finished requests, with its filters. A search finds open ones too.
 
 import { choices, choose, isChosen, toggleValue, valueOf } from "./choices.js";
 import { showDetails } from "./details.js";
@@ -14,15 +14,15 @@ const FRESH_MS = 300_000;
 
 /** @param {Snapshot} snapshot */
 export function drawRequests(snapshot) {
-  const finished = snapshot.entries.filter((entry) => entry.outcome !== "open");
-  const chosen = finished.filter(isChosen);
+  const listed = snapshot.entries.filter((entry) => entry.outcome !== "open" || choices.search.trim() !== "");
+  const chosen = listed.filter(isChosen);
   const sort = choices.requestSort;
   const rows = sorted(chosen, columnsFor(snapshot, 0), sort).slice(0, ROWS);
   const scale = scaleFor(rows);
   const table = withVariables(find("#requests table"), { scale });
   drawTable(table, columnsFor(snapshot, scale), rows, { sort, onSort: (requestSort) => choose({ requestSort }) });
 
-  find("#requests h2 small").textContent = `${rows.length} of the ${count(finished.length)} that are kept`;
+  find("#requests h2 small").textContent = `${rows.length} of the ${count(listed.length)} that are kept`;
   find("#none").hidden = rows.length > 0;
   field("#show").value = choices.outcome;
   find("#filters").replaceChildren(

@@ -16,14 +16,13 @@ export function showHealth(feed) {
   find("#draining").hidden = !feed?.draining;
   const [text, tone] = healthOf(feed);
   showStatus(text, tone);
-
-  const stalls = feed?.open.stalled ? `${count(feed.open.stalled)} stalled · ` : "";
-  document.title = `${tone === "good" ? stalls : `${text} · `}streamgauge`;
+  document.title = tone === "good" ? "streamgauge" : `${text} · streamgauge`;
 }
 
 /** @param {Feed | undefined} feed */
 function healthOf(feed) {
   if (!feed) return ["Offline", "bad"];
   if (feed.draining) return ["Draining", "wait"];
-  return feed.hung ? ["Engine hung", "bad"] : ["Live", "good"];
+  if (feed.hung) return ["Engine hung", "bad"];
+  return feed.open.stalled > 0 ? [`${count(feed.open.stalled)} stalled`, "bad"] : ["Live", "good"];
 }

@@ -33,16 +33,17 @@ export function steadily(draw) {
  * @param {HTMLElement[]} buttons
  */
 export function oneTabStop(buttons) {
+  const stop = buttons.find((node) => node === document.activeElement) ?? buttons[0];
   buttons.forEach((node, index) => {
-    node.tabIndex = index === 0 ? 0 : -1;
-    node.addEventListener("keydown", (event) => {
+    node.tabIndex = node === stop ? 0 : -1;
+    node.onkeydown = (event) => {
       const next = buttons[Math.min(Math.max(index + MOVES[event.key], 0), buttons.length - 1)];
       if (!next) return;
       event.preventDefault();
       node.tabIndex = -1;
       next.tabIndex = 0;
       next.focus();
-    });
+    };
   });
 }
 

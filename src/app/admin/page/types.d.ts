@@ -15,9 +15,21 @@ interface Feed {
   step_seconds: number;
   summary: Overview;
   groups: { models: Group[]; labels: Record<string, Group[]> };
+  findings: { list: Finding[]; all_clear: string | null; requests: number };
   open: OpenOverview;
   kept: { ids: string[]; added: RequestRecord[]; last: number; complete_since_ms: number };
   causes: Record<string, string>;
+}
+
+interface Finding {
+  kind: string;
+  text: string;
+  from: string;
+  to: string;
+  figure: string;
+  model?: string;
+  labels?: Labels;
+  reason?: string;
 }
 
 interface Overview extends Measures {
@@ -27,6 +39,7 @@ interface Overview extends Measures {
   output_tokens: Known;
   period_ms: number;
   uncounted: number;
+  completed_uncounted: number;
   history: Point[];
   workloads: Record<string, Workload>;
 }
@@ -48,9 +61,24 @@ interface Group extends Omit<Measures, "tokens_per_second"> {
   requests: number;
   failed: number;
   sampled: boolean;
-  cached_share: Known;
+  cache: CacheUse | null;
   interrupted_ms: Known;
   interrupted_others_ms: Known;
+}
+
+interface CacheUse {
+  reusable: ShareHistory;
+  cached: ShareHistory;
+  misses: Counts;
+  reread_tokens: Known;
+  reread_bytes: Known;
+  repeats: Known;
+}
+
+interface ShareHistory {
+  mean: Known;
+  /** For each half minute, oldest first. */
+  history: Known[];
 }
 
 interface OpenOverview {
@@ -112,13 +140,23 @@ interface RequestRecord extends RequestBase {
   interrupted_ms: Known;
   interrupted_by: string | null;
   interrupted_others_ms: Known;
+  conversation: string | null;
+  continues: string | null;
+  repeats: string | null;
+  prompt_bytes: Known;
+  reusable_share: Known;
+  reuses: string | null;
+  cache_miss: string | null;
+  changed_part: string | null;
+  reread_share: Known;
   trace_id: string | null;
   response_id: string | null;
   server: Record<"queue_ms" | "ttft_ms" | "itl_ms" | "e2el_ms" | "load_ms", Known> | null;
 }
 
 /** A request of either kind, with its arrival in ms since the epoch. An open one's outcome is "open". */
-type Entry = RequestBase & Partial<RequestRecord> & { start: number; stalled?: boolean; silence_ms?: number };
+type Entry = RequestBase & Partial<RequestRecord & Pick<OpenEntry, "generating" | "stalled" | "silence_ms">> & Arrival;
+type Arrival = { start: number };
 
 /** One poll's result. The entries are in order of arrival. */
 interface Snapshot {
