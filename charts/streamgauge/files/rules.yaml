@@ -253,14 +253,16 @@ groups:
           or replica:streamgauge_cancelled:rate3m
 
       # A server that has never ended a stream with a done signal just sends none, and its callers have their replies.
+      - record: series:streamgauge_sends_no_done:any
+        expr: |-
+          streamgauge_requests_total{outcome="incomplete"}
+          unless on (namespace, pod, instance, model, api) streamgauge_requests_total{outcome="completed", stream!="false"} > 0
+
       - record: replica:streamgauge_failed:rate3m
         expr: |-
           sum by (namespace, pod, instance, model, api) (
             rate(streamgauge_requests_total{outcome!~"completed|empty|cancelled|unmeasured", code=~"2..|408|424|429|5..|none"}[3m])
-            unless (
-              streamgauge_requests_total{outcome="incomplete"}
-              unless on (namespace, pod, instance, api) streamgauge_requests_total{outcome="completed", stream!="false"} > 0
-            )
+            unless series:streamgauge_sends_no_done:any
           )
 
       - record: replica:streamgauge_let_down:rate3m
