@@ -86,7 +86,7 @@ pub(super) struct ProbeArgs {
 #[command(next_help_heading = "Open-loop load, which ends with a report")]
 #[command(group = clap::ArgGroup::new("arrivals").conflicts_with_all(["scenario", "concurrency", "rounds"]))]
 struct OpenLoopArgs {
-    /// Send these request logs' arrivals, lengths and cached share, with made-up text; - is stdin
+    /// Send the conversations of these request logs, or a Mooncake or Azure trace, with made-up text; - is stdin
     #[arg(long, value_name = "LOG", num_args = 1.., group = "arrivals", conflicts_with_all = ["prompt", "prompt_file", "max_tokens"])]
     replay: Vec<PathBuf>,
     /// Replay this many times as fast [default: 1]

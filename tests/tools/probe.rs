@@ -165,6 +165,35 @@ fn the_request_is_what_was_asked_for_even_without_a_list_of_models() {
 }
 
 #[test]
+fn compression_is_asked_for_unless_a_header_says_otherwise() {
+    let (url, server) = canned(NOT_FOUND, HELLO);
+    for (flags, header) in [(&[][..], "gzip, deflate"), (&["-H", "Accept-Encoding: identity"], "identity")] {
+        probe(&[&[&*url], flags].concat());
+        let requests = server.take_requests();
+        let asked: Vec<usize> =
+            requests.iter().map(|request| request.head.matches("accept-encoding").count()).collect();
+        assert_eq!(asked, [0, 1], "the list of models is read as it comes");
+        assert!(has_header(&requests[1].head, &format!("accept-encoding: {header}")));
+    }
+}
+
+#[test]
+fn a_compressed_error_is_quoted() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        let mut peer = Peer::new(listener.accept().unwrap().0);
+        peer.message();
+        let head = b"HTTP/1.1 404 Not Found\r\nContent-Encoding: gzip\r\nConnection: close\r\n\r\n";
+        let mut reply = flate2::write::GzEncoder::new(head.to_vec(), flate2::Compression::best());
+        std::io::Write::write_all(&mut reply, b"no such model, no such model").unwrap();
+        peer.send(reply.finish().unwrap());
+    });
+    let output = probe(&[&url, "--model", "m"]);
+    assert!(output.stderr.contains("the server sent: no such model, no such model"), "{output:?}");
+}
+
+#[test]
 fn a_key_is_neither_guessed_nor_shown() {
     let (url, server) = canned(NOT_FOUND, "401 Unauthorized\r\n\r\nbad key: hunter2");
     program().args(["probe", &url]).env("OPENAI_API_KEY", "hunter2").run();

@@ -171,6 +171,16 @@ pub fn read_logs_noting(
     seen: &mut SeenRequests,
     each: &mut dyn FnMut(&LogEntry),
 ) -> Result<InputStats, InputError> {
+    read_logs_from(paths, open, seen, each)
+}
+
+/// The same, for a caller that opens each file itself.
+pub fn read_logs_from(
+    paths: &[PathBuf],
+    mut open: impl FnMut(&Path) -> Result<(String, Box<dyn Read>), InputError>,
+    seen: &mut SeenRequests,
+    each: &mut dyn FnMut(&LogEntry),
+) -> Result<InputStats, InputError> {
     let mut input = InputStats::default();
     let mut progress = Progress::default();
     let mut files = BTreeSet::new();

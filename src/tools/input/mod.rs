@@ -7,5 +7,5 @@ mod log;
 mod seen;
 
 pub use entry::LogEntry;
-pub use log::{InputError, InputStats, open, read_logs, read_logs_noting};
+pub use log::{InputError, InputStats, open, read_logs, read_logs_from, read_logs_noting};
 pub use seen::SeenRequests;

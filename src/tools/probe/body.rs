@@ -2,9 +2,64 @@
 
 use std::f64::consts::TAU;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::observe::Api;
+use crate::tools::traffic::Role;
+
+pub struct Message {
+    pub role: Role,
+    pub text: String,
+}
+
+impl Message {
+    pub fn user(text: String) -> Self {
+        Self { role: Role::User, text }
+    }
+
+    /// The messages as one plain prompt. A reply follows its question directly, as it does in the engine's cache.
+    pub fn joined(messages: &[Self]) -> String {
+        let mut joined = String::new();
+        for Self { role, text } in messages {
+            if *role == Role::User && !joined.is_empty() {
+                joined.push('\n');
+            }
+            joined += text;
+        }
+        joined
+    }
+}
+
+/// Puts the messages in place of the body's one text, in the APIs that have turns.
+pub(super) fn set_messages(body: &mut Map<String, Value>, api: Api, messages: &[Message]) {
+    let (system, turns) = match messages {
+        [first, turns @ ..] if first.role == Role::System => (Some(&first.text), turns),
+        _ => (None, messages),
+    };
+    let role = |message: &Message| match message.role {
+        Role::System => "system",
+        Role::User => "user",
+        Role::Assistant if api == Api::Gemini => "model",
+        Role::Assistant => "assistant",
+    };
+    let list = |messages: &[Message]| -> Value {
+        messages.iter().map(|message| json!({"role": role(message), "content": message.text})).collect()
+    };
+    match api {
+        Api::Gemini => {
+            let contents = turns.iter().map(|turn| json!({"role": role(turn), "parts": [{"text": turn.text}]}));
+            body.insert("contents".into(), contents.collect());
+            body.extend(system.map(|text| ("systemInstruction".into(), json!({"parts": [{"text": text}]}))));
+        }
+        Api::Messages => {
+            body.insert("messages".into(), list(turns));
+            body.extend(system.map(|text| ("system".into(), json!(text))));
+        }
+        Api::Responses => drop(body.insert("input".into(), list(messages))),
+        _ if body.contains_key("messages") => drop(body.insert("messages".into(), list(messages))),
+        _ => {}
+    }
+}
 
 /// Has the server go on until the limit on tokens, in the APIs where some server has a key for that.
 pub(super) fn ignore_eos(body: &mut Map<String, Value>, api: Api) {

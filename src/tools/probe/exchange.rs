@@ -1,16 +1,18 @@
 //! Sends one request, and drives the same `Exchange` as the proxy does.
 
+use std::io::Read;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http_body_util::BodyExt;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Request, Uri};
 use serde_json::{Map, Value};
 use tokio::time::timeout_at;
 
-use super::body;
+use super::body::{self, Message};
 use super::error::ProbeError;
 use super::target::Target;
 use crate::exchange::{Ending, Exchange, ExchangeSettings, Finished, Ledger, Recorder, RequestStart, Sink};
@@ -67,21 +69,21 @@ impl Probe {
     pub async fn send(
         &self,
         uri: &Uri,
-        prompt: &str,
+        messages: &[Message],
         concurrency: u64,
         answer: &mut (dyn FnMut(&[u8]) + Send),
     ) -> ProbeResult {
-        let request = self.request(uri, prompt);
+        let request = self.request(uri, messages);
         let sink = Arc::new(ResultSink::default());
         let mut exchange = self.begin(&request, sink.clone());
-        let mut excerpt = Vec::new();
+        let mut excerpt = Excerpt::default();
         let result = self.transfer(request, &mut exchange, answer, &mut excerpt).await;
         let ending = result.as_ref().map_or_else(|error| Ending::Failed(error.cause()), |()| Ending::Clean);
         exchange.finish(ending, Instant::now());
 
         let ProbeResult { record, problem: header } =
             lock(&sink.0).take().expect("with no tokenizer, a record comes at once");
-        let excerpt = String::from_utf8_lossy(&excerpt);
+        let excerpt = excerpt.text();
         let cause = record.cause.map_or("", Cause::explanation);
         let problem = match record.outcome {
             Outcome::Completed | Outcome::Empty => None,
@@ -105,11 +107,14 @@ impl Probe {
         Prompt { text, model, max_tokens: self.max_tokens, stream: self.stream, path }
     }
 
-    fn request(&self, uri: &Uri, prompt: &str) -> Request<Bytes> {
+    fn request(&self, uri: &Uri, messages: &[Message]) -> Request<Bytes> {
         let mut request = Request::new(Bytes::new());
         *request.uri_mut() = uri.clone();
         *request.headers_mut() = self.headers.clone();
-        if let Some(Value::Object(mut fields)) = self.target.api.sample(&self.prompt(prompt)).body {
+        if let Some(Value::Object(mut fields)) = self.target.api.sample(&self.prompt(&Message::joined(messages))).body {
+            if messages.len() > 1 {
+                body::set_messages(&mut fields, self.target.api, messages);
+            }
             if self.ignore_eos {
                 body::ignore_eos(&mut fields, self.target.api);
             }
@@ -150,19 +155,19 @@ impl Probe {
         exchange
     }
 
-    /// Leaves in `excerpt` the start of what came after the last output, which is where an error is.
     async fn transfer(
         &self,
         request: Request<Bytes>,
         exchange: &mut Exchange,
         answer: &mut (dyn FnMut(&[u8]) + Send),
-        excerpt: &mut Vec<u8>,
+        excerpt: &mut Excerpt,
     ) -> Result<(), RequestError> {
         let timeout = Instant::now() + self.timeout;
         let mut deadline = timeout;
         let response = timeout_at(deadline.into(), self.client.send(request)).await;
         let (head, mut body) = response.map_err(|_| RequestError::Timeout(self.timeout))??.into_parts();
         exchange.response_head(head.status.as_u16(), &|name| head.headers.get(name)?.to_str().ok(), Instant::now());
+        excerpt.encoding = head.headers.get(CONTENT_ENCODING).cloned();
 
         // A timeout alone never fires while more data is always ready, so the loop checks the deadline too.
         while Instant::now() < deadline {
@@ -178,15 +183,41 @@ impl Probe {
                 }
             };
             exchange.response_body_with_text(bytes, now, &mut show);
-            if exchange.last_output() == output_before {
-                excerpt.extend(bytes.iter().take(EXCERPT_BYTES - excerpt.len()));
-            } else {
-                excerpt.clear();
-            }
+            excerpt.add(bytes, exchange.last_output() != output_before);
             // If output follows the done signal, the reply is not over after all, and the full timeout applies again.
             deadline = if exchange.has_seen_done_signal() { deadline.min(now + LINGER) } else { timeout };
         }
         Err(RequestError::Timeout(self.timeout))
+    }
+}
+
+/// The start of what came after the last output, which is where an error is.
+#[derive(Default)]
+struct Excerpt {
+    encoding: Option<HeaderValue>,
+    bytes: Vec<u8>,
+}
+
+impl Excerpt {
+    fn add(&mut self, bytes: &[u8], has_output: bool) {
+        // A compressed reply can be read only from its very start.
+        if has_output && self.encoding.is_none() {
+            self.bytes.clear();
+        } else {
+            self.bytes.extend(bytes.iter().take(EXCERPT_BYTES - self.bytes.len()));
+        }
+    }
+
+    fn text(&self) -> String {
+        let mut reader: Box<dyn Read> = match self.encoding.as_ref().map(HeaderValue::as_bytes) {
+            Some(b"gzip") => Box::new(MultiGzDecoder::new(&self.bytes[..])),
+            Some(b"deflate") => Box::new(ZlibDecoder::new(&self.bytes[..])),
+            _ => Box::new(&self.bytes[..]),
+        };
+        let mut text = Vec::new();
+        // An excerpt may end anywhere, and what comes before that is still of use.
+        let _ = reader.read_to_end(&mut text);
+        String::from_utf8_lossy(&text).into()
     }
 }
 

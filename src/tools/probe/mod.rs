@@ -2,7 +2,7 @@
 //!
 //! `setup` turns the options into a `target`, and `exchange` sends one request and measures it as the proxy would. `run`
 //! does that once, or under each load of a sweep, and shows the result. `open_loop` sends requests on a `schedule`, which
-//! is of Poisson arrivals or of a log's requests, with made-up `prompts`.
+//! is of Poisson arrivals with numbered `prompts`, or of a log's requests with made-up `text`.
 
 mod body;
 mod error;
@@ -14,6 +14,7 @@ mod run;
 mod schedule;
 mod setup;
 mod target;
+mod text;
 pub mod view;
 
 pub use error::ProbeError;

@@ -1,8 +1,8 @@
-//! Sends each request when it is due, whether or not the earlier ones have been answered.
+//! Sends each request when it is due, whether or not those of other conversations have been answered.
 //!
-//! A slow server therefore does not slow the load, until `--max-open` requests are open. The load can still differ from
-//! the plan, so the run ends with a warning if requests went out over 100 ms late, or if lengths or the cached share were
-//! a tenth off.
+//! A slow server therefore does not keep new conversations away, until `--max-open` requests are open. The load can still
+//! differ from the plan, so the run ends with a warning if requests went out over 100 ms late, or if lengths or the cached
+//! share were a tenth off.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -21,20 +21,27 @@ pub(super) struct OpenLoop<'a> {
     /// The models that are asked for as the log names them. The probe's own stands in for the rest.
     kept_models: BTreeSet<String>,
     schedule: Schedule<'a>,
-    upcoming: Option<PlannedRequest>,
     start: Instant,
-    open: JoinSet<(WantedTokens, ProbeResult)>,
+    open: JoinSet<Ended>,
     max_open: usize,
     ended: usize,
     accuracy: LoadAccuracy,
 }
 
+struct Ended {
+    index: usize,
+    at: Instant,
+    wanted: WantedTokens,
+    /// Empty unless a later turn quotes it.
+    reply: Vec<u8>,
+    result: ProbeResult,
+}
+
 impl<'a> OpenLoop<'a> {
-    pub fn start(probe: Probe, kept_models: BTreeSet<String>, mut schedule: Schedule<'a>, max_open: usize) -> Self {
+    pub fn start(probe: Probe, kept_models: BTreeSet<String>, schedule: Schedule<'a>, max_open: usize) -> Self {
         Self {
             probe,
             kept_models,
-            upcoming: schedule.requests.next(),
             schedule,
             start: Instant::now(),
             open: JoinSet::new(),
@@ -47,7 +54,7 @@ impl<'a> OpenLoop<'a> {
     /// The next request to end, or `None` once all have. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Option<ProbeResult>, ProbeError> {
         loop {
-            let due = self.upcoming.as_ref().map(|request| self.start + request.due);
+            let due = self.schedule.next_due().map(|due| self.start + due);
             let has_room = self.open.len() < self.max_open;
             if due.is_some() && !has_room {
                 self.accuracy.note_max_open();
@@ -56,7 +63,10 @@ impl<'a> OpenLoop<'a> {
                 // Requests that have ended go first, so that they do not count as open.
                 biased;
                 Some(ended) = self.open.join_next() => {
-                    let Ok((wanted, result)) = ended else { continue };
+                    let Ok(Ended { index, at, wanted, reply, result }) = ended else { continue };
+                    let tokens = result.record.output_tokens.or(result.record.output_events);
+                    let tokens = tokens.map_or(wanted.output, |tokens| tokens.min(wanted.output.into()) as u32);
+                    self.schedule.note_ended(index, at - self.start, &reply, tokens);
                     self.ended += 1;
                     self.accuracy.note_ended(wanted, &result.record);
                     return Ok(Some(result));
@@ -70,7 +80,9 @@ impl<'a> OpenLoop<'a> {
     }
 
     fn send_upcoming(&mut self) -> Result<(), ProbeError> {
-        let Some(PlannedRequest { due, prompt, model, stream, labels, wanted }) = self.upcoming.take() else {
+        let Some(PlannedRequest { index, due, messages, is_quoted, model, stream, labels, wanted }) =
+            self.schedule.take(self.start.elapsed())
+        else {
             return Ok(());
         };
         let mut probe = self.probe.clone();
@@ -80,11 +92,16 @@ impl<'a> OpenLoop<'a> {
         let uri = probe.endpoint()?;
         let concurrency = self.open.len() as u64 + 1;
         self.open.spawn(async move {
-            let mut result = probe.send(&uri, &prompt, concurrency, &mut |_| {}).await;
+            let mut reply = Vec::new();
+            let mut keep = |text: &[u8]| {
+                if is_quoted {
+                    reply.extend(text);
+                }
+            };
+            let mut result = probe.send(&uri, &messages, concurrency, &mut keep).await;
             result.record.labels = labels;
-            (wanted, result)
+            Ended { index, at: Instant::now(), wanted, reply, result }
         });
-        self.upcoming = self.schedule.requests.next();
         self.accuracy.note_sent(self.start.elapsed().saturating_sub(due));
         Ok(())
     }
@@ -92,7 +109,7 @@ impl<'a> OpenLoop<'a> {
     pub fn progress(&self) -> String {
         let elapsed = self.start.elapsed();
         let mut line = format!("{} of {} requests ended, {} open", self.ended, self.schedule.count, self.open.len());
-        let behind = self.upcoming.as_ref().map_or(0.0, |request| elapsed.saturating_sub(request.due).as_secs_f64());
+        let behind = self.schedule.next_due().map_or(0.0, |due| elapsed.saturating_sub(due).as_secs_f64());
         if behind >= 1.0 {
             line += &format!(", {} behind", seconds(behind));
         }

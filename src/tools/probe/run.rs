@@ -9,13 +9,15 @@ use hyper::Uri;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::body::Message;
 use super::error::ProbeError;
 use super::exchange::{Probe, ProbeResult};
 use super::open_loop::OpenLoop;
 use super::options::{Arrivals, ProbeOptions};
-use super::prompts::{NumberedPrompts, calibrated_text, warm_up};
+use super::prompts::NumberedPrompts;
 use super::schedule::Schedule;
 use super::setup::{self, KEY_VARIABLE};
+use super::text::{SyntheticText, warm_up};
 use super::view::{self, Answer};
 use crate::record::{Outcome, Record, Workload};
 use crate::support::log_file::LogFile;
@@ -48,11 +50,13 @@ pub fn run(options: &ProbeOptions) -> Result<bool, ProbeError> {
         let mut run = ProbeRun { options, uri: probe.endpoint()?, log };
         match &options.arrivals {
             Some(Arrivals::Replay { logs, range, speed }) => {
-                run.replay(probe, &traffic::read(logs, *range)?, *speed).await
+                let span =
+                    options.limits.duration.and_then(|due| Duration::try_from_secs_f64(due.as_secs_f64() * speed).ok());
+                run.replay(probe, &traffic::read(logs, *range, span)?, *speed).await
             }
             Some(Arrivals::Poisson { rate, seed }) => run.poisson(probe, prompt, *rate, *seed).await,
             None if is_load => run.sweep(probe, prompt).await,
-            None => run.once(&probe, &prompt).await,
+            None => run.once(&probe, prompt).await,
         }
     })?
 }
@@ -73,7 +77,7 @@ struct LoadResults {
 }
 
 impl ProbeRun<'_> {
-    async fn once(&mut self, probe: &Probe, prompt: &str) -> Result<bool, ProbeError> {
+    async fn once(&mut self, probe: &Probe, prompt: String) -> Result<bool, ProbeError> {
         let json = self.options.output.json;
         let mut answer = Answer::default();
         let mut show_answer = |text: &[u8]| {
@@ -82,7 +86,7 @@ impl ProbeRun<'_> {
                 let _ = show::print(&answer.push(text));
             }
         };
-        let result = probe.send(&self.uri, prompt, 1, &mut show_answer).await;
+        let result = probe.send(&self.uri, &[Message::user(prompt)], 1, &mut show_answer).await;
         let record = &result.record;
         if json {
             show::print(&String::from_utf8_lossy(&record.to_line()))?;
@@ -99,7 +103,7 @@ impl ProbeRun<'_> {
     async fn sweep(&mut self, probe: Probe, prompt: String) -> Result<bool, ProbeError> {
         let mut prompts = NumberedPrompts::new(prompt);
         // This request loads the model, and shows a wrong setting before any load is applied.
-        let first = probe.send(&self.uri, &prompts.next_prompt(), 1, &mut |_| {}).await;
+        let first = probe.send(&self.uri, &[Message::user(prompts.next_prompt())], 1, &mut |_| {}).await;
         if !first.record.outcome.is_success() {
             return self.give_up(first);
         }
@@ -129,7 +133,7 @@ impl ProbeRun<'_> {
             while ended < requests {
                 while sent < requests && sent - ended < users {
                     let (probe, uri, prompt) = (probe.clone(), self.uri.clone(), prompts.next_prompt());
-                    open.spawn(async move { probe.send(&uri, &prompt, users, &mut |_| {}).await });
+                    open.spawn(async move { probe.send(&uri, &[Message::user(prompt)], users, &mut |_| {}).await });
                     sent += 1;
                 }
                 results.progress.update(|| {
@@ -157,7 +161,7 @@ impl ProbeRun<'_> {
         if !first.record.outcome.is_success() {
             return self.give_up(first);
         }
-        let text = calibrated_text(&probe, &self.uri).await;
+        let text = SyntheticText::calibrate(&probe, &self.uri, traffic).await;
         self.open_loop(Schedule::replay(traffic, speed, text, self.options.limits), probe, models).await
     }
 

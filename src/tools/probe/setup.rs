@@ -8,6 +8,7 @@ use std::{env, io};
 
 use bytes::Bytes;
 use hyper::Request;
+use hyper::header::ACCEPT_ENCODING;
 use serde_json::Value;
 
 use super::error::ProbeError;
@@ -139,6 +140,7 @@ impl Probe {
             let mut request = Request::new(Bytes::new());
             *request.uri_mut() = uri;
             *request.headers_mut() = self.headers.clone();
+            request.headers_mut().remove(ACCEPT_ENCODING);
             let Ok(response) = self.client.fetch(request, MAX_BYTES, TIMEOUT.min(self.timeout)).await else { break };
             let names = names(&serde_json::from_slice(response.body()).unwrap_or_default(), self.target.api);
             if response.status().is_success() && !names.is_empty() {

@@ -93,6 +93,8 @@ pub fn headers(given: &[String], key: Option<String>, target: &Target) -> Result
         headers.try_append(name, value).map_err(|_| ProbeError::TooManyHeaders)?;
     }
     let mut defaults = vec![("user-agent", concat!("streamgauge/", env!("CARGO_PKG_VERSION")).to_owned())];
+    // The official clients ask for this. A hop that compresses a stream often holds it back, and the probe must see that.
+    defaults.push(("accept-encoding", "gzip, deflate".into()));
     // llama.cpp closes a connection after a stream without saying so, and a request that crosses
     // the close is lost. Only a TLS handshake is slow enough to make reuse worth that risk.
     if !target.root.is_https() {

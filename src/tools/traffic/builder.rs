@@ -2,25 +2,25 @@
 //!
 //! Only generation is repeated, and not what failed before any output. A request with several prompts or choices becomes
 //! one request for each, and a reply that broke off is as long as it got.
-//!
-//! A prompt without a token count is estimated from its bytes, and a reply from its events. Failing that, each gets the
-//! log's median, or 128 tokens.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::Duration;
 
 use strum::Display;
 
-use super::shape::{Caller, RequestShape, Traffic, share_prefixes};
-use crate::record::{Outcome, Record, RequestClass, percentile};
+use super::layout::lay_out;
+use super::lengths::{KnownLengths, LengthEstimator};
+use super::lineage::{Lineage, Links, LoggedSequence};
+use super::shape::{Caller, MAX_TOKENS, RequestShape, Traffic, Wait};
+use crate::record::{CacheMiss, Outcome, PromptPart, Record, RequestClass};
 use crate::support::text::counted;
 use crate::tools::report::TimeRange;
 
-/// A count beyond these is a mistake in the log, and acting on it would use up the memory.
-const MAX_TOKENS: u64 = 10_000_000;
-const MAX_REQUEST_BYTES: u64 = 4 * MAX_TOKENS;
+const MAX_PROMPT_BYTES: u64 = 4 * MAX_TOKENS as u64;
 const MAX_SEQUENCES: u64 = 4096;
+/// Requests from this long before `--since` are not sent, but show what the first ones have in common.
+const LEAD_IN: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
 enum LeftOut {
@@ -40,15 +40,6 @@ enum LeftOut {
 #[error("the logs have no generation request to repeat; left out {0}")]
 pub struct NoRequests(String);
 
-/// One sequence that a record asked for.
-struct LoggedSequence {
-    started_at: SystemTime,
-    known: KnownLengths,
-    cached_tokens: Option<u32>,
-    stream: bool,
-    caller: Arc<Caller>,
-}
-
 #[derive(Default)]
 pub(super) struct TrafficBuilder {
     range: TimeRange,
@@ -65,11 +56,16 @@ impl TrafficBuilder {
     }
 
     pub fn add(&mut self, record: &Record) {
-        if let Some(reason) = self.reason_to_leave_out(record) {
+        let left_out = self.reason_to_leave_out(record);
+        let is_sent = left_out.is_none();
+        if let Some(reason) = left_out {
             *self.left_out.entry(reason).or_default() += 1;
-            return;
+            if !self.may_be_built_on(record) {
+                return;
+            }
+        } else {
+            self.instances.extend(record.instance.clone());
         }
-        self.instances.extend(record.instance.clone());
         let caller = self.caller(record);
 
         // A record's counts are sums over its prompts and choices, which the engine runs side by side.
@@ -78,18 +74,37 @@ impl TrafficBuilder {
         let each = |total: Option<u64>, parts: u64| u32::try_from(total?.div_ceil(parts)).ok();
         let known = KnownLengths {
             input_tokens: each(record.input_tokens, prompts).filter(|&tokens| tokens > 0),
+            prompt_bytes: each(record.prompt_bytes, 1).filter(|&bytes| bytes > 0),
             request_bytes: each(record.request_bytes, prompts).filter(|&bytes| bytes > 0),
             output_tokens: each(record.output_tokens, sequences),
             output_events: each(record.output_events, sequences),
             ended_early: !matches!(record.outcome, Outcome::Completed | Outcome::Unmeasured),
         };
-        self.split_records += u64::from(sequences > 1);
+        // A client may ask again once it has all of the output, before the request has ended.
+        let answered_ms = record.e2el_ms.unwrap_or(record.duration_ms);
+        self.split_records += u64::from(is_sent && sequences > 1);
         for index in 0..sequences {
             // The choices of one prompt share its prefill.
             let cached_tokens = if index < prompts { each(record.cached_tokens, prompts) } else { known.input_tokens };
-            let Record { started_at, stream, .. } = *record;
-            self.sequences.push(LoggedSequence { started_at, known, cached_tokens, stream, caller: caller.clone() });
+            self.sequences.push(LoggedSequence {
+                is_sent,
+                started_at: record.started_at,
+                duration: Duration::try_from_secs_f64(answered_ms / 1e3).unwrap_or_default(),
+                known,
+                cached_tokens,
+                links: Links::of(record, index),
+                stream: record.stream,
+                caller: caller.clone(),
+            });
         }
+    }
+
+    /// A request that is not sent may still be the link between two that are, as when it failed and was tried again.
+    fn may_be_built_on(&self, record: &Record) -> bool {
+        let since = self.range.since.and_then(|since| since.checked_sub(LEAD_IN));
+        record.conversation.is_some()
+            && !is_too_large(record)
+            && TimeRange { since, ..self.range }.contains(record.started_at)
     }
 
     fn reason_to_leave_out(&self, record: &Record) -> Option<LeftOut> {
@@ -98,13 +113,10 @@ impl TrafficBuilder {
             record.outcome,
             Outcome::HttpError | Outcome::UpstreamError | Outcome::StreamError | Outcome::Malformed
         );
-        let is_too_large = record.input_tokens.max(record.output_tokens).max(record.output_events) > Some(MAX_TOKENS)
-            || (record.input_tokens.is_none() && record.request_bytes > Some(MAX_REQUEST_BYTES))
-            || record.sequences > Some(MAX_SEQUENCES);
         match RequestClass::of(record) {
             _ if !self.range.contains(record.started_at) => Some(LeftOut::OutOfRange),
             RequestClass::Generation if has_failed && !has_output => Some(LeftOut::Failed),
-            RequestClass::Generation if is_too_large => Some(LeftOut::TooLarge),
+            RequestClass::Generation if is_too_large(record) => Some(LeftOut::TooLarge),
             RequestClass::Generation => None,
             RequestClass::PrefillLeg => Some(LeftOut::PrefillLeg),
             _ => Some(LeftOut::OtherWorkload),
@@ -122,24 +134,38 @@ impl TrafficBuilder {
 
     pub fn finish(mut self) -> Result<Traffic, NoRequests> {
         self.sequences.sort_by_key(|sequence| sequence.started_at);
-        let start = self.sequences.first().ok_or_else(|| NoRequests(self.list_left_out()))?.started_at;
-        let notes = self.notes();
-        let estimator = LengthEstimator::new(self.sequences.iter().map(|sequence| sequence.known));
-        let shape = |sequence: LoggedSequence| {
-            let input_tokens = estimator.input_tokens(sequence.known).min(MAX_TOKENS as u32);
-            RequestShape {
-                arrival: sequence.started_at.duration_since(start).unwrap_or_default(),
-                input_tokens,
-                output_tokens: estimator.output_tokens(sequence.known),
-                cached_tokens: sequence.cached_tokens.map(|tokens| tokens.min(input_tokens)),
-                prefix: None,
-                stream: sequence.stream,
-                caller: sequence.caller,
+        let start = self.sent().next().ok_or_else(|| NoRequests(self.list_left_out()))?.started_at;
+        let estimator = LengthEstimator::new(self.sent().map(|sequence| sequence.known));
+        let lineage = Lineage::trace(&self.sequences, &estimator);
+
+        let mut requests = Vec::new();
+        // For each sequence: the latest turn of its conversation so far that is sent, and that turn's request.
+        let mut last_sent: Vec<Option<(&LoggedSequence, usize)>> = Vec::new();
+        for (index, sequence) in self.sequences.iter().enumerate() {
+            let previous = lineage.previous(index).and_then(|previous| *last_sent.get(previous)?);
+            if !sequence.is_sent {
+                last_sent.push(previous);
+                continue;
             }
-        };
-        let mut requests: Vec<RequestShape> = self.sequences.into_iter().map(shape).collect();
-        share_prefixes(&mut requests);
-        Ok(Traffic { requests, notes })
+            last_sent.push(Some((sequence, requests.len())));
+            let prompt = lineage.outline_of(index);
+            requests.push(RequestShape {
+                arrival: sequence.started_at.duration_since(start).unwrap_or_default(),
+                after: previous.map(|(turn, request)| (request, wait_between(turn, sequence))),
+                prompt,
+                output_tokens: estimator.output_tokens(sequence.known),
+                cached_tokens: sequence.cached_tokens.map(|tokens| tokens.min(lineage.outlines[prompt].tokens)),
+                stream: sequence.stream,
+                caller: sequence.caller.clone(),
+            });
+        }
+        let mut notes = self.notes();
+        notes.extend(self.notes_on_conversations(&requests, &lineage));
+        Ok(Traffic { requests, prompts: lay_out(&lineage.outlines), notes })
+    }
+
+    fn sent(&self) -> impl Iterator<Item = &LoggedSequence> + Clone {
+        self.sequences.iter().filter(|sequence| sequence.is_sent)
     }
 
     fn list_left_out(&self) -> String {
@@ -159,9 +185,8 @@ impl TrafficBuilder {
             let records = counted(self.split_records, "record");
             notes.push(format!("Split {records} with several prompts or choices into a request for each."));
         }
-        let lacking = |lacks: fn(&KnownLengths) -> bool| {
-            self.sequences.iter().filter(|sequence| lacks(&sequence.known)).count() as u64
-        };
+        let lacking =
+            |lacks: fn(&KnownLengths) -> bool| self.sent().filter(|sequence| lacks(&sequence.known)).count() as u64;
         let prompts = lacking(|known| known.input_tokens.is_none());
         let replies = lacking(|known| known.output_tokens.is_none());
         if prompts + replies > 0 {
@@ -171,67 +196,54 @@ impl TrafficBuilder {
                 counted(replies, "answer")
             ));
         }
-        if self.sequences.iter().all(|sequence| sequence.cached_tokens.is_none()) {
-            notes.push("No record has cached_tokens, so no prompts start alike and a cache will get no hits.".into());
+        notes
+    }
+
+    fn notes_on_conversations(&self, requests: &[RequestShape], lineage: &Lineage<'_>) -> Vec<String> {
+        let mut notes = Vec::new();
+        let links = || self.sent().filter_map(|sequence| sequence.links.as_ref());
+        let followed = links().count();
+        let later_turns = requests.iter().filter(|request| request.after.is_some()).count();
+        if later_turns > 0 {
+            let conversations = counted(followed.saturating_sub(later_turns) as u64, "conversation");
+            notes.push(format!("Found {conversations}, with {followed} turns in all."));
+        }
+        if followed > 0 && self.instances.len() > 1 {
+            notes.push("No log shows what prompts on different replicas had in common, so those share nothing.".into());
+        }
+        let is_cold = |(index, sequence): &(usize, &LoggedSequence)| sequence.is_sent && lineage.is_cold(*index);
+        let cold = self.sequences.iter().enumerate().filter(is_cold).count() as u64;
+        if cold > 0 {
+            let prompts = counted(cold, "prompt");
+            notes.push(format!(
+                "The start of {prompts} came from a request that is left out, so no cache will have it."
+            ));
+        }
+        if links().any(|links| links.miss == Some(CacheMiss::PromptChanged) && links.changed == Some(PromptPart::Tools))
+        {
+            notes.push("Tools become system text, so a change of tools becomes a change of that.".into());
+        }
+        let unfollowed = || self.sent().filter(|sequence| sequence.links.is_none());
+        if followed < requests.len() {
+            let count = counted((requests.len() - followed) as u64, "request");
+            let effect = if unfollowed().any(|sequence| sequence.cached_tokens.is_some()) {
+                "Shared prefixes are guessed from cached_tokens, which can hide harm to the cache"
+            } else {
+                "Nor does it have cached_tokens there, so a cache will get no hits"
+            };
+            notes.push(format!("The log names no conversation for {count}. {effect}."));
         }
         notes
     }
 }
 
-/// The length of a prompt or a reply when no record has one.
-const DEFAULT_TOKENS: u32 = 128;
-/// The usual figure for English.
-const DEFAULT_TOKENS_PER_BYTE: f64 = 0.25;
-
-/// What a record says of one request's size.
-#[derive(Clone, Copy)]
-struct KnownLengths {
-    input_tokens: Option<u32>,
-    request_bytes: Option<u32>,
-    output_tokens: Option<u32>,
-    output_events: Option<u32>,
-    ended_early: bool,
+fn is_too_large(record: &Record) -> bool {
+    record.input_tokens.max(record.output_tokens).max(record.output_events) > Some(MAX_TOKENS.into())
+        || (record.input_tokens.is_none() && record.prompt_bytes > Some(MAX_PROMPT_BYTES))
+        || record.sequences > Some(MAX_SEQUENCES)
 }
 
-/// Stands in for the lengths that records lack, with what the other records show.
-struct LengthEstimator {
-    median_input: u32,
-    longest_input: u32,
-    tokens_per_byte: f64,
-    median_output: u32,
-}
-
-impl LengthEstimator {
-    fn new(all: impl Iterator<Item = KnownLengths> + Clone) -> Self {
-        let inputs = all.clone().filter_map(|known| known.input_tokens);
-        let ratios =
-            all.clone().filter_map(|known| Some(f64::from(known.input_tokens?) / f64::from(known.request_bytes?)));
-        let outputs = all.filter(|known| !known.ended_early).filter_map(|known| known.output_tokens);
-        Self {
-            median_input: median(inputs.clone().map(f64::from)).map_or(DEFAULT_TOKENS, |tokens| tokens as u32),
-            longest_input: inputs.max().unwrap_or(u32::MAX),
-            tokens_per_byte: median(ratios).unwrap_or(DEFAULT_TOKENS_PER_BYTE),
-            median_output: median(outputs.map(f64::from)).map_or(DEFAULT_TOKENS, |tokens| tokens as u32),
-        }
-    }
-
-    fn input_tokens(&self, known: KnownLengths) -> u32 {
-        let tokens = match (known.input_tokens, known.request_bytes) {
-            (Some(tokens), _) => tokens,
-            // An image has far more bytes than tokens, so the estimate stops at the longest known prompt.
-            (None, Some(bytes)) => ((f64::from(bytes) * self.tokens_per_byte).round() as u32).min(self.longest_input),
-            (None, None) => self.median_input,
-        };
-        tokens.max(1)
-    }
-
-    /// A reply that ended early loaded the server only as far as it got.
-    fn output_tokens(&self, known: KnownLengths) -> u32 {
-        let otherwise = if known.ended_early { 1 } else { self.median_output };
-        known.output_tokens.or(known.output_events).unwrap_or(otherwise).max(1)
-    }
-}
-
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    percentile(values, 50)
+fn wait_between(previous: &LoggedSequence, next: &LoggedSequence) -> Wait {
+    let gap = next.started_at.duration_since(previous.started_at).unwrap_or_default();
+    gap.checked_sub(previous.duration).map_or(Wait::AfterStart(gap), Wait::AfterEnd)
 }

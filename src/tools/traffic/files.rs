@@ -1,19 +1,18 @@
-//! Reads traffic from logs, and writes it as a Mooncake trace.
-//!
-//! A trace has one request a line, with an id for each block of its prompt. Prompts that start alike share ids, so only
-//! whole blocks are repeated.
+//! Reads traffic from logs or traces, which it tells apart by their content, and writes it as a trace.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Cursor, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use serde_json::json;
-
+use super::azure;
 use super::builder::{NoRequests, TrafficBuilder};
+use super::mooncake::{self, TraceFormat};
 use super::shape::Traffic;
+use super::trace::{Trace, TraceError};
 use crate::support::text::{counted, percent, seconds};
-use crate::tools::input::{InputError, read_logs};
+use crate::tools::input::{InputError, SeenRequests, decode, open, read_logs_from};
 use crate::tools::report::{TimeRange, starts_with_records};
 use crate::tools::show::remark;
 
@@ -31,6 +30,14 @@ pub enum TrafficError {
     TraceIsLog(PathBuf),
     #[error("can't write {0:?}: {1}")]
     Write(PathBuf, io::Error),
+    #[error("{0} can't be replayed: {1}")]
+    Trace(String, TraceError),
+    #[error("{0} is not of the same kind as the file before it; give request logs, or traces of one kind")]
+    MixedKinds(String),
+    #[error("a Mooncake trace has no dates for --since and --until; use --duration or --requests")]
+    NoDates,
+    #[error("the trace has no request between --since and --until")]
+    NoneInRange,
     #[error(transparent)]
     NoRequests(#[from] NoRequests),
     #[error(transparent)]
@@ -40,20 +47,108 @@ pub enum TrafficError {
 impl TrafficError {
     /// Whether the command line is at fault.
     pub fn is_usage(&self) -> bool {
-        matches!(self, Self::TraceIsLog(_))
+        matches!(self, Self::TraceIsLog(_) | Self::NoDates)
     }
 }
 
-/// Says on stderr what it read, left out and estimated.
-pub fn read(logs: &[PathBuf], range: TimeRange) -> Result<Traffic, TrafficError> {
-    let mut builder = TrafficBuilder::new(range);
-    let input = read_logs(logs, &mut |entry| builder.add(&entry.record))?;
-    let traffic = builder.finish()?;
-    remark(&input.describe());
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FileKind {
+    Log,
+    Mooncake,
+    Azure,
+}
+
+/// More than one block of zstd, which must be whole to be read.
+const PEEK_BYTES: u64 = 256 << 10;
+
+/// A file that is open at its start. It may be a pipe, which can't be opened again.
+struct Opened {
+    name: String,
+    kind: FileKind,
+    bytes: Box<dyn Read>,
+}
+
+fn open_and_peek(path: &Path) -> Result<Opened, InputError> {
+    let (name, mut bytes) = open(path)?;
+    let mut start = Vec::new();
+    if let Err(error) = bytes.by_ref().take(PEEK_BYTES).read_to_end(&mut start) {
+        return Err(InputError::Unreadable { name, error });
+    }
+    let mut text = Vec::new();
+    // The start of a compressed file ends in an error. If the file is at fault, its reader will say so.
+    let _ = decode::text(&start[..]).and_then(|decoded| decoded.take(PEEK_BYTES).read_to_end(&mut text));
+    let text = String::from_utf8_lossy(&text).to_lowercase();
+    let has_any = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let kind = if has_any(&["started_at"]) {
+        FileKind::Log
+    } else if has_any(&["\"input_length\"", "\"output_length\"", "\"hash_ids\""]) {
+        FileKind::Mooncake
+    } else if text.lines().any(azure::is_header) {
+        FileKind::Azure
+    } else {
+        FileKind::Log
+    };
+    Ok(Opened { name, kind, bytes: Box::new(Cursor::new(start).chain(bytes)) })
+}
+
+/// Says on stderr what it read, left out and estimated. Requests that come after `span` may be left out.
+pub fn read(paths: &[PathBuf], range: TimeRange, span: Option<Duration>) -> Result<Traffic, TrafficError> {
+    let first = paths.first().map(|path| open_and_peek(path)).transpose()?;
+    let traffic = match first {
+        Some(first) if first.kind != FileKind::Log => read_traces(first, &paths[1..], range, span)?,
+        first => read_logs(first, paths, range)?,
+    };
     for note in &traffic.notes {
         remark(note);
     }
     Ok(traffic)
+}
+
+fn read_logs(mut first: Option<Opened>, paths: &[PathBuf], range: TimeRange) -> Result<Traffic, TrafficError> {
+    let mut builder = TrafficBuilder::new(range);
+    let mut trace = None;
+    let mut open_log = |path: &Path| {
+        let Opened { name, kind, bytes } = first.take().map_or_else(|| open_and_peek(path), Ok)?;
+        if kind != FileKind::Log {
+            trace = Some(name.clone());
+        }
+        Ok((name, bytes))
+    };
+    let input =
+        read_logs_from(paths, &mut open_log, &mut SeenRequests::default(), &mut |entry| builder.add(&entry.record));
+    if let Some(name) = trace {
+        return Err(TrafficError::MixedKinds(name));
+    }
+    let input = input?;
+    let traffic = builder.finish()?;
+    remark(&input.describe());
+    Ok(traffic)
+}
+
+fn read_traces(
+    first: Opened,
+    others: &[PathBuf],
+    range: TimeRange,
+    span: Option<Duration>,
+) -> Result<Traffic, TrafficError> {
+    let first_kind = first.kind;
+    if first_kind == FileKind::Mooncake && range.since.or(range.until).is_some() {
+        return Err(TrafficError::NoDates);
+    }
+    let mut trace = Trace::new(span);
+    for file in std::iter::once(Ok(first)).chain(others.iter().map(|path| open_and_peek(path))) {
+        let Opened { name, kind, bytes } = file?;
+        if kind != first_kind {
+            return Err(TrafficError::MixedKinds(name));
+        }
+        let text = decode::text(bytes).map(BufReader::new).map_err(TraceError::from);
+        let result = text.and_then(|text| match kind {
+            FileKind::Azure => azure::read(text, range, &mut trace),
+            _ => mooncake::read(text, &mut trace),
+        });
+        result.map_err(|error| TrafficError::Trace(name, error))?;
+    }
+    trace.finish().ok_or(TrafficError::NoneInRange)
 }
 
 pub fn write_trace(logs: &[PathBuf], range: TimeRange, options: &TraceOptions) -> Result<(), TrafficError> {
@@ -62,72 +157,39 @@ pub fn write_trace(logs: &[PathBuf], range: TimeRange, options: &TraceOptions) -
     if starts_with_records(path) {
         return Err(TrafficError::TraceIsLog(path.clone()));
     }
-    let traffic = read(logs, range)?;
+    let traffic = read(logs, range, None)?;
     let written = if path == Path::new("-") {
-        write_lines(&traffic, format, block_size, BufWriter::new(io::stdout()))
+        mooncake::write(&traffic, format, block_size, BufWriter::new(io::stdout()))
     } else {
-        File::create(path).and_then(|file| write_lines(&traffic, format, block_size, BufWriter::new(file)))
+        File::create(path).and_then(|file| mooncake::write(&traffic, format, block_size, BufWriter::new(file)))
     };
     match written {
         // A reader that has left, such as `head`, is not an error.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         Err(error) => return Err(TrafficError::Write(path.clone(), error)),
-        Ok(()) => describe_trace(&traffic, block_size),
+        Ok(repeated_tokens) => describe_trace(&traffic, block_size, repeated_tokens),
     }
     Ok(())
 }
 
-fn describe_trace(traffic: &Traffic, block_size: u32) {
+fn describe_trace(traffic: &Traffic, block_size: u32, repeated_tokens: u64) {
     let requests = counted(traffic.requests.len() as u64, "request");
     let span = traffic.requests.last().map_or(0.0, |request| request.arrival.as_secs_f64());
     remark(&format!("Wrote {requests} over {}.", seconds(span)));
 
-    let cached = traffic.share_of_input(|request| request.cached_tokens.unwrap_or(0));
+    let input: f64 = traffic.requests.iter().map(|request| f64::from(traffic.prompts.tokens(request.prompt))).sum();
+    let cached: f64 = traffic.requests.iter().filter_map(|request| request.cached_tokens).map(f64::from).sum();
+    let repeated = percent(repeated_tokens as f64 / input);
     if cached > 0.0 {
-        let repeated = percent(traffic.share_of_input(|request| request.shared_tokens() / block_size * block_size));
-        remark(&format!("{} of the input was cached, and blocks of {block_size} repeat {repeated}.", percent(cached)));
+        remark(&format!(
+            "{} of the input was cached, and blocks of {block_size} repeat {repeated}.",
+            percent(cached / input)
+        ));
+    } else if repeated_tokens > 0 {
+        remark(&format!("Blocks of {block_size} repeat {repeated} of the input."));
     }
     let models: BTreeSet<_> = traffic.requests.iter().filter_map(|request| request.caller.model.as_ref()).collect();
     if models.len() > 1 {
         remark(&format!("A trace names no model, so it pools the logs' {}.", models.len()));
     }
-}
-
-/// The tools read the same keys, but not in the same unit of time.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum TraceFormat {
-    /// Times in milliseconds
-    Aiperf,
-    /// Times in seconds
-    Guidellm,
-}
-
-fn write_lines(traffic: &Traffic, format: TraceFormat, block_size: u32, mut out: impl Write) -> io::Result<()> {
-    // Each request has a range of ids, one for each of its blocks.
-    let mut first_ids = Vec::new();
-    let mut next_id = 0;
-    for (index, request) in traffic.requests.iter().enumerate() {
-        first_ids.push(next_id);
-        let blocks = request.input_tokens.div_ceil(block_size);
-        next_id += u64::from(blocks);
-
-        // An id stands for all text up to its block's end, so it comes from the part that holds that end.
-        let mut hash_ids = Vec::new();
-        for part in traffic.prompt_parts(index) {
-            let end = if part.origin == index { blocks } else { part.end / block_size };
-            hash_ids.extend((hash_ids.len() as u64..u64::from(end)).map(|block| first_ids[part.origin] + block));
-        }
-        let timestamp = match format {
-            TraceFormat::Aiperf => json!(request.arrival.as_millis() as u64),
-            TraceFormat::Guidellm => json!(request.arrival.as_millis() as f64 / 1e3),
-        };
-        let line = json!({
-            "timestamp": timestamp,
-            "input_length": request.input_tokens,
-            "output_length": request.output_tokens,
-            "hash_ids": hash_ids,
-        });
-        writeln!(out, "{line}")?;
-    }
-    out.flush()
 }

@@ -1,11 +1,25 @@
-//! The shape of a log's traffic: when each request came, and how long its prompt and reply were.
+//! The shape of some traffic: when each request came, how long its prompt and reply were, and which prompts start alike.
 //!
-//! `builder` turns records into that `shape`. `probe --replay` sends it, and `files` writes it as a trace for other load
-//! tools. Only `files` does IO.
+//! | File | Job |
+//! |---|---|
+//! | `files` | Tells logs from traces, reads them, and writes a trace. |
+//! | `builder` | Picks the requests to repeat out of a log's records. |
+//! | `lengths` | Stands in for the token counts that records lack. |
+//! | `lineage` | Finds the earlier prompts that each one continues and repeats. |
+//! | `layout` | Cuts each prompt into messages. |
+//! | `trace` | Turns the rows of a trace, from `mooncake` or `azure`, into traffic. |
+//! | `shape` | The result, which `probe --replay` sends. |
 
+mod azure;
 mod builder;
 mod files;
+mod layout;
+mod lengths;
+mod lineage;
+mod mooncake;
 mod shape;
+mod trace;
 
-pub use files::{TraceFormat, TraceOptions, TrafficError, read, write_trace};
-pub use shape::{PromptPart, Traffic};
+pub use files::{TraceOptions, TrafficError, read, write_trace};
+pub use mooncake::TraceFormat;
+pub use shape::{Role, Segment, Text, Traffic, Wait};

@@ -5,9 +5,14 @@ use std::time::Duration;
 
 use crate::record::Labels;
 
+/// A count beyond this is a mistake in the input, and acting on it would use up the memory.
+pub(super) const MAX_TOKENS: u32 = 10_000_000;
+
 pub struct Traffic {
     /// In order of arrival, and never empty.
     pub requests: Vec<RequestShape>,
+    /// Some are never sent, but later ones build on them.
+    pub prompts: Prompts,
     /// Sentences on what was read, left out and estimated.
     pub notes: Vec<String>,
 }
@@ -15,95 +20,125 @@ pub struct Traffic {
 pub struct RequestShape {
     /// The time since the first request.
     pub arrival: Duration,
-    pub input_tokens: u32,
+    /// The index of the request that is the turn before it, and how long its client waited.
+    pub after: Option<(usize, Wait)>,
+    /// The index of its prompt, which no other request has.
+    pub prompt: usize,
     pub output_tokens: u32,
     /// Unknown if the server did not say.
     pub cached_tokens: Option<u32>,
-    pub prefix: Option<SharedPrefix>,
     pub stream: bool,
     pub caller: Arc<Caller>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Wait {
+    AfterEnd(Duration),
+    /// The client did not wait for the answer.
+    AfterStart(Duration),
+}
+
 /// A model and a set of labels. Many requests have the same, so they share one copy.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub model: Option<String>,
     pub labels: Labels,
 }
 
-/// The start of a prompt, which repeats that of an earlier request.
+/// Each comes after those that it builds on.
+#[derive(Default)]
+pub struct Prompts(pub(super) Vec<PromptShape>);
+
+pub(super) struct PromptShape {
+    pub tokens: u32,
+    pub prefix: Option<SharedPrefix>,
+    /// What follows the prefix. It is empty if the whole prompt is a repeat.
+    pub rest: Vec<Segment>,
+}
+
+/// The start of a prompt, which repeats that of an earlier one.
 #[derive(Clone, Copy)]
-pub struct SharedPrefix {
-    /// The index of that request.
+pub(super) struct SharedPrefix {
+    /// The index of that prompt.
     pub source: usize,
     pub tokens: u32,
 }
 
-/// A stretch of a prompt. It starts where the one before it ends.
-pub struct PromptPart {
-    /// The index of the request that was first to send it.
-    pub origin: usize,
-    /// In tokens from the start of the prompt.
-    pub end: u32,
+/// A stretch of a prompt. Those of one role that follow each other are one message.
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub role: Role,
+    pub text: Text,
+    /// Where in that text it begins, in tokens.
+    pub offset: u32,
+    pub tokens: u32,
+    /// Whether it is the end of a turn's question.
+    pub asks: bool,
 }
 
-impl RequestShape {
-    pub fn shared_tokens(&self) -> u32 {
-        self.prefix.map_or(0, |prefix| prefix.tokens)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+#[derive(Clone, Copy)]
+pub enum Text {
+    /// The words that are made up for the prompt at this index.
+    Own(usize),
+    /// What the server answered to the prompt at this index.
+    Reply(usize),
+}
+
+impl Prompts {
+    pub fn tokens(&self, index: usize) -> u32 {
+        self.0[index].tokens
     }
-}
 
-impl Traffic {
-    /// The parts of one request's prompt, in order. The last is its own.
-    pub fn prompt_parts(&self, index: usize) -> Vec<PromptPart> {
-        let mut request = &self.requests[index];
-        let mut parts = vec![PromptPart { origin: index, end: request.input_tokens }];
-        while let Some(prefix) = request.prefix {
-            parts.push(PromptPart { origin: prefix.source, end: prefix.tokens });
-            request = &self.requests[prefix.source];
+    pub fn segments(&self, index: usize) -> Vec<Segment> {
+        self.start_of(index, self.tokens(index))
+    }
+
+    /// The prompts whose replies a later one quotes.
+    pub fn quoted(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().flat_map(|prompt| &prompt.rest).filter_map(|segment| match segment.text {
+            Text::Reply(index) => Some(index),
+            Text::Own(_) => None,
+        })
+    }
+
+    pub fn has_several_messages(&self) -> bool {
+        self.0.iter().flat_map(|prompt| &prompt.rest).any(|segment| segment.role != Role::User)
+    }
+
+    /// The segments of a prompt's first `tokens`.
+    pub(super) fn start_of(&self, index: usize, tokens: u32) -> Vec<Segment> {
+        let mut segments = Vec::new();
+        let mut position = 0;
+        for (origin, end) in self.origins(index, tokens) {
+            for segment in &self.0[origin].rest {
+                let tokens = segment.tokens.min(end - position);
+                if tokens > 0 {
+                    segments.push(Segment { tokens, asks: segment.asks && tokens == segment.tokens, ..*segment });
+                    position += tokens;
+                }
+            }
         }
-        parts.reverse();
-        parts
+        segments
     }
 
-    /// The share of all input tokens that `tokens` counts.
-    pub fn share_of_input(&self, tokens: impl Fn(&RequestShape) -> u32) -> f64 {
-        let part: f64 = self.requests.iter().map(|request| f64::from(tokens(request))).sum();
-        let input: f64 = self.requests.iter().map(|request| f64::from(request.input_tokens)).sum();
-        part / input
+    /// For each stretch of a prompt's first `tokens`, in order: the prompt that was first to have it, and where it ends.
+    pub(super) fn origins(&self, index: usize, tokens: u32) -> Vec<(usize, u32)> {
+        let mut origins = Vec::new();
+        let mut next = Some(SharedPrefix { source: index, tokens });
+        while let Some(SharedPrefix { source, tokens }) = next {
+            next = self.0[source].prefix.map(|prefix| SharedPrefix { tokens: prefix.tokens.min(tokens), ..prefix });
+            if next.is_none_or(|prefix| prefix.tokens < tokens) {
+                origins.push((source, tokens));
+            }
+        }
+        origins.reverse();
+        origins
     }
-}
-
-/// How many requests back to look. An older prompt has probably left the cache.
-const LOOKBACK: usize = 1024;
-
-/// A log says how much of a prompt was cached, but not which earlier prompt it repeated. This picks one that fits.
-pub(super) fn share_prefixes(requests: &mut [RequestShape]) {
-    for index in 0..requests.len() {
-        requests[index].prefix = find_prefix(&requests[..index], &requests[index]);
-    }
-}
-
-fn find_prefix(earlier: &[RequestShape], request: &RequestShape) -> Option<SharedPrefix> {
-    // An engine always computes a prompt's last token.
-    let cached = request.cached_tokens?.min(request.input_tokens - 1);
-    if cached == 0 {
-        return None;
-    }
-    let recent = earlier.iter().enumerate().rev().take(LOOKBACK);
-    let candidates = recent.filter(|(_, other)| other.caller.model == request.caller.model);
-    // A prefix that was already repeated, as a system prompt is, is the surest to be in the cache.
-    let repeated = candidates.clone().find(|(_, other)| other.shared_tokens() >= cached);
-    let (mut source, other) = repeated
-        .or_else(|| candidates.clone().find(|(_, other)| other.input_tokens >= cached))
-        .or_else(|| candidates.max_by_key(|(_, other)| other.input_tokens))?;
-    let tokens = cached.min(other.input_tokens);
-
-    // The source is the request that was first to send the prefix's last token.
-    while let Some(prefix) = earlier[source].prefix
-        && prefix.tokens >= tokens
-    {
-        source = prefix.source;
-    }
-    Some(SharedPrefix { source, tokens })
 }

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from os.path import commonprefix
 from pathlib import Path
+from statistics import mean
 
+import agents
 import figures
 import gauge
-from stack import Json, installed, llamacpp_process
+from stack import Json, installed, llamacpp_process, shallow_llamacpp
 from traffic import LABEL, ask, words
 
 PAIRS = 24
@@ -132,3 +134,65 @@ def test_the_gate_fails_when_a_replay_meets_half_the_slots(tmp_path):
     # Other work on the machine can really slow the same server, so this status is only reported.
     replay_and_gate(proxy.request_log, 2, tmp_path)
     assert replay_and_gate(proxy.request_log, 1, tmp_path) == 3
+
+
+AGENTS = agents.Workload(
+    conversations=2,
+    system_words=200,
+    words_per_turn=40,
+    pause_seconds=1,
+    unstreamed_share=0,
+)
+ROOMY = ("--parallel", "4")
+CRAMPED = ("--parallel", "1", "--cache-ram", "0")
+
+
+def cached_share(log: Path) -> float:
+    records = json_lines(log)
+    return sum(column(records, "cached_tokens")) / sum(column(records, "input_tokens"))
+
+
+def record_agents(folder: Path, flags: tuple[str, ...]) -> Path:
+    with shallow_llamacpp(folder, *flags) as (server, _), gauge.proxy(server, folder) as proxy:
+        proxy.records(len(agents.together(agents.sticky(proxy.url), AGENTS)))
+    return proxy.request_log
+
+
+def replay_agents(log: Path, new: Path, flags: tuple[str, ...]) -> Path:
+    with shallow_llamacpp(new.parent, *flags) as (server, _):
+        replay = [gauge.binary(), "probe", server, "--replay", log, "--request-log", new]
+        subprocess.run(replay, check=True, timeout=600)
+    return new
+
+
+def test_the_gate_fails_when_replayed_agents_evict_each_other(tmp_path):
+    real, real_cramped = record_agents(tmp_path, ROOMY), record_agents(tmp_path, CRAMPED)
+    old = replay_agents(real, tmp_path / "old.jsonl", ROOMY)
+    same = replay_agents(real, tmp_path / "same.jsonl", ROOMY)
+    cramped = replay_agents(real, tmp_path / "cramped.jsonl", CRAMPED)
+
+    def gate(new: Path) -> int:
+        command = [gauge.binary(), "report", new, "--baseline", old, "--fail-on", "ttft.mean=+10%"]
+        return subprocess.run(command, check=False).returncode
+
+    statuses = {same: gate(same), cramped: gate(cramped)}
+    runs = {
+        "agents, 4 slots": real,
+        "replay, 4 slots": old,
+        "replay, 4 slots again": same,
+        "agents, 1 slot": real_cramped,
+        "replay, 1 slot": cramped,
+    }
+    rows = [
+        (
+            name,
+            100 * cached_share(log),
+            mean(column(json_lines(log), "ttft_ms")),
+            statuses.get(log, ""),
+        )
+        for name, log in runs.items()
+    ]
+    figures.report("Agents and their replay", ["", "cached, %", "mean TTFT, ms", "gate"], rows)
+    for replayed, recorded in [(old, real), (same, real), (cramped, real_cramped)]:
+        assert abs(cached_share(replayed) - cached_share(recorded)) < 0.06
+    assert statuses == {same: 0, cramped: 3}
