@@ -172,8 +172,8 @@ fn compression_is_asked_for_unless_a_header_says_otherwise() {
         let requests = server.take_requests();
         let asked: Vec<usize> =
             requests.iter().map(|request| request.head.matches("accept-encoding").count()).collect();
-        assert_eq!(asked, [0, 1], "the list of models is read as it comes");
-        assert!(has_header(&requests[1].head, &format!("accept-encoding: {header}")));
+        assert_eq!(asked, [0, 0, 1], "lists of models are read as they come");
+        assert!(has_header(&requests[2].head, &format!("accept-encoding: {header}")));
     }
 }
 

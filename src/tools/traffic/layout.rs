@@ -138,19 +138,21 @@ struct Draft {
 impl Draft {
     /// Adds all that comes before the new question, in a prompt of this `length`.
     fn add_history(&mut self, turn: Turn, length: u32, earlier: &Prompts) {
-        let end = turn.history_end.min(length.saturating_sub(2));
+        // A prefix that reaches further already holds the reply.
+        if self.position > turn.history_end {
+            return;
+        }
+        // A reply and a question need a token each.
+        let latest_end = length.saturating_sub(2);
+        let end = turn.history_end.min(latest_end);
         match turn.history {
             History::Intact => {}
             History::Skipped => {
                 self.fill(Role::Assistant, (self.position + turn.reply_tokens).min(self.position.midpoint(end)));
                 self.fill(Role::User, end);
             }
-            History::HeadChanged => self.add_changed(Role::System, turn.previous, end, earlier),
-            History::MessagesChanged => self.add_changed(Role::User, turn.previous, end, earlier),
-        }
-        // A prefix that reaches further already holds the reply.
-        if self.position > turn.history_end {
-            return;
+            History::HeadChanged => self.add_changed(Role::System, earlier.segments(turn.previous), end, latest_end),
+            History::MessagesChanged => self.add_changed(Role::User, earlier.segments(turn.previous), end, latest_end),
         }
         let limit = length - (length - self.position).div_ceil(2).min(DISTINCT_TOKENS);
         let reply_end = self.position + turn.reply_tokens;
@@ -163,12 +165,17 @@ impl Draft {
     }
 
     /// Adds new words, and then as much of the previous prompt's end as reaches to `end`.
-    fn add_changed(&mut self, role: Role, previous: usize, end: u32, earlier: &Prompts) {
-        let length = earlier.tokens(previous);
-        let kept = end.min(length).saturating_sub(self.position + DISTINCT_TOKENS);
-        self.fill(role, end - kept);
+    fn add_changed(&mut self, role: Role, previous: Vec<Segment>, end: u32, latest_end: u32) {
+        let length: u32 = previous.iter().map(|segment| segment.tokens).sum();
+        let question = previous.iter().rev().take_while(|segment| segment.role == Role::User);
+        let question_tokens: u32 = question.map(|segment| segment.tokens).sum();
+        // A proxy knows the turn by the last question. So that stays whole, with a token of the message before it.
+        let least = if self.position + question_tokens < length { question_tokens + 1 } else { 0 };
+        let change_end = self.position + DISTINCT_TOKENS;
+        let kept = end.min(length).saturating_sub(change_end).max(least).min(latest_end.saturating_sub(change_end));
+        self.fill(role, end.saturating_sub(kept).max(change_end).min(latest_end));
         let mut dropped = length - kept;
-        for segment in earlier.segments(previous) {
+        for segment in previous {
             let cut = dropped.min(segment.tokens);
             dropped -= cut;
             self.push(Segment { offset: segment.offset + cut, tokens: segment.tokens - cut, ..segment });
