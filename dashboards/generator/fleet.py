@@ -27,7 +27,8 @@ HEALTH = [
     _by_model(
         "Within SLO",
         "percentunit",
-        "The share of requests that are known to have met every limit of --slo. It needs that flag.",
+        "The share of requests that are known to have met every limit of --slo."
+        " It needs that flag.",
         f"model:streamgauge_slo_good:ratio_rate5m{MODELS}",
     ),
 ]

@@ -237,11 +237,7 @@ CACHE = [
         "reqps",
         "Turns whose history was read again. With prompt_changed, move what changes to the end."
         " With served_elsewhere, route by session. With not_kept, give the cache more room.",
-        {
-            "{{$label}} {{reason}}": rate(
-                "streamgauge_cache_misses_total", CHOSEN, "$label, reason"
-            )
-        },
+        {"{{$label}} {{reason}}": rate("streamgauge_cache_misses_total", CHOSEN, "$label, reason")},
         "No miss was seen",
         stacked=True,
     ),

@@ -12,8 +12,8 @@ use tokio::time::sleep;
 use super::traffic::{post, prose, send};
 use crate::support::client::Client;
 
-const SYSTEM_TOKENS: usize = 1200;
-const TURNS: usize = 12;
+const SYSTEM_TOKENS: usize = 700;
+const TURNS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub enum Team {

@@ -50,10 +50,11 @@ function worstOf(finding, entries) {
 }
 
 /** @type {(finding: Finding) => Badness} */
-function badnessFor({ kind, figure, reason }) {
+function badnessFor({ kind, figure, reason, changed_part }) {
   if (kind === "interference") return (entry) => entry.interrupted_others_ms;
   if (kind === "cache_miss") {
-    return (entry) => (entry.cache_miss === reason ? Number(entry.reread_share) * Number(entry.prompt_bytes) : null);
+    const isAlike = (/** @type {Entry} */ entry) => entry.cache_miss === reason && entry.changed_part === changed_part;
+    return (entry) => (isAlike(entry) ? Number(entry.reread_share) * Number(entry.prompt_bytes) : null);
   }
   return BY_FIGURE[figure] ?? (() => null);
 }

@@ -30,6 +30,7 @@ interface Finding {
   model?: string;
   labels?: Labels;
   reason?: string;
+  changed_part?: string | null;
 }
 
 interface Overview extends Measures {
