@@ -25,18 +25,19 @@ pub(super) struct Doubtful {
 }
 
 impl Banner {
-    /// Takes the text of a bare event of reasoning that came before any output.
-    pub fn hold(&mut self, text: &[u8], now: Duration) {
+    /// Takes the text of a bare event of reasoning that came before any output. Returns whether it may be output.
+    pub fn hold(&mut self, text: &[u8], now: Duration) -> bool {
         if text.starts_with(RULE) {
             self.is_between_rules = !self.is_between_rules;
-            return;
+            return false;
         }
         if self.is_between_rules || (self.in_doubt.is_none() && text.trim_ascii().is_empty()) {
-            return;
+            return false;
         }
         let held = self.in_doubt.get_or_insert(Doubtful { first: now, last: now, events: 0, bytes: 0 });
         held.last = now;
         held.events += 1;
         held.bytes += text.len() as u64;
+        true
     }
 }

@@ -1,5 +1,7 @@
 //! Tells whether an error that came under status 200 is the caller's mistake. A server that has already sent its head
 //! can only say so in the error's own code or type.
+//!
+//! A caller's mistake raises no alert, so an error that we don't know is the server's.
 
 use super::json::Value;
 use super::short_text;
@@ -15,37 +17,22 @@ pub enum ErrorDetail {
     Message,
 }
 
-/// Parts of the names that servers give to errors, with the status that each stands for. The first that is found
-/// decides, so that `invalid_request_error` with the code `rate_limit_exceeded` is not the caller's.
-const NAMES: [(&str, u16); 27] = [
-    ("ratelimit", 429),
-    ("quota", 429),
-    ("overloaded", 503),
-    ("timeout", 504),
-    ("server", 500),
-    ("internal", 500),
-    ("authentication", 401),
-    ("unauthenticated", 401),
-    ("permission", 403),
-    ("notfound", 404),
-    ("toolarge", 413),
-    ("unprocessable", 422),
-    ("validation", 422),
-    ("template", 422),
-    ("toolerror", 422),
-    ("badrequest", 400),
-    ("invalidrequest", 400),
-    ("invalidargument", 400),
-    ("invalidprompt", 400),
-    ("invalidimage", 400),
-    ("invalidbase", 400),
-    ("imagetoosmall", 400),
-    ("imageparse", 400),
-    ("emptyimage", 400),
-    ("unsupportedimage", 400),
-    ("contextlength", 400),
-    ("contextsize", 400),
-];
+/// The status that a name stands for, if it is one that servers give only to a caller's mistake.
+fn status_of_name(name: &str) -> Option<u16> {
+    Some(match name {
+        "invalid_request_error" | "BadRequestError" | "INVALID_ARGUMENT" => 400,
+        "context_length_exceeded" | "ContextWindowExceededError" | "exceed_context_size_error" => 400,
+        "invalid_prompt" | "invalid_value" | "invalid_image" | "invalid_image_format" | "invalid_image_url" => 400,
+        "invalid_base64_image" | "image_too_large" | "image_too_small" | "image_parse_error" => 400,
+        "image_content_policy_violation" | "content_policy_violation" | "ContentPolicyViolationError" => 400,
+        "authentication_error" | "invalid_api_key" | "UNAUTHENTICATED" => 401,
+        "permission_error" | "PERMISSION_DENIED" => 403,
+        "not_found_error" | "model_not_found" | "NOT_FOUND" => 404,
+        "request_too_large" => 413,
+        "validation" | "template_error" | "missing_template_variable" | "tool_error" => 422,
+        _ => return None,
+    })
+}
 
 /// How TGI begins the message of each error to which it would give 422 before a stream.
 const TGI_REFUSALS: [&str; 4] = ["Input validation error", "Template error", "Missing template", "Tool error"];
@@ -58,8 +45,9 @@ pub struct ErrorDetails {
     status: Option<u16>,
     tgi_status: Option<u16>,
     is_tgi_refusal: bool,
-    /// The earliest position in `NAMES` that a code has matched.
-    name: Option<usize>,
+    named_status: Option<u16>,
+    /// A general name may come with a more exact one, as `invalid_request_error` does with `rate_limit_exceeded`.
+    has_other_name: bool,
 }
 
 impl ErrorDetails {
@@ -76,17 +64,18 @@ impl ErrorDetails {
     }
 
     fn read_code(&mut self) {
-        let code = String::from_utf8_lossy(&self.text).to_ascii_lowercase();
+        let code = String::from_utf8_lossy(&self.text);
         self.status = self.status.or(code.parse().ok().and_then(error_status));
-        let letters: String = code.chars().filter(char::is_ascii_alphabetic).collect();
-        let name = NAMES.iter().position(|(part, _)| letters.contains(part));
-        self.name = self.name.into_iter().chain(name).min();
+        match status_of_name(&code) {
+            Some(status) => self.named_status = self.named_status.max(Some(status)),
+            None => self.has_other_name |= !code.is_empty(),
+        }
     }
 
     /// The status that the error stands for, if that puts it down to the caller. A number goes before a name.
     pub fn refusal_status(&self) -> Option<u16> {
         let tgi_status = self.tgi_status.filter(|&status| status != 422 || self.is_tgi_refusal);
-        let status = self.status.or(tgi_status).or(self.name.map(|name| NAMES[name].1))?;
+        let status = self.status.or(tgi_status).or(self.named_status.filter(|_| !self.has_other_name))?;
         is_callers_status(status).then_some(status)
     }
 }

@@ -229,7 +229,10 @@ impl Reply {
         match event.choices() {
             _ if !event.streamed || event.error || self.timeline.done.is_some() => {}
             [choice] if choice.reasoning && !choice.answer && !choice.finished && event.usage.output.is_none() => {
-                self.banner.hold(&choice.text, now);
+                // A hang needs evidence, so text that may be the model's counts as its work.
+                if self.banner.hold(&choice.text, now) && self.failure.is_none() {
+                    self.timeline.last_work = Some(now);
+                }
                 return true;
             }
             [choice, ..] if choice.has_output() || choice.finished => self.take_doubtful_as_output(listener),

@@ -86,6 +86,9 @@ fn an_error_that_calls_itself_a_4xx_is_the_callers_in_every_api() {
     for (path, event, status) in [
         (CHAT, json!({"error": {"type": "BadRequestError", "code": 400}}), 400),
         (CHAT, json!({"error": {"code": "404"}}), 404),
+        (CHAT, json!({"error": {"type": "ContextWindowExceededError"}}), 400),
+        (CHAT, json!({"error": {"type": "invalid_request_error", "code": "model_not_found"}}), 404),
+        ("/api/chat", json!({"error": "too long", "status": 400}), 400),
         (CHAT, json!({"object": "error", "code": 400}), 400),
         (CHAT, json!({"error": {"message": "Input validation error: too long", "http_status_code": 422}}), 422),
         ("/generate_stream", json!({"error": "too long", "error_type": "validation"}), 422),
@@ -107,6 +110,10 @@ fn an_error_that_calls_itself_a_4xx_is_the_callers_in_every_api() {
 fn any_other_error_is_the_servers() {
     for error in [
         json!("too long"),
+        json!({"type": "FileNotFoundError"}),
+        json!({"type": "TemplateEngineCrash"}),
+        json!({"code": "worker_not_found"}),
+        json!({"code": "worker_not_found", "type": "invalid_request_error"}),
         json!({"code": 408}),
         json!({"code": 424}),
         json!({"code": 429}),

@@ -19,10 +19,11 @@ fn named(name: &str, text: &str) -> Value {
 }
 
 #[test]
-fn a_banner_is_no_output_and_no_work() {
-    for banner in [["━━━", "loading", "━━━", "\n"], ["Loading", ".", ".", "\n"]] {
+fn a_banner_is_no_output_and_a_known_one_is_no_work() {
+    let in_doubt = (["Loading", ".", ".", "\n"], Some(std::time::Duration::from_millis(400)));
+    for (banner, last_work) in [(["━━━", "loading", "━━━", "\n"], None), in_doubt] {
         let run = Run::chat().events(&banner.map(bare));
-        assert_eq!(run.observer.progress(&asked(CHAT, "{}")).last_work, None);
+        assert_eq!(run.observer.progress(&asked(CHAT, "{}")).last_work, last_work);
         let run = run.events(&[named("m", "a"), named("m", "b"), usage(2)]);
         assert_eq!((run.text(), run.heard.gaps.clone()), ("ab".into(), vec![100]));
         let record = run.done();

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::spec::{FieldTable, PathRule, Prompt, SampleRequest, Spec};
 use crate::observe::event::{Done, Event};
 use crate::observe::field::{self, Field::*, OutputKind, Timing::*};
+use crate::observe::refusal::ErrorDetail::Code;
 use crate::observe::usage::Count;
 
 const FIELDS: FieldTable = &[
@@ -20,6 +21,7 @@ const FIELDS: FieldTable = &[
     ("completed", Progress),
     ("done", Flag(field::Flag::Last)),
     ("done_reason", FinishReason),
+    ("status", ErrorDetail(Code)),
     ("eval_count", Tokens(Count::Output)),
     ("prompt_eval_count", Tokens(Count::Input)),
     ("prompt_eval_cached_count", Tokens(Count::CachedInput)),
