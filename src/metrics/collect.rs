@@ -87,7 +87,7 @@ fn counter(
 fn total(sets: &AllSets, index: usize) -> Family {
     let spec = &TOTALS[index];
     let series = across_sets(sets, spec.scope, move |key, set| {
-        Vec::from_iter(set.totals[index].get().map(|total| (key.labels(), total.value(spec.per_unit))))
+        Vec::from_iter(set.total(index).map(|total| (key.labels(), total.value(spec.per_unit))))
     });
     family(spec.name, spec.help, MetricKind::Counter, series)
 }

@@ -1,6 +1,6 @@
 //! The values of the catalog's metrics for one `SeriesKey`.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::catalog::{
@@ -10,7 +10,7 @@ use super::counter::{AtomicCounter, LabelledCounter};
 use super::gen_ai::GenAiHistograms;
 use super::histogram::AtomicHistogram;
 use super::settings::{BucketLayouts, MetricsDetail};
-use crate::record::RequestClass;
+use crate::record::{Outcome, RequestClass};
 
 /// Each array has one element for each entry of the catalog's table of that name. A set takes only the
 /// entries whose `is_labelled` is the same as its own, and the others stay empty.
@@ -20,10 +20,13 @@ pub(super) struct SeriesSet {
     layouts: Arc<BucketLayouts>,
     /// The inner index is the `Split`'s part. Each is made with its first sample, or is `None` if left out.
     histograms: [[OnceLock<Option<Box<AtomicHistogram>>>; Split::MAX_PARTS]; HISTOGRAMS.len()],
-    pub totals: [OnceLock<AtomicCounter>; TOTALS.len()],
+    totals: [OnceLock<AtomicCounter>; TOTALS.len()],
     /// Output tokens that were added while a request was open, and that its final count did not bear out. A counter
     /// can't fall, so they are taken off the next ones.
     excess_output: AtomicU64,
+    has_output_count: AtomicBool,
+    /// Words were added to the output tokens, and then a whole reply had no count.
+    has_missed_output_count: AtomicBool,
     pub counters: [LabelledCounter; COUNTERS.len()],
     pub requests: LabelledCounter,
     pub gen_ai: GenAiHistograms,
@@ -44,6 +47,8 @@ impl SeriesSet {
             histograms: std::array::from_fn(|_| Default::default()),
             totals: std::array::from_fn(|_| OnceLock::new()),
             excess_output: AtomicU64::new(0),
+            has_output_count: false.into(),
+            has_missed_output_count: false.into(),
             counters: std::array::from_fn(|index| counter(&COUNTERS[index])),
             requests: counter(&REQUESTS),
             gen_ai: GenAiHistograms::default(),
@@ -52,6 +57,12 @@ impl SeriesSet {
 
     pub fn histogram(&self, index: usize, part: usize) -> Option<&AtomicHistogram> {
         self.histograms[index][part].get()?.as_deref()
+    }
+
+    /// Words stand in for a count that is expected. If none ever came, a total of them would read as a throughput of 0.
+    pub fn total(&self, index: usize) -> Option<&AtomicCounter> {
+        let is_unfounded = self.has_missed_output_count.load(Relaxed) && !self.has_output_count.load(Relaxed);
+        self.totals[index].get().filter(|_| index != OUTPUT_TOKENS || !is_unfounded)
     }
 
     /// Adds a sample to the histogram at `index` in `HISTOGRAMS`, if that is kept here and is about this class.
@@ -96,6 +107,11 @@ impl SeriesSet {
             {
                 self.observe(index, class, part, value, record.trace_id.as_deref());
             }
+        }
+        if record.output_tokens.is_some() {
+            self.has_output_count.store(true, Relaxed);
+        } else if record.outcome == Outcome::Completed && self.totals[OUTPUT_TOKENS].get().is_some() {
+            self.has_missed_output_count.store(true, Relaxed);
         }
         for (index, spec) in TOTALS.iter().enumerate() {
             if let Some(amount) = (spec.amount)(ended) {

@@ -118,3 +118,23 @@ fn the_count_is_the_tokenizers_own_without_padding_or_truncation() {
         result.unwrap();
     }
 }
+
+#[test]
+fn words_that_no_count_ever_bore_out_are_withdrawn() {
+    let rig = Rig::new(&[]);
+    let request = post(CHAT, r#"{"model":"m","stream":true,"stream_options":{"include_usage":true}}"#);
+    let words = content(&" river".repeat(40));
+    let (_client, mut server) = rig.send(&request);
+    server.send(SSE_HEAD).chunk(&words);
+    rig.gauge.expect("output_tokens_total", &[], 40);
+    server.chunk(DONE).chunk("");
+    drop(server);
+    rig.gauge.expect("requests_total", &[], 1);
+    assert_eq!(rig.gauge.metric("output_tokens_total", &[]), None);
+
+    for (requests, events) in [(2, usage(2)), (3, String::new())] {
+        rig.chat("m", &format!("{}{events}{DONE}", content("a")));
+        rig.gauge.expect("requests_total", &[], requests);
+        rig.gauge.expect("output_tokens_total", &[], 42);
+    }
+}
