@@ -179,8 +179,8 @@ impl TextCount for TextBuffer {
 async fn ask_engine(remote: &RemoteTokenizer, texts: &[Vec<u8>], search: Option<Arc<LazySearch>>) -> Result<u64, Loss> {
     let count = remote.count(texts).await;
     match (search, count) {
+        (Some(search), _) if remote.keeps_failing() => search.engine_stopped_counting(),
         (Some(search), Ok(1..)) => search.engine_counted(),
-        (Some(search), Err(_)) if remote.keeps_failing() => search.engine_stopped_counting(),
         _ => {}
     }
     count

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;
 
-use super::engine::{EngineClient, MAX_CONCURRENT_CALLS, RemoteTokenizer, SAMPLE_TEXT};
+use super::calls::MAX_CONCURRENT_CALLS;
+use super::engine::{EngineClient, RemoteTokenizer, SAMPLE_TEXT};
 use super::error::SearchError;
 use super::gguf::GgufVocabulary;
 use super::hub::{Hub, HubId};
@@ -49,15 +50,25 @@ impl Discovery {
     pub async fn find(&self, model: Option<&str>) -> Result<Found, SearchError> {
         let mut vocabularies = self.vocabularies.lock().await;
         let mut failure = SearchError::NothingOffered;
-        let models = note_failure(self.engine.get("/v1/models").await, &mut failure)?.unwrap_or_default();
-        let entry = entry_for(&models, model);
-        let named = self.named(&mut vocabularies, &models, entry).await;
+        let listing = note_failure(self.engine.get("/v1/models").await, &mut failure)?;
+        let models = listing.as_ref().unwrap_or(&Value::Null);
+        let swaps_models = entries(models).iter().any(|entry| entry["owned_by"] == "llama-swap");
+        let has_list = !entries(models).is_empty();
+        if has_list {
+            failure = if swaps_models { SearchError::SwapsModels } else { SearchError::NothingForModel };
+        }
+        let entry = entry_for(models, model);
+        let named = self.named(&mut vocabularies, models, entry).await;
         let named = note_failure(named, &mut failure)?.flatten();
 
         let model = model.or(entry["id"].as_str());
-        let remote = match tokenize_path(&models, entry) {
-            Some(path) => RemoteTokenizer::find(&self.engine, path, model, &self.tokenize_permits).await,
-            None => Ok(None),
+        // A server that swaps models would load one to tokenize for it, and put out the one that is in use. Only its list
+        // rules that out. So we wait for a list that has failed, and name no model to a server that withholds it.
+        let remote = if swaps_models || listing.is_none() {
+            Ok(None)
+        } else {
+            let model = model.filter(|_| has_list);
+            RemoteTokenizer::find(&self.engine, tokenize_path(entry), model, &self.tokenize_permits).await
         };
         let remote = note_failure(remote, &mut failure)?.flatten();
 
@@ -76,11 +87,14 @@ impl Discovery {
             let method = CountMethod::Remote(Arc::new(remote));
             return Ok(Found { method, description: "the server's /tokenize".into() });
         }
-        match self.shown_by_ollama(&mut vocabularies, model.unwrap_or_default()).await? {
-            Some(vocabulary) => {
+        match self.shown_by_ollama(&mut vocabularies, model.unwrap_or_default()).await {
+            Ok(Some(vocabulary)) => {
                 Ok(Found { method: CountMethod::Local(vocabulary), description: "Ollama's vocabulary".into() })
             }
-            None => Err(failure),
+            // Ollama lists its models, so this is some other server that answers on every path.
+            Err(SearchError::GgufMissing) if !has_list => Err(failure),
+            Ok(None) => Err(failure),
+            Err(error) => Err(error),
         }
     }
 
@@ -163,13 +177,10 @@ fn note_failure<T>(result: Result<T, SearchError>, failure: &mut SearchError) ->
     }
 }
 
-/// A server that swaps models would load one to tokenize for it, and put out the one that is in use.
-fn tokenize_path(models: &Value, entry: &Value) -> Option<&'static str> {
-    if entries(models).iter().any(|entry| entry["owned_by"] == "llama-swap") {
-        return None;
-    }
+/// llama.cpp's router swaps models too, but can be told not to.
+fn tokenize_path(entry: &Value) -> &'static str {
     let is_llamacpp_router = entry["owned_by"] == "llamacpp" && entry["status"].is_object();
-    Some(if is_llamacpp_router { "/tokenize?autoload=false" } else { "/tokenize" })
+    if is_llamacpp_router { "/tokenize?autoload=false" } else { "/tokenize" }
 }
 
 async fn load_once(

@@ -4,7 +4,6 @@
 //! replies that have no usage, and only about two at a time.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,8 +14,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
 
+use super::calls::Calls;
 use super::error::SearchError;
 use crate::observe::Loss;
 use crate::support::client::{Client, Origin, RequestError, Secret};
@@ -83,12 +82,6 @@ impl EngineClient {
     }
 }
 
-/// Bounds the load that counting adds to the engine.
-pub(super) const MAX_CONCURRENT_CALLS: usize = 2;
-/// How long a record waits for a permit and for the engine's answers, together.
-const COUNT_TIMEOUT: Duration = Duration::from_secs(5);
-/// One failure may be the fault of its text. After this many in a row, it is the engine's.
-const MAX_FAILURES_IN_A_ROW: u32 = 3;
 /// Tokenizers differ most in how they cut numbers, code and other scripts.
 pub(super) const SAMPLE_TEXT: &str =
     "Hello, world! It's 1234567.89 km to Zürich.\n\n    getUserName(); // 你好, привет";
@@ -118,8 +111,7 @@ pub(super) struct RemoteTokenizer {
     path: &'static str,
     model: Option<String>,
     dialect: TokenizeDialect,
-    permits: Arc<Semaphore>,
-    failures_in_a_row: AtomicU32,
+    calls: Calls,
 }
 
 impl RemoteTokenizer {
@@ -132,8 +124,8 @@ impl RemoteTokenizer {
     ) -> Result<Option<(Self, u64)>, SearchError> {
         let mut failure = None;
         for dialect in [TokenizeDialect::Vllm, TokenizeDialect::Llamacpp, TokenizeDialect::Tgi] {
-            let (engine, model, permits) = (engine.clone(), model.map(Into::into), permits.clone());
-            let remote = Self { engine, path, model, dialect, permits, failures_in_a_row: 0.into() };
+            let calls = Calls::new(permits.clone());
+            let remote = Self { engine: engine.clone(), path, model: model.map(Into::into), dialect, calls };
             match remote.tokenize(SAMPLE_TEXT).await {
                 Ok(Some(tokens)) => return Ok(Some((remote, tokens))),
                 Ok(None) => {}
@@ -146,22 +138,15 @@ impl RemoteTokenizer {
     }
 
     pub async fn count(&self, texts: &[Vec<u8>]) -> Result<u64, Loss> {
-        let deadline = Instant::now() + COUNT_TIMEOUT;
-        let _permit = timeout_at(deadline, self.permits.acquire()).await.map_err(|_| Loss::TokenizerQueueFull)?;
         let mut total = 0;
         for text in texts.iter().filter(|text| !text.is_empty()) {
-            let Ok(Ok(Some(tokens))) = timeout_at(deadline, self.tokenize(&String::from_utf8_lossy(text))).await else {
-                self.failures_in_a_row.fetch_add(1, Relaxed);
-                return Err(Loss::TokenizerFailed);
-            };
-            self.failures_in_a_row.store(0, Relaxed);
-            total += tokens;
+            total += self.calls.make(async { self.tokenize(&String::from_utf8_lossy(text)).await.ok()? }).await?;
         }
         Ok(total)
     }
 
     pub fn keeps_failing(&self) -> bool {
-        self.failures_in_a_row.load(Relaxed) >= MAX_FAILURES_IN_A_ROW
+        self.calls.keep_failing()
     }
 
     /// `text` is never empty, so an answer of no tokens means that the engine did not find the text

@@ -96,10 +96,14 @@ pub enum SearchError {
     EngineBusy { status: StatusCode, path: &'static str },
     #[error("the upstream's answer at {path} is over the {} MiB that can be spared for it", .max_bytes >> 20)]
     AnswerTooLarge { path: &'static str, max_bytes: usize },
-    #[error("the server's /tokenize keeps failing")]
+    #[error("the server's /tokenize keeps failing or is too slow")]
     StoppedCounting,
-    #[error("the server names no model and has no tokenize route (if it wants a key, set --tokenizer-key)")]
+    #[error("the server lists no models and won't tokenize (if it wants a key, set --tokenizer-key)")]
     NothingOffered,
+    #[error("the server names no tokenizer and won't tokenize for this model")]
+    NothingForModel,
+    #[error("the server swaps models, and might load one to tokenize for it")]
+    SwapsModels,
     #[error("the server's model {0:?} is no Hugging Face id, and no folder that we can see")]
     UnknownModel(String),
     #[error("at most {0} tokenizers are loaded without being named")]
@@ -124,6 +128,14 @@ impl SearchError {
 
     /// Whether it only says that the server names no tokenizer within our reach, as many don't.
     pub(super) fn is_ordinary(&self) -> bool {
-        matches!(self, Self::NothingOffered | Self::UnknownModel(_) | Self::NotCached | Self::GgufMissing)
+        matches!(
+            self,
+            Self::NothingOffered
+                | Self::NothingForModel
+                | Self::SwapsModels
+                | Self::UnknownModel(_)
+                | Self::NotCached
+                | Self::GgufMissing
+        )
     }
 }

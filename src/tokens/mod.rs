@@ -4,12 +4,13 @@
 //! `engine` for it: for `server` once a reply has lacked a count, and for `auto` from the start. A `search` repeats an
 //! attempt that fails, and the `loader` keeps them all within the memory limit.
 //!
-//! A request collects its text in a `buffer`, which goes through the `queue` to a `vocabulary`, or to the engine. Each
-//! choice's joined output is counted, with no special tokens. A tokenizer sees only text, so it misses the
-//! end-of-sequence token, stop strings and a tool call's markup.
+//! A request collects its text in a `buffer`, which goes through the `queue` to a `vocabulary`, or in `calls` to the
+//! engine. Each choice's joined output is counted, with no special tokens. A tokenizer sees only text, so it misses
+//! the end-of-sequence token, stop strings and a tool call's markup.
 
 mod auto;
 mod buffer;
+mod calls;
 mod discovery;
 mod engine;
 mod error;

@@ -20,7 +20,8 @@ use crate::support::threads::lock;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// A server that fails this often in a row, while it serves replies, can't count. The pauses add up to half an hour.
 const MAX_FAILURES: u32 = 12;
-/// A gateway may count for some models only. If this many were refused and none was counted, no further one will be.
+/// A gateway may count for some of the models that it lists, so each is tried. A server that offers nothing, not even a
+/// list, is asked about this many.
 const MAX_REFUSED_MODELS: u32 = 3;
 
 pub(super) struct ServerSearches {
@@ -127,11 +128,14 @@ impl LazySearch {
         let model = describe_model(self.model.as_deref());
         let earlier_failures = self.failures.fetch_add(1, Relaxed);
         if !error.may_pass() || earlier_failures + 1 >= MAX_FAILURES {
-            self.upstream.refused_models.fetch_add(u32::from(error.is_ordinary()), Relaxed);
+            let is_refusal = matches!(error, SearchError::NothingOffered);
+            let earlier_refusals = self.upstream.refused_models.fetch_add(is_refusal.into(), Relaxed);
+            let is_last = earlier_refusals < MAX_REFUSED_MODELS && is_refusal && self.upstream.cannot_count();
+            let others = if is_last { " or any other model" } else { "" };
             self.state.send_replace(SearchState::GivenUp);
             return tracing::warn!(
-                "can't count tokens for {model}, and won't ask again: {error}. Have the server report usage, or name \
-                 a tokenizer with --tokenizer MODEL=SOURCE"
+                "can't count tokens for {model}{others}, and won't ask again: {error}. Have the server report usage, or \
+                 name a tokenizer with --tokenizer MODEL=SOURCE"
             );
         }
         self.state.send_replace(SearchState::Unavailable);

@@ -11,6 +11,7 @@ use std::thread;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use streamgauge::tools::sim;
 
 use crate::support::vocabularies::*;
 use crate::support::*;
@@ -436,6 +437,7 @@ fn by_default_a_server_that_can_not_count_is_left_alone_whatever_the_models_name
         for number in 0..10 {
             assert_eq!(output_tokens(&gauge, &format!("m{number}")), Value::Null);
         }
+        gauge.logged("or any other model");
         assert_eq!([questions(&upstream), upstream.requests_with("the river")], [3 * for_one_model, 0]);
         assert_eq!(gauge.metric("output_tokens_total", &[]), None);
     }
@@ -470,6 +472,43 @@ fn by_default_no_model_is_swapped_in_for_a_count() {
     });
     assert_eq!(output_tokens(&Gauge::spawn(&mut by_default(&router)), "m"), 3);
     assert_eq!(router.requests_with("/tokenize"), router.requests_with("/tokenize?autoload=false"));
+}
+
+#[test]
+fn by_default_no_model_is_named_to_a_server_that_may_swap_them() {
+    for (answer, calls) in [("503 Busy", 0), ("401 No", 2), ("404 No", 2)] {
+        let upstream = server(move |route, body| match route {
+            "/v1/models" => Some(status(answer)),
+            "/tokenize" if body["model"].is_null() => tokenized(&body),
+            _ => None,
+        });
+        let tokens = output_tokens(&Gauge::spawn(&mut by_default(&upstream)), "m");
+        assert_eq!((upstream.requests_with("/tokenize"), tokens.is_number()), (calls, calls > 0), "{answer}");
+    }
+}
+
+#[test]
+fn by_default_each_model_of_a_gateway_is_tried() {
+    let upstream = server(|route, body| match route {
+        "/v1/models" => Some(ok(json!({"data": (["a", "b", "c", "local"].map(|id| json!({"id": id})))}))),
+        "/tokenize" if body["model"] == "local" => tokenized(&body),
+        _ => None,
+    });
+    let gauge = Gauge::spawn(&mut by_default(&upstream));
+    assert!(["a", "b", "c"].iter().all(|model| output_tokens(&gauge, model).is_null()));
+    gauge.logged("won't tokenize for this model");
+    assert_eq!(output_tokens(&gauge, "local"), 3);
+}
+
+#[test]
+fn by_default_the_simulated_server_counts_its_own_replies() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let url = runtime.block_on(async { sim::spawn(sim::SimSettings::default()).unwrap() });
+    thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    let gauge = Gauge::start(&url, &["--tokenizer", "server"]);
+    gauge.connect().send(post(CHAT, r#"{"model":"sim","stream":true,"max_tokens":5}"#)).message();
+    let record = gauge.record();
+    assert_eq!([&record["output_tokens"], &record["token_source"]], [&json!(5), &json!("tokenizer")]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod reply;
 mod request;
 mod scenario;
 mod server;
+mod tokenize;
 mod wire;
 
 pub use engine::SimSettings;

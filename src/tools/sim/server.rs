@@ -22,6 +22,7 @@ use super::body::{self, SimBody};
 use super::engine::{BatchingEngine, SimSettings, wait_until};
 use super::request::{BadRequest, MODEL, SimRequest};
 use super::scenario::{Scenario, Script};
+use super::tokenize;
 use super::wire::JSON;
 use crate::support::net;
 use crate::support::runtime::{RuntimeError, block_on, stop_signal};
@@ -116,6 +117,9 @@ async fn answer(
     let request = match SimRequest::parse(head.method.as_str(), target, &body) {
         Ok(request) => request,
         Err(BadRequest::NotJson) => return Err((400, "the request's body is not JSON")),
+        Err(BadRequest::UnknownPath) if head.uri.path().ends_with("/tokenize") => {
+            return Ok(json_response(200, &tokenize::answer(&body).ok_or((400, "the request has no prompt"))?));
+        }
         Err(BadRequest::UnknownPath) => return describe(head.uri.path()),
     };
     let scenario = header(&head.headers, SCENARIO_HEADER, |name| Scenario::from_str(name, true).ok(), BAD_SCENARIO)?;
