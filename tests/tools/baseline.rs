@@ -121,6 +121,70 @@ fn a_slowdown_in_any_part_of_the_run_fails_on_any_figure() {
 }
 
 #[test]
+fn no_slow_spell_hides_another() {
+    let old = STEADY.run(1, 2);
+    for factor in [3.0, 10.0] {
+        gate(&old, &STEADY.with(Fault::TwoSpells(factor)).run(1, 3), "ttft.p50=+10%").expect(3, "of the way through");
+        let cold = Setup { warm_up: factor, ..STEADY }.run(1, 2);
+        let late = STEADY.with(Fault::SlowerBetween { from: 0.7, to: 1.0, factor: 1.85 }).run(1, 3);
+        for limit in ["ttft.p50=+10%", "ttft.mean=+10%"] {
+            gate(&cold, &late, limit).expect(3, "FAILED");
+        }
+    }
+}
+
+#[test]
+fn a_run_may_be_shorter_but_may_not_end_in_a_hang() {
+    let (old, limit) = (STEADY.run(1, 2), "ttft.p50=+10%");
+    gate(&old, &STEADY.run(1, 3)[..100], limit).expect(0, "Gate passed");
+    let stopped = STEADY.with(Fault::StopsAt(0.5)).run(1, 3);
+    gate(&old, &stopped, limit).expect(4, "ends in 2 requests with no answer");
+    gate(&old, &stopped[..151], limit).expect(4, "ends in 1 request with no answer");
+    report(&old, &stopped, "new --slo ttft=9s --fail-on slo").expect(4, "ends in 2 requests");
+    // A load that the clock stops ends so every time.
+    let cut_off = |place, seed| STEADY.with(Fault::HangsAt(place)).run(1, seed);
+    gate(&cut_off(0.99, 2), &cut_off(0.985, 3), limit).expect(0, "Gate passed");
+}
+
+#[test]
+fn runs_that_both_go_mostly_unanswered_are_no_pass() {
+    for (share, outcome, status) in
+        [(0.9, Outcome::Cancelled, 200), (1.0, Outcome::Empty, 200), (1.0, Outcome::HttpError, 404)]
+    {
+        let run = |seed| STEADY.with(Fault::Ends(share, outcome, status)).run(1, seed);
+        gate(&run(2), &run(3), "failed=+1%").expect(4, "got no answer, which is over half");
+    }
+    let empty = with_rare_model(2, 10, |record| record.outcome = Outcome::Empty);
+    gate(&empty, &empty, "failed=+1%").expect(4, "30 requests for rare got no answer");
+    let typo = with_rare_model(2, 10, |record| (record.outcome, record.status) = (Outcome::HttpError, Some(404)));
+    gate(&typo, &typo, "failed=+1%").expect(0, "Gate passed");
+}
+
+#[test]
+fn lighter_work_is_no_pass_but_heavier_work_may_be() {
+    let (old, terse) = (STEADY.run(1, 2), STEADY.with(Fault::TerseFrom(0.0)).run(1, 3));
+    let uncounted =
+        |run| edited(run, |_, record| (record.output_events, record.output_tokens) = (record.output_tokens, None));
+    let brief = edited(&old, |_, record| record.input_tokens = Some(50));
+    for (old, new) in [(&old, &terse), (&uncounted(&old), &uncounted(&terse)), (&old, &brief)] {
+        gate(old, new, "e2el.mean=+10%").expect(4, "prompts or replies are shorter");
+        gate(new, old, "ttft.mean=+10%").expect(0, "Gate passed");
+    }
+}
+
+#[test]
+fn damage_is_weighed_by_its_size() {
+    let (old, new) = (log(&STEADY.run(1, 2)), log(&STEADY.run(1, 3)));
+    let gate = |new: &str| report_of_logs(&old, new, "new --baseline old --fail-on ttft.p50=+10%");
+    let line_start = |line| new.match_indices('\n').nth(line).unwrap().0 + 1;
+    for (filler, from, to) in [("\0", 9, 9), ("\0", 0, 0), ("\0", 0, 9), ("x", 9, 9)] {
+        let (from, to) = (line_start(100) + from, line_start(200) + to);
+        gate(&[&new[..from], &filler.repeat(to - from), &new[to..]].concat()).expect(4, "could not be read");
+    }
+    gate(&(new + &"some other text\n".repeat(9000))).expect(0, "Gate passed");
+}
+
+#[test]
 fn every_kind_of_unanswered_request_counts_whatever_the_limits() {
     let old = STEADY.run(1, 2);
     for (outcome, status, name, code, code_alone) in [
@@ -163,10 +227,11 @@ fn most_of_both_runs_must_be_readable() {
 }
 
 #[test]
-fn a_figure_that_most_requests_have_lost_is_no_pass() {
+fn a_figure_that_more_requests_lack_is_no_pass() {
     let old = STEADY.run(1, 2);
     let new = edited(&old, |index, record| record.itl_ms = record.itl_ms.filter(|_| index % 5 == 0));
     gate(&old, &new, "itl.p50=+10%").expect(4, "lack the figures");
+    gate(&old, &STEADY.with(Fault::UntimedFrom(0.9)).run(1, 3), "ttft.mean=+10%").expect(4, "lack the figures");
     gate(&old, &new, "goodput=-2% --slo itl=1s --slo-target 10").expect(4, "lack the figures");
     report(&old, &new, "new --slo itl=1s --fail-on slo").expect(4, "unknown for 240 of 300 requests");
     report(&old, &new, "new --slo itl=1s").expect(0, "60 good (20.0%), 0 slow, 0 failed, 240 unknown");

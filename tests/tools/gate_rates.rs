@@ -26,10 +26,18 @@ pub enum Fault {
         to: f64,
         factor: f64,
     },
+    /// By this factor, for a twelfth of the run early on and again late.
+    TwoSpells(f64),
     /// Ever slower, up to this factor at the end.
     Ramp(f64),
     /// From here on, every client gives up.
     HangsAt(f64),
+    /// Two clients give up here, and the load stops.
+    StopsAt(f64),
+    /// From here on, a reply has two tokens.
+    TerseFrom(f64),
+    /// From here on, no reply has a TTFT.
+    UntimedFrom(f64),
     /// This share of the requests ends so, with this status.
     Ends(f64, Outcome, u16),
     /// This share of the log's lines is cut short.
@@ -41,6 +49,7 @@ impl Fault {
         match self {
             Self::Slower(factor) => factor,
             Self::SlowerBetween { from, to, factor } if (from..to).contains(&place) => factor,
+            Self::TwoSpells(factor) if [2, 9].contains(&((place * 12.0) as u8)) => factor,
             Self::Ramp(factor) => 1.0 + (factor - 1.0) * place,
             _ => 1.0,
         }
@@ -48,7 +57,7 @@ impl Fault {
 
     fn ending(self, place: f64, rng: &mut Rng) -> Option<(Outcome, u16)> {
         match self {
-            Self::HangsAt(from) if place >= from => Some((Outcome::Cancelled, 200)),
+            Self::HangsAt(from) | Self::StopsAt(from) if place >= from => Some((Outcome::Cancelled, 200)),
             Self::Ends(share, outcome, status) if rng.f64() < share => Some((outcome, status)),
             _ => None,
         }
@@ -69,6 +78,8 @@ pub struct Setup {
     /// The share of the time that the one prefill slot is busy. At 0, nothing queues.
     pub utilization: f64,
     pub failing: f64,
+    /// How many times slower the first twelfth of each run is.
+    pub warm_up: f64,
     /// What the new run suffers from. The baseline never does.
     pub fault: Fault,
     pub is_replayed: bool,
@@ -82,6 +93,7 @@ pub const STEADY: Setup = Setup {
     correlation: 0.0,
     utilization: 0.0,
     failing: 0.0,
+    warm_up: 1.0,
     fault: Fault::None,
     is_replayed: false,
 };
@@ -97,9 +109,15 @@ impl Setup {
         let mean_gap_ms = if has_queue { mean_prefill_ms / self.utilization } else { 500.0 };
         let (mut now_ms, mut free_at_ms, mut mood) = (0.0, 0.0_f64, normal(&mut server));
         let mut records = Vec::new();
-        for index in 0..self.requests {
+        let sent = match self.fault {
+            Fault::StopsAt(place) => (place * self.requests as f64) as usize + 2,
+            _ => self.requests,
+        };
+        for index in 0..sent {
             let place = index as f64 / self.requests as f64;
-            let slowdown = self.fault.slowdown(place);
+            let slowdown = self.fault.slowdown(place) * if place < 1.0 / 12.0 { self.warm_up } else { 1.0 };
+            let tokens = if matches!(self.fault, Fault::TerseFrom(from) if place >= from) { 2 } else { 50 };
+            let is_timed = !matches!(self.fault, Fault::UntimedFrom(from) if place >= from);
             now_ms -= mean_gap_ms * (1.0 - traffic.f64()).ln();
             let size = (self.prompt_spread * normal(&mut traffic)).exp();
             mood = self.correlation * mood + (1.0 - self.correlation.powi(2)).sqrt() * normal(&mut server);
@@ -107,7 +125,7 @@ impl Setup {
             free_at_ms = begins_ms + 200.0 * size * (self.jitter * mood).exp() * slowdown;
             let ttft_ms = free_at_ms - now_ms;
             let itl_ms = 20.0 * (0.1 * normal(&mut server)).exp() * slowdown;
-            let e2el_ms = ttft_ms + 49.0 * itl_ms;
+            let e2el_ms = ttft_ms + (tokens - 1) as f64 * itl_ms;
             let mut record = Record {
                 started_at: UNIX_EPOCH + Duration::from_secs(1_800_000_000) + Duration::from_secs_f64(now_ms / 1e3),
                 model: Some(format!("m{}", traffic.usize(..self.models))),
@@ -122,13 +140,13 @@ impl Setup {
                 record = Record {
                     outcome: Outcome::Completed,
                     status: Some(200),
-                    ttft_ms: Some(ttft_ms),
+                    ttft_ms: is_timed.then_some(ttft_ms),
                     itl_ms: Some(itl_ms),
                     e2el_ms: Some(e2el_ms),
                     duration_ms: e2el_ms,
-                    tokens_per_second: Some(50e3 / e2el_ms),
+                    tokens_per_second: Some(tokens as f64 * 1e3 / e2el_ms),
                     input_tokens: Some((500.0 * size) as u64),
-                    output_tokens: Some(50),
+                    output_tokens: Some(tokens),
                     ..record
                 };
             }
@@ -137,7 +155,7 @@ impl Setup {
         records
     }
 
-    pub fn with(self, fault: Fault) -> Self {
+    pub const fn with(self, fault: Fault) -> Self {
         Self { fault, ..self }
     }
 
@@ -178,11 +196,14 @@ const REPLAYED: Setup = Setup { is_replayed: true, ..MIXED };
 const DRIFTING: Setup = Setup { correlation: 0.8, ..STEADY };
 const QUEUED: Setup = Setup { utilization: 0.6, ..REPLAYED };
 
-const ORDINARY: [(&str, Setup); 5] = [
+const COLD: Setup = Setup { warm_up: 3.0, ..STEADY };
+
+const ORDINARY: [(&str, Setup); 6] = [
     ("The same server", STEADY),
     ("The same, with mixed prompts, replayed", REPLAYED),
     ("The same, 60% busy with a queue, replayed", QUEUED),
     ("The same, with slow and fast spells", DRIFTING),
+    ("The same, started cold", COLD),
     ("The same, with 3 models and 3% failing", Setup { models: 3, failing: 0.03, ..STEADY }),
 ];
 const NOISY: [(&str, Setup); 3] = [
@@ -190,19 +211,32 @@ const NOISY: [(&str, Setup); 3] = [
     ("The same, 60% busy with a queue, not replayed", Setup { is_replayed: false, ..QUEUED }),
     ("The same, 90% busy with a queue, replayed", Setup { utilization: 0.9, ..REPLAYED }),
 ];
-const FAULTS: [(&str, Fault); 12] = [
-    ("20% slower", Fault::Slower(1.2)),
-    ("85% slower after the first fifth", Fault::SlowerBetween { from: 0.2, to: 1.0, factor: 1.85 }),
-    ("50% slower in the last fifth", Fault::SlowerBetween { from: 0.8, to: 1.0, factor: 1.5 }),
-    ("Twice as slow for a tenth, midway", Fault::SlowerBetween { from: 0.5, to: 0.6, factor: 2.0 }),
-    ("Ever slower, up to 40%", Fault::Ramp(1.4)),
-    ("Hangs after the first fifth", Fault::HangsAt(0.2)),
-    ("Hangs for the last twentieth", Fault::HangsAt(0.95)),
-    ("5% fail", Fault::Ends(0.05, Outcome::HttpError, 500)),
-    ("5% get a 404", Fault::Ends(0.05, Outcome::HttpError, 404)),
-    ("5% come back empty", Fault::Ends(0.05, Outcome::Empty, 200)),
-    ("5% can't be read", Fault::Ends(0.05, Outcome::Unmeasured, 200)),
-    ("5% of the records are damaged", Fault::Damaged(0.05)),
+const FAULTS: [(&str, Setup); 19] = [
+    ("20% slower", STEADY.with(Fault::Slower(1.2))),
+    ("85% slower after the first fifth", STEADY.with(Fault::SlowerBetween { from: 0.2, to: 1.0, factor: 1.85 })),
+    ("50% slower in the last fifth", STEADY.with(Fault::SlowerBetween { from: 0.8, to: 1.0, factor: 1.5 })),
+    (
+        "50% slower in the last fifth, both started cold",
+        COLD.with(Fault::SlowerBetween { from: 0.8, to: 1.0, factor: 1.5 }),
+    ),
+    ("Twice as slow for a tenth, midway", STEADY.with(Fault::SlowerBetween { from: 0.5, to: 0.6, factor: 2.0 })),
+    ("Twice as slow in two short spells", STEADY.with(Fault::TwoSpells(2.0))),
+    ("Ever slower, up to 40%", STEADY.with(Fault::Ramp(1.4))),
+    ("Hangs after the first fifth", STEADY.with(Fault::HangsAt(0.2))),
+    ("Hangs for the last twentieth", STEADY.with(Fault::HangsAt(0.95))),
+    (
+        "Hangs for the last twentieth, where 10% always fail",
+        Setup { failing: 0.1, ..STEADY }.with(Fault::HangsAt(0.95)),
+    ),
+    ("Hangs for the last 3 requests", STEADY.with(Fault::HangsAt(0.99))),
+    ("Hangs halfway, and the load stops", STEADY.with(Fault::StopsAt(0.5))),
+    ("Replies of 2 tokens in the last quarter", STEADY.with(Fault::TerseFrom(0.75))),
+    ("No TTFT in the last tenth", STEADY.with(Fault::UntimedFrom(0.9))),
+    ("5% fail", STEADY.with(Fault::Ends(0.05, Outcome::HttpError, 500))),
+    ("5% get a 404", STEADY.with(Fault::Ends(0.05, Outcome::HttpError, 404))),
+    ("5% come back empty", STEADY.with(Fault::Ends(0.05, Outcome::Empty, 200))),
+    ("5% can't be read", STEADY.with(Fault::Ends(0.05, Outcome::Unmeasured, 200))),
+    ("5% of the records are damaged", STEADY.with(Fault::Damaged(0.05))),
 ];
 const LIMITS: [&str; 3] = ["ttft.mean=+10%", "ttft.p50=+10%", "ttft.p95=+10%"];
 
@@ -210,8 +244,7 @@ const LIMITS: [&str; 3] = ["ttft.mean=+10%", "ttft.p50=+10%", "ttft.p95=+10%"];
 #[ignore = "prints the manual's table"]
 fn table() {
     println!("| The new run | `{}` |\n|---|---|---|---|", LIMITS.join("` | `"));
-    let faulty = FAULTS.map(|(name, fault)| (name, STEADY.with(fault)));
-    for (name, setup) in ORDINARY.into_iter().chain(NOISY).chain(faulty) {
+    for (name, setup) in ORDINARY.into_iter().chain(NOISY).chain(FAULTS) {
         let cells = LIMITS.map(|limit| {
             let Rates { passed, failed } = setup.rates(limit, 500);
             format!("{passed:.0} / {:.0} / {failed:.0}", (100.0 - passed - failed).abs())
@@ -249,8 +282,8 @@ fn the_same_server_fails_at_most_once_in_20_however_noisy_and_strict() {
 
 #[test]
 fn each_fault_is_stopped_19_times_in_20() {
-    for (name, fault) in FAULTS {
-        let rates = STEADY.with(fault).rates("ttft.p50=+10%", 40);
+    for (name, setup) in FAULTS {
+        let rates = setup.rates("ttft.p50=+10%", 40);
         assert!(rates.passed <= 5.0, "{name}: {rates:?}");
     }
 }

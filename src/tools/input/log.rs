@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::decode;
-use super::entry::{LogEntry, RecordError, find_records};
+use super::entry::{LineContent, LogEntry, RecordError, find_records};
 use super::seen::SeenRequests;
 use crate::support::text::{counted, terminal_safe};
 use crate::tools::show::Progress;
@@ -48,6 +48,10 @@ pub struct InputStats {
     pub skipped_lines: u64,
     /// Those of the skipped lines that look like a record.
     pub damaged_records: u64,
+    #[serde(skip)]
+    pub record_bytes: u64,
+    #[serde(skip)]
+    pub damaged_bytes: u64,
     pub warnings: Vec<String>,
 }
 
@@ -78,6 +82,12 @@ impl InputStats {
             self.warnings.push(format!("{name}, line {line}: {damage}"));
         }
         Ok(())
+    }
+
+    /// One damaged line may have swallowed many records, so damage is weighed by its size.
+    pub fn lost_records(&self) -> u64 {
+        let bytes_a_record = self.record_bytes / (self.records + self.repeated_records).max(1);
+        self.damaged_bytes.checked_div(bytes_a_record).unwrap_or(0).max(self.damaged_records)
     }
 
     /// A sentence on what was read and what was not.
@@ -121,7 +131,7 @@ impl LogReader<'_> {
             self.lines += 1;
             if line.len() == MAX_LINE && !line.ends_with(b"\n") {
                 self.skip_line(Some(RecordError::LineTooLong));
-                text.skip_until(b'\n')?;
+                self.input.damaged_bytes += (MAX_LINE + text.skip_until(b'\n')?) as u64;
             } else {
                 self.read_line(&String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line)));
             }
@@ -132,6 +142,7 @@ impl LogReader<'_> {
     fn read_line(&mut self, line: &str) {
         let content = find_records(line, self.each);
         self.records += content.records;
+        self.weigh(line, &content);
         if content.first_damage.is_some() {
             self.skip_line(content.first_damage);
         } else if content.records > 0 {
@@ -145,6 +156,18 @@ impl LogReader<'_> {
             self.skip_line(Some(RecordError::CutShort));
         } else {
             self.skip_line(None);
+        }
+    }
+
+    fn weigh(&mut self, line: &str, content: &LineContent) {
+        // No log has NULs of its own. A crash leaves them in place of what was not yet on the disk.
+        let nuls = line.matches('\0').count();
+        let is_garbled = || line.contains(char::REPLACEMENT_CHARACTER);
+        if content.records > 0 {
+            self.input.record_bytes += (line.len() - nuls) as u64;
+            self.input.damaged_bytes += nuls as u64;
+        } else if content.first_damage.is_some() || nuls > 0 || is_garbled() {
+            self.input.damaged_bytes += line.len() as u64;
         }
     }
 

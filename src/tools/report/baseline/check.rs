@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use super::difference::{Change, Difference, Series, TAIL_RISK_95};
 use super::gate::{GateResult, RunPart};
-use super::limit::{GateLimit, MIN_SAMPLES, RunFigure, Setback, Tolerance};
-use super::sample::{GroupSample, RunPair};
+use super::limit::{GateLimit, MIN_SAMPLES, Quantity, RunFigure, Setback, Tolerance};
+use super::load::is_lighter;
+use super::noise::{margin_of_share, mean};
+use super::sample::{RunPair, SampledRequest};
 use super::stretch::Stretch;
 use crate::support::text::percent;
 
@@ -23,6 +25,8 @@ pub enum CheckResult {
     Failed,
     /// So many requests could not be read, or lack the figure, that the rest don't speak for the run.
     TooManyUnknown,
+    /// The new run had shorter prompts or replies, so its speed proves nothing.
+    LighterWork,
     /// Many requests met a setback, and only a baseline could show that this is usual.
     NeedsBaseline,
     /// Beyond the limit, but not beyond the noise.
@@ -68,6 +72,13 @@ impl GateCheck {
         }
         if let Some(stretch) = stretch {
             result = if stretch.is_within_noise { CheckResult::WithinNoise } else { CheckResult::Failed };
+        }
+        let is_of_speed = !matches!(limit.figure, RunFigure::Share(_));
+        if result == CheckResult::WithinLimit
+            && is_of_speed
+            && is_lighter(part.pair, RISK_OF_DEFAULT * part.share_of_risk)
+        {
+            result = CheckResult::LighterWork;
         }
         let group = part.pair.group.clone();
         Self {
@@ -125,7 +136,7 @@ fn judge(part: RunPart, series: &Series, difference: &Difference, limit: &GateLi
         }
         _ if is_beyond && is_for_want_of_figures(part.pair, limit) => CheckResult::TooManyUnknown,
         Change::Worse if is_beyond => CheckResult::Failed,
-        _ if is_mostly_unknown(part.pair, difference) => CheckResult::TooManyUnknown,
+        _ if is_too_often_unknown(part, difference) => CheckResult::TooManyUnknown,
         _ if is_beyond => CheckResult::WithinNoise,
         _ => CheckResult::WithinLimit,
     }
@@ -143,17 +154,25 @@ fn is_for_want_of_figures(pair: &RunPair, limit: &GateLimit) -> bool {
     }
 }
 
-fn is_mostly_unknown(pair: &RunPair, difference: &Difference) -> bool {
+fn is_too_often_unknown(part: RunPart, difference: &Difference) -> bool {
     match difference.figure {
         RunFigure::Share(Setback::Unreadable) => difference.baseline >= Some(0.5) || difference.new >= Some(0.5),
-        // Not every request has every figure, so the baseline says how many should.
-        RunFigure::Of(..) => {
-            let coverage = |samples: u64, run: &GroupSample| {
-                samples as f64 / run.requests.iter().filter(|request| request.setback.is_none()).count().max(1) as f64
-            };
-            coverage(difference.new_samples, &pair.new)
-                < coverage(difference.baseline_samples, &pair.old).min(1.0) / 2.0
-        }
+        RunFigure::Of(quantity, _) => is_lacking_more_often(part.pair, quantity, RISK_OF_DEFAULT * part.share_of_risk),
         _ => false,
     }
+}
+
+/// Not every answer has every figure, so the baseline says how many may lack it.
+fn is_lacking_more_often(pair: &RunPair, quantity: Quantity, risk: f64) -> bool {
+    let has_generation = pair.has_generation();
+    let lacks = |request: &SampledRequest| {
+        let counts = request.setback.is_none() && request.is_generation == has_generation;
+        counts.then(|| f64::from(request.value(quantity).is_none()))
+    };
+    let (old, new) = (pair.old.series(lacks), pair.new.series(lacks));
+    if old.is_empty() || new.is_empty() {
+        return false;
+    }
+    let (before, after) = (mean(&old), mean(&new));
+    after - before > margin_of_share(&old, new.len(), before, after, risk)
 }

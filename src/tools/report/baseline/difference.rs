@@ -48,8 +48,7 @@ pub struct Series {
 
 impl Series {
     pub fn of(pair: &RunPair, figure: RunFigure) -> Self {
-        // An embedding's latency can't be pooled with a generated reply's, so it counts only where there is none.
-        let has_generation = pair.old.requests.iter().chain(&pair.new.requests).any(|request| request.is_generation);
+        let has_generation = pair.has_generation();
         let old = pair.old.series(|request| value(request, figure, has_generation));
         let new = pair.new.series(|request| value(request, figure, has_generation));
         Self { figure, before: estimate(&pair.old, &old, figure), after: estimate(&pair.new, &new, figure), old, new }

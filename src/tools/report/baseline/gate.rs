@@ -17,6 +17,7 @@ use super::difference::TAIL_RISK_95;
 use super::limit::{GateLimit, GateRule, MIN_SAMPLES, RunFigure, Setback};
 use super::sample::RunPair;
 use super::slo::SloCheck;
+use super::unanswered::Unanswered;
 use crate::tools::report::options::Analysis;
 
 /// A group is small if it has too few requests for any figure, or less than this share of its run.
@@ -40,6 +41,7 @@ pub struct Gate {
     pub mostly_failed: bool,
     /// The groups that the baseline served, and the new run has no request of.
     pub missing_groups: Vec<String>,
+    pub unanswered: Vec<Unanswered>,
     pub slo: Option<SloCheck>,
     pub slo_of_groups: Vec<SloCheck>,
     pub checks: Vec<GateCheck>,
@@ -72,6 +74,7 @@ impl Gate {
             result: GateResult::Passed,
             mostly_failed: whole.new.tally.share_of(Setback::Failed) > Some(0.5),
             missing_groups: missing.iter().filter_map(|pair| pair.group.clone()).collect(),
+            unanswered: parts.iter().copied().filter_map(Unanswered::find).collect(),
             slo: analysis.slo.map(|_| SloCheck::of(parts[0], analysis.slo_target)),
             slo_of_groups: judged_by_slo.map(|&part| SloCheck::of(part, analysis.slo_target)).collect(),
             checks,
@@ -86,6 +89,7 @@ impl Gate {
         of_limits
             .chain(of_slo)
             .chain((!self.missing_groups.is_empty()).then_some(GateResult::NotJudged))
+            .chain((!self.unanswered.is_empty()).then_some(GateResult::NotJudged))
             .chain(self.mostly_failed.then_some(GateResult::Failed))
             .fold(GateResult::Passed, GateResult::max)
     }

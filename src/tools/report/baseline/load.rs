@@ -2,12 +2,13 @@
 //!
 //! Arrival rates, prompt sizes and reply lengths differ if their means are 1.1 times apart beyond the noise, or 1.5 times
 //! apart in any case. Cached shares differ if they are over 10 points apart. Each gives a warning, and never a failure.
+//! But lighter work is faster on any server, so it is no ground for a pass.
 
 use serde::Serialize;
 
 use super::limit::MIN_SAMPLES;
-use super::noise::Batches;
-use super::sample::{GroupSample, SampledRequest};
+use super::noise::{Batches, critical_z, standard_error};
+use super::sample::{GroupSample, RunPair, SampledRequest};
 use crate::diagnose::findings::mean;
 use crate::record::{round_ms, share};
 use crate::support::text::{number, percent};
@@ -87,7 +88,7 @@ pub fn mismatches(old: &GroupSample, new: &GroupSample) -> Vec<Mismatch> {
     let prompts = if before.input_tokens.is_some() && after.input_tokens.is_some() {
         sizes("prompt sizes", "tokens", input_tokens)
     } else {
-        sizes("prompt sizes", "bytes", |request| Some(request.request_bytes? as f64))
+        sizes("prompt sizes", "bytes", request_bytes)
     };
     if let Some(message) = prompts {
         warn(MismatchKind::PromptSize, message);
@@ -105,6 +106,24 @@ pub fn mismatches(old: &GroupSample, new: &GroupSample) -> Vec<Mismatch> {
         warn(MismatchKind::CachedShare, message);
     }
     found
+}
+
+/// Whether the new run's prompts or replies are notably shorter. Bytes and events stand in for tokens that are unknown.
+pub fn is_lighter(pair: &RunPair, risk: f64) -> bool {
+    let is_shorter = |size: fn(&SampledRequest) -> Option<f64>| {
+        let (old, new) = (pair.old.series(size), pair.new.series(size));
+        if (old.len().min(new.len()) as u64) < MIN_SAMPLES {
+            return None;
+        }
+        let (before, after) = (mean(old.iter().copied())?, mean(new.iter().copied())?);
+        // Replies that shrink partway would explain themselves if they counted as noise. So only the baseline's do.
+        let error = standard_error(&old) * (1.0 + old.len() as f64 / new.len() as f64).sqrt();
+        let margin = critical_z(risk) * error;
+        Some(before > NOTABLE_FACTOR * after && before - after > margin)
+    };
+    let prompts = is_shorter(input_tokens).or_else(|| is_shorter(request_bytes));
+    let replies = is_shorter(output_tokens).or_else(|| is_shorter(output_events));
+    prompts == Some(true) || replies == Some(true)
 }
 
 fn differing_means(old: &[f64], new: &[f64]) -> Option<(f64, f64)> {
@@ -127,6 +146,14 @@ fn arrival_gaps_ms(run: &GroupSample) -> Vec<f64> {
 
 fn input_tokens(request: &SampledRequest) -> Option<f64> {
     Some(request.input_tokens? as f64)
+}
+
+fn request_bytes(request: &SampledRequest) -> Option<f64> {
+    Some(request.request_bytes? as f64)
+}
+
+fn output_events(request: &SampledRequest) -> Option<f64> {
+    if request.setback.is_none() { Some(request.output_events? as f64) } else { None }
 }
 
 /// A reply that was cut short says nothing of the length that was asked for.

@@ -2,7 +2,8 @@
 //!
 //! `runs` keeps a `sample` of each run, takes a `difference` for each figure, and checks that the `load` was alike.
 //! `noise` says how far a difference could be off, and `stretch` finds one that is in only a part of a run. The `gate`
-//! makes a `check` of each `limit` of `--fail-on`, and another of the `slo`.
+//! makes a `check` of each `limit` of `--fail-on`, and another of the `slo`. It also looks for `unanswered` requests that
+//! no share shows.
 
 mod check;
 mod difference;
@@ -14,6 +15,7 @@ mod runs;
 mod sample;
 mod slo;
 mod stretch;
+mod unanswered;
 
 pub use check::{CheckResult, GateCheck};
 pub use difference::{Change, Difference};
@@ -22,3 +24,4 @@ pub use limit::{GateRule, Quantity, RunFigure, Setback, Tolerance};
 pub use load::Load;
 pub use runs::{BaselineReport, Runs, Side, SideBySide};
 pub use slo::SloCheck;
+pub use unanswered::{Unanswered, UnansweredKind};

@@ -155,7 +155,7 @@ impl Runs {
 
     fn close(&mut self, baseline_input: &InputStats, input: &InputStats) {
         for (run, input) in [(&mut self.old, baseline_input), (&mut self.new, input)] {
-            run.all.damaged_records = input.damaged_records;
+            run.all.damaged_records = input.lost_records();
             run.sample.sort_by_arrival();
         }
     }

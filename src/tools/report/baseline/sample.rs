@@ -32,6 +32,11 @@ impl RunTally {
         self.requests - self.setbacks.iter().sum::<u64>()
     }
 
+    /// Of the readable requests.
+    pub fn unanswered(&self) -> u64 {
+        self.setbacks.iter().sum::<u64>() - self.setbacks[Setback::Unreadable as usize]
+    }
+
     /// An unreadable request may have met any other setback, so their shares are of the readable ones.
     pub fn share_of(&self, setback: Setback) -> Option<f64> {
         let unreadable = self.setbacks[Setback::Unreadable as usize];
@@ -61,6 +66,7 @@ pub struct SampledRequest {
     pub input_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
+    pub output_events: Option<u64>,
     ttft_ms: Option<f64>,
     itl_ms: Option<f64>,
     e2el_ms: Option<f64>,
@@ -86,6 +92,7 @@ impl SampledRequest {
             input_tokens: record.input_tokens,
             cached_tokens: record.cached_tokens,
             output_tokens: record.output_tokens,
+            output_events: record.output_events,
             ttft_ms: record.ttft_ms,
             itl_ms: record.itl_ms,
             e2el_ms: record.e2el_ms,
@@ -155,6 +162,13 @@ pub struct RunPair<'a> {
     pub group: Option<String>,
     pub old: GroupSample<'a>,
     pub new: GroupSample<'a>,
+}
+
+impl RunPair<'_> {
+    /// An embedding's latency can't be pooled with a generated reply's, so it counts only where this is false.
+    pub fn has_generation(&self) -> bool {
+        self.old.requests.iter().chain(&self.new.requests).any(|request| request.is_generation)
+    }
 }
 
 impl GroupSample<'_> {

@@ -3,7 +3,7 @@
 use super::baseline::{change, interval, value};
 use crate::support::text::{counted, percent};
 use crate::tools::report::baseline::{
-    CheckResult, Gate, GateCheck, GateResult, RunFigure, Setback, SloCheck, Tolerance,
+    CheckResult, Gate, GateCheck, GateResult, RunFigure, Setback, SloCheck, Tolerance, Unanswered, UnansweredKind,
 };
 use crate::tools::show::Page;
 
@@ -36,6 +36,7 @@ fn reasons(gate: &Gate) -> Vec<String> {
         let text = format!("Not judged: the new run has no request for {group}. Send both runs the same traffic.");
         reasons.push((GateResult::NotJudged, text));
     }
+    reasons.extend(gate.unanswered.iter().map(|unanswered| (GateResult::NotJudged, of_unanswered(unanswered))));
     let of_groups = gate.slo_of_groups.iter().filter(|slo| slo.result != GateResult::Passed && !slo.is_excused);
     reasons.extend(gate.slo.iter().chain(of_groups).map(|slo| (slo.result, of_slo(slo))));
     let mut checks: Vec<&GateCheck> = gate.checks.iter().filter(|check| is_shown(check, gate)).collect();
@@ -70,6 +71,19 @@ fn small_groups(gate: &Gate) -> Option<String> {
 
 fn for_group(group: Option<&String>) -> String {
     group.map_or(String::new(), |group| format!(" for {group}"))
+}
+
+fn of_unanswered(unanswered: &Unanswered) -> String {
+    let requests = format!("{}{}", counted(unanswered.requests, "request"), for_group(unanswered.group.as_ref()));
+    match unanswered.kind {
+        UnansweredKind::Most => {
+            format!("Not judged: {requests} got no answer, which is over half. Mend the cause, and run again.")
+        }
+        UnansweredKind::Last => format!(
+            "Not judged: the run ends in {requests} with no answer, as when an engine hangs. Run again, and let every \
+             request finish."
+        ),
+    }
 }
 
 fn of_slo(slo: &SloCheck) -> String {
@@ -140,8 +154,12 @@ fn of_check(check: &GateCheck) -> String {
             )
         }
         CheckResult::TooManyUnknown => format!(
-            "Not judged: {subject}: far more of the new run's requests lack the figures for it. Stream and count tokens \
+            "Not judged: {subject}: more of the new run's requests lack the figures for it. Stream and count tokens \
              alike in both runs."
+        ),
+        CheckResult::LighterWork => format!(
+            "Not judged: {subject}: the new run's prompts or replies are shorter, so its speed proves nothing. Replay \
+             the same traffic in both runs."
         ),
         CheckResult::NeedsBaseline => format!(
             "Not judged: {after} of the requests{} were {figure}. A --baseline would show whether that is usual.",
