@@ -30,9 +30,7 @@ pub(super) fn miss(
     record: &Record,
     arrived: Instant,
 ) -> Option<Miss> {
-    if read_ms(record).is_none() {
-        return None;
-    }
+    read_ms(record)?;
     // Before a pool, another proxy may have seen the turns, and another engine may have kept them.
     let sees_all = record.scope == Some(Scope::Engine);
     let unshared = size.history_end.saturating_sub(size.reusable) as f64 / size.bytes as f64;
