@@ -31,9 +31,14 @@ pub(super) struct ReportArgs {
     /// unanswered, with 3 if worse beyond both a limit and the noise, and otherwise with 4
     #[arg(long, value_name = "LIMITS", value_delimiter = ',')]
     fail_on: Vec<GateRule>,
-    /// Compare requests by model, api, instance, input (the prompt's size) or the name of a label
-    #[arg(long, value_name = "KEY", default_value = "model")]
-    by: GroupKey,
+    /// The log of a proxy or probe further out, as before a gateway. Its requests are matched to those of the other logs,
+    /// to show what the hops between add. Repeat it for several
+    #[arg(long, value_name = "LOG", conflicts_with = "baseline")]
+    front: Vec<PathBuf>,
+    /// Compare requests by model, api, instance, input (the prompt's size) or the name of a label; repeat it for their
+    /// combinations. With conversation, list those that waited longest [default: model]
+    #[arg(long, value_name = "KEY")]
+    by: Vec<String>,
     /// Keep requests that arrived from this time on: 2026-01-31T12:00:00Z, or an age such as 1h
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<SystemTime>,
@@ -50,7 +55,7 @@ pub(super) struct ReportArgs {
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     cool_down: Option<Duration>,
     /// Write the traffic's shape for a load tool to this file, instead of a report; - is stdout
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["baseline", "fail_on", "by", "slo", "html", "json", "window", "warm_up", "cool_down"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["baseline", "front", "fail_on", "by", "details", "slo", "html", "json", "window", "warm_up", "cool_down"])]
     trace: Option<PathBuf>,
     /// The tool that will read --trace
     #[arg(long, value_name = "TOOL", default_value = "aiperf", requires = "trace")]
@@ -74,6 +79,9 @@ pub(super) struct SharedReportArgs {
     /// Also write the report as one self-contained HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Print every table, and not only one screen
+    #[arg(long)]
+    details: bool,
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
@@ -85,7 +93,7 @@ impl SharedReportArgs {
     }
 
     pub fn output(self) -> ReportOutput {
-        ReportOutput { json: self.json, html: self.html }
+        ReportOutput { json: self.json, details: self.details, html: self.html }
     }
 }
 
@@ -103,14 +111,17 @@ pub(super) fn run(mut args: ReportArgs) -> Result<ExitCode, CommandError> {
             .map_err(|error| CommandError::new(error.is_usage(), error))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let ReportArgs { logs, baseline, fail_on, by, since, until, window, warm_up, cool_down, shared, .. } = args;
+    let ReportArgs { logs, baseline, front, fail_on, by, since, until, window, warm_up, cool_down, shared, .. } = args;
     let analysis = Analysis { window, warm_up, cool_down, ..shared.analysis() };
+    let (conversation, keys): (Vec<_>, Vec<_>) = by.into_iter().partition(|key| key == "conversation");
     let options = ReportOptions {
         logs,
         baseline,
+        front,
         fail_on,
         range: TimeRange { since, until },
-        by,
+        by: GroupKey::named(&keys),
+        lists_conversations: !conversation.is_empty(),
         analysis,
         output: shared.output(),
     };

@@ -232,7 +232,12 @@ impl Record {
     /// first token, so there is none if it decoded more than that before the first output.
     pub fn ttft_residual_ms(&self) -> Option<f64> {
         // The token that ends a reply has no text, so one piece of output can stand for two.
-        let was_held_back = self.last_output_ms == self.ttft_ms && self.output_tokens > Some(2);
+        let came_at_once = self.last_output_ms == self.ttft_ms && self.output_tokens > Some(2);
+        // A server that holds output back, as to parse a tool call, sends many tokens in an event. A lump with an event
+        // for every few tokens was streamed, and held up on the way. That wait belongs in the residual.
+        let was_streamed =
+            self.output_events.is_some_and(|events| events > 2 && Some(events.saturating_mul(4)) >= self.output_tokens);
+        let was_held_back = came_at_once && !was_streamed;
         if self.hidden_tokens > Some(0) || was_held_back {
             return None;
         }

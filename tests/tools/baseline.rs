@@ -412,3 +412,30 @@ fn a_bad_gate_is_refused_with_its_cause() {
     report(&run, &run, "new --baseline old --html old").expect(64, "would replace a request log");
     report(&run, &run, "new --baseline old --by team").expect(1, "no record has that label");
 }
+
+#[test]
+fn a_sentence_says_whether_the_new_run_is_slower_and_both_files_are_named() {
+    let old = STEADY.run(1, 2);
+    let scaled = |factor: f64| edited(&old, |_, record| record.ttft_ms = record.ttft_ms.map(|ms| ms * factor));
+    let says = |new: &[Record], words: &str| {
+        let printed = report(&old, new, "new --baseline old --html page.html");
+        for shown in [&printed.text, &printed.html] {
+            assert!(shown.contains(words) && shown.contains("is new, and the baseline is old."), "{shown}");
+            assert!(!shown.contains("too few:"), "{shown}");
+        }
+        printed.html
+    };
+    assert!(says(&scaled(1.5), "The new run is slower").contains("<tr class=\"bad\">"));
+    assert!(!says(&scaled(0.5), "The new run is faster").contains("class=\"bad\""));
+    says(&old, "The new run is no slower");
+    says(&old[..5], "compared");
+    let one_outlier =
+        edited(&old, |index, record| record.ttft_ms = record.ttft_ms.map(|ms| if index == 9 { 9e3 } else { ms }));
+    says(&one_outlier, "The new run may be slower");
+    let failing = edited(&old, |index, record| {
+        if index % 3 == 0 {
+            record.outcome = Outcome::UpstreamError;
+        }
+    });
+    says(&failing, "The new run leaves more requests unanswered");
+}

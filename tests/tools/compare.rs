@@ -648,13 +648,34 @@ fn a_logs_tables_explain_the_residual() {
         reported          3  1986.0  3974.0  3974.0  3974.0  2313.7  3974.0
         difference        3    19.0    26.0    26.0    26.0    19.7    26.0
 
-    The residual is the part of each request's TTFT that the server's own figure does not cover: HTTP,
-    and any queueing and tokenizing that its clock leaves out. It counts as 0 for 1 request whose
-    reported TTFT is the longer one.
+    The residual is the part of each request's TTFT that the server's own figure does not cover: HTTP, a
+    hop that buffers, and any queueing and tokenizing that its clock leaves out. It counts as 0 for 1
+    request whose reported TTFT is the longer one.
 
       Largest residuals, ms        concurrency  observed  reported  residual  id
       2026-01-31T12:00:01.000000Z            1     200.0     150.0      50.0  a2
       2026-01-31T12:00:00.000000Z            1     100.0      90.0      10.0  a1
       2026-01-31T12:00:04.000000Z            1     400.0     410.0      0.00  a3
     ");
+}
+
+#[test]
+fn a_stream_that_arrives_in_one_lump_has_a_residual_unless_the_server_held_it_back() {
+    let compared = |events: u64, flags: &[&str]| {
+        let lump = json!({
+            "started_at": "2026-01-31T12:00:00Z", "outcome": "completed", "duration_ms": 1000, "ttft_ms": 1000,
+            "last_output_ms": 1000, "output_events": events, "output_tokens": 40, "server": {"ttft_ms": 150},
+        });
+        program().args(["compare", "--request-log", "-"]).args(flags).run_with_input(lump.to_string().as_bytes())
+    };
+    for (events, residual, held_back) in
+        [(40, json!(850.0), 0), (14, json!(850.0), 0), (1, Value::Null, 1), (3, Value::Null, 1)]
+    {
+        let requests = &compared(events, &["--json"]).json()["requests"];
+        assert_eq!(
+            (&requests["ttft_ms"]["difference"]["p50"], &requests["ttft_held_back"]),
+            (&residual, &json!(held_back))
+        );
+    }
+    assert!(compared(1, &[]).success().contains("TTFT leaves out 1 stream"));
 }

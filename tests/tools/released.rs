@@ -108,9 +108,20 @@ fn proxy_after_traffic() -> (Rig, Value) {
     (rig, record)
 }
 
+/// That release estimated a rate for each concurrency of passing traffic, which a slow spell makes wrong.
+fn is_withdrawn_estimate(change: &str) -> bool {
+    let is_rate = change.contains("/system_tokens_per_second was") && change.ends_with("is null");
+    change.contains("/by_concurrency/") && (is_rate || change.ends_with("/reliable was true and is false"))
+}
+
 #[test]
 fn report_gives_the_same_figures_for_a_released_log() {
-    assert_same_json("mixed-report.json", &["report", "mixed.jsonl", "--json"]);
+    let today = run(&["report", "mixed.jsonl", "--json"]);
+    assert_eq!(run(&["report", "mixed.jsonl", "--json", "--details"]), today);
+    let released = serde_json::from_str(&released("mixed-report.json")).unwrap();
+    let mut changes = changes("", &released, &serde_json::from_str(&today).unwrap());
+    changes.retain(|change| !is_withdrawn_estimate(change));
+    assert!(changes.is_empty(), "{changes:#?}");
 }
 
 #[test]
@@ -118,7 +129,7 @@ fn report_gives_the_same_goodput_and_capacity() {
     assert_same_json("sweep-report-slo.json", &["report", "sweep.jsonl", "--json", "--slo", "ttft=100ms"]);
 }
 
-/// That release took a request for good if it lacked the figure that a limit needs. Only that has been corrected.
+/// That release took a request for good if it lacked the figure that a limit needs.
 #[test]
 fn report_no_longer_counts_an_unknown_request_as_good() {
     let today = run(&["report", "mixed.jsonl", "--json", "--slo", "ttft=100ms,itl=15ms,e2el=1s"]);
@@ -126,6 +137,7 @@ fn report_no_longer_counts_an_unknown_request_as_good() {
     assert_eq!(today["all"]["slo"], json!({"good": 24, "slow": 2, "failed": 5, "unknown": 9, "good_share": 0.6}));
     let mut changes = changes("", &serde_json::from_str(&released("mixed-report-slo.json")).unwrap(), &today);
     changes.retain(|change| !["/slo/good", "/slo/slow", "/capacity/slo/"].iter().any(|path| change.contains(path)));
+    changes.retain(|change| !is_withdrawn_estimate(change));
     assert!(changes.is_empty(), "{changes:#?}");
 }
 

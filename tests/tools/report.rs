@@ -19,19 +19,19 @@ use crate::support::{Finished, Run, program};
 /// | 8 s | alpha | cancelled | 1000 | 2000 | | 4 |
 const LOG: &str = include_str!("../data/requests.jsonl");
 
-fn run(args: &[&str], stdin: &[u8]) -> Finished {
+pub fn run(args: &[&str], stdin: &[u8]) -> Finished {
     program().arg("report").args(args).run_with_input(stdin)
 }
 
-fn text(args: &[&str], log: impl AsRef<[u8]>) -> String {
+pub fn text(args: &[&str], log: impl AsRef<[u8]>) -> String {
     run(args, log.as_ref()).success()
 }
 
-fn report(args: &[&str], log: impl AsRef<[u8]>) -> Value {
+pub fn report(args: &[&str], log: impl AsRef<[u8]>) -> Value {
     serde_json::from_str(&text(&[args, &["--json"]].concat(), log)).unwrap()
 }
 
-fn error(args: &[&str], log: impl AsRef<[u8]>, code: i32) -> String {
+pub fn error(args: &[&str], log: impl AsRef<[u8]>, code: i32) -> String {
     run(args, log.as_ref()).failure(code)
 }
 
@@ -59,7 +59,7 @@ fn docker(line: &str) -> String {
 }
 
 /// A completed request that waits a tenth of its time for the first token.
-fn request(start_ms: u64, duration_ms: u64, tokens: u64, concurrency: u64) -> Value {
+pub fn request(start_ms: u64, duration_ms: u64, tokens: u64, concurrency: u64) -> Value {
     let started_at = UNIX_EPOCH + Duration::from_millis(1_800_000_000_000 + start_ms);
     json!({
         "v": 1, "started_at": humantime::format_rfc3339_micros(started_at).to_string(), "model": "m",
@@ -68,12 +68,12 @@ fn request(start_ms: u64, duration_ms: u64, tokens: u64, concurrency: u64) -> Va
     })
 }
 
-fn lines(records: impl IntoIterator<Item = Value>) -> String {
+pub fn lines(records: impl IntoIterator<Item = Value>) -> String {
     records.into_iter().map(|record| format!("{record}\n")).collect()
 }
 
 /// Four rounds of 100-token requests at each level, on a server that shares `slots` times 100 tokens/s.
-fn sweep(levels: &[u64], slots: u64) -> Vec<Value> {
+pub fn sweep(levels: &[u64], slots: u64) -> Vec<Value> {
     let (mut records, mut now) = (Vec::new(), 0);
     for &level in levels {
         let duration = 1000 * level.max(slots) / slots;
@@ -179,7 +179,8 @@ fn capacity_is_where_throughput_stops_rising() {
     assert_eq!([&between["saturation"]["concurrency_at_least"], &between["saturation"]["concurrency"]], [10, 16]);
     assert_eq!(between["recommended"], json!({"concurrency_min": 5, "concurrency_max": 7}));
 
-    assert!(text(&[], lines(sweep(&[4, 8], 2))).contains("lowest load seen"));
+    assert!(words(&[], lines(sweep(&[4, 8], 2))).contains("sweep from concurrency 1"));
+    assert_eq!(report(&[], lines(sweep(&[1, 2, 4], 1)))["all"]["capacity"]["saturation"]["concurrency"], 1);
     let fine: Vec<u64> = (1..=16).chain([20, 24]).collect();
     assert_eq!(report(&[], lines(sweep(&fine, 16)))["all"]["capacity"]["saturation"]["concurrency"], 16);
 }
@@ -192,42 +193,73 @@ fn without_saturation_there_is_no_figure() {
         let log = lines(sweep(levels, 16));
         let capacity = &report(&[], &log)["all"]["capacity"];
         assert_eq!((&capacity["finding"], &capacity["recommended"]), (&json!(finding), &Value::Null));
-        assert!(text(&[], &log).contains("Capacity: no figure"));
+        assert_eq!(words(&[], &log).contains("still rising"), finding == "not_saturated");
     }
 }
 
 #[test]
 fn replicas_add_to_the_system_but_not_to_one_replicas_capacity() {
-    let one = lines(sweep(&[1, 2, 4, 8], 4));
-    let (alone, three) = (report(&[], &one), report(&[], one.repeat(3)));
+    let log = |name| lines(sweep(&[1, 2, 4, 8], 4).into_iter().map(|it| with(it, json!({"instance": name}))));
+    let (alone, three) = (report(&[], log("a")), report(&["--by", "instance"], ["a", "b", "c"].map(log).concat()));
     assert_eq!(
         (&alone["all"]["system"]["tokens_per_second"], &three["all"]["system"]["tokens_per_second"]),
         (&json!(300.0), &json!(900.0))
     );
-    assert_eq!(rates(&three["all"]), [100.0, 200.0, 400.0, 400.0]);
-    assert_eq!(three["all"]["capacity"], alone["all"]["capacity"]);
+    assert_eq!(rates(&three["groups"]["b"]), [100.0, 200.0, 400.0, 400.0]);
+    assert_eq!(three["groups"]["b"]["capacity"], alone["all"]["capacity"]);
+    assert_eq!(three["all"]["capacity"]["saturation"], Value::Null);
 }
 
-/// Random arrivals and lengths, served first come, first served, at 100 tokens/s in each slot.
-fn open_traffic(slots: usize, busy_slots: f64) -> String {
+/// Four minutes of arrivals, about four a second, on a server that never queues. `reply` gives a request's duration and
+/// outcome by when it arrives.
+fn open_traffic(is_regular: bool, reply: impl Fn(u64) -> (u64, &'static str)) -> String {
     let mut random = fastrand::Rng::with_seed(7);
-    let (mut now, mut free_at, mut ends) = (0.0, vec![0; slots], Vec::new());
-    lines((0..8000).map(|_| {
-        now -= (1.0 - random.f64()).ln() * 1000.0 / busy_slots;
-        let (start, tokens) = (now as u64, random.u64(20..=180));
-        let slot = free_at.iter_mut().min().unwrap();
-        *slot = start.max(*slot) + tokens * 10;
-        ends.retain(|&end| end > start);
-        ends.push(*slot);
-        request(start, *slot - start, tokens, ends.len() as u64)
+    let (mut now, mut ends) = (0, Vec::new());
+    lines((0..960).map(|_| {
+        now += if is_regular { 250 } else { (-(1.0 - random.f64()).ln() * 250.0) as u64 };
+        let (duration, outcome) = reply(now);
+        ends.retain(|&end| end > now);
+        ends.push(now + duration);
+        with(request(now, duration, 100, ends.len() as u64), json!({"outcome": outcome}))
     }))
 }
 
 #[test]
-fn ordinary_traffic_shows_saturation_only_if_it_queued() {
-    let capacity = |slots| report(&[], open_traffic(slots, 5.0))["all"]["capacity"].clone();
-    assert_eq!(capacity(6)["saturation"]["concurrency"], 6);
-    assert_eq!(capacity(100)["finding"], "not_saturated");
+fn a_slow_spell_or_an_outage_is_not_put_down_to_the_load() {
+    let nothing = json!({
+        "finding": "too_few_levels", "saturation": null, "levels_off": null, "recommended": null, "failing_from": null,
+        "slo": {"target": 0.95, "concurrency": null, "missed_at": null},
+    });
+    for spell in [80_000..160_000, 120_000..u64::MAX, 0..60_000] {
+        for fault in
+            [(1500, "completed"), (2000, "completed"), (6000, "completed"), (2, "upstream_error"), (10_000, "timeout")]
+        {
+            for is_regular in [false, true] {
+                let log =
+                    open_traffic(is_regular, |now| if spell.contains(&now) { fault } else { (1000, "completed") });
+                let capacity = &report(&["--slo", "e2el=1400ms"], log)["all"]["capacity"];
+                assert_eq!(capacity, &nothing, "{spell:?} {fault:?} {is_regular}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_outage_within_a_sweep_is_not_put_down_to_the_load() {
+    let fail = |it: Value| if it["concurrency"] == 4 { with(it, json!({"outcome": "upstream_error"})) } else { it };
+    let log = lines(sweep(&[1, 2, 4, 8], 8).into_iter().map(fail));
+    assert_eq!(report(&[], log)["all"]["capacity"]["failing_from"], Value::Null);
+}
+
+#[test]
+fn the_recommended_load_never_misses_the_slo() {
+    // Throughput stops rising at 16, and TTFT grows by 10 ms with each user.
+    let slower = |it: Value| with(it.clone(), json!({"ttft_ms": it["concurrency"].as_u64().unwrap() * 10}));
+    let log = lines(sweep(&[1, 2, 4, 8, 16, 32], 16).into_iter().map(slower));
+    let advice = |slo| report(&["--slo", slo], &log)["all"]["capacity"]["recommended"].clone();
+    let load = |min, max| json!({"concurrency_min": min, "concurrency_max": max});
+    assert_eq!(["ttft=1s", "ttft=85ms", "ttft=45ms"].map(advice), [load(8, 11), load(8, 8), load(4, 4)]);
+    assert_eq!(["ttft=5ms", "itl=1s"].map(advice), [Value::Null, Value::Null]);
 }
 
 #[test]
@@ -389,27 +421,31 @@ fn model_names_stay_text() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("report.html");
     let log = lines(sweep(&[1, 2, 4], 2)).replace("\"m\"", r#""<script>\u001b[2J\u202e""#);
-    let text = text(&["--html", path.to_str().unwrap()], log);
+    let text = text(&["--details", "--html", path.to_str().unwrap()], log);
     assert!(text.contains(r"Model <script>\u{1b}[2J\u{202e}") && !text.contains('\x1b'), "{text}");
     let html = std::fs::read_to_string(path).unwrap();
     assert!(html.contains("&lt;script&gt;") && !html.contains("<script"));
-    assert_eq!(html.matches("<svg").count(), 4);
+    assert_eq!(html.matches("<svg").count(), 7);
     assert!(!html.contains("http://") && !html.contains("https://") && !html.contains("NaN"));
 }
 
 #[test]
 fn tables_are_aligned_and_have_units() {
     let alpha: String = LOG.split_inclusive('\n').filter(|line| line.contains("alpha")).collect();
-    insta::assert_snapshot!(text(&["--slo", "ttft=300ms"], alpha), @r"
-    Findings
-    ========
+    let details = text(&["--slo", "ttft=300ms", "--details"], alpha);
+    insta::assert_snapshot!(details[details.find("Summary").unwrap()..], @r"
+    Summary
+    =======
 
-    - No rise in TTFT, interference, model load or stall stands out.
-    - Capacity: no figure, as saturation can't show without enough requests at two or more loads. Run
-      `streamgauge probe URL --concurrency 1,2,4,8,16`. More than a tenth of the requests failed at
-      concurrency 1.
-    - No load meets the SLO for 95.0% of requests, not even concurrency 1.
-    - The SLO for each request is TTFT within 300ms, and no failure.
+    5 requests to alpha in 10.0 s, from 2026-01-31T12:00:00Z: 3 completed, 1 cancelled, 1 http_error.
+    System TPS was 7.00.
+
+      Latency     p50     p95     p99     max
+      TTFT     200 ms  1.00 s  1.00 s  1.00 s
+      ITL      100 ms  200 ms  200 ms  200 ms
+      E2EL     2.00 s  4.00 s  4.00 s  4.00 s
+
+    - SLO: 2 good (40.0%), 2 slow, 1 failed. A good request has TTFT within 300ms, and no failure.
 
     Read 5 records.
 
@@ -440,11 +476,8 @@ fn tables_are_aligned_and_have_units() {
         median in a sliding 1.00 s window                   5.28
         highest in a sliding 1.00 s window                  20.6
 
-      Concurrency  requests  failed  system TPS  TTFT p50   TTFT p95   ITL p50   E2EL p95  in SLO
-      1                   5       1       ~7.78  200.0 ms  1000.0 ms  100.0 ms  4000.0 ms   40.0%
-
-    System TPS here is one replica's, estimated from the requests that arrived at that concurrency. ~
-    marks a figure from too few, too uneven or failing requests; capacity is not judged by it.
+      Concurrency  requests  failed  TTFT p50   TTFT p95   ITL p50   E2EL p95  in SLO
+      1                   5       1  200.0 ms  1000.0 ms  100.0 ms  4000.0 ms   40.0%
 
     Terms
     =====
@@ -472,10 +505,10 @@ fn a_closed_stdout_is_not_an_error() {
 
 #[test]
 fn a_wide_character_takes_two_columns() {
-    assert!(text(&[], LOG).contains("Model bêta-世界\n===============\n"));
+    assert!(text(&["--details"], LOG).contains("Model bêta-世界\n===============\n"));
 }
 
-fn with(mut record: Value, changes: Value) -> Value {
+pub fn with(mut record: Value, changes: Value) -> Value {
     record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     record
 }
@@ -521,16 +554,16 @@ fn a_sweep_of_another_workload_shows_each_levels_rate_and_slo() {
     assert_eq!([0, 1, 2].map(|index| levels[index]["requests_per_second"].as_f64()), [1.0, 2.0, 2.0].map(Some));
 
     let shown = text(&["--slo", "e2el=1500ms"], &log).split_whitespace().collect::<Vec<_>>().join(" ");
-    for part in ["first audio p95", "4 16 0 2.00 200.0 ms 2000.0 ms 2000.0 ms 0.0%", "for generation only"] {
+    for part in ["first audio p95", "4 16 2.00 200.0 ms 2000.0 ms 2000.0 ms 0.0%", "for generation only"] {
         assert!(shown.contains(part), "{part} is not in {shown}");
     }
     assert!(!shown.contains("Only failures count"), "{shown}");
-    assert!(text(&["--slo", "ttft=1ms"], &log).contains("Only failures count"));
+    assert!(text(&["--slo", "ttft=1ms", "--details"], &log).contains("Only failures count"));
 }
 
 #[test]
 fn a_log_with_no_generation_shows_each_workload_and_no_capacity() {
-    let text = text(&[], lines(other_workloads()));
+    let text = text(&["--details"], lines(other_workloads()));
     for part in [
         "5 requests in",
         "Embeddings, rerank and classify: 3 requests in 1.00 s, 3.00 a second, with 60.0 input tokens/s.",
@@ -544,7 +577,7 @@ fn a_log_with_no_generation_shows_each_workload_and_no_capacity() {
 }
 
 /// The text on one line, with single spaces.
-fn words(args: &[&str], log: impl AsRef<[u8]>) -> String {
+pub fn words(args: &[&str], log: impl AsRef<[u8]>) -> String {
     text(args, log).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -557,7 +590,6 @@ fn a_plateau_without_enough_load_beyond_it_asks_for_more() {
         words(&[], &log)
             .contains("levels off at about concurrency 8, with 800.0 tokens/s. Confirm it with a load of 12")
     );
-    assert_eq!(report(&[], open_traffic(100, 5.0))["all"]["capacity"]["levels_off"], Value::Null);
 }
 
 #[test]
@@ -573,14 +605,14 @@ fn a_request_counts_once_and_another_with_its_id_counts_too() {
 }
 
 #[test]
-fn a_pool_gets_no_capacity_and_no_all_clear_on_interference() {
+fn a_pool_gets_no_capacity_and_no_figure_of_interference() {
     let log = |scope: &str| {
         let keys = json!({"scope": scope, "interrupted_ms": 0.0, "interrupted_others_ms": 0.0});
         lines(sweep(&[2, 4, 8], 4).into_iter().map(|record| with(record, keys.clone())))
     };
     assert!(words(&[], log("engine")).contains("Run a replica at"));
     let text = words(&["--by", "api", "--slo", "ttft=1s"], log("pool"));
-    assert!(text.contains("these records are of a pool") && text.contains("can't be seen"), "{text}");
+    assert!(text.contains("These records are of a pool"), "{text}");
     assert!(["Run a replica", "one replica's", "lost", "meets"].iter().all(|claim| !text.contains(claim)), "{text}");
     let pool = report(&["--slo", "ttft=1s"], log("pool"));
     for group in [&pool["all"], &pool["models"]["m"]] {
@@ -616,7 +648,7 @@ fn models_that_share_a_proxy_get_no_capacity_of_their_own() {
         )
     };
     let shared = words(&[], log(["a", "a"]));
-    assert!(shared.contains("several backends") && shared.contains("no figure for this model alone"), "{shared}");
+    assert!(shared.contains("several backends"), "{shared}");
     assert_has_no_capacity(&report(&[], log(["a", "a"]))["models"]["m0"], "shared_proxy");
     let teams = log(["a", "a"]).replace(r#""model":"m0""#, r#""labels":{"team":"x"},"model":"m1""#);
     let by_team = report(&["--by", "team"], teams);
@@ -633,11 +665,8 @@ fn no_sentence_is_about_a_figure_that_is_not_there() {
             json!({"model": model, "instance": "a", "interrupted_ms": 0, "interrupted_others_ms": 0}),
         )
     };
-    let words = words(&[], lines(["m0", "m1"].map(record)));
-    assert!(
-        words.contains("Capacity: no figure") && !words.contains("Caution") && !words.contains("0 streams"),
-        "{words}"
-    );
+    let words = words(&["--details"], lines(["m0", "m1"].map(record)));
+    assert!(["Capacity", "Caution", "0 streams", "unknown"].iter().all(|part| !words.contains(part)), "{words}");
 }
 
 fn teams() -> String {
@@ -657,10 +686,13 @@ fn requests_can_be_grouped_by_a_label_or_another_key() {
     assert_eq!((&groups["chat"]["cache"]["cached_share"], &groups["batch"]["cache"]), (&json!(0.8), &Value::Null));
     assert_eq!((&by_team["all"]["cache"]["cached_share"], &groups["unknown"]["requests"]), (&json!(0.8), &json!(1)));
     let shown = words(&["--by", "team"], teams());
-    assert!(shown.contains("chat 1 100.0% 100 ms 100 ms unknown 700 ms 80.0% 650 ms 0 ms"), "{shown}");
+    assert!(shown.contains("chat 1 100 ms 100 ms 1.00 s 1.00 s 80.0% 650 ms -"), "{shown}");
 
     let by_input = words(&["--by", "input"], teams());
-    assert!(by_input.find("256-1023").unwrap() < by_input.find("1024-4095").unwrap());
+    assert!(by_input.find("1024-4095").unwrap() < by_input.find("256-1023").unwrap(), "the slower comes first");
+    let by_both = report(&["--by", "team", "--by", "input"], teams());
+    assert_eq!((&by_both["by"], &by_both["groups"]["chat, 256-1023"]["requests"]), (&json!("team, input"), &json!(1)));
+    assert!(error(&["--by", "team", "--by", "taem"], teams(), 1).contains("--by taem: no record"));
     let by_model = report(&[], LOG);
     assert_eq!((&by_model["by"], &by_model["groups"]), (&json!("model"), &by_model["models"]));
     assert!(error(&["--by", "taem"], teams(), 1).contains(
@@ -702,8 +734,9 @@ fn a_break_in_the_records_is_neither_averaged_nor_drawn() {
     assert_eq!([&busy["seconds"], &busy["tokens_per_second"], &busy["steady"]["window_min"]], [200.0, 50.0, 50.0]);
 
     let page = tempfile::NamedTempFile::new().unwrap();
-    assert!(words(&["--html", page.path().to_str().unwrap()], &log).contains("system TPS, overall 50.0"));
+    assert!(words(&["--html", page.path().to_str().unwrap()], &log).contains("System TPS was 50.0"));
     let html = std::fs::read_to_string(page).unwrap();
-    assert_eq!(html.matches("<polyline").count(), 2);
+    // TTFT and E2EL have two lines each, and failures and system TPS one. Each is in two pieces.
+    assert_eq!(html.matches("<polyline").count(), 12);
     assert!(html.contains(">01-22 08:00"), "{html}");
 }

@@ -18,6 +18,8 @@ pub struct ByRequest {
     pub ttft_ms: PairedStats,
     /// How often the server claimed a longer TTFT than was observed.
     pub ttft_reported_longer: u64,
+    /// Streams with both TTFTs and no residual, because the server decoded for a while before it sent any output.
+    pub ttft_held_back: u64,
     pub itl_ms: PairedStats,
     pub e2el_ms: PairedStats,
     /// The tokenizer's count beside the server's usage.
@@ -78,6 +80,7 @@ pub struct ByRequestBuilder {
     with_server_timings: u64,
     ttft: PairedSamples,
     ttft_reported_longer: u64,
+    ttft_held_back: u64,
     itl: PairedSamples,
     e2el: PairedSamples,
     tokens: PairedSamples,
@@ -96,9 +99,9 @@ impl ByRequestBuilder {
         self.itl.add(record.itl_ms, server.itl_ms);
         self.e2el.add(record.e2el_ms, server.e2el_ms);
 
-        let (Some(observed_ms), Some(reported_ms), Some(residual_ms)) =
-            (record.ttft_ms, server.ttft_ms, record.ttft_residual_ms())
-        else {
+        let Some((observed_ms, reported_ms)) = record.ttft_ms.zip(server.ttft_ms) else { return };
+        let Some(residual_ms) = record.ttft_residual_ms() else {
+            self.ttft_held_back += 1;
             return;
         };
         self.ttft.add_with_difference(observed_ms, reported_ms, residual_ms);
@@ -120,6 +123,7 @@ impl ByRequestBuilder {
             with_server_timings: self.with_server_timings,
             ttft_ms: self.ttft.stats(),
             ttft_reported_longer: self.ttft_reported_longer,
+            ttft_held_back: self.ttft_held_back,
             itl_ms: self.itl.stats(),
             e2el_ms: self.e2el.stats(),
             output_tokens: self.tokens.stats(),

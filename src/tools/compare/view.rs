@@ -115,6 +115,12 @@ fn requests_section(page: &mut Page, requests: &ByRequest) {
              --enable-per-request-metrics, and clients that ask for usage.",
         );
     }
+    if requests.ttft_held_back > 0 {
+        page.paragraph(format!(
+            "TTFT leaves out {} whose first tokens the server held back, as it does for hidden reasoning or a tool call.",
+            counted(requests.ttft_held_back, "stream")
+        ));
+    }
     let pairs = [
         ("TTFT, ms", &requests.ttft_ms, ["observed", "reported", "residual"]),
         ("ITL, ms", &requests.itl_ms, ["observed", "reported", "difference"]),
@@ -138,7 +144,7 @@ fn requests_section(page: &mut Page, requests: &ByRequest) {
     }
     let mut text =
         "The residual is the part of each request's TTFT that the server's own figure does not cover: HTTP, \
-                    and any queueing and tokenizing that its clock leaves out."
+                    a hop that buffers, and any queueing and tokenizing that its clock leaves out."
             .to_owned();
     if requests.ttft_reported_longer > 0 {
         let longer = counted(requests.ttft_reported_longer, "request");

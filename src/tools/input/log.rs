@@ -243,6 +243,7 @@ pub fn read_logs_from(
             other => other?,
         }
     }
+    seen.check()?;
     match first_without_records {
         Some(error) if records == 0 => Err(error),
         _ => Ok(InputStats { records, repeated_records: repeats, ..input }),

@@ -8,18 +8,22 @@ use serde::Serialize;
 
 use super::baseline::Gate;
 use super::capacity::CapacityVerdict;
+use super::conversations::Conversations;
+use super::front::Front;
 use super::group::{Group, GroupReport};
 use super::options::{Analysis, GroupKey, NoMatch, Selection, TimeRange};
+use super::overview::{Overview, OverviewRow};
+use super::timeline::{Timeline, TimelineBuilder};
 use crate::diagnose::findings::{Finding, FindingsBuilder};
 use crate::record::names::{ByName, OTHER, shortened};
 use crate::record::{Record, RequestClass};
-use crate::support::text::UNKNOWN;
+use crate::support::text::Clock;
 use crate::tools::input::{InputStats, LogEntry};
 
 /// The version of the JSON's shape. Keys may be added without changing it.
 const REPORT_VERSION: u32 = 1;
 const MAX_MODELS: usize = 200;
-const MAX_GROUPS: usize = 250;
+pub const MAX_GROUPS: usize = 250;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -35,6 +39,14 @@ pub struct Report {
     pub proxy_sharing: BTreeMap<String, ProxySharing>,
     pub by: GroupKey,
     pub groups: BTreeMap<String, GroupReport>,
+    /// The worst come first.
+    pub overview: Vec<OverviewRow>,
+    pub conversations: Option<Conversations>,
+    pub front: Option<Front>,
+    #[serde(skip)]
+    pub is_grouping_chosen: bool,
+    #[serde(skip)]
+    pub timeline: Timeline,
     #[serde(skip)]
     pub analysis: Analysis,
 }
@@ -49,24 +61,28 @@ pub struct ReportBuilder {
     /// Empty if they would be the models.
     groups: ByName<Group>,
     groups_by_proxy: NamesByProxy,
+    overview: Overview,
+    timeline: TimelineBuilder,
 }
 
 impl ReportBuilder {
     /// Of all records, by model.
     pub fn new(analysis: Analysis) -> Self {
-        Self::selecting(analysis, TimeRange::default(), GroupKey::Model)
+        Self::selecting(analysis, TimeRange::default(), None)
     }
 
-    pub fn selecting(analysis: Analysis, range: TimeRange, by: GroupKey) -> Self {
+    pub fn selecting(analysis: Analysis, range: TimeRange, by: Option<GroupKey>) -> Self {
         Self {
             analysis,
-            selection: Selection::new(range, by),
+            selection: Selection::new(range, by.clone().unwrap_or(GroupKey::Model)),
             findings: FindingsBuilder::default(),
             all: Group::default(),
             models: ByName::new(MAX_MODELS),
             models_by_proxy: NamesByProxy::default(),
             groups: ByName::new(MAX_GROUPS),
             groups_by_proxy: NamesByProxy::default(),
+            overview: Overview::new(by),
+            timeline: TimelineBuilder::default(),
         }
     }
 
@@ -78,13 +94,17 @@ impl ReportBuilder {
         let slo_result = self.analysis.slo.and_then(|slo| slo.judge(record));
         let is_success = record.outcome.is_success();
         self.findings.add(record);
+        if RequestClass::of(record).is_from_a_caller() {
+            self.overview.add(record, slo_result);
+            self.timeline.add(record);
+        }
         self.models_by_proxy.add(record.model_name(), record);
         self.all.add(entry, slo_result);
         self.models.get_or_admit_from_log(entry.record.model_name(), is_success).add(entry, slo_result);
         if self.selection.by != GroupKey::Model {
-            let value = self.selection.by.value(record).unwrap_or(UNKNOWN);
-            self.groups_by_proxy.add(value, record);
-            self.groups.get_or_admit_from_log(value, is_success).add(entry, slo_result);
+            let value = self.selection.by.group(record);
+            self.groups_by_proxy.add(&value, record);
+            self.groups.get_or_admit_from_log(&value, is_success).add(entry, slo_result);
         }
     }
 
@@ -93,6 +113,10 @@ impl ReportBuilder {
     }
 
     pub fn finish(self, input: InputStats) -> Report {
+        self.finish_with_front(input, None)
+    }
+
+    pub(super) fn finish_with_front(self, input: InputStats, front: Option<Front>) -> Report {
         let analysis = self.analysis;
         let all = self.all.report(&analysis);
         let proxy_sharing = self.models_by_proxy.finish();
@@ -101,7 +125,10 @@ impl ReportBuilder {
             GroupKey::Model => models.clone(),
             _ => report_each(self.groups, &self.groups_by_proxy.finish(), &analysis),
         };
-        let findings = self.findings.finish();
+        let mut findings = self.findings.finish();
+        if let Some(front) = &front {
+            front.add_finding(&mut findings, Clock::for_period(all.period));
+        }
         Report {
             v: REPORT_VERSION,
             gate: None,
@@ -114,6 +141,11 @@ impl ReportBuilder {
             models,
             proxy_sharing,
             by: self.selection.by,
+            is_grouping_chosen: self.overview.is_key_chosen(),
+            overview: self.overview.finish(),
+            conversations: None,
+            front,
+            timeline: self.timeline.finish(),
             analysis,
         }
     }

@@ -1,17 +1,21 @@
 //! Where one replica's throughput stops rising, and the load to run it at.
 //!
+//! Slowness and failures change the concurrency, as requests pile up or leave early. So in passing traffic, a high load
+//! may be the effect of a slow spell as well as its cause. Only a sweep tells which, and nothing else is judged here.
+//!
 //! The saturation point is the lowest reliable level with 90% of the highest throughput, after which the next level gains
-//! less than a third of its proportional share. It is given only if 1.5 times that load was seen. Until then, throughput
-//! is only said to level off.
+//! less than a third of its proportional share. It is given only if throughput was seen to climb to it, and 1.5 times
+//! that load was seen. Without such a load, throughput is only said to level off.
 //!
 //! The true point may lie between two levels that were seen. It can't be lower than where a proportional rise from the
-//! level before would reach that throughput, so the recommended load is 50 to 70% of that low end.
+//! level before would reach that throughput, so the recommended load is 50 to 70% of that low end. With an
+//! SLO, it is no higher than a load that was seen to meet it.
 //!
 //! The SLO limit is the highest level that meets the target, both alone and together with all levels below it.
 
 use serde::Serialize;
 
-use super::levels::{Level, is_enough};
+use super::levels::{Level, is_enough, is_sweep};
 use super::options::Analysis;
 
 /// Throughput has stopped rising once it is this share of the highest seen,
@@ -26,6 +30,7 @@ const HEADROOM: f64 = 1.5;
 pub enum CapacityVerdict {
     Saturated,
     NotSaturated,
+    /// It was no sweep, or not one that began below saturation.
     TooFewLevels,
     NoTokenCounts,
     /// The proxy did not see all of one engine's requests and no others.
@@ -40,9 +45,9 @@ pub struct Capacity {
     pub saturation: Option<Saturation>,
     /// Where throughput seems to stop rising, if too little load was seen beyond it to be sure.
     pub levels_off: Option<LevellingOff>,
-    /// 50 to 70% of the least that the saturation point can be.
+    /// 50 to 70% of the least that the saturation point can be, and within the SLO.
     pub recommended: Option<Recommended>,
-    /// The lowest concurrency at which more than a tenth of the requests failed.
+    /// The concurrency from which on more than a tenth of the requests failed.
     pub failing_from: Option<u64>,
     pub slo: Option<SloLimit>,
 }
@@ -54,7 +59,7 @@ pub struct Saturation {
     /// The true point may lie between two loads that were seen, but not below this.
     pub concurrency_at_least: u64,
     pub system_tokens_per_second: f64,
-    /// No lower load was seen, so throughput may have stopped rising before this one.
+    /// Whether those two differ.
     pub may_be_lower: bool,
 }
 
@@ -92,86 +97,104 @@ impl Capacity {
 
     /// `levels` are in ascending order.
     pub fn judge(levels: &[Level], analysis: &Analysis) -> Self {
-        let reliable: Vec<(&Level, f64)> = levels
+        let swept = if is_sweep(levels) && was_load_raised(levels) { levels } else { &[] };
+        let reliable: Vec<(&Level, f64)> = swept
             .iter()
             .filter(|level| level.reliable)
             .filter_map(|level| Some((level, level.system_tokens_per_second?)))
             .collect();
-        let saturation = saturation(&reliable);
+        // If the lowest load is the knee, the true one may be anywhere below it.
+        let knee = knee(&reliable).filter(|&index| index > 0 || reliable[0].0.concurrency == 1);
+        let saturation = knee.and_then(|knee| saturation(&reliable, knee));
         let finding = match saturation {
             Some(_) => CapacityVerdict::Saturated,
-            None if reliable.len() >= 2 => CapacityVerdict::NotSaturated,
-            None if !levels.is_empty() && levels.iter().all(|level| level.system_tokens_per_second.is_none()) => {
+            None if knee.is_some() && reliable.len() >= 2 => CapacityVerdict::NotSaturated,
+            None if !levels.is_empty() && levels.iter().all(|level| !level.has_tokens) => {
                 CapacityVerdict::NoTokenCounts
             }
             None => CapacityVerdict::TooFewLevels,
         };
+        let slo = analysis.slo.map(|_| slo_limit(swept, analysis.slo_target));
         Self {
             finding,
             saturation,
-            levels_off: if saturation.is_none() { levelling_off(&reliable) } else { None },
-            recommended: saturation.map(recommend),
-            failing_from: levels.iter().find(|level| level.is_failing()).map(|level| level.concurrency),
-            slo: analysis.slo.map(|_| slo_limit(levels, analysis.slo_target)),
+            levels_off: knee.filter(|_| saturation.is_none()).and_then(|knee| levelling_off(&reliable, knee)),
+            recommended: saturation.and_then(|saturation| recommend(saturation, slo, swept)),
+            failing_from: failing_from(swept),
+            slo,
         }
     }
 }
 
-/// Each level comes with its tokens a second. The knee is the level at which they stop rising.
-fn knee<'a>(levels: &[(&'a Level, f64)]) -> Option<(&'a Level, f64)> {
-    // Among many estimates one is always lucky, so each is taken at the low end of its range.
-    let at_least = |(level, rate): (&Level, f64)| rate * (1.0 - 2.0 * level.error);
-    let peak = levels.iter().copied().map(at_least).fold(0.0, f64::max);
-    let mut plateau = levels.iter().copied().skip_while(|&(_, rate)| rate < PLATEAU * peak);
-    let (mut knee, mut rate) = plateau.next()?;
+/// A server that slows down under even arrivals holds one level and then another too, but serves no more requests. In a
+/// sweep it does, unless one user who asks without a pause already fills it.
+fn was_load_raised(levels: &[Level]) -> bool {
+    let mut rates = levels.iter().filter(|level| level.is_held).filter_map(|it| Some((it, it.requests_per_second?)));
+    let Some((lowest, its_rate)) = rates.next() else { return false };
+    let busy_share = its_rate * lowest.e2el_ms.mean.unwrap_or(0.0) / 1e3;
+    (lowest.concurrency == 1 && busy_share >= PLATEAU) || rates.any(|(_, rate)| PLATEAU * rate > its_rate)
+}
+
+/// The index of the level at which throughput stops rising. Each level comes with its tokens a second.
+fn knee(levels: &[(&Level, f64)]) -> Option<usize> {
+    let peak = levels.iter().map(|&(_, rate)| rate).fold(0.0, f64::max);
+    let mut knee = levels.iter().position(|&(_, rate)| rate >= PLATEAU * peak)?;
     // Where levels lie close together, one within a tenth of the peak may still be on the climb, so go on while it lasts.
-    for next in plateau {
-        let more_load = next.0.concurrency as f64 / knee.concurrency as f64 - 1.0;
-        if at_least(next) / rate - 1.0 < STILL_RISING * more_load {
-            break;
-        }
-        (knee, rate) = next;
+    while levels.get(knee + 1).is_some_and(|&next| gain(levels[knee], next) >= STILL_RISING) {
+        knee += 1;
     }
-    Some((knee, rate))
+    Some(knee)
 }
 
-fn levelling_off(levels: &[(&Level, f64)]) -> Option<LevellingOff> {
-    let (knee, rate) = knee(levels)?;
-    let &(highest, highest_rate) = levels.last()?;
-    let more_load = highest.concurrency as f64 / knee.concurrency as f64 - 1.0;
-    // The highest level may be an unlucky estimate, so it is given the benefit of its error.
-    let gain = highest_rate * (1.0 + highest.error) / rate - 1.0;
-    (more_load > 0.0 && gain < more_load / 2.0).then(|| LevellingOff {
-        concurrency: knee.concurrency,
+/// The rise in throughput, as a share of what the extra load would bring in proportion.
+fn gain((lower, lower_rate): (&Level, f64), (higher, higher_rate): (&Level, f64)) -> f64 {
+    (higher_rate / lower_rate - 1.0) / (higher.concurrency as f64 / lower.concurrency as f64 - 1.0)
+}
+
+fn levelling_off(levels: &[(&Level, f64)], knee: usize) -> Option<LevellingOff> {
+    let (level, rate) = levels[knee];
+    let &highest = levels[knee + 1..].last()?;
+    (gain(levels[knee], highest) < 0.5).then(|| LevellingOff {
+        concurrency: level.concurrency,
         system_tokens_per_second: rate,
-        confirm_with: (HEADROOM * knee.concurrency as f64).ceil() as u64,
+        confirm_with: (HEADROOM * level.concurrency as f64).ceil() as u64,
     })
 }
 
-fn saturation(levels: &[(&Level, f64)]) -> Option<Saturation> {
-    let (knee, rate) = knee(levels)?;
-    let (lowest, _) = levels.first()?;
+fn saturation(levels: &[(&Level, f64)], knee: usize) -> Option<Saturation> {
+    let (&Level { concurrency, .. }, rate) = levels[knee];
     let (highest, _) = levels.last()?;
-    if (highest.concurrency as f64) < HEADROOM * knee.concurrency as f64 {
+    if (highest.concurrency as f64) < HEADROOM * concurrency as f64 {
         return None;
     }
-    let may_be_lower = knee.concurrency == lowest.concurrency && knee.concurrency > 1;
     // Throughput rises at best in proportion to the load, so the level before the knee bounds how early it was reached.
-    let before = levels.iter().rfind(|(level, _)| level.concurrency < knee.concurrency);
-    let concurrency_at_least = before.map_or(knee.concurrency, |&(before, its_rate)| {
-        ((before.concurrency as f64 * rate / its_rate).round() as u64).clamp(before.concurrency + 1, knee.concurrency)
+    let concurrency_at_least = levels[..knee].last().map_or(concurrency, |&(before, its_rate)| {
+        ((before.concurrency as f64 * rate / its_rate).round() as u64).max(before.concurrency + 1).min(concurrency)
     });
     Some(Saturation {
-        concurrency: knee.concurrency,
+        concurrency,
         concurrency_at_least,
         system_tokens_per_second: rate,
-        may_be_lower,
+        may_be_lower: concurrency_at_least < concurrency,
     })
 }
 
-fn recommend(saturation: Saturation) -> Recommended {
-    let concurrency_min = saturation.concurrency_at_least.div_ceil(2);
-    Recommended { concurrency_min, concurrency_max: (saturation.concurrency_at_least * 7 / 10).max(concurrency_min) }
+fn recommend(saturation: Saturation, slo: Option<SloLimit>, levels: &[Level]) -> Option<Recommended> {
+    let half = saturation.concurrency_at_least.div_ceil(2);
+    let mut concurrency_max = (saturation.concurrency_at_least * 7 / 10).max(half);
+    if let Some(slo) = slo {
+        // What lies between a load that meets the SLO and one that does not was never tried.
+        let meets = |level: &&Level| level.slo.and_then(|goodput| goodput.good_share) >= Some(slo.target);
+        let proven = levels.iter().filter(|level| level.is_held).take_while(meets).last()?;
+        concurrency_max = concurrency_max.min(proven.concurrency).min(slo.concurrency?);
+    }
+    Some(Recommended { concurrency_min: half.min(concurrency_max), concurrency_max })
+}
+
+/// An outage in a sweep spoils a level or two, but too much load spoils every level from there on.
+fn failing_from(levels: &[Level]) -> Option<u64> {
+    let last_sound = levels.iter().rposition(|level| level.is_held && !level.is_failing())?;
+    levels[last_sound..].iter().find(|level| level.is_failing()).map(|level| level.concurrency)
 }
 
 /// A level must meet the target by itself, and also together with all below it, so that one lucky

@@ -8,6 +8,7 @@ use super::capacity::{Capacity, CapacityVerdict};
 use super::counts::{CacheUse, Goodput, Interruptions, OutcomeCounts, PrefillSums};
 use super::levels::{Basis, Level, Levels};
 use super::options::Analysis;
+use super::reuse::{Reuse, ReuseSums};
 use super::throughput::{Throughput, TokenCurve};
 use crate::record::{
     Coverage, Distribution, Period, Precision, RequestClass, Scope, SloResult, Stats, Summary, rfc3339, round_ms, share,
@@ -15,8 +16,8 @@ use crate::record::{
 use crate::tools::input::LogEntry;
 
 /// A shorter time with no request open is ordinary idleness, and no gap in the logs.
-const SHORTEST_BREAK_MICROS: u64 = 60_000_000;
-const MAX_BREAKS: u64 = 64;
+pub const SHORTEST_BREAK_MICROS: u64 = 60_000_000;
+pub const MAX_BREAKS: u64 = 64;
 
 /// `requests` and `outcomes` are of all callers, and the other figures of generation.
 #[derive(Clone, Debug, Serialize)]
@@ -32,6 +33,7 @@ pub struct GroupReport {
     /// Each stream's longest gap between outputs.
     pub longest_gap_ms: Stats,
     pub cache: Option<CacheUse>,
+    pub reuse: Option<Reuse>,
     pub interruptions: Option<Interruptions>,
     pub system: Throughput,
     pub slo: Option<Goodput>,
@@ -71,6 +73,7 @@ pub struct Group {
     levels: Levels,
     longest_gap_ms: Distribution,
     prefill: PrefillSums,
+    reuse: ReuseSums,
     /// When a request was open.
     busy: Coverage,
 }
@@ -88,6 +91,7 @@ impl Default for Group {
             levels: Levels::default(),
             longest_gap_ms: Distribution::new(Precision::Coarse),
             prefill: PrefillSums::default(),
+            reuse: ReuseSums::default(),
             busy: Coverage::new(SHORTEST_BREAK_MICROS, MAX_BREAKS),
         }
     }
@@ -112,6 +116,7 @@ impl Group {
         self.levels.add(record, slo_result);
         self.longest_gap_ms.add(record.longest_gap_ms);
         self.prefill.add(record);
+        self.reuse.add(record);
         self.busy.add(Period::of(record));
     }
 
@@ -131,6 +136,7 @@ impl Group {
             user_tokens_per_second: summary.tokens_per_second.stats(),
             longest_gap_ms: self.longest_gap_ms.stats(),
             cache: self.prefill.cache(),
+            reuse: self.reuse.report(),
             interruptions: self.prefill.interruptions(),
             system: Throughput::new(summary, &self.tokens, self.busy.periods().collect(), analysis),
             slo: analysis.slo.map(|_| self.goodput),

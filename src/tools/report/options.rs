@@ -1,16 +1,17 @@
 //! What a report is asked for: which records, grouped by what, and with which settings.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
-use strum::{Display, EnumString};
+use serde::{Serialize, Serializer};
 
 use super::baseline::GateRule;
 use crate::record::names::shortened;
 use crate::record::{Period, PromptSize, Record, Slo, rfc3339};
-use crate::support::text::terminal_safe;
+use crate::support::text::{UNKNOWN, terminal_safe};
 
 #[derive(Debug)]
 pub struct ReportOptions {
@@ -18,11 +19,15 @@ pub struct ReportOptions {
     pub logs: Vec<PathBuf>,
     /// With any, the two runs are set side by side.
     pub baseline: Vec<PathBuf>,
+    /// Logs from further out, which are matched to `logs`.
+    pub front: Vec<PathBuf>,
     /// With none, there is no gate.
     pub fail_on: Vec<GateRule>,
     /// The baseline is read whole.
     pub range: TimeRange,
-    pub by: GroupKey,
+    /// Without one, the groups are the models, and the overview has labels and instances too.
+    pub by: Option<GroupKey>,
+    pub lists_conversations: bool,
     pub analysis: Analysis,
     pub output: ReportOutput,
 }
@@ -43,6 +48,8 @@ pub struct Analysis {
 pub struct ReportOutput {
     /// Whether stdout gets JSON instead of tables.
     pub json: bool,
+    /// Whether the text has every table. The page always has.
+    pub details: bool,
     pub html: Option<PathBuf>,
 }
 
@@ -65,29 +72,78 @@ impl TimeRange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Display, EnumString, Serialize)]
-#[strum(serialize_all = "snake_case")]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GroupKey {
     Model,
     Api,
     Instance,
     /// The prompt's size.
     Input,
-    #[strum(default)]
-    #[serde(untagged)]
     Label(String),
+    /// A group for each combination of their values.
+    Several(Vec<GroupKey>),
 }
 
 impl GroupKey {
-    pub fn value<'a>(&self, record: &'a Record) -> Option<&'a str> {
+    /// `None` without a name.
+    pub fn named(names: &[String]) -> Option<Self> {
+        let one = |name: &String| match name.as_str() {
+            "model" => Self::Model,
+            "api" => Self::Api,
+            "instance" => Self::Instance,
+            "input" => Self::Input,
+            _ => Self::Label(name.clone()),
+        };
+        match names {
+            [] => None,
+            [name] => Some(one(name)),
+            _ => Some(Self::Several(names.iter().map(one).collect())),
+        }
+    }
+
+    /// The name of the record's group.
+    pub fn group<'a>(&self, record: &'a Record) -> Cow<'a, str> {
+        match self {
+            Self::Several(keys) => keys.iter().map(|key| key.group(record)).collect::<Vec<_>>().join(", ").into(),
+            _ => self.value(record).unwrap_or(UNKNOWN).into(),
+        }
+    }
+
+    fn value<'a>(&self, record: &'a Record) -> Option<&'a str> {
         match self {
             Self::Model => record.model.as_deref(),
             Self::Api => Some(&record.api),
             Self::Instance => record.instance.as_deref(),
             Self::Input => record.input_tokens.map(|tokens| PromptSize::of(tokens).into()),
             Self::Label(name) => record.labels.get(name).map(String::as_str),
+            Self::Several(_) => None,
         }
+    }
+
+    fn parts(&self) -> &[Self] {
+        match self {
+            Self::Several(keys) => keys,
+            _ => std::slice::from_ref(self),
+        }
+    }
+}
+
+impl fmt::Display for GroupKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Model => f.write_str("model"),
+            Self::Api => f.write_str("api"),
+            Self::Instance => f.write_str("instance"),
+            Self::Input => f.write_str("input"),
+            Self::Label(name) => f.write_str(name),
+            Self::Several(keys) => f.write_str(&keys.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")),
+        }
+    }
+}
+
+impl Serialize for GroupKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
@@ -99,7 +155,7 @@ pub struct Selection {
     records_in_range: u64,
     pub records_outside_range: u64,
     period_outside_range: Period,
-    has_seen_key: bool,
+    unseen_keys: Vec<GroupKey>,
     /// To offer in place of a key that no record has.
     label_names: BTreeSet<String>,
 }
@@ -108,7 +164,7 @@ impl Selection {
     pub fn new(range: TimeRange, by: GroupKey) -> Self {
         Self {
             range,
-            has_seen_key: by == GroupKey::Model,
+            unseen_keys: by.parts().iter().filter(|&key| *key != GroupKey::Model).cloned().collect(),
             by,
             records_in_range: 0,
             records_outside_range: 0,
@@ -125,8 +181,8 @@ impl Selection {
             return false;
         }
         self.records_in_range += 1;
-        self.has_seen_key |= self.by.value(record).is_some();
-        if !self.has_seen_key {
+        self.unseen_keys.retain(|key| key.value(record).is_none());
+        if !self.unseen_keys.is_empty() {
             let room = MAX_LABELS_OFFERED - self.label_names.len();
             self.label_names.extend(record.labels.keys().take(room).map(|name| shortened(name).into_owned()));
         }
@@ -138,8 +194,8 @@ impl Selection {
         if self.records_in_range == 0 {
             return Err(NoMatch::Range { logs: self.period_outside_range });
         }
-        if !self.has_seen_key {
-            return Err(NoMatch::Key { key: self.by.clone(), labels: self.label_names.clone() });
+        if let Some(key) = self.unseen_keys.first() {
+            return Err(NoMatch::Key { key: key.clone(), labels: self.label_names.clone() });
         }
         Ok(())
     }
@@ -156,6 +212,8 @@ pub enum NoMatch {
     Range { logs: Period },
     #[error("--by {}: no record has {}", terminal_safe(&.key.to_string()), what_is_missing(.key, .labels))]
     Key { key: GroupKey, labels: BTreeSet<String> },
+    #[error("--by conversation: no record has one; they come from a proxy of 0.4 or later, without --no-conversations")]
+    Conversation,
 }
 
 fn what_is_missing(key: &GroupKey, labels: &BTreeSet<String>) -> String {

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::baseline::{Gate, GateResult, GateRule, RunFigure, Runs, Side};
 use super::builder::{Report, ReportBuilder};
-use super::options::{NoMatch, ReportOptions, ReportOutput, Selection};
+use super::conversations::ConversationTally;
+use super::front::FrontSample;
+use super::options::{GroupKey, NoMatch, ReportOptions, ReportOutput, Selection};
 use super::view;
 use crate::tools::input::{InputError, InputStats, SeenRequests, read_logs, read_logs_noting};
 use crate::tools::show::{self, PrintError};
@@ -27,6 +29,12 @@ pub enum ReportError {
     NoBaseline(String),
     #[error("--fail-on {0} needs limits to hold requests to; add them, as in --slo ttft=500ms")]
     NoSlo(String),
+    #[error("only one of the logs and --front can come from stdin")]
+    FrontFromStdinToo,
+    #[error("--by conversation can't be used with --baseline, as two runs share no conversation")]
+    ConversationsOfTwoRuns,
+    #[error("--by conversation needs temporary files for this many; set TMPDIR to a folder with room: {0}")]
+    TemporaryFile(io::Error),
     #[error(transparent)]
     NoMatch(#[from] NoMatch),
     #[error(transparent)]
@@ -38,13 +46,16 @@ pub enum ReportError {
 impl ReportError {
     /// Whether the command line is at fault.
     pub fn is_usage(&self) -> bool {
-        !matches!(self, Self::WriteHtml(..) | Self::NoMatch(_) | Self::Input(_) | Self::Print(_))
+        !matches!(
+            self,
+            Self::WriteHtml(..) | Self::TemporaryFile(_) | Self::NoMatch(_) | Self::Input(_) | Self::Print(_)
+        )
     }
 }
 
 /// Returns the gate's result, if there is a gate.
 pub fn run(options: ReportOptions) -> Result<Option<GateResult>, ReportError> {
-    check_output(&options.output, &[&options.logs[..], &options.baseline].concat())?;
+    check_output(&options.output, &[&options.logs[..], &options.baseline, &options.front].concat())?;
     if options.range.is_empty() {
         return Err(ReportError::EmptyRange);
     }
@@ -75,30 +86,64 @@ fn check_rules(options: &ReportOptions) -> Result<(), ReportError> {
     Ok(())
 }
 
+fn has_stdin(logs: &[PathBuf]) -> bool {
+    logs.iter().any(|log| log == Path::new("-"))
+}
+
 fn report_one_run(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
-    let ReportOptions { logs, fail_on, range, by, analysis, output, .. } = options;
-    let mut runs = (!fail_on.is_empty()).then(|| Runs::new(analysis, by.clone()));
+    let ReportOptions { logs, front, fail_on, range, by, lists_conversations, analysis, output, .. } = options;
+    if has_stdin(&logs) && has_stdin(&front) {
+        return Err(ReportError::FrontFromStdinToo);
+    }
+    let mut matcher = None;
+    if !front.is_empty() {
+        let mut sample = FrontSample::default();
+        let input = read_logs(&front, &mut |entry| {
+            if range.contains(entry.record.started_at) {
+                sample.add(&entry.record);
+            }
+        })?;
+        matcher = Some(sample.into_matcher(input));
+    }
+    let mut runs = (!fail_on.is_empty()).then(|| Runs::new(analysis, by.clone().unwrap_or(GroupKey::Model)));
+    let mut conversations = lists_conversations.then(ConversationTally::default);
     let mut builder = ReportBuilder::selecting(analysis, range, by);
     let input = read_logs(&logs, &mut |entry| {
         builder.add(entry);
-        if let Some(runs) = &mut runs
-            && range.contains(entry.record.started_at)
-        {
-            runs.add(Side::New, &entry.record);
+        let record = &entry.record;
+        if !range.contains(record.started_at) {
+            return;
+        }
+        if let Some(runs) = &mut runs {
+            runs.add(Side::New, record);
+        }
+        if let Some(matcher) = &mut matcher {
+            matcher.add(record);
+        }
+        if let Some(conversations) = &mut conversations {
+            conversations.add(record);
         }
     })?;
     builder.check()?;
-    let mut report = builder.finish(input);
+    let mut report = builder.finish_with_front(input, matcher.map(|matcher| matcher.finish()));
     report.gate = runs.map(|runs| runs.gate(&fail_on, &InputStats::default(), &report.input));
+    report.conversations = conversations.map(|tally| tally.finish()).transpose().map_err(ReportError::TemporaryFile)?;
+    if report.conversations.as_ref().is_some_and(|conversations| conversations.count == 0) {
+        return Err(NoMatch::Conversation.into());
+    }
     write(&report, &output)?;
     Ok(report.gate)
 }
 
 fn report_two_runs(options: ReportOptions) -> Result<Option<Gate>, ReportError> {
-    let ReportOptions { logs, baseline, fail_on, range, by, analysis, output } = options;
-    if [&logs, &baseline].iter().all(|run| run.iter().any(|log| log == Path::new("-"))) {
+    let ReportOptions { logs, baseline, fail_on, range, by, lists_conversations, analysis, output, .. } = options;
+    if has_stdin(&logs) && has_stdin(&baseline) {
         return Err(ReportError::StdinTwice);
     }
+    if lists_conversations {
+        return Err(ReportError::ConversationsOfTwoRuns);
+    }
+    let by = by.unwrap_or(GroupKey::Model);
     let mut runs = Runs::new(analysis, by.clone());
     let mut in_baseline = SeenRequests::default();
     let baseline_input =
@@ -116,13 +161,14 @@ fn report_two_runs(options: ReportOptions) -> Result<Option<Gate>, ReportError> 
             runs.add(Side::New, &entry.record);
         }
     })?;
+    in_baseline.check()?;
     input.records_in_baseline = records_in_baseline;
     selection.check()?;
 
     let report = runs.finish(&fail_on, baseline_input, input);
-    let page = view::baseline_page(&report);
-    show::print(&if output.json { show::json(&report) } else { page.text() })?;
-    write_html(&output, || view::html_of(&page))?;
+    let page = |details| view::baseline_page(&report, &logs, &baseline, details);
+    show::print(&if output.json { show::json(&report) } else { page(output.details).text() })?;
+    write_html(&output, || view::html_of(&page(true)))?;
     Ok(report.gate)
 }
 
@@ -146,7 +192,8 @@ pub fn starts_with_records(path: &Path) -> bool {
 }
 
 pub fn write(report: &Report, output: &ReportOutput) -> Result<(), ReportError> {
-    show::print(&if output.json { show::json(report) } else { view::text(report) })?;
+    let text = if output.details { view::text } else { view::brief_text };
+    show::print(&if output.json { show::json(report) } else { text(report) })?;
     write_html(output, || view::html(report))
 }
 

@@ -3,5 +3,5 @@
 mod page;
 mod terminal;
 
-pub use page::{Page, Table, stats_row, stats_table};
+pub use page::{BLANK, Page, Table, Tone, lines_of, stats_row, stats_table};
 pub use terminal::{PrintError, Progress, json, print, remark};

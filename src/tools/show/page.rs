@@ -2,24 +2,42 @@
 //!
 //! All text is escaped here, so callers pass it as it is.
 
-use unicode_width::UnicodeWidthStr;
+use std::collections::BTreeMap;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::record::Stats;
-use crate::support::text::{html_safe, number, terminal_safe};
+use crate::support::text::{UNKNOWN, html_safe, number, terminal_safe};
 
 const WIDTH: usize = 100;
+/// A wider table has its names cut, though never below the next.
+const TABLE_WIDTH: usize = 120;
+const NAME_WIDTH: usize = 20;
+/// A cell with nothing to say.
+pub const BLANK: &str = "-";
 /// As many as fit on a phone.
 const NARROW_COLUMNS: usize = 3;
+
+/// What a verdict means to its reader. HTML gives it a colour.
+#[derive(Clone, Copy, Debug, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Tone {
+    Good,
+    Unsure,
+    Bad,
+}
 
 /// The first column is aligned left, and the others right.
 #[derive(Debug)]
 pub struct Table {
     rows: Vec<Vec<String>>,
+    /// By the row's index.
+    tones: BTreeMap<usize, Tone>,
 }
 
 impl Table {
     pub fn new(header: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let mut table = Self { rows: Vec::new() };
+        let mut table = Self { rows: Vec::new(), tones: BTreeMap::new() };
         table.row(header);
         table
     }
@@ -28,14 +46,37 @@ impl Table {
         self.rows.push(cells.into_iter().map(|cell| terminal_safe(&cell.into())).collect());
     }
 
+    pub fn tone_last_row(&mut self, tone: Tone) {
+        self.tones.insert(self.rows.len() - 1, tone);
+    }
+
+    /// Drops each column in which no row has anything to say.
+    pub fn without_empty_columns(mut self) -> Self {
+        for column in (1..self.rows[0].len()).rev() {
+            if self.rows[1..].iter().filter_map(|row| row.get(column)).all(|cell| cell == BLANK || cell == UNKNOWN) {
+                self.rows.iter_mut().filter(|row| column < row.len()).for_each(|row| drop(row.remove(column)));
+            }
+        }
+        self
+    }
+
+    pub fn fits_a_screen(&self) -> bool {
+        self.text().lines().all(|line| line.width() <= TABLE_WIDTH)
+    }
+
     fn text(&self) -> String {
         let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
-        let widths: Vec<usize> = (0..columns).map(|column| self.column_width(column)).collect();
+        let mut widths: Vec<usize> = (0..columns).map(|column| self.column_width(column)).collect();
+        if let Some((names, others)) = widths.split_first_mut() {
+            let taken = others.iter().sum::<usize>() + 2 * columns;
+            *names = TABLE_WIDTH.saturating_sub(taken).max(NAME_WIDTH).min(*names);
+        }
         let mut text = String::new();
         for row in &self.rows {
             let mut line = String::new();
             for (column, cell) in row.iter().enumerate() {
-                let padding = " ".repeat(widths[column] - cell.width());
+                let cell = fitted(cell, widths[column]);
+                let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
                 line += &if column == 0 { format!("  {cell}{padding}") } else { format!("  {padding}{cell}") };
             }
             text += line.trim_end();
@@ -54,10 +95,11 @@ impl Table {
         let mut html = format!("<div class=\"table\"><table class=\"{class}\">\n<tr>");
         html.extend(header.iter().map(|title| format!("<th>{}</th>", html_safe(title))));
         html += "</tr>\n";
-        for row in rows {
-            html += "<tr>";
+        for (index, row) in (1..).zip(rows) {
+            html += &self.tones.get(&index).map_or("<tr>".into(), |tone| format!("<tr class=\"{tone}\">"));
             for (title, cell) in header.iter().zip(row) {
-                html += &format!("<td data-title=\"{}\">{}</td>", html_safe(title), html_safe(cell));
+                let class = if cell == BLANK { " class=\"blank\"" } else { "" };
+                html += &format!("<td{class} data-title=\"{}\">{}</td>", html_safe(title), html_safe(cell));
             }
             html += "</tr>\n";
         }
@@ -65,11 +107,31 @@ impl Table {
     }
 }
 
+/// Names often differ only at their ends, so it is the middle that goes.
+fn fitted(name: &str, width: usize) -> String {
+    if name.width() <= width {
+        return name.into();
+    }
+    let take = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
+        let fits = |character: &char| {
+            let left = room.checked_sub(character.width().unwrap_or(0));
+            room = left.unwrap_or(0);
+            left.is_some()
+        };
+        characters.take_while(fits).collect()
+    };
+    let start = take(&mut name.chars(), width / 2);
+    let end = take(&mut name.chars().rev(), (width - 1) / 2);
+    start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
+}
+
 #[derive(Debug)]
 enum Block {
     Heading(String),
+    Verdict(Tone, String),
     Paragraph(String),
     List(Vec<String>),
+    NumberedList(Vec<String>),
     Table(Table),
     /// Our own markup, which a terminal leaves out.
     Figure(String),
@@ -85,6 +147,11 @@ impl Page {
         self.blocks.push(Block::Heading(text.into()));
     }
 
+    /// A heading that says how something came out.
+    pub fn verdict(&mut self, tone: Tone, text: impl Into<String>) {
+        self.blocks.push(Block::Verdict(tone, text.into()));
+    }
+
     pub fn paragraph(&mut self, text: impl Into<String>) {
         self.blocks.push(Block::Paragraph(text.into()));
     }
@@ -96,8 +163,17 @@ impl Page {
         }
     }
 
+    pub fn numbered_list(&mut self, items: Vec<String>) {
+        if !items.is_empty() {
+            self.blocks.push(Block::NumberedList(items));
+        }
+    }
+
+    /// One with no rows is left out.
     pub fn table(&mut self, table: Table) {
-        self.blocks.push(Block::Table(table));
+        if table.rows.len() > 1 {
+            self.blocks.push(Block::Table(table));
+        }
     }
 
     pub fn figure(&mut self, html: String) {
@@ -106,13 +182,18 @@ impl Page {
 
     pub fn text(&self) -> String {
         let blocks = self.blocks.iter().filter_map(|block| match block {
-            Block::Heading(text) => {
+            Block::Heading(text) | Block::Verdict(_, text) => {
                 let text = terminal_safe(text);
                 Some(format!("{text}\n{}\n", "=".repeat(text.width().min(WIDTH))))
             }
             Block::Paragraph(text) => Some(wrap(&terminal_safe(text), "")),
             Block::List(items) => {
                 Some(items.iter().map(|item| wrap(&format!("- {}", terminal_safe(item)), "  ")).collect())
+            }
+            Block::NumberedList(items) => {
+                let item =
+                    |(number, item): (usize, &String)| wrap(&format!("{number}. {}", terminal_safe(item)), "   ");
+                Some((1..).zip(items).map(item).collect())
             }
             Block::Table(table) => Some(table.text()),
             Block::Figure(_) => None,
@@ -124,18 +205,44 @@ impl Page {
     pub fn html(&self) -> String {
         let blocks = self.blocks.iter().map(|block| match block {
             Block::Heading(text) => format!("<h2>{}</h2>\n", html_safe(text)),
-            Block::Paragraph(text) => format!("<p>{}</p>\n", html_safe(text)),
-            Block::List(items) => {
-                format!(
-                    "<ul>{}</ul>\n",
-                    items.iter().map(|item| format!("<li>{}", html_safe(item))).collect::<String>()
-                )
-            }
+            Block::Verdict(tone, text) => format!("<h2 class=\"{tone}\">{}</h2>\n", html_safe(text)),
+            Block::Paragraph(text) => format!("<p>{}</p>\n", prose(text)),
+            Block::List(items) => format!("<ul>{}</ul>\n", list_items(items)),
+            Block::NumberedList(items) => format!("<ol>{}</ol>\n", list_items(items)),
             Block::Table(table) => table.html(),
             Block::Figure(html) => html.clone(),
         });
         blocks.collect()
     }
+}
+
+fn list_items(items: &[String]) -> String {
+    items.iter().map(|item| format!("<li>{}", prose(item))).collect()
+}
+
+/// A command or a flag in backticks becomes code. Other backticks are someone else's, and stay.
+fn prose(text: &str) -> String {
+    let safe = html_safe(text);
+    let (mut html, mut rest) = (String::new(), safe.as_str());
+    while let Some((before, after)) = rest.split_once('`') {
+        html += before;
+        match after.split_once('`').filter(|(code, _)| code.starts_with("--") || code.starts_with("streamgauge ")) {
+            Some((code, beyond)) => {
+                html += &format!("<code>{code}</code>");
+                rest = beyond;
+            }
+            None => {
+                html += "`";
+                rest = after;
+            }
+        }
+    }
+    html + rest
+}
+
+/// How many lines of a terminal this takes as an item of a list.
+pub fn lines_of(item: &str) -> usize {
+    wrap(&format!("1. {}", terminal_safe(item)), "   ").lines().count()
 }
 
 fn wrap(text: &str, indent: &str) -> String {
@@ -161,6 +268,9 @@ pub fn stats_table(title: &str) -> Table {
 }
 
 pub fn stats_row(table: &mut Table, name: &str, stats: &Stats) {
+    if stats.count == 0 {
+        return;
+    }
     let values = [stats.p50, stats.p90, stats.p95, stats.p99, stats.mean, stats.max].map(number);
     table.row([name.into(), stats.count.to_string()].into_iter().chain(values));
 }

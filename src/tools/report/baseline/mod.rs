@@ -20,7 +20,7 @@ mod unanswered;
 pub use check::{CheckResult, GateCheck};
 pub use difference::{Change, Difference};
 pub use gate::{Gate, GateResult};
-pub use limit::{GateRule, Quantity, RunFigure, Setback, Tolerance};
+pub use limit::{GateRule, Quantity, RunFigure, Setback, Statistic, Tolerance};
 pub use load::Load;
 pub use runs::{BaselineReport, Runs, Side, SideBySide};
 pub use slo::SloCheck;

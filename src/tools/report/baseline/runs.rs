@@ -13,7 +13,7 @@ use super::load::{Load, Mismatch, MismatchKind, mismatches};
 use super::sample::{GroupSample, RunPair, RunSample, RunTally, SampledRequest};
 use crate::record::Record;
 use crate::record::names::ByName;
-use crate::support::text::{UNKNOWN, counted};
+use crate::support::text::counted;
 use crate::tools::input::InputStats;
 use crate::tools::report::options::{Analysis, GroupKey};
 
@@ -110,10 +110,10 @@ impl Runs {
         if record.prefill_only {
             return;
         }
-        let name = self.by.value(record).unwrap_or(UNKNOWN);
+        let name = self.by.group(record);
         let group = *self
             .group_numbers
-            .get_or_admit_from_log(name, record.outcome.is_success())
+            .get_or_admit_from_log(&name, record.outcome.is_success())
             .get_or_insert(self.group_count);
         self.group_count = self.group_count.max(group + 1);
         let run = match side {

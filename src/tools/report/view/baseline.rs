@@ -1,9 +1,12 @@
 //! Two runs side by side.
 
+use std::path::{Path, PathBuf};
+
+use super::conclusion::{Conclusion, is_main};
 use super::gate::gate;
 use crate::support::text::{UNKNOWN, number, percent, with_unit};
 use crate::tools::report::baseline::{BaselineReport, Change, Difference, Load, Quantity, RunFigure, SideBySide};
-use crate::tools::show::{Page, Table};
+use crate::tools::show::{Page, Table, Tone};
 
 const TERMS: [&str; 5] = [
     "ttft: time to first token. itl: one reply's mean time between tokens. longest_gap: its longest pause. \
@@ -27,64 +30,92 @@ const LOAD_ROWS: [LoadRow; 6] = [
     ("mean concurrency", |load| number(load.concurrency)),
 ];
 
-pub fn baseline_page(report: &BaselineReport) -> Page {
+/// Without `details`, it has the main figures of all requests, and a sentence on each group that is worse.
+pub fn baseline_page(report: &BaselineReport, logs: &[PathBuf], baseline: &[PathBuf], details: bool) -> Page {
     let mut page = Page::default();
     if let Some(result) = &report.gate {
         gate(&mut page, result);
     }
-    match report.groups.keys().next() {
-        Some(name) if report.groups.len() == 1 => page.heading(format!("All requests, {} {name}", report.by)),
-        _ => page.heading("All requests"),
-    }
+    let conclusion = Conclusion::of(&report.all);
+    page.verdict(conclusion.tone, format!("The new run {}", conclusion.verdict));
+    page.paragraph(format!(
+        "The new run is {}, and the baseline is {}. {}",
+        names(logs),
+        names(baseline),
+        conclusion.grounds
+    ));
     if let Some(name) = &report.baseline_model {
         page.paragraph(format!("Each run has one model, which the baseline calls {name}."));
     }
-    section(&mut page, &report.all);
-    if report.groups.len() > 1 {
-        for (name, group) in &report.groups {
-            page.heading(format!("By {}: {name}", report.by));
-            section(&mut page, group);
-        }
+    let groups = report.groups.iter().filter(|_| report.groups.len() > 1);
+    let of_groups = groups.clone().map(|(name, group)| (name, Conclusion::of(group)));
+    let worse = of_groups.filter(|(_, conclusion)| matches!(conclusion.tone, Tone::Bad));
+    page.list(worse.map(|(name, it)| format!("For {} {name}, it {}. {}", report.by, it.verdict, it.grounds)));
+    section(&mut page, &report.all, details);
+
+    let read = [format!("Baseline: {}", report.baseline_input.describe()), format!("New: {}", report.input.describe())];
+    if !details {
+        page.paragraph(read.join(" ") + " --details has every table.");
+        return page;
+    }
+    for (name, group) in groups {
+        page.heading(format!("By {}: {name}", report.by));
+        section(&mut page, group, details);
     }
     page.heading("Logs");
-    page.list([format!("Baseline: {}", report.baseline_input.describe()), format!("New: {}", report.input.describe())]);
+    page.list(read);
     page.heading("Terms");
     page.list(TERMS.map(String::from));
     page
 }
 
-fn section(page: &mut Page, runs: &SideBySide) {
-    page.list(runs.warnings.iter().map(|warning| format!("Warning: {}", warning.message)));
-    let mut loads = Table::new(["Load", "baseline", "new"]);
-    for (title, cell) in LOAD_ROWS {
-        loads.row([title.into(), cell(&runs.baseline), cell(&runs.new)]);
+fn names(logs: &[PathBuf]) -> String {
+    let name = |log: &PathBuf| if log == Path::new("-") { "stdin".into() } else { log.display().to_string() };
+    match logs {
+        [first, others @ ..] if others.len() > 1 => format!("{} plus {} more logs", name(first), others.len()),
+        _ => logs.iter().map(name).collect::<Vec<_>>().join(" plus "),
     }
-    page.table(loads);
-    if runs.baseline.requests == 0 || runs.new.requests == 0 {
-        return;
-    }
+}
 
+fn section(page: &mut Page, runs: &SideBySide, details: bool) {
+    page.list(runs.warnings.iter().map(|warning| format!("Warning: {}", warning.message)));
     let mut table = Table::new(["Figure", "baseline", "new", "change", "95% interval", "verdict"]);
-    for difference in runs.differences.iter().filter(|row| row.baseline.is_some() || row.new.is_some()) {
+    for difference in runs.differences.iter().filter(|row| has_something_to_say(row, details)) {
+        let (verdict, tone) = match difference.change {
+            Change::Worse => ("WORSE", Some(Tone::Bad)),
+            Change::Better => ("better", Some(Tone::Good)),
+            Change::WithinNoise => ("within noise", None),
+            Change::TooFewSamples => continue,
+        };
         table.row([
             difference.figure.to_string(),
             value(difference.figure, difference.baseline),
             value(difference.figure, difference.new),
             change(difference, true),
             interval(difference, true),
-            verdict(difference),
+            verdict.into(),
         ]);
+        if let Some(tone) = tone {
+            table.tone_last_row(tone);
+        }
     }
     page.table(table);
+
+    let mut loads = Table::new(["Load", "baseline", "new"]);
+    for (title, cell) in LOAD_ROWS {
+        let cells = [title.into(), cell(&runs.baseline), cell(&runs.new)];
+        if cells[1..] != [UNKNOWN; 2] {
+            loads.row(cells);
+        }
+    }
+    page.table(loads);
 }
 
-fn verdict(difference: &Difference) -> String {
-    let samples = difference.baseline_samples.min(difference.new_samples);
-    match difference.change {
-        Change::Worse => "WORSE".into(),
-        Change::Better => "better".into(),
-        Change::WithinNoise => "within noise".into(),
-        Change::TooFewSamples => format!("too few: {samples} of {}", difference.samples_needed),
+fn has_something_to_say(row: &Difference, details: bool) -> bool {
+    match row.figure {
+        RunFigure::Of(..) => details || is_main(row.figure),
+        RunFigure::Share(_) => row.baseline > Some(0.0) || row.new > Some(0.0),
+        RunFigure::Goodput => true,
     }
 }
 

@@ -1,23 +1,56 @@
-//! The whole report in its order: the findings, the table of groups, each model, and the terms.
-
-use strum::IntoEnumIterator;
+//! The whole report in its order: one screen that says how it went, and then the details.
 
 use super::gate::gate;
-use super::sections::{by_concurrency, generation, in_slo, outcomes, title, workload};
-use super::verdict;
-use crate::record::{PromptSize, RequestClass, share};
-use crate::support::text::{counted, latency, percent, seconds};
+use super::sections::{by_concurrency, generation, outcomes, sweep_tables, title, workload};
+use super::{cache, figures, front, groups, headline, verdict};
+use crate::record::RequestClass;
+use crate::support::text::{counted, seconds};
 use crate::tools::report::builder::{ProxySharing, Report};
 use crate::tools::report::group::GroupReport;
-use crate::tools::report::options::GroupKey;
-use crate::tools::show::{Page, Table};
+use crate::tools::show::{Page, lines_of};
 
+const SCREEN_LINES: usize = 40;
+/// However full the screen is, it has this many rows of groups, and the first finding.
+const MIN_ROWS: usize = 4;
+const MAX_FINDING_LINES: usize = 16;
+
+/// About one screen.
+pub fn brief_text(report: &Report) -> String {
+    let mut lines = 0;
+    let fitting = report.findings.iter().take_while(|finding| {
+        lines += lines_of(&finding.text);
+        lines <= MAX_FINDING_LINES
+    });
+    let findings = fitting.count().max(1);
+    let with_rows = |rows| {
+        let mut page = Page::default();
+        opening(&mut page, report, findings, false);
+        headline::figures(&mut page, report);
+        let is_sweep = sweep_tables(&mut page, &report.all);
+        let mut left_out = 0;
+        if report.conversations.is_some() {
+            left_out += groups::conversations(&mut page, report, rows);
+        }
+        if report.is_grouping_chosen || (report.conversations.is_none() && !is_sweep) {
+            left_out += groups::overview(&mut page, report, rows);
+        }
+        let more = [(report.findings.len().saturating_sub(findings), "more finding"), (left_out, "more row")];
+        let more = more.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| counted(count as u64, noun));
+        let more: String = more.map(|more| more + " and ").collect();
+        page.paragraph(format!("{} --details has {more}every table.", what_was_read(report)));
+        page.text()
+    };
+    let mut texts = (MIN_ROWS + 1..=SCREEN_LINES).rev().map(with_rows);
+    texts.find(|text| text.lines().count() <= SCREEN_LINES).unwrap_or_else(|| with_rows(MIN_ROWS))
+}
+
+/// With every table.
 pub fn text(report: &Report) -> String {
-    page(report).text()
+    whole_page(report).text()
 }
 
 pub fn html(report: &Report) -> String {
-    html_of(&page(report))
+    html_of(&whole_page(report))
 }
 
 pub fn html_of(page: &Page) -> String {
@@ -31,13 +64,21 @@ pub fn html_of(page: &Page) -> String {
     )
 }
 
-fn page(report: &Report) -> Page {
+fn whole_page(report: &Report) -> Page {
     let mut page = Page::default();
-    if let Some(result) = &report.gate {
-        gate(&mut page, result);
+    opening(&mut page, report, usize::MAX, true);
+    page.heading("Summary");
+    headline::figures(&mut page, report);
+    groups::overview(&mut page, report, usize::MAX);
+    page.paragraph(what_was_read(report));
+    if report.conversations.is_some() {
+        page.heading("Conversations");
+        groups::conversations(&mut page, report, usize::MAX);
     }
-    findings(&mut page, report);
-    groups_table(&mut page, report);
+    cache::section(&mut page, report);
+    if let Some(matched) = &report.front {
+        front::section(&mut page, matched);
+    }
     let has_several_models = report.models.len() > 1;
     if has_several_models {
         page.heading("All models");
@@ -46,7 +87,7 @@ fn page(report: &Report) -> Page {
     for (name, group) in &report.models {
         page.heading(format!("Model {name}"));
         let sharing = report.proxy_sharing.get(name).copied().unwrap_or(ProxySharing::Alone);
-        // The verdict on the only model is the one that the report opens with.
+        // The verdict on the only model is the one in the summary.
         let verdict = if has_several_models { verdict::of_model(group, sharing) } else { Vec::new() };
         section(&mut page, group, &verdict);
     }
@@ -55,18 +96,28 @@ fn page(report: &Report) -> Page {
     page
 }
 
-fn findings(page: &mut Page, report: &Report) {
-    page.heading("Findings");
-    let mut items: Vec<String> = report.findings.iter().map(|finding| finding.text.clone()).collect();
-    items.extend(report.all_clear.clone());
-    items.extend(verdict::of_all(report));
-    page.list(items);
-
-    let mut input = report.input.describe();
-    if report.records_outside_range > 0 {
-        input += &format!(" --since and --until leave out {} of them.", report.records_outside_range);
+fn opening(page: &mut Page, report: &Report, max_findings: usize, has_plots: bool) {
+    if let Some(result) = &report.gate {
+        gate(page, result);
     }
-    page.paragraph(input);
+    if has_plots {
+        page.figure(figures::service_over_time(report));
+    }
+    if !report.findings.is_empty() || report.all_clear.is_some() {
+        page.heading("Findings");
+    }
+    page.numbered_list(report.findings.iter().take(max_findings).map(|finding| finding.text.clone()).collect());
+    if let Some(all_clear) = &report.all_clear {
+        page.paragraph(all_clear);
+    }
+}
+
+fn what_was_read(report: &Report) -> String {
+    let mut text = report.input.describe();
+    if report.records_outside_range > 0 {
+        text += &format!(" --since and --until leave out {} of them.", report.records_outside_range);
+    }
+    text
 }
 
 fn section(page: &mut Page, group: &GroupReport, verdict: &[String]) {
@@ -95,55 +146,6 @@ fn section(page: &mut Page, group: &GroupReport, verdict: &[String]) {
     }
 }
 
-type Column = (&'static str, fn(&GroupReport) -> String);
-
-/// The groups of `--by`, side by side.
-fn groups_table(page: &mut Page, report: &Report) {
-    if report.by == GroupKey::Model && report.groups.len() < 2 {
-        return;
-    }
-    let mut groups: Vec<(&String, &GroupReport)> = report.groups.iter().collect();
-    if report.by == GroupKey::Input {
-        groups.sort_by_key(|(name, _)| PromptSize::iter().take_while(|size| size.to_string() != **name).count());
-    }
-    let columns = columns(&report.all);
-    let key = if report.by == GroupKey::Input { "input tokens".into() } else { report.by.to_string() };
-    let mut table = Table::new([&*key].into_iter().chain(columns.iter().map(|&(title, _)| title)));
-    for (name, group) in groups {
-        table.row([name.clone()].into_iter().chain(columns.iter().map(|(_, cell)| cell(group))));
-    }
-    page.heading(format!("By {key}"));
-    page.table(table);
-}
-
-/// A figure that no record has gets no column.
-fn columns(all: &GroupReport) -> Vec<Column> {
-    let mut columns: Vec<Column> = vec![
-        ("requests", |group| group.requests.to_string()),
-        ("completed", completed),
-        ("TTFT p50", |group| latency(group.ttft_ms.p50)),
-        ("TTFT p95", |group| latency(group.ttft_ms.p95)),
-        ("ITL p50", |group| latency(group.itl_ms.p50)),
-        ("longest gap", |group| latency(group.longest_gap_ms.max)),
-    ];
-    if all.cache.is_some() {
-        columns.push(("cached", |group| percent(group.cache.and_then(|cache| cache.cached_share))));
-    }
-    if all.interruptions.is_some() {
-        columns.push(("lost", |group| latency(group.interruptions.and_then(|sums| sums.interrupted_ms))));
-        columns.push(("cost others", |group| latency(group.interruptions.and_then(|sums| sums.interrupted_others_ms))));
-    }
-    if all.slo.is_some() {
-        columns.push(("in SLO", |group| in_slo(group.slo)));
-    }
-    columns
-}
-
-fn completed(group: &GroupReport) -> String {
-    let completed = group.outcomes.0.get("completed").copied().unwrap_or(0);
-    percent(share(completed as f64, group.requests as f64))
-}
-
 /// What the words mean, for a reader who has only the report.
 const TERMS: [&str; 6] = [
     "TTFT: time to first token, from a request's arrival to its first output.",
@@ -154,13 +156,19 @@ const TERMS: [&str; 6] = [
     "p50, p95: half, and 95%, of the requests were at or below this.",
 ];
 const PREFILL_TERM: &str = "Prefill: the server's reading of a prompt, which can pause other streams. \"Lost\" is the time \
-                       that a group's streams were paused, and \"cost others\" the pauses that its prompts caused.";
+                       that a group's streams were paused, and \"cost others\" the pauses that its prompts caused. Both \
+                       are sums over streams, so they can exceed the log's own time.";
+const REUSE_TERM: &str = "Reusable: the share of the prompts that was in a recent one, which is the most that a cache could \
+                          give. Cached: the share that the server says it gave.";
 const SLO_TERM: &str = "SLO: service level objective, the limits that a good request stays within.";
 
 fn terms(report: &Report) -> Vec<String> {
     let mut terms = TERMS.to_vec();
     if report.all.interruptions.is_some() {
         terms.push(PREFILL_TERM);
+    }
+    if report.all.reuse.is_some() {
+        terms.push(REUSE_TERM);
     }
     if report.analysis.slo.is_some() {
         terms.push(SLO_TERM);

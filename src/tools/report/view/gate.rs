@@ -5,10 +5,15 @@ use crate::support::text::{counted, percent};
 use crate::tools::report::baseline::{
     CheckResult, Gate, GateCheck, GateResult, RunFigure, Setback, SloCheck, Tolerance, Unanswered, UnansweredKind,
 };
-use crate::tools::show::Page;
+use crate::tools::show::{Page, Tone};
 
 pub fn gate(page: &mut Page, gate: &Gate) {
-    page.heading(headline(gate));
+    let tone = match gate.result {
+        GateResult::Failed => Tone::Bad,
+        GateResult::NotJudged => Tone::Unsure,
+        GateResult::Passed => Tone::Good,
+    };
+    page.verdict(tone, headline(gate));
     page.list(reasons(gate));
 }
 

@@ -6,11 +6,12 @@ use crate::record::Period;
 use crate::support::text::{Clock, html_safe, number};
 
 const WIDTH: f64 = 440.0;
-const HEIGHT: f64 = 280.0;
+const HEIGHT: f64 = 230.0;
 const LEFT: f64 = 56.0;
 const RIGHT: f64 = WIDTH - 40.0;
 const TOP: f64 = 22.0;
 const BOTTOM: f64 = HEIGHT - 44.0;
+const BADGE_RADIUS: f64 = 9.0;
 /// The width and height within which two labels would touch.
 const LABEL_ROOM: (f64, f64) = (28.0, 15.0);
 
@@ -27,9 +28,17 @@ pub struct PlotLine {
     pub pieces: Vec<Vec<PlotPoint>>,
 }
 
+/// A finding's stretch of the x axis.
+pub struct Mark {
+    /// Its place in the list of findings.
+    pub number: usize,
+    pub range: Range<f64>,
+    pub text: String,
+}
+
 #[derive(Default)]
 pub struct Plot {
-    pub title: &'static str,
+    pub title: String,
     pub x_label: &'static str,
     pub x_axis: Axis,
     pub lines: Vec<PlotLine>,
@@ -38,18 +47,25 @@ pub struct Plot {
     pub shade_label: &'static str,
     /// Where the x axis skips a time with no records.
     pub breaks: Vec<f64>,
+    pub marks: Vec<Mark>,
+    /// The y axis goes at least this high.
+    pub least_top: f64,
 }
 
 impl Plot {
+    pub fn has_a_line(&self) -> bool {
+        self.lines.iter().any(|line| line.pieces.iter().flatten().count() > 1)
+    }
+
     /// Empty if there is no line to draw.
     pub fn html(&self) -> String {
-        let pieces = || self.lines.iter().flat_map(|line| &line.pieces);
-        if pieces().all(|piece| piece.len() < 2) {
+        if !self.has_a_line() {
             return String::new();
         }
-        let y_axis = Axis::of_numbers(pieces().flatten().map(|point| point.y));
-        let svg = self.background(&y_axis) + &self.foreground(&y_axis);
-        let title = html_safe(self.title);
+        let pieces = || self.lines.iter().flat_map(|line| &line.pieces);
+        let y_axis = Axis::of_numbers(pieces().flatten().map(|point| point.y).chain([self.least_top]));
+        let svg = self.marks() + &self.background(&y_axis) + &self.foreground(&y_axis);
+        let title = html_safe(&self.title);
         format!(
             "<figure><figcaption><b>{title}</b><br>{}</figcaption>\
              <svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" aria-label=\"{title}\">{svg}</svg></figure>\n",
@@ -59,6 +75,26 @@ impl Plot {
 
     fn x(&self, value: f64) -> f64 {
         self.x_axis.pixel(value, LEFT, RIGHT)
+    }
+
+    fn marks(&self) -> String {
+        let mut svg = String::new();
+        let mut taken: Vec<f64> = Vec::new();
+        for Mark { number, range, text } in &self.marks {
+            let left = self.x(range.start);
+            let width = (self.x(range.end) - left).max(2.0);
+            let mut x = left + width / 2.0;
+            while taken.iter().any(|other| (other - x).abs() < 2.0 * BADGE_RADIUS) {
+                x += BADGE_RADIUS;
+            }
+            taken.push(x);
+            let (y, height, text) = (TOP - BADGE_RADIUS - 2.0, BOTTOM - TOP, html_safe(text));
+            svg += &format!(r#"<g class="mark"><title>{text}</title>"#);
+            svg += &format!(r#"<rect x="{left:.1}" y="{TOP}" width="{width:.1}" height="{height}"/>"#);
+            svg += &format!(r#"<circle cx="{x:.1}" cy="{y}" r="{BADGE_RADIUS}"/>"#);
+            svg += &format!(r#"<text x="{x:.1}" y="{y}">{number}</text></g>"#);
+        }
+        svg
     }
 
     fn background(&self, y_axis: &Axis) -> String {
@@ -95,6 +131,10 @@ impl Plot {
             for piece in &line.pieces {
                 let path: String = piece.iter().map(place).map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
                 svg += &format!(r#"<polyline points="{path}"/>"#);
+                if let [point] = &piece[..] {
+                    let (x, y) = place(point);
+                    svg += &format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="2"/>"#);
+                }
             }
             for point in line.pieces.iter().flatten() {
                 let Some(label) = point.label.as_deref().map(html_safe) else { continue };
@@ -118,6 +158,9 @@ impl Plot {
         }
         if !self.shaded.is_empty() {
             legend += &format!(r#" <span class="shade">{}</span>"#, html_safe(self.shade_label));
+        }
+        if !self.marks.is_empty() {
+            legend += r#" <span class="mark">finding</span>"#;
         }
         if !self.breaks.is_empty() {
             legend += r#" <span class="break">no records</span>"#;

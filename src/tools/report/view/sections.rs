@@ -1,11 +1,12 @@
 //! The sections on one group: its generation, and each of its other workloads.
 
+use super::cells::{cell, count};
 use super::figures;
 use crate::record::{RequestClass, share};
 use crate::support::text::{Clock, counted, latency, number, percent, seconds, with_unit};
 use crate::tools::report::counts::{Goodput, OutcomeCounts};
 use crate::tools::report::group::{GroupReport, WorkloadReport};
-use crate::tools::report::levels::{Basis, Level};
+use crate::tools::report::levels::{Level, is_sweep};
 use crate::tools::report::throughput::{Throughput, WithoutBreaks};
 use crate::tools::show::{Page, Table, stats_row, stats_table};
 
@@ -18,9 +19,7 @@ pub fn generation(page: &mut Page, group: &GroupReport) {
     let mut table = stats_table("One user");
     stats_row(&mut table, "TTFT, ms", &group.ttft_ms);
     stats_row(&mut table, "ITL, ms", &group.itl_ms);
-    if group.longest_gap_ms.count > 0 {
-        stats_row(&mut table, "longest gap, ms", &group.longest_gap_ms);
-    }
+    stats_row(&mut table, "longest gap, ms", &group.longest_gap_ms);
     stats_row(&mut table, "E2EL, ms", &group.e2el_ms);
     stats_row(&mut table, "tokens/s", &group.user_tokens_per_second);
     page.table(table);
@@ -42,7 +41,10 @@ fn prefill(page: &mut Page, group: &GroupReport) {
         && interruptions.interrupted_requests > 0
     {
         let streams = counted(interruptions.interrupted_requests, "stream");
-        sentences.push(format!("{streams} lost {} to other requests' prefill.", latency(interruptions.interrupted_ms)));
+        sentences.push(format!(
+            "{streams} lost {} in all to other requests' prefill.",
+            latency(interruptions.interrupted_ms)
+        ));
     }
     if !sentences.is_empty() {
         page.paragraph(sentences.join(" "));
@@ -56,7 +58,9 @@ fn system(page: &mut Page, system: &Throughput, clock: Clock) {
     };
     let mut table = Table::new(["The system, all users together", ""]);
     table.row(["requests/s".into(), number(requests_per_second)]);
-    table.row(["system TPS, overall".into(), number(tokens_per_second)]);
+    if tokens_per_second.is_some() {
+        table.row(["system TPS, overall".into(), number(tokens_per_second)]);
+    }
     if let Some(steady) = steady {
         let warm_up = seconds(steady.warm_up_seconds);
         let cool_down = seconds(steady.cool_down_seconds);
@@ -100,36 +104,44 @@ fn breaks(busy: &WithoutBreaks, clock: Clock) -> String {
     )
 }
 
+/// The levels are a sweep's result, so they belong on its first screen. Returns whether there was one.
+pub fn sweep_tables(page: &mut Page, group: &GroupReport) -> bool {
+    let mut has_swept = is_sweep(&group.by_concurrency);
+    if has_swept {
+        by_concurrency(page, group);
+    }
+    for (&class, workload) in group.workloads.iter().filter(|(_, workload)| is_sweep(&workload.by_concurrency)) {
+        workload_levels(page, class, workload);
+        has_swept = true;
+    }
+    has_swept
+}
+
 pub fn by_concurrency(page: &mut Page, group: &GroupReport) {
     let levels = &group.by_concurrency;
-    if levels.is_empty() || !group.has_generated() {
+    if !group.has_generated() {
         return;
     }
     let header = ["Concurrency", "requests", "failed", "system TPS", "TTFT p50", "TTFT p95", "ITL p50", "E2EL p95"];
     let mut table = Table::new(header.into_iter().chain(group.slo.map(|_| "in SLO")));
-    let has_rates = group.capacity.is_of_one_replica();
     let is_rough = |level: &Level| !level.reliable && level.system_tokens_per_second.is_some();
     for level in levels {
-        let rate = format!("{}{}", if is_rough(level) { "~" } else { "" }, number(level.system_tokens_per_second));
+        let mark = if is_rough(level) { "~" } else { "" };
+        let rate = cell(level.system_tokens_per_second, |rate| format!("{mark}{}", number(rate)));
         let latencies = [level.ttft_ms.p50, level.ttft_ms.p95, level.itl_ms.p50, level.e2el_ms.p95];
-        let cells = [level.name(), level.requests.to_string(), level.failed.to_string(), rate].into_iter();
-        let cells = cells.chain(latencies.map(|ms| with_unit(ms, "ms")));
+        let cells = [level.name(), level.requests.to_string(), count(level.failed), rate].into_iter();
+        let cells = cells.chain(latencies.map(in_ms));
         table.row(cells.chain(level.slo.map(|_| in_slo(level.slo))));
     }
-    page.table(table);
-    let mut notes = Vec::new();
-    if has_rates && group.by_concurrency_basis == Basis::Estimated && group.system.output_tokens.is_some() {
-        notes.push("System TPS here is one replica's, estimated from the requests that arrived at that concurrency.");
-    }
+    page.table(table.without_empty_columns());
     if levels.iter().any(is_rough) {
-        notes.push("~ marks a figure from too few, too uneven or failing requests; capacity is not judged by it.");
+        page.paragraph("~ marks a figure from too few, uncounted or failing requests; capacity is not judged by it.");
     }
-    if !notes.is_empty() {
-        page.paragraph(notes.join(" "));
-    }
-    if has_rates {
-        page.figure(figures::by_load(group));
-    }
+    page.figure(figures::by_load(group));
+}
+
+fn in_ms(ms: Option<f64>) -> String {
+    cell(ms, |ms| with_unit(ms, "ms"))
 }
 
 pub fn title(class: RequestClass) -> &'static str {
@@ -161,10 +173,8 @@ pub fn workload(page: &mut Page, class: RequestClass, workload: &WorkloadReport)
     }
 
     let mut table = stats_table("One request");
-    if workload.ttft_ms.count > 0 {
-        let name = if class == RequestClass::Speech { "first audio, ms" } else { "TTFT, ms" };
-        stats_row(&mut table, name, &workload.ttft_ms);
-    }
+    let name = if class == RequestClass::Speech { "first audio, ms" } else { "TTFT, ms" };
+    stats_row(&mut table, name, &workload.ttft_ms);
     stats_row(&mut table, "E2EL, ms", &workload.e2el_ms);
     page.table(table);
 
@@ -174,33 +184,18 @@ pub fn workload(page: &mut Page, class: RequestClass, workload: &WorkloadReport)
 }
 
 fn workload_levels(page: &mut Page, class: RequestClass, workload: &WorkloadReport) {
-    let has_ttft = workload.ttft_ms.count > 0;
-    let mut header = vec!["Concurrency", "requests", "failed", "requests/s"];
-    if has_ttft {
-        header.push(if class == RequestClass::Speech { "first audio p95" } else { "TTFT p95" });
-    }
-    header.extend(["E2EL p50", "E2EL p95"]);
-    if workload.slo.is_some() {
-        header.push("in SLO");
-    }
-    let mut table = Table::new(header);
+    let first = if class == RequestClass::Speech { "first audio p95" } else { "TTFT p95" };
+    let mut table =
+        Table::new(["Concurrency", "requests", "failed", "requests/s", first, "E2EL p50", "E2EL p95", "in SLO"]);
     for level in &workload.by_concurrency {
-        let mut cells = vec![level.name(), level.requests.to_string(), level.failed.to_string()];
-        cells.push(number(level.requests_per_second));
-        if has_ttft {
-            cells.push(with_unit(level.ttft_ms.p95, "ms"));
-        }
-        cells.extend([level.e2el_ms.p50, level.e2el_ms.p95].map(|ms| with_unit(ms, "ms")));
-        if workload.slo.is_some() {
-            cells.push(in_slo(level.slo));
-        }
-        table.row(cells);
+        let counts = [level.name(), level.requests.to_string(), count(level.failed)];
+        let latencies = [level.ttft_ms.p95, level.e2el_ms.p50, level.e2el_ms.p95].map(in_ms);
+        let cells = counts.into_iter().chain([cell(level.requests_per_second, number)]).chain(latencies);
+        table.row(cells.chain([in_slo(level.slo)]));
     }
-    page.table(table);
+    page.table(table.without_empty_columns());
     if workload.by_concurrency.iter().any(|level| level.requests_per_second.is_some()) {
-        page.paragraph(
-        "Requests/s is one replica's, estimated without those that failed. A capacity is found for generation only.",
-    );
+        page.paragraph("Requests/s leaves out those that failed. A capacity is found for generation only.");
     }
 }
 
@@ -215,13 +210,18 @@ pub fn outcomes(page: &mut Page, counts: &OutcomeCounts) {
 }
 
 fn goodput(page: &mut Page, slo: Option<Goodput>) {
-    let Some(slo) = slo else { return };
+    if let Some(slo) = slo {
+        page.paragraph(goodput_sentence(slo));
+    }
+}
+
+pub fn goodput_sentence(slo: Goodput) -> String {
     let mut text =
         format!("SLO: {} good ({}), {} slow, {} failed", slo.good, percent(slo.good_share), slo.slow, slo.failed);
     if slo.unknown > 0 {
         text += &format!(", {} unknown for lack of a figure that a limit needs", slo.unknown);
     }
-    page.paragraph(text + ".");
+    text + "."
 }
 
 /// A range, if some requests could not be judged.
