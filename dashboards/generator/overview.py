@@ -204,7 +204,7 @@ LOAD = [
         "suffix: tok",
         "Input tokens in one request. Longer prompts take longer to read, which raises TTFT.",
         {"p95": quantile(95, "streamgauge_request_input_tokens", APIS)},
-        "No token counts, or --metrics compact is set",
+        "No token counts",
     ),
 ]
 
@@ -220,7 +220,7 @@ CACHE = [
         "Reusable by $label",
         "percentunit",
         "The share of the prompts that a cache could have had. If it is low, look at the clients or"
-        " the routing. If it is high and the cache's hits are low, look at the engine.",
+        " the routing, and if only the cache's hits are low, at the engine.",
         {"{{$label}}": f"{REUSABLE}\n/ {PROMPTS}"},
         NO_PROMPTS,
     ),
@@ -235,8 +235,8 @@ CACHE = [
     graph(
         "Cache misses by $label",
         "reqps",
-        "Turns whose history was read again. With prompt_changed, move what changes to the end."
-        " With served_elsewhere, route by session. With not_kept, give the cache more room.",
+        "Turns whose history was read again. Move what changes to the end (prompt_changed), route"
+        " by session (served_elsewhere), or give the cache more room (not_kept).",
         {"{{$label}} {{reason}}": rate("streamgauge_cache_misses_total", CHOSEN, "$label, reason")},
         "No miss was seen",
         stacked=True,

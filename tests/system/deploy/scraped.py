@@ -57,6 +57,9 @@ class Engine(Handler):
         elif prompt == "fail":
             # The proxy makes no series in advance for a status as rare as this.
             self.begin(507, "text/plain")
+        elif prompt == "break off":
+            self.begin(200, "text/event-stream")
+            self.event({"choices": [{"index": 0, "text": " word"}]})
         elif prompt == "load":
             self.begin(200, "application/x-ndjson")
             reply = {"response": "Hi", "done": True, "eval_count": 1, "load_duration": 6 * 10**9}

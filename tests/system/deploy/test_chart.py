@@ -170,7 +170,11 @@ def test_the_chart_knows_the_labels_that_the_proxy_refuses():
     prompts = rust_strings("label/private.rs", "const PROMPT_KEYS")
     assert listed("promptKeys") == {*prompts, *rust_strings("batch.rs", "const KEYS")}
     assert listed("takenNames") == set(rust_strings("label/rule.rs", "const TAKEN_NAMES"))
-    assert listed("measuredPaths") >= set(rust_strings("request.rs", "fn measured_keys"))
+    request = (ROOT / "src/observe/request.rs").read_text()
+    unreserved = re.search(r"fn is_reserved.*?!matches!\(self, (.*?)\)", request, re.S)[1].split()
+    measured = re.findall(r'\("([\w.]+)", Key::(\w+)\)', request)
+    assert listed("measuredPaths") >= {path for path, key in measured if key not in unreserved}
+    assert not listed("measuredPaths") & {path for path, key in measured if key in unreserved}
     credential = re.search(r'\$credential := "(.*)"', template)[1]
     for constant in ("const CREDENTIAL_WORDS", "const CREDENTIAL_ENDINGS"):
         for word in rust_strings("label/private.rs", constant):

@@ -37,6 +37,7 @@ OTHERS = {
     "hung": ["--hang-after=2s"],
     "other-work": [],
     "agents": [],
+    "unlucky": [],
 }
 
 
@@ -81,12 +82,19 @@ class Scene:
         for store in self.stores.values():
             eventually(lambda store=store: store.query(expr) or time.sleep(1), 3 * AFTERWARDS)
 
+    def wait_in_vain(self, pod):
+        connection = http.client.HTTPConnection(self.urls[pod].removeprefix("http://"))
+        self.stack.enter_context(closing(connection))
+        connection.request("POST", "/v1/completions", scraped.body("hang"))
+        return connection
+
     def send(self):
-        hung = http.client.HTTPConnection(self.urls["hung"].removeprefix("http://"))
-        self.stack.enter_context(closing(hung))
-        hung.request("POST", "/v1/completions", scraped.body("hang"))
+        self.wait_in_vain("hung")
+        leaving = self.wait_in_vain("unlucky")
         for pod in FRESH:
             scraped.send_all(self.urls[pod], REQUESTS)
+        leaving.close()
+        scraped.send_all(self.urls["unlucky"], [("", "break off")])
         scraped.send_all(self.urls["single"], [("", "answer")])
         scraped.send_all(self.urls["uncounted"], [("", "no usage")] * 5)
         scraped.send(f"{self.urls['loading']}/api/generate", "", "load")
@@ -378,8 +386,8 @@ def test_the_fleet_dashboard_counts_the_first_requests(grafana, pod):
 def test_every_rule_evaluates_and_every_recording_has_numbers(scene, grafana):
     groups = scene.rule_groups[grafana.name]
     assert [rule["health"] for group in groups for rule in group["rules"]] == ["ok"] * len(rules())
-    for name in (rule["record"] for rule in rules() if "record" in rule):
-        assert grafana.series(name), name
+    recordings = [rule["record"] for rule in rules() if "record" in rule]
+    assert [name for name in recordings if not grafana.series(name)] == []
 
 
 def test_the_right_alerts_are_active(scene, grafana):
@@ -393,8 +401,8 @@ def test_the_right_alerts_are_active(scene, grafana):
         if rule["name"] != "StreamgaugeProxyAddsDelay"
     }
     assert active == {
-        ("UpstreamHung", "hung"): "firing",
-        ("NoProgress", "hung"): "pending",
+        # One caller who waits on a cold start pages nobody.
+        ("UpstreamStuck", "hung"): "pending",
         **{("HighFailureRatio", pod): "pending" for pod in FRESH},
         **{("SloSlowBurn", pod): "pending" for pod in FRESH},
     }
