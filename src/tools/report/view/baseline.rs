@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use super::conclusion::{Conclusion, is_main};
 use super::gate::gate;
 use crate::support::text::{UNKNOWN, number, percent, with_unit};
-use crate::tools::report::baseline::{BaselineReport, Change, Difference, Load, Quantity, RunFigure, SideBySide};
+use crate::tools::report::baseline::{
+    BaselineReport, Change, Difference, GateResult, Load, Quantity, RunFigure, SideBySide,
+};
 use crate::tools::show::{Page, Table, Tone};
 
 const TERMS: [&str; 5] = [
@@ -36,7 +38,13 @@ pub fn baseline_page(report: &BaselineReport, logs: &[PathBuf], baseline: &[Path
     if let Some(result) = &report.gate {
         gate(&mut page, result);
     }
-    let conclusion = Conclusion::of(&report.all);
+    let mut conclusion = Conclusion::of(&report.all);
+    // The gate also sees hangs, slow spells and lighter work, which these figures can hide.
+    let is_held_up = report.gate.as_ref().is_some_and(|gate| gate.result != GateResult::Passed);
+    if is_held_up && matches!(conclusion.tone, Tone::Good) {
+        conclusion.tone = Tone::Unsure;
+        conclusion.verdict = "looks no slower as a whole, but did not pass the gate";
+    }
     page.verdict(conclusion.tone, format!("The new run {}", conclusion.verdict));
     page.paragraph(format!(
         "The new run is {}, and the baseline is {}. {}",
