@@ -28,6 +28,11 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// The tools, and the system text that has a key of its own.
+    pub fn before_history(&self) -> Prefix {
+        self.before_history
+    }
+
     /// The tools and all the system text.
     pub fn head(&self) -> Prefix {
         join(self.before_history, self.prompt.system_messages)
@@ -65,6 +70,11 @@ impl<'a> Keys<'a> {
     fn prefixes_with(&self, pieces: &[Piece]) -> impl Iterator<Item = Prefix> {
         let ends = pieces.iter().map(|piece| self.end_of(piece));
         self.head_prefixes().chain(starts(self.before_history, &self.prompt.history)).chain(ends)
+    }
+
+    /// The piece before the last, if the last may be a note that the client moves to the end of every turn.
+    pub fn before_note(&self) -> Option<&Piece> {
+        self.pieces.iter().nth_back(1).filter(|piece| !piece.is_reply && !self.prompt.is_plain)
     }
 
     /// How many replies come after the piece at this index. One reply may be several messages in a row.

@@ -48,6 +48,8 @@ pub(super) enum History {
     Unknown,
     /// It is the last turn's prompt, just as that was.
     Intact,
+    /// So it is, but a setting differs that this server may put into the prompt.
+    IntactButForSettings,
     Changed(PromptPart),
     /// It has turns that we did not see.
     Skipped,
@@ -64,8 +66,10 @@ struct Match {
 #[derive(Clone, Copy)]
 enum Tag {
     WholePrompt,
+    BeforeNote,
     Response,
     Spread,
+    IgnoresSettings,
 }
 
 fn tagged(tag: Tag, hash: u64) -> u64 {
@@ -84,13 +88,23 @@ impl Memory {
             Some(turn) => (repeated, History::Intact, size.map(|size| size.reaching(size.bytes, turn.id))),
             None => (previous, history, size),
         };
+        let history = match previous {
+            Some(turn) if history == History::Intact && self.may_differ_by_settings(&turn, keys) => {
+                History::IntactButForSettings
+            }
+            _ => history,
+        };
         let conversation = previous.map_or(id, |turn| turn.conversation);
         let last_end = keys.pieces.last().map_or(0, |piece| keys.end_of(piece).bytes);
         let turn = Turn {
             id,
             conversation,
+            opening: previous.map_or(keys.whole().hash, |turn| turn.opening),
             arrived: now,
+            cache: keys.prompt.cache,
+            settings: keys.prompt.settings,
             tools: keys.prompt.tools.whole.hash,
+            before_history: keys.before_history(),
             head: keys.head(),
             bytes: size.map(|size| size.bytes),
             tail_bytes: keys.whole().bytes - last_end,
@@ -108,16 +122,32 @@ impl Memory {
         self.links.insert(tagged(Tag::Response, response), id);
     }
 
+    /// The server kept this turn's prompt although its settings then changed, so they do not matter to its application.
+    pub fn ignore_settings_after(&mut self, turn: &Turn) {
+        self.links.insert(tagged(Tag::IgnoresSettings, turn.head.hash), turn.id);
+    }
+
+    fn may_differ_by_settings(&self, turn: &Turn, keys: &Keys<'_>) -> bool {
+        turn.settings != keys.prompt.settings && self.links.get(tagged(Tag::IgnoresSettings, turn.head.hash)).is_none()
+    }
+
     fn follow_prompt(&self, keys: &Keys<'_>, now: Instant) -> (Option<Turn>, History, Option<Size>) {
         let mut size = self.size(keys.whole().bytes, keys.prefixes());
         size.history_end = keys.before_last_reply().map_or(0, |prefix| prefix.bytes);
         let exact = self.exact_match(keys);
-        if let Some(Match { turn, index }) = self.match_despite_change(keys, exact) {
+        let noted = self.match_but_for_note(keys, exact);
+        if let Some(Match { turn, index }) = self.match_despite_change(keys, noted.or(exact)) {
             if keys.prompt.is_plain {
                 size.history_end = keys.end_of(&keys.pieces[index]).bytes + turn.tail_bytes;
             }
             let rest = if keys.prompt.is_plain { PromptPart::Prompt } else { PromptPart::Messages };
-            return (Some(turn), History::Changed(changed_head(&turn, keys).unwrap_or(rest)), Some(size));
+            let part = changed_part(&turn, keys, turn.head.hash != keys.head().hash).unwrap_or(rest);
+            return (Some(turn), History::Changed(part), Some(size));
+        }
+        if let Some(Match { turn, index }) = noted {
+            // The note's tokens are not known, so the server's count can't show whether it kept the rest.
+            let history = if keys.replies_after(index) > 1 { History::Skipped } else { History::Unknown };
+            return (Some(turn), history, Some(size));
         }
         if let Some(Match { turn, index }) = exact {
             let history = if keys.replies_after(index) > 1 { History::Skipped } else { History::Intact };
@@ -136,10 +166,11 @@ impl Memory {
             return (previous, History::Unknown, None);
         };
         let reply_bytes = turn.end.and_then(|end| end.output_tokens).map_or(0, u64::from) * BYTES_PER_TOKEN;
-        let stored_bytes = earlier_bytes - turn.head.bytes;
+        let stored_bytes = earlier_bytes - turn.before_history.bytes;
         let mut size = self.size(keys.whole().bytes + stored_bytes + reply_bytes, keys.head_prefixes());
-        size.history_end = keys.head().bytes + stored_bytes;
-        match changed_head(&turn, keys) {
+        size.history_end = keys.before_history().bytes + stored_bytes;
+        match changed_part(&turn, keys, turn.before_history.hash != keys.before_history().hash) {
+            Some(_) if turn.cache != keys.prompt.cache => (previous, History::Unknown, Some(size)),
             Some(part) => (previous, History::Changed(part), Some(size)),
             None => (previous, History::Intact, Some(size.reaching(earlier_bytes, turn.id))),
         }
@@ -165,6 +196,16 @@ impl Memory {
         goes_on.then_some(found)
     }
 
+    /// A longer prompt than `exact`, with which this one begins but for that prompt's last message.
+    fn match_but_for_note(&self, keys: &Keys<'_>, exact: Option<Match>) -> Option<Match> {
+        let at = |index: usize| {
+            let turn = self.linked_turn(tagged(Tag::BeforeNote, keys.end_of(&keys.pieces[index]).hash))?;
+            Some(Match { turn, index })
+        };
+        let is_answered = |&index: &usize| keys.pieces.get(index + 1).is_some_and(|next| next.is_reply);
+        (exact.map_or(0, |exact| exact.index + 1)..keys.pieces.len()).rev().filter(is_answered).find_map(at)
+    }
+
     /// A later turn than `exact`, of which this prompt has the last messages but not all before them.
     fn match_despite_change(&self, keys: &Keys<'_>, exact: Option<Match>) -> Option<Match> {
         let at = |index: usize| Some(Match { turn: self.linked_turn(keys.ending_of(&keys.pieces[index])?)?, index });
@@ -172,7 +213,7 @@ impl Memory {
         matches.find(|&found| {
             let goes_on =
                 if keys.prompt.is_plain { has_grown(keys, found) } else { keys.replies_after(found.index) > 0 };
-            goes_on && exact.is_none_or(|exact| exact.turn.conversation == found.turn.conversation)
+            goes_on && exact.is_none_or(|exact| may_follow(&found.turn, &exact.turn))
         })
     }
 
@@ -185,6 +226,9 @@ impl Memory {
         keys.prefixes_to_keep().for_each(|prefix| self.prefixes.insert(prefix.hash, turn.id));
         let Some(last) = keys.pieces.last() else { return };
         self.links.insert(keys.end_of(last).hash, turn.id);
+        if let Some(piece) = keys.before_note() {
+            self.links.insert(tagged(Tag::BeforeNote, keys.end_of(piece).hash), turn.id);
+        }
         // Some clients add notes to their last message, and take them out again in the next turn.
         let last_reply = keys.pieces.iter().rfind(|piece| piece.is_reply);
         for ending in [Some(last), last_reply].into_iter().flatten().filter_map(|piece| keys.ending_of(piece)) {
@@ -208,14 +252,23 @@ fn is_repeated_by_now(turn: &Turn, now: Instant) -> bool {
         .is_none_or(|end| now.saturating_duration_since(end.at) < if end.is_answered { MOMENTS } else { RETRY_WITHIN })
 }
 
+/// A stranger may have the same stock message, and an agent in a loop says again what it said in an earlier turn.
+fn may_follow(turn: &Turn, earlier: &Turn) -> bool {
+    if turn.conversation == earlier.conversation {
+        turn.arrived > earlier.arrived
+    } else {
+        turn.opening == earlier.opening
+    }
+}
+
 fn has_grown(keys: &Keys<'_>, found: Match) -> bool {
     keys.whole().bytes >= keys.end_of(&keys.pieces[found.index]).bytes + found.turn.tail_bytes + LEAST_GROWTH
 }
 
-fn changed_head(turn: &Turn, keys: &Keys<'_>) -> Option<PromptPart> {
+fn changed_part(turn: &Turn, keys: &Keys<'_>, has_head_changed: bool) -> Option<PromptPart> {
     if turn.tools != keys.prompt.tools.whole.hash {
         Some(PromptPart::Tools)
     } else {
-        (turn.head != keys.head()).then_some(PromptPart::System)
+        has_head_changed.then_some(PromptPart::System)
     }
 }

@@ -10,8 +10,14 @@ use crate::observe::Prefix;
 pub(super) struct Turn {
     pub id: u64,
     pub conversation: u64,
+    /// The hash of its conversation's first prompt. Conversations that began alike can be taken for each other.
+    pub opening: u64,
     pub arrived: Instant,
+    pub cache: u64,
+    pub settings: u64,
     pub tools: u64,
+    /// Its tools and the system text that has a key of its own, which a server does not store with a response.
+    pub before_history: Prefix,
     /// Its tools and system text.
     pub head: Prefix,
     /// Unknown if the server put a history before it that we never saw.

@@ -59,7 +59,7 @@ fn lost_tokens(previous: Option<Turn>, record: &Record) -> Option<u64> {
 }
 
 /// So the change was in something that the server does not show the model, or was too small to matter.
-fn had_last_prompt(previous: Option<Turn>, record: &Record) -> bool {
+pub(super) fn had_last_prompt(previous: Option<Turn>, record: &Record) -> bool {
     record.cached_tokens > Some(0) && lost_tokens(previous, record) == Some(0)
 }
 
@@ -76,7 +76,7 @@ fn had_unseen_turns(size: Size, previous: Option<Turn>, record: &Record) -> bool
 
 fn not_kept(previous: Turn, record: &Record, arrived: Instant) -> Option<f64> {
     let end = previous.end.filter(|end| end.read_at.is_some_and(|at| at <= arrived))?;
-    let lost = lost_tokens(Some(previous), record)? as f64;
+    let lost = lost_tokens(Some(previous), record).filter(|&lost| lost > 0)? as f64;
     // An engine that drops a conversation often keeps the system prompt, which all share. That may be most of the prompt.
     let own_share = 1.0 - previous.head.bytes as f64 / previous.bytes? as f64;
     let is_far_less = lost >= f64::from(end.input_tokens?) * LARGE_LOSS.min(own_share / 2.0);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::keys::Keys;
 use super::link::{History, Link};
 use super::memory::{Memory, TurnEnd};
-use super::miss::{miss, read_ms};
+use super::miss::{had_last_prompt, miss, read_ms};
 use crate::exchange::{OpenRequest, Sink, Update, Watcher};
 use crate::observe::hash_of;
 use crate::record::{Record, format_id};
@@ -55,9 +55,7 @@ impl Watcher for TurnWatcher {
     }
 
     fn finish(self: Box<Self>, record: &Record) {
-        if self.link.is_none() {
-            return;
-        }
+        let Some(link) = self.link else { return };
         let after = |ms: f64| self.arrived + Duration::from_secs_f64(ms / 1e3);
         let end = TurnEnd {
             at: after(record.duration_ms),
@@ -67,6 +65,12 @@ impl Watcher for TurnWatcher {
             output_tokens: record.output_tokens.and_then(|tokens| tokens.try_into().ok()),
         };
         let mut memory = lock(&self.memory);
+        if link.history == History::IntactButForSettings
+            && let Some(previous) = link.continues.and_then(|id| memory.turns.get(id))
+            && had_last_prompt(Some(previous), record)
+        {
+            memory.ignore_settings_after(&previous);
+        }
         let Some(mut turn) = memory.turns.get(self.id) else { return };
         turn.end = Some(end);
         memory.turns.insert(self.id, turn);

@@ -55,7 +55,7 @@ impl Author {
     pub fn of_word(word: &[u8]) -> Option<Self> {
         match word {
             b"system" | b"developer" => Some(Self::System),
-            b"assistant" | b"model" | b"reasoning" => Some(Self::Model),
+            b"assistant" | b"model" | b"reasoning" | b"item_reference" => Some(Self::Model),
             // The Responses API has an item of its own for each kind of tool call.
             _ => word.ends_with(b"_call").then_some(Self::Model),
         }

@@ -54,6 +54,8 @@ pub struct Piece {
 pub struct Fingerprint {
     /// A hash of what keeps two like prompts from sharing a cache: the model, a salt or an adapter.
     pub cache: u64,
+    /// A hash of what only some servers and chat templates put into the prompt, such as the reasoning effort.
+    pub settings: u64,
     pub tools: Part,
     /// The system text that has a key of its own.
     pub system: Part,

@@ -22,6 +22,9 @@ const SHORTEST_ENDING: u64 = 32;
 /// A picture is about a thousand tokens.
 const LONGEST_MEDIA: u64 = 4096;
 const LONGEST_WORD: usize = 32;
+/// Claude Code opens its system text with a line that is new in each request. vLLM and llama.cpp keep it from their caches.
+const BILLING_LINE: &[u8] = b"x-anthropic-billing-header:";
+const LONGEST_BILLING_LINE: u64 = 256;
 
 static EVERYTHING: LazyLock<Paths<()>> = LazyLock::new(|| Paths::everything(()));
 
@@ -33,6 +36,7 @@ enum Section {
     Messages,
     Plain,
     Cache,
+    Settings,
     PreviousResponse,
     /// The server adds text that we can't follow.
     Hidden,
@@ -46,6 +50,8 @@ impl Section {
             b"messages" | b"input" | b"contents" => Self::Messages,
             b"prompt" | b"inputs" | b"text" | b"text_input" | b"input_ids" | b"token_ids" => Self::Plain,
             b"cache_salt" | b"lora_path" | b"images" | b"image_data" | b"suffix" => Self::Cache,
+            b"chat_template" | b"chat_template_kwargs" | b"tool_choice" | b"response_format" => Self::Settings,
+            b"reasoning_effort" | b"reasoning" | b"thinking" | b"think" => Self::Settings,
             b"previous_response_id" => Self::PreviousResponse,
             b"conversation" | b"context" | b"cachedContent" | b"input_prefix" | b"input_suffix" => Self::Hidden,
             _ => return None,
@@ -81,6 +87,7 @@ impl FingerprintReader {
         }
         Some(Fingerprint {
             cache: mix(prompt.cache, hash_of(model.unwrap_or_default().as_bytes())),
+            settings: prompt.settings,
             tools: prompt.tools.finish(),
             system: prompt.system.finish(),
             history: history.strand.finish(),
@@ -131,6 +138,7 @@ struct Prompt {
     messages: History,
     plain: History,
     cache: u64,
+    settings: u64,
     previous_response: Option<u64>,
     is_hidden: bool,
 }
@@ -153,6 +161,7 @@ impl Prompt {
             Section::Messages => self.messages.end_message(hash, author),
             Section::Plain => self.plain.strand.end_element(hash),
             Section::Cache => self.cache = self.cache.wrapping_add(hash),
+            Section::Settings => self.settings = self.settings.wrapping_add(hash),
             Section::PreviousResponse => self.previous_response = Some(hash),
             Section::Hidden => self.is_hidden = true,
         }
@@ -173,7 +182,7 @@ struct Walk {
     escapes: Escapes,
     string: Xxh3,
     string_bytes: u64,
-    /// The start of the present string, if it is a word of the API.
+    /// The start of the present string, by which a word of the API is known.
     word: Vec<u8>,
     cuts: Cuts,
     is_near_end: bool,
@@ -306,9 +315,7 @@ impl Walk {
                 Some(strand) => strand.text(&mut self.string, text),
                 None => self.string.update(text),
             }
-            if kind == KeyKind::Word {
-                self.word.extend(text.iter().take(LONGEST_WORD - self.word.len()));
-            }
+            self.word.extend_from_slice(&text[..text.len().min(LONGEST_WORD - self.word.len())]);
         });
     }
 
@@ -323,6 +330,12 @@ impl Walk {
             return (!is_default_word(&self.word)).then_some(hash);
         }
         if let Some(strand) = self.prompt.strand(section) {
+            let is_first_line = strand.prefix().bytes == self.string_bytes && self.string_bytes <= LONGEST_BILLING_LINE;
+            if is_first_line && self.word.starts_with(BILLING_LINE) {
+                *strand = Strand::default();
+                self.prompt.end_element(Section::Settings, hash, Author::Caller);
+                return None;
+            }
             strand.lengthen(if kind == KeyKind::Media { self.string_bytes.min(LONGEST_MEDIA) } else { 0 });
             strand.end_string(hash);
         }
