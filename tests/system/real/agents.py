@@ -42,6 +42,9 @@ class Workload:
     seed: int | str = 0
     # Whether streams ask for token counts, which the official client does not.
     include_usage: bool = False
+    # Whether each agent names a slot of its own. Otherwise llama.cpp lets conversations that share
+    # a system prompt overwrite each other, so that even a healthy run has misses.
+    own_slots: bool = False
 
     # The faults. With a timeout, the client retries twice, as it does by default.
     timestamp: bool = False
@@ -107,11 +110,12 @@ def in_turn(route: Route, workload: Workload) -> Iterator[Call]:
 
 def _calls_of(agent: int, route: Route, workload: Workload) -> Iterator[Call]:
     deadline = time.monotonic() + workload.seconds
+    headers = {"X-Agent": str(agent)}
     # Loopback traffic must not follow the environment's proxy settings.
     http = openai.DefaultHttpxClient(trust_env=False)
-    with openai.OpenAI(api_key="unused", http_client=http) as client:
+    with openai.OpenAI(api_key="unused", http_client=http, default_headers=headers) as client:
         for number in range(workload.conversations):
-            conversation = _Conversation(f"{workload.seed}-{agent}-{number}", workload)
+            conversation = _Conversation(agent, number, workload)
             for turn in range(workload.turns):
                 if time.monotonic() > deadline:
                     return
@@ -120,10 +124,11 @@ def _calls_of(agent: int, route: Route, workload: Workload) -> Iterator[Call]:
 
 
 class _Conversation:
-    def __init__(self, name: str, workload: Workload):
-        self.name = name
+    def __init__(self, agent: int, number: int, workload: Workload):
+        self.agent = agent
+        self.name = f"{workload.seed}-{agent}-{number}"
         self.workload = workload
-        self.random = random.Random(name)
+        self.random = random.Random(self.name)
         rules = random.Random(workload.seed).choices(WORDS, k=workload.system_words)
         self.system = f"You mend programs. Know these words: {' '.join(rules)}."
         self.history: list[Json] = []
@@ -146,6 +151,8 @@ class _Conversation:
         }
         if is_streamed and workload.include_usage:
             request["stream_options"] = {"include_usage": True}
+        if workload.own_slots:
+            request["extra_body"]["id_slot"] = self.agent
         if workload.timeout_seconds:
             request["timeout"] = workload.timeout_seconds
         reply = _send(client.with_options(base_url=f"{url}/v1"), request, call)
@@ -171,7 +178,7 @@ def _send(client: openai.OpenAI, request: Json, call: Call) -> str:
     """Fills in what became of the call, and returns the text of its reply."""
     start, text = time.monotonic(), ""
     try:
-        reply = client.chat.completions.create(**request)
+        reply: Any = client.chat.completions.create(**request)
         for piece in reply if call.is_streamed else [reply]:
             _note_figures(piece, call)
             for choice in piece.choices:

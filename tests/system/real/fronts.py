@@ -2,7 +2,7 @@
 
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,7 +24,7 @@ http {{
     uwsgi_temp_path {folder}/uwsgi;
     scgi_temp_path {folder}/scgi;
     upstream gauge {{
-        server {backend} max_fails=0;
+        {servers}
         keepalive 32;
     }}
     server {{
@@ -91,17 +91,41 @@ def front(name: str, protocol: str, backend: str, folder: Path) -> Iterator[str]
     listen = free_address()
     config = folder / f"{name}.conf"
     if name == "nginx":
-        template, forwarding = NGINX, NGINX_FORWARDING[protocol]
+        servers, forwarding = f"server {backend} max_fails=0;", NGINX_FORWARDING[protocol]
+        text = NGINX.format(folder=folder, listen=listen, servers=servers, forwarding=forwarding)
         arguments = ["-e", "stderr", "-c"]
     else:
-        template, forwarding = HAPROXY, HAPROXY_FORWARDING[protocol]
+        forwarding = HAPROXY_FORWARDING[protocol]
+        text = HAPROXY.format(listen=listen, backend=backend, forwarding=forwarding)
         arguments = ["-db", "-f"]
-    config.write_text(
-        template.format(folder=folder, listen=listen, backend=backend, forwarding=forwarding)
-    )
+    config.write_text(text)
     with running([_program(name), *arguments, config], folder) as process:
         _wait_until_listening(process, listen)
         yield listen
+
+
+@contextmanager
+def gateway(
+    listen: str, backends: Sequence[str], balancing: str, replies: str, folder: Path
+) -> Iterator[None]:
+    """nginx before several replicas. `balancing` and `replies` are directives of its own."""
+    servers = " ".join(f"server {url.removeprefix('http://')} max_fails=0;" for url in backends)
+    forwarding = f"""
+        proxy_pass http://gauge;
+        proxy_http_version 1.1;
+        proxy_set_header Connection "";
+        proxy_next_upstream off;
+        {replies}
+    """
+    config = folder / "nginx.conf"
+    config.write_text(
+        NGINX.format(
+            folder=folder, listen=listen, servers=balancing + servers, forwarding=forwarding
+        )
+    )
+    with running([_program("nginx"), "-e", "stderr", "-c", config], folder) as process:
+        _wait_until_listening(process, listen)
+        yield
 
 
 @contextmanager

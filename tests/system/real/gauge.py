@@ -43,6 +43,12 @@ class Proxy:
     def record(self) -> Json:
         return self.records(1)[0]
 
+    def settle(self) -> list[Json]:
+        """Waits until every request has ended, and returns the records not yet taken."""
+        wait_for("every request to end", lambda: self.total("requests_in_flight") == 0)
+        fresh = int(self.total("requests_total")) - self.taken
+        return self.records(fresh) if fresh else []
+
     def metrics(self) -> str:
         return http.get(f"http://{self.admin_address}/metrics").raise_for_status().text
 

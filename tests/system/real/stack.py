@@ -28,6 +28,10 @@ SHALLOW_LAYERS = 4
 # One core is left for the client and the proxy, so that their clocks are read on time.
 ENGINE_THREADS = min(4, max(1, (os.cpu_count() or 1) - 1))
 
+# With no cache in RAM, llama.cpp keeps just the last prompt of each slot.
+FOUR_SLOTS = ("--parallel", "4", "--cache-ram", "0")
+ONE_SLOT = ("--parallel", "1", "--cache-ram", "0")
+
 Json = dict[str, Any]
 T = TypeVar("T")
 
@@ -283,8 +287,13 @@ def shallow_vllm(folder: Path, *flags: str) -> AbstractContextManager[str]:
     """vLLM with only the flags that tools need, so its replies have no cached counts."""
     tools = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
     template = ("--chat-template", HERE / "chat-template.jinja")
-    length = ("--max-model-len", "1024")
+    length = ("--max-model-len", "1152")
     return _vllm_serving(shallow_model(), folder, *length, *template, *tools, *flags)
+
+
+def vllm_with_small_cache(folder: Path) -> AbstractContextManager[str]:
+    """Its cache has room for little more than one prompt, and its replies say what it gave."""
+    return shallow_vllm(folder, "--num-gpu-blocks-override", "10", "--enable-prompt-tokens-details")
 
 
 def vllm_with_adapter(folder: Path) -> AbstractContextManager[str]:
@@ -307,6 +316,8 @@ SERVERS: dict[str, Callable[[Path], AbstractContextManager[str]]] = {
     "ollama": ollama,
     "ollama-embedder": ollama_embedder,
     "vllm": vllm,
+    "vllm-shallow": shallow_vllm,
+    "vllm-small-cache": vllm_with_small_cache,
     "vllm-with-adapter": vllm_with_adapter,
     "vllm-whisper": vllm_whisper,
 }

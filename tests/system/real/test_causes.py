@@ -15,20 +15,15 @@ import gauge
 import stack
 from traffic import LABEL, ask, ask_many, chatting, short, words
 
-CAUSES = {"longer_prompts", "colder_cache", "queueing", "interference", "model_load", "stall"}
-
-
-def finished(proxy):
-    stack.wait_for("every request to end", lambda: proxy.total("requests_in_flight") == 0)
-    fresh = int(proxy.total("requests_total")) - proxy.taken
-    return proxy.records(fresh) if fresh else []
+# These name no cause, and on a shared machine they can be true of any run.
+BARE_RISES = {"ttft_rise", "itl_rise", "e2el_rise"}
 
 
 def findings(proxy):
-    finished(proxy)
+    proxy.settle()
     output = subprocess.check_output([gauge.binary(), "report", "--json", proxy.request_log])
     found = json.loads(output)["findings"]
-    return {finding["kind"]: finding for finding in found if finding["kind"] in CAUSES}
+    return {finding["kind"]: finding for finding in found if finding["kind"] not in BARE_RISES}
 
 
 def upstreamz(proxy):
@@ -110,7 +105,7 @@ def true_cost_ms(culprit, records, prefill_steps):
 
 
 def check_blame(title, proxy, prefill_steps):
-    records = finished(proxy)
+    records = proxy.settle()
     truth = [true_cost_ms(record, records, prefill_steps) for record in records]
     blamed = [record["interrupted_others_ms"] for record in records]
     right = sum(map(min, truth, blamed))
@@ -159,7 +154,7 @@ def test_a_stopped_engine_is_hung_and_an_overloaded_one_is_not(tmp_path):
 
         with chatting(proxy.url, users=32, tokens=24):
             stack.wait_for("a long queue", has_queued_beyond_the_limit)
-        assert max(record["ttft_ms"] for record in finished(proxy)) > 5000
+        assert max(record["ttft_ms"] for record in proxy.settle()) > 5000
 
         def gives_up_and_finds_it_hung(timeout=2):
             with suppress(httpx.TimeoutException):
