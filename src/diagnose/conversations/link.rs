@@ -111,15 +111,17 @@ impl Memory {
             end: None,
         };
         self.remember(turn, keys);
-        if history == History::Skipped && previous.is_some() {
-            self.links.insert(tagged(Tag::Spread, keys.head().hash), id);
-        }
         let (continues, repeats) = (previous.map(|turn| turn.id), repeated.map(|turn| turn.id));
         Link { conversation, continues, repeats, history, size }
     }
 
     pub fn name_response(&mut self, response: u64, id: u64) {
         self.links.insert(tagged(Tag::Response, response), id);
+    }
+
+    /// This turn missed the cache since the one before it went elsewhere, so others of its application may too.
+    pub fn note_spread(&mut self, turn: &Turn) {
+        self.links.insert(tagged(Tag::Spread, turn.head.hash), turn.id);
     }
 
     /// The server kept this turn's prompt although its settings then changed, so they do not matter to its application.

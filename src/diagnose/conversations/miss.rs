@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::link::{History, Size};
 use super::memory::Turn;
-use crate::record::{CacheMiss, Record, Scope};
+use crate::record::{CacheMiss, PromptPart, Record, Scope};
 
 /// A chat template ends a prompt with a few tokens that the next turn may not have.
 const TEMPLATE_TOKENS: u64 = 16;
@@ -33,7 +33,7 @@ pub(super) fn miss(
     read_ms(record)?;
     // Before a pool, another proxy may have seen the turns, and another engine may have kept them.
     let sees_all = record.scope == Some(Scope::Engine);
-    let unshared = size.history_end.saturating_sub(size.reusable) as f64 / size.bytes as f64;
+    let unshared = unshared(history, size, previous, record);
     let (reason, share) = match history {
         History::Changed(_) if !had_last_prompt(previous, record) => (CacheMiss::PromptChanged, unshared),
         History::Skipped if sees_all && !had_unseen_turns(size, previous, record) => {
@@ -50,6 +50,24 @@ pub(super) fn read_ms(record: &Record) -> Option<f64> {
     record.ttft_ms.or(record.completion_ms)
 }
 
+/// The share of the prompt that was history, and had to be read although no cache was at fault.
+///
+/// Bytes tell that only roughly, since tools and prose differ in their bytes to a token. So the server's counts come first.
+fn unshared(history: History, size: Size, previous: Option<Turn>, record: &Record) -> f64 {
+    let bytes = size.history_end.saturating_sub(size.reusable) as f64;
+    let counts = record.input_tokens.zip(record.cached_tokens).filter(|&(input, _)| input > 0 && bytes > 0.0);
+    let Some((input, cached)) = counts else { return bytes / size.bytes as f64 };
+    let read = input.saturating_sub(cached) as f64;
+    let tokens = match (history, previous.and_then(|turn| turn.end?.input_tokens)) {
+        // But for that change, the last turn's whole prompt would have been there.
+        (History::Changed(PromptPart::Tools | PromptPart::System), Some(earlier)) => {
+            read.min(u64::from(earlier).saturating_sub(cached) as f64)
+        }
+        _ => read * bytes / size.bytes.saturating_sub(size.reusable).max(1) as f64,
+    };
+    (tokens / input as f64).min(1.0)
+}
+
 /// How many tokens of the last turn's prompt the server did not have, beyond what rounding explains.
 fn lost_tokens(previous: Option<Turn>, record: &Record) -> Option<u64> {
     let (earlier, cached) = (u64::from(previous?.end?.input_tokens?), record.cached_tokens?);
@@ -63,13 +81,13 @@ pub(super) fn had_last_prompt(previous: Option<Turn>, record: &Record) -> bool {
     record.cached_tokens > Some(0) && lost_tokens(previous, record) == Some(0)
 }
 
-/// So the replicas share a cache.
+/// So the replicas share a cache. Only the counts of a turn that we saw can show that, since bytes are too rough.
 fn had_unseen_turns(size: Size, previous: Option<Turn>, record: &Record) -> bool {
     let (Some(cached), Some(input)) = (record.cached_tokens, record.input_tokens) else { return false };
     let seen = previous
         .and_then(|turn| turn.end)
         .and_then(|end| Some(u64::from(end.input_tokens?) + u64::from(end.output_tokens?)));
-    let is_more_than_seen = seen.is_none_or(|seen| cached > seen + TEMPLATE_TOKENS);
+    let is_more_than_seen = seen.is_some_and(|seen| cached > seen + TEMPLATE_TOKENS);
     let halfway = (size.reusable + size.history_end) as f64 / 2.0 / size.bytes as f64;
     is_more_than_seen && cached as f64 >= halfway * input as f64
 }

@@ -9,7 +9,7 @@ use super::memory::{Memory, TurnEnd};
 use super::miss::{had_last_prompt, miss, read_ms};
 use crate::exchange::{OpenRequest, Sink, Update, Watcher};
 use crate::observe::hash_of;
-use crate::record::{Record, format_id};
+use crate::record::{CacheMiss, Record, format_id};
 use crate::support::threads::lock;
 
 #[derive(Default)]
@@ -72,6 +72,9 @@ impl Watcher for TurnWatcher {
             memory.ignore_settings_after(&previous);
         }
         let Some(mut turn) = memory.turns.get(self.id) else { return };
+        if record.cache_miss == Some(CacheMiss::ServedElsewhere) && link.continues.is_some() {
+            memory.note_spread(&turn);
+        }
         turn.end = Some(end);
         memory.turns.insert(self.id, turn);
         if let Some(response) = record.response_id.as_ref().filter(|_| record.api == "responses") {

@@ -206,8 +206,9 @@ impl<'a> Lineage<'a> {
         let reply_tokens = self.reply_tokens(previous);
         let history_end = match links.reread_share {
             Some(reread) if history != History::Intact => {
-                // What was read again is a part of what was not shared, and the last reply begins where it ends.
-                let part = (reread / (1.0 - links.reusable_share)).clamp(0.0, 1.0);
+                // What was read again is a part of what was not cached, and the last reply begins where it ends.
+                let cached_share = sequence.cached_tokens.map(|cached| f64::from(cached) / f64::from(outline.tokens));
+                let part = (reread / (1.0 - cached_share.unwrap_or(links.reusable_share))).clamp(0.0, 1.0);
                 outline.shared_tokens() + (part * f64::from(outline.tokens - outline.shared_tokens())) as u32
             }
             _ => earlier_tokens,

@@ -104,6 +104,17 @@ fn a_history_that_we_never_saw_has_a_reason_only_while_others_skip_turns() {
 }
 
 #[test]
+fn an_unseen_history_missed_only_if_skipped_turns_did() {
+    // The system prompt has 2,000 tokens. The replicas have a cache each, and then one for all.
+    for (cached, expected) in [(2125, Some(ServedElsewhere)), (2500, None)] {
+        let mut proxy = Proxy::new();
+        proxy.send_counted(&turn("a", 1), 2125, 0);
+        assert_eq!(proxy.send_counted(&turn("a", 3), 2625, cached).cache_miss, expected);
+        assert_eq!(proxy.send_counted(&turn("b", 2), 2375, 2000).cache_miss, expected);
+    }
+}
+
+#[test]
 fn the_server_did_not_keep_it_if_it_reports_far_less_than_it_had_read() {
     // All of it; all but a template's end; whole blocks of 128; only the system prompt; nothing.
     for (cached, lost) in [(1000, None), (871, None), (768, None), (500, Some(375.0)), (0, Some(875.0))] {
@@ -133,6 +144,19 @@ fn the_servers_count_clears_a_change_that_it_ignores_and_turns_whose_cache_it_sh
     let mut proxy = Proxy::new();
     proxy.send_counted(&turn("a", 1), 625, 0);
     assert_eq!(proxy.send_counted(&turn("a", 3), 1125, 750).cache_miss, Some(ServedElsewhere));
+}
+
+#[test]
+fn the_servers_counts_say_what_a_miss_cost_however_many_tokens_the_system_prompt_has() {
+    // Here it has 2,000, as dense text may.
+    let trimmed = chat(&history("a", 3).split_off(2));
+    for (next, input, cached, reread) in
+        [(stamped("a", 3), 2625, 100, 2275), (trimmed, 2375, 2000, 125), (turn("a", 4), 2875, 2375, 250)]
+    {
+        let mut proxy = Proxy::new();
+        proxy.send_counted(&turn("a", 2), 2375, 0);
+        assert_eq!(proxy.send_counted(&next, input, cached).reread_tokens(), Some(reread));
+    }
 }
 
 #[test]
