@@ -30,31 +30,33 @@ class Prefill:
 @dataclass(frozen=True)
 class Replicas:
     urls: list[str]
-    # Must be asked after each call, and before the next.
-    prefill_of: Callable[[Call], Prefill]
+    # Makes the next of these calls, while the engine has no other.
+    measure: Callable[[Iterator[Call]], tuple[Call, Prefill]]
 
 
 @contextmanager
 def llamacpp(folder: Path, *flags: str) -> Iterator[Replicas]:
-    def prefill_of(call: Call) -> Prefill:
+    def measure(calls: Iterator[Call]) -> tuple[Call, Prefill]:
+        call = next(calls)
         assert call.input_tokens and call.cached_tokens is not None and call.prefill_ms, call
-        return Prefill(call.input_tokens, call.cached_tokens, call.prefill_ms / 1e3)
+        return call, Prefill(call.input_tokens, call.cached_tokens, call.prefill_ms / 1e3)
 
     with ExitStack() as started:
         urls = []
         for name in NAMES:
             (folder / name).mkdir()
             urls.append(started.enter_context(stack.shallow_llamacpp(folder / name, *flags))[0])
-        yield Replicas(urls, prefill_of)
+        yield Replicas(urls, measure)
 
 
 @contextmanager
 def vllm(engine: str) -> Iterator[Replicas]:
     """One engine stands for both. vLLM shares no block between requests whose salts differ."""
-    before = _vllm_counters(engine)
 
-    def prefill_of(_: Call) -> Prefill:
-        nonlocal before
+    def measure(calls: Iterator[Call]) -> tuple[Call, Prefill]:
+        before = _vllm_counters(engine)
+        call = next(calls)
+        assert call.error is None, call
 
         def counted() -> list[float] | None:
             now = _vllm_counters(engine)
@@ -62,12 +64,11 @@ def vllm(engine: str) -> Iterator[Replicas]:
 
         now = stack.wait_for("vLLM to count the request", counted)
         requests, tokens, cached, seconds = (a - b for a, b in zip(now, before, strict=True))
-        before = now
         assert requests == 1
-        return Prefill(round(tokens), round(cached), seconds)
+        return call, Prefill(round(tokens), round(cached), seconds)
 
     with _salting(engine) as first, _salting(engine) as second:
-        yield Replicas([first, second], prefill_of)
+        yield Replicas([first, second], measure)
 
 
 def _vllm_counters(engine: str) -> list[float]:
