@@ -22,9 +22,10 @@ from traffic import LABEL
 
 ENGINES = ["llamacpp", "vllm"]
 AGENTS, TURNS = 4, 6
-# A turn must fill a block of the engine's cache, or to lose it might cost nothing.
 BLOCK_TOKENS = {"llamacpp": 1, "vllm": 128}
-WORDS_PER_TURN = {"llamacpp": 50, "vllm": 120}
+# A turn must fill a block of the engine's cache, or to lose it might cost nothing. And on a
+# CPU, llama.cpp takes twice as long for 58 tokens as for 67, so no turn is that short.
+WORDS_PER_TURN = {"llamacpp": 60, "vllm": 120}
 # A reply need not be split into the same tokens when it comes back in a prompt.
 NOISE_TOKENS = 16
 

@@ -27,11 +27,13 @@ HEALTHY = agents.Workload(
     conversations=1000,
     seconds=15,
     turns=8,
-    words_per_turn=50,
+    words_per_turn=60,
     reply_tokens=12,
     pause_seconds=0.6,
     own_slots=True,
 )
+# A reply takes over a second, and a client that does not stream it hears nothing until then.
+LONG_REPLIES = replace(HEALTHY, turns=2, reply_tokens=200, unstreamed_share=0.5)
 # This puts two of the four agents on each replica.
 STICKY = "hash $http_x_agent;"
 ROUND_ROBIN = ""
@@ -97,27 +99,25 @@ def paused_at_times(engine, share, period_seconds=0.05):
         thread.join()
 
 
-def timestamp(deployment, _):
-    return deployment.serve(replace(HEALTHY, timestamp=True))
+def timestamp(deployment, workload):
+    return deployment.serve(replace(workload, timestamp=True))
 
 
-def round_robin(deployment, _):
-    return deployment.serve(HEALTHY, balancing=ROUND_ROBIN)
+def round_robin(deployment, workload):
+    return deployment.serve(workload, balancing=ROUND_ROBIN)
 
 
-def paused_replica(deployment, _):
+def paused_replica(deployment, workload):
     with paused_at_times(deployment.engines[1], share=0.3):
-        return deployment.serve(HEALTHY)
+        return deployment.serve(workload)
 
 
-def gzip(deployment, _):
-    return deployment.serve(HEALTHY, replies=GZIP)
+def gzip(deployment, workload):
+    return deployment.serve(workload, replies=GZIP)
 
 
-def short_timeout(deployment, before):
-    """Too short for most unstreamed calls, however fast this machine is."""
-    usual_seconds = statistics.median(call.e2el_ms for call in before) / 1e3
-    return deployment.serve(replace(HEALTHY, timeout_seconds=0.7 * usual_seconds))
+def short_timeout(deployment, workload):
+    return deployment.serve(replace(workload, timeout_seconds=1))
 
 
 def as_callers_saw(calls):
@@ -138,9 +138,10 @@ def as_callers_saw(calls):
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_report_names_the_fault_first(deployment, fault, expected):
-    before = deployment.serve(HEALTHY)
+    workload = LONG_REPLIES if fault is short_timeout else HEALTHY
+    before = deployment.serve(workload)
     while_healthy = deployment.findings()
-    after = fault(deployment, before)
+    after = fault(deployment, workload)
     found = deployment.findings()
 
     phases = [("healthy", before, while_healthy), (fault.__name__, after, found)]
