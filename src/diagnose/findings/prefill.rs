@@ -122,8 +122,8 @@ impl TimesBySize {
         }
         let (mean_size, mean_ms) = (sum(&|size, _| size) / requests, sum(&|_, ms| ms) / requests);
         let variance = sum(&|size, _| (size - mean_size).powi(2)) / requests;
-        // Only sizes that differ widely can tell the time that every request takes from the time for its size.
-        if variance.sqrt() < mean_size / 2.0 {
+        // Only sizes that differ can tell the time that every request takes from the time for its size.
+        if variance.sqrt() < mean_size / 8.0 {
             return Some(mean_ms / mean_size);
         }
         let slope = sum(&|size, ms| (size - mean_size) * (ms - mean_ms)) / requests / variance;
