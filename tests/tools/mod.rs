@@ -3,7 +3,6 @@
 mod baseline;
 mod compare;
 mod demo;
-mod findings;
 mod front;
 mod gate_rates;
 mod manual;

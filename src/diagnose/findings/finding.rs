@@ -4,10 +4,6 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use strum::IntoStaticStr;
 
-use super::interference::NoisyNeighbour;
-use super::model_load::ModelLoad;
-use super::rise::Rise;
-use super::silence::ReplicaStall;
 use crate::record::{Labels, Period};
 
 #[derive(Clone, Debug, Default)]
@@ -48,6 +44,14 @@ impl Finding {
     pub fn new(kind: Kind, figure: Figure, period: Period, text: String) -> Self {
         Self { kind, text, period, figure, model: None, instance: None, labels: Labels::new(), details: Map::new() }
     }
+
+    /// Adds the keys of a JSON object to the details.
+    pub(super) fn with(mut self, details: Value) -> Self {
+        if let Value::Object(details) = details {
+            self.details.extend(details);
+        }
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
@@ -82,39 +86,4 @@ pub enum Figure {
     E2el,
     Failures,
     Abandoned,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
-pub enum Evidence {
-    Stall(ReplicaStall),
-    Interference(NoisyNeighbour),
-    LongerPrompts(Rise),
-    ColderCache(Rise),
-    Queueing(Rise),
-    TtftRise(Rise),
-    ModelLoad(ModelLoad),
-}
-
-impl Evidence {
-    pub fn into_finding(self, text: String) -> Finding {
-        let mut finding = match &self {
-            Self::Stall(stall) => Finding::new(Kind::Stall, Figure::Ttft, stall.period, text),
-            Self::Interference(by) => Finding::new(Kind::Interference, Figure::Itl, by.period, text),
-            Self::LongerPrompts(rise) => Finding::new(Kind::LongerPrompts, Figure::Ttft, rise.period, text),
-            Self::ColderCache(rise) => Finding::new(Kind::ColderCache, Figure::Ttft, rise.period, text),
-            Self::Queueing(rise) => Finding::new(Kind::Queueing, Figure::Ttft, rise.period, text),
-            Self::TtftRise(rise) => Finding::new(Kind::TtftRise, Figure::Ttft, rise.period, text),
-            Self::ModelLoad(load) => Finding::new(Kind::ModelLoad, Figure::Ttft, load.period, text),
-        };
-        if let Ok(Value::Object(mut details)) = serde_json::to_value(&self) {
-            let mut take = |key| details.remove(key).unwrap_or_default();
-            finding.model = serde_json::from_value(take("model")).unwrap_or_default();
-            finding.instance = serde_json::from_value(take("instance")).unwrap_or_default();
-            finding.labels = serde_json::from_value(take("labels")).unwrap_or_default();
-            details.retain(|key, _| key != "from" && key != "to");
-            finding.details = details;
-        }
-        finding
-    }
 }

@@ -1,150 +1,103 @@
 //! Whose prompts cost other streams their time.
 //!
-//! Every prefill delays the streams beside it a little. So a finding needs one set of labels whose prompts froze other
-//! streams for a second, or took a tenth of their time. Those prompts must also be unlike the prompts of the streams that
-//! were delayed. Models are not set apart, since those that share an engine interrupt each other.
+//! Every prefill delays the streams beside it a little. So a finding needs prompts that are far longer than those of the
+//! streams that they delayed. They must have frozen those streams, or taken a tenth of their time. Models are not set
+//! apart, since those that share an engine interrupt each other.
 
-use serde::Serialize;
+use serde_json::json;
 
-use super::sample::{PromptLength, freeze_ms};
-use crate::record::names::{ByName, OTHER, shortened};
-use crate::record::{Labels, Period, Record};
+use super::cohort::{Who, grouped, mostly};
+use super::finding::{Figure, Finding, Kind};
+use super::order::{Draft, Why};
+use super::sample::{Sample, ms};
+use super::statistics::{Samples, arriving_in, only, span};
+use super::wording::{count, during};
+use crate::record::{Period, round_ms};
+use crate::support::text::{Clock, latency};
 
-const MAX_SENDERS: usize = 1000;
 /// A pause that a reader notices.
-pub const FREEZE_MS: f64 = 1000.0;
-/// Many shorter pauses matter too, once they take this share of all streaming time.
+const FREEZE_MS: f64 = 1000.0;
+/// Many shorter pauses matter too, once they take this share of the streams' time.
 const HEAVY_SHARE: f64 = 0.1;
-/// How many times larger a prompt or a cost must be to stand out.
-const OUTSIZED: f64 = 3.0;
+/// How many times longer than its victims' a prompt must be.
+const OUTSIZED: f64 = 5.0;
+const MAX_SENDERS: usize = 8;
 
-#[derive(Clone, Debug, Serialize)]
-pub struct NoisyNeighbour {
-    /// Those of the requests that interrupted, or none if the log has no labels.
-    pub labels: Labels,
-    /// From the worst request's arrival to its first output.
-    #[serde(flatten)]
-    pub period: Period,
-    pub requests: u64,
-    pub interrupted_others_ms: f64,
-    pub worst: WorstRequest,
+pub fn find(samples: &[&Sample], clock: Clock) -> Vec<Draft> {
+    let lost_ms = |one: &Sample| one.lost_ms.filter(|_| one.prompt.is_some()).unwrap_or(0.0);
+    let log_prompt = |one: &Sample| one.prompt.unwrap_or(1.0).max(1.0).ln();
+    let victims_prompt = (samples.sum(|one| lost_ms(one) * log_prompt(one)) / samples.sum(lost_ms)).exp();
+    let culprits = only(samples, |one| one.cost_others_ms > 0.0 && one.prompt >= Some(OUTSIZED * victims_prompt));
+
+    let mut senders: Vec<_> = grouped(&culprits, |one| &one.names.labels).into_values().collect();
+    senders.sort_by(|a, b| cost_ms(b).total_cmp(&cost_ms(a)));
+    // Beside the costliest, one who cost a tenth as much is not the problem.
+    let least_ms = senders.first().map_or(0.0, |first| cost_ms(first) / 10.0);
+    senders.retain(|prompts| cost_ms(prompts) >= least_ms);
+    senders.iter().take(MAX_SENDERS).filter_map(|prompts| judge(prompts, samples, clock)).collect()
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct WorstRequest {
-    pub id: Option<String>,
-    pub model: Option<String>,
-    pub input_tokens: Option<u64>,
-    pub interrupted_others_ms: f64,
-    #[serde(skip)]
-    tokens_to_prefill: Option<f64>,
+fn cost_ms(prompts: &[&Sample]) -> f64 {
+    prompts.sum(|one| one.cost_others_ms)
 }
 
-/// The requests with one set of labels. Sums are whole microseconds, so that order can't change them.
-#[derive(Debug, Default)]
-struct SenderSums {
-    suffered: u128,
-    caused: u128,
-    interrupting_requests: u64,
-    longest_freeze_ms: f64,
-    worst: Option<(Period, Labels, WorstRequest)>,
+/// What its prefill cost each of the other requests that were open.
+fn freeze_ms(one: &Sample) -> f64 {
+    (one.cost_others_ms / (one.open - 1.0).max(1.0)).min(ms(one.wait()))
 }
 
-#[derive(Debug)]
-pub struct InterferenceTally {
-    senders: ByName<SenderSums>,
-    streams: u64,
-    streaming: u128,
-    /// Over the interrupted streams whose prompts are known: the time lost, and that times the prompt's logarithm.
-    lost: u128,
-    lost_by_log_prompt: u128,
-}
-
-impl Default for InterferenceTally {
-    fn default() -> Self {
-        Self { senders: ByName::new(MAX_SENDERS), streams: 0, streaming: 0, lost: 0, lost_by_log_prompt: 0 }
-    }
-}
-
-impl InterferenceTally {
-    pub fn add(&mut self, record: &Record) {
-        if let Some(ttft_ms) = record.ttft_ms {
-            self.streams += 1;
-            self.streaming += micros(record.last_output_ms.unwrap_or(record.duration_ms) - ttft_ms);
-        }
-        let suffered_ms = record.interrupted_ms.unwrap_or(0.0);
-        let caused_ms = record.interrupted_others_ms.unwrap_or(0.0);
-        if suffered_ms + caused_ms == 0.0 {
-            return;
-        }
-        let tokens_to_prefill = PromptLength::of(record).to_prefill();
-        if let Some(tokens) = tokens_to_prefill {
-            self.lost += micros(suffered_ms);
-            self.lost_by_log_prompt += micros(suffered_ms * tokens.ln());
-        }
-
-        let name = format!("{:?}", record.labels);
-        // Those who cost little get only half of the names, so that they leave room for those who matter.
-        let sender = self.senders.get_or_admit_from_log(&name, freeze_ms(record) >= FREEZE_MS);
-        sender.suffered += micros(suffered_ms);
-        if caused_ms == 0.0 {
-            return;
-        }
-        sender.caused += micros(caused_ms);
-        sender.interrupting_requests += 1;
-        sender.longest_freeze_ms = sender.longest_freeze_ms.max(freeze_ms(record));
-        let period = Period::between(record, 0.0, record.ttft_ms.unwrap_or(record.duration_ms));
-        let worst_so_far = sender.worst.as_ref().map(|(period, _, worst)| (worst.interrupted_others_ms, period.start));
-        if Some((caused_ms, period.start)) > worst_so_far {
-            let short = |text: &String| shortened(text).into_owned();
-            let worst = WorstRequest {
-                id: record.id.as_ref().map(short),
-                model: record.model.as_ref().map(short),
-                input_tokens: record.input_tokens,
-                interrupted_others_ms: caused_ms,
-                tokens_to_prefill,
-            };
-            let labels = record.labels.iter().take(16).map(|(name, value)| (short(name), short(value))).collect();
-            sender.worst = Some((period, labels, worst));
-        }
+fn judge(prompts: &[&Sample], samples: &[&Sample], clock: Clock) -> Option<Draft> {
+    let labels = &prompts.first()?.names.labels;
+    let own_loss_ms = samples.sum(|one| one.lost_ms.filter(|_| one.names.labels == *labels).unwrap_or(0.0));
+    let is_one_sided = own_loss_ms < cost_ms(prompts) / 3.0;
+    // Any mix of prompts has a longest, so it takes more to blame a sender for holding up its own streams.
+    let least_ms = if is_one_sided { FREEZE_MS } else { 2.5 * FREEZE_MS };
+    let freezes = only(prompts, |one| freeze_ms(one) >= least_ms);
+    let is_frozen = freezes.sum(freeze_ms) >= 2.0 * FREEZE_MS;
+    let prompts = if is_frozen { &freezes } else { prompts };
+    let period = span(prompts.iter().map(|one| one.wait()));
+    let replica = mostly(prompts, |one| one.cost_others_ms).into_iter().find(|who| matches!(who, Who::Replica(_)));
+    let replica = replica.unwrap_or(Who::Everyone);
+    let beside = only(arriving_in(samples, Period { start: 0, ..period }), |one| {
+        one.period.overlaps(period) && replica.has(one)
+    });
+    let streaming_ms = beside.sum(|one| one.output.map_or(0.0, ms));
+    if !is_frozen && cost_ms(prompts) < (5.0 * FREEZE_MS).max(HEAVY_SHARE * streaming_ms) {
+        return None;
     }
 
-    /// The costliest come first.
-    pub fn finish(self) -> Vec<NoisyNeighbour> {
-        let victims_prompt = (self.lost > 0).then(|| (self.lost_by_log_prompt as f64 / self.lost as f64).exp());
-        let senders = self.senders.into_map();
-        let all_caused_ms = senders.values().map(|sender| sender.caused).sum::<u128>() as f64 / 1e3;
-        let mut neighbours = Vec::new();
-        for (name, sender) in senders {
-            let Some((period, mut labels, worst)) = sender.worst else { continue };
-            let caused_ms = sender.caused as f64 / 1e3;
-            let is_heavy = caused_ms >= FREEZE_MS.max(HEAVY_SHARE * self.streaming as f64 / 1e3);
-            let is_one_sided = sender.caused as f64 >= OUTSIZED * sender.suffered as f64;
-            let is_rare = worst.interrupted_others_ms * self.streams as f64 >= OUTSIZED.powi(2) * all_caused_ms;
-            let has_long_prompt =
-                worst.tokens_to_prefill.zip(victims_prompt).is_some_and(|(own, theirs)| own >= OUTSIZED * theirs);
-            let is_noisy = if has_long_prompt {
-                sender.longest_freeze_ms >= FREEZE_MS || (is_heavy && is_one_sided)
-            } else {
-                sender.longest_freeze_ms >= OUTSIZED * FREEZE_MS && (is_one_sided || is_rare)
-            };
-            if !is_noisy {
-                continue;
-            }
-            if name == OTHER {
-                labels.values_mut().for_each(|value| value.clone_from(&name));
-            }
-            let requests = sender.interrupting_requests;
-            neighbours.push(NoisyNeighbour { labels, period, requests, interrupted_others_ms: caused_ms, worst });
-        }
-        neighbours.sort_by(|a, b| b.interrupted_others_ms.total_cmp(&a.interrupted_others_ms));
-        // Beside the costliest, one who cost a tenth as much is not the problem.
-        let most_ms = neighbours.first().map_or(0.0, |first| first.interrupted_others_ms);
-        neighbours.retain(|neighbour| neighbour.interrupted_others_ms >= most_ms / 10.0);
-        neighbours
-    }
-}
-
-fn micros(ms: f64) -> u128 {
-    (ms * 1e3).round() as u128
+    let worst = prompts.iter().max_by(|a, b| a.cost_others_ms.total_cmp(&b.cost_others_ms))?;
+    let senders = worst.names.labels.iter().map(|(name, value)| Who::Label(name, value));
+    let victims =
+        mostly(&beside, |one| one.lost_ms.unwrap_or(0.0)).into_iter().find(|who| matches!(who, Who::Label(..)));
+    let tokens = worst.prompt.filter(|_| worst.is_counted);
+    let text = format!(
+        "Interference: {}, {} long prompt{}{} held up other streams{}{}, for {} in sum over those streams. \
+         The worst{}{} cost them {}. Give long prompts their own replica, or have the engine read them in smaller chunks.",
+        during(period, clock),
+        count(prompts.requests(), prompts.are_exact()),
+        if prompts.len() == 1 { "" } else { "s" },
+        senders.clone().map(Who::phrase).collect::<String>(),
+        victims.map_or(String::new(), Who::phrase),
+        replica.phrase(),
+        latency(cost_ms(prompts)),
+        worst.names.id.as_ref().map_or(String::new(), |id| format!(", request {id},")),
+        tokens.map_or(String::new(), |tokens| format!(" had {} input tokens and", count(tokens, true))),
+        latency(worst.cost_others_ms),
+    );
+    let mut finding = Finding::new(Kind::Interference, Figure::Itl, period, text).with(json!({
+        "requests": prompts.requests().round() as u64,
+        "interrupted_others_ms": round_ms(cost_ms(prompts)),
+        "worst": {
+            "id": worst.names.id,
+            "model": worst.names.model,
+            "input_tokens": tokens.map(|tokens| tokens as u64),
+            "interrupted_others_ms": worst.cost_others_ms,
+        },
+    }));
+    senders.chain([replica]).for_each(|who| who.mark(&mut finding));
+    Some(
+        Draft::new(finding, if is_one_sided { Why::Neighbour } else { Why::OwnLongPrompts }, cost_ms(prompts))
+            .of_reading(prompts),
+    )
 }

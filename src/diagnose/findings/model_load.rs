@@ -1,8 +1,15 @@
 //! Requests that waited while the server loaded their model: for 1 s, or for 400 ms and four times its usual.
 
-use serde::Serialize;
+use serde_json::json;
 
-use crate::record::{Period, Record};
+use super::cohort::{Who, grouped};
+use super::finding::{Figure, Finding, Kind};
+use super::order::{Draft, Why};
+use super::sample::Sample;
+use super::statistics::{Samples, only};
+use super::wording::count;
+use crate::record::Period;
+use crate::support::text::{Clock, latency};
 
 /// Ollama reports a load time even for a model that is in memory. That is shorter than this,
 const MIN_LOAD_MS: f64 = 400.0;
@@ -11,49 +18,41 @@ const SURE_LOAD_MS: f64 = 1000.0;
 /// Between the two, a load must take this many times the usual.
 const UNUSUAL: f64 = 4.0;
 
-/// The longest load of one model.
-#[derive(Clone, Debug, Serialize)]
-pub struct ModelLoad {
-    pub model: String,
-    #[serde(flatten)]
-    pub period: Period,
-    pub load_ms: f64,
-    pub request_id: Option<String>,
-    /// How many requests waited for this load or another.
-    pub requests: u64,
+pub fn find(samples: &[&Sample], clock: Clock) -> Vec<Draft> {
+    let timed = only(samples, |one| one.load_ms.is_some());
+    grouped(&timed, |one| &one.names.model).into_values().filter_map(|samples| longest(&samples, clock)).collect()
 }
 
-#[derive(Debug, Default)]
-pub struct LoadTally {
-    longest: Option<(f64, u64, Option<String>)>,
-    sure_loads: u64,
-}
+fn longest(samples: &[&Sample], clock: Clock) -> Option<Draft> {
+    let load_ms = |one: &Sample| one.load_ms.unwrap_or(0.0);
+    let least_ms = (UNUSUAL * samples.median(|one| one.load_ms)?).clamp(MIN_LOAD_MS, SURE_LOAD_MS);
+    let loads = only(samples, |one| load_ms(one) >= least_ms);
+    let worst = loads.iter().max_by(|a, b| load_ms(a).total_cmp(&load_ms(b)))?;
+    let load = |one: &Sample| Period {
+        start: one.period.start,
+        end: one.period.start.saturating_add((load_ms(one) * 1e3) as u64),
+    };
 
-impl LoadTally {
-    pub fn add(&mut self, record: &Record) {
-        let load_ms = record.server.and_then(|server| server.load_ms).unwrap_or(0.0);
-        if load_ms < MIN_LOAD_MS {
-            return;
-        }
-        self.sure_loads += u64::from(load_ms >= SURE_LOAD_MS);
-        let load = Some((load_ms, record.epoch_micros(0.0), record.id.clone()));
-        if load > self.longest {
-            self.longest = load;
-        }
+    let replica = worst.names.replica.as_deref().map_or(Who::Everyone, Who::Replica);
+    let mut text = format!(
+        "A model load: at {}, a request{} waited {} for {} to load.",
+        clock.time(worst.period.start),
+        replica.phrase(),
+        latency(load_ms(worst)),
+        worst.names.model,
+    );
+    if loads.len() > 1 {
+        text += &format!(" That was the longest of {} such waits.", count(loads.requests(), loads.are_exact()));
     }
-
-    pub fn finish(self, model: &str, usual_ms: Option<f64>) -> Option<ModelLoad> {
-        let (load_ms, start, request_id) = self.longest?;
-        is_a_load(load_ms, usual_ms).then(|| ModelLoad {
-            model: model.into(),
-            period: Period { start, end: start + (load_ms * 1e3) as u64 },
-            load_ms,
-            request_id,
-            requests: self.sure_loads.max(1),
-        })
-    }
-}
-
-pub fn is_a_load(load_ms: f64, usual_ms: Option<f64>) -> bool {
-    load_ms >= usual_ms.map_or(SURE_LOAD_MS, |usual_ms| (UNUSUAL * usual_ms).clamp(MIN_LOAD_MS, SURE_LOAD_MS))
+    text += " Keep the model in memory, as with OLLAMA_KEEP_ALIVE.";
+    let mut finding = Finding::new(Kind::ModelLoad, Figure::Ttft, load(worst), text).with(json!({
+        "load_ms": load_ms(worst),
+        "request_id": worst.names.id,
+        "requests": loads.requests().round() as u64,
+    }));
+    [replica, Who::Model(&worst.names.model)].into_iter().for_each(|who| who.mark(&mut finding));
+    Some(Draft {
+        times: loads.iter().map(|one| load(one)).collect(),
+        ..Draft::new(finding, Why::Load, loads.sum(load_ms))
+    })
 }

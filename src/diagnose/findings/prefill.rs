@@ -20,13 +20,17 @@ pub struct PrefillSpeed {
 
 impl PrefillSpeed {
     pub fn add(&mut self, record: &Record) {
-        let Some(ms) = prefill_ms(record) else { return };
-        let Some(share) = read_share(record) else { return };
-        if let Some(tokens) = record.input_tokens {
-            self.by_tokens.add(share * tokens as f64, ms);
+        if let Some(reading) = Reading::of(record) {
+            self.add_reading(reading, 1);
         }
-        if let Some(bytes) = record.prompt_bytes {
-            self.by_bytes.add(share * bytes as f64, ms);
+    }
+
+    pub(super) fn add_reading(&mut self, reading: Reading, times: u64) {
+        if let Some(tokens) = reading.tokens {
+            self.by_tokens.add(tokens, reading.ms, times);
+        }
+        if let Some(bytes) = reading.bytes {
+            self.by_bytes.add(bytes, reading.ms, times);
         }
     }
 
@@ -44,6 +48,22 @@ impl PrefillSpeed {
     pub fn seconds_for(&self, reread: Reread) -> Option<f64> {
         let by_tokens = || Some(reread.tokens()? as f64 * self.ms_per_token()?);
         Some(by_tokens().or_else(|| Some(reread.bytes as f64 * self.ms_per_byte()?))? / 1e3)
+    }
+}
+
+/// How much of one prompt the engine had to read, and how long that took.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    ms: f64,
+    tokens: Option<f64>,
+    bytes: Option<f64>,
+}
+
+impl Reading {
+    pub fn of(record: &Record) -> Option<Self> {
+        let share = read_share(record)?;
+        let part = |size: Option<u64>| size.map(|size| share * size as f64);
+        Some(Self { ms: prefill_ms(record)?, tokens: part(record.input_tokens), bytes: part(record.prompt_bytes) })
     }
 }
 
@@ -67,6 +87,14 @@ impl Reread {
         }
     }
 
+    pub(super) fn add_times(&mut self, other: Self, times: f64) {
+        let add = |sum: &mut u64, part: u64| *sum = sum.saturating_add((part as f64 * times).round() as u64);
+        add(&mut self.misses, other.misses);
+        add(&mut self.bytes, other.bytes);
+        add(&mut self.counted_misses, other.counted_misses);
+        add(&mut self.counted_tokens, other.counted_tokens);
+    }
+
     /// Unknown unless the server counted the input of nine misses in ten. A request that fails has no count.
     pub fn tokens(self) -> Option<u64> {
         (self.counted_misses * 10 >= self.misses * 9).then_some(self.counted_tokens)
@@ -86,7 +114,8 @@ fn prefill_ms(record: &Record) -> Option<f64> {
         return None;
     }
     let reported = record.server.and_then(|server| Some(server.ttft_ms? - server.queue_ms.unwrap_or(0.0)));
-    let came_after_decoding = record.hidden_tokens > Some(0) || record.output_events == Some(1);
+    let came_at_once = record.last_output_ms == record.ttft_ms && record.output_tokens.is_none_or(|tokens| tokens > 2);
+    let came_after_decoding = record.hidden_tokens > Some(0) || came_at_once;
     reported.or(record.ttft_ms.filter(|_| !came_after_decoding))
 }
 
@@ -103,13 +132,13 @@ struct SizeClass {
 }
 
 impl TimesBySize {
-    fn add(&mut self, size: f64, ms: f64) {
+    fn add(&mut self, size: f64, ms: f64, times: u64) {
         let size = (size.round() as u64).max(1);
         let class = self.0.entry(size.ilog2()).or_default();
-        class.requests += 1;
-        class.total_size += u128::from(size);
+        class.requests += times;
+        class.total_size += u128::from(size) * u128::from(times);
         let pace = ms.clamp(1e-3, 1e8) / size as f64;
-        *class.paces.entry((pace.ln() * STEPS_PER_E).round() as i32).or_default() += 1;
+        *class.paces.entry((pace.ln() * STEPS_PER_E).round() as i32).or_default() += times;
     }
 
     /// The slope of a line through each class's median, which a passing queue does not move.

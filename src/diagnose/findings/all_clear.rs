@@ -1,0 +1,68 @@
+//! What to say of a log with no finding: what was checked, and what the log can't decide.
+
+use super::account::value;
+use super::cohort::grouped;
+use super::detector::MIN_LENGTH;
+use super::finding::Figure;
+use super::sample::{Ending, Sample};
+use super::statistics::{Samples, only};
+use super::wording::{VLLM_FLAGS, count, listed};
+use crate::record::RequestClass;
+
+/// `follows_load` is whether a latency rose with the load of a sweep.
+pub fn all_clear(samples: &[&Sample], follows_load: bool) -> Option<String> {
+    if !samples.iter().any(|one| one.ending == Ending::Success || one.has_failed()) {
+        return None;
+    }
+    let has_enough = |figure| samples.iter().filter(|one| value(figure, one).is_some()).count() >= 2 * MIN_LENGTH;
+    let latencies = [(Figure::Ttft, "TTFT"), (Figure::Itl, "ITL"), (Figure::E2el, "E2EL")];
+    let checked: Vec<&str> =
+        latencies.into_iter().filter(|&(figure, _)| has_enough(figure)).map(|(_, name)| name).collect();
+    let replicas = grouped(samples, |one| &one.names.replica)
+        .iter()
+        .filter(|(name, of)| name.is_some() && of.len() >= MIN_LENGTH)
+        .count();
+
+    let mut sentences = vec![if follows_load {
+        "The load was raised on purpose, as in a sweep, and latency rose with it. That is no incident.".into()
+    } else if checked.is_empty() {
+        "There are too few answered requests to tell whether latency changed.".into()
+    } else {
+        let between = if replicas > 1 { ", over time or between replicas" } else { " over time" };
+        format!("No incident stands out in {}{between}.", listed(&checked))
+    }];
+
+    let (failed, abandoned) = (only(samples, Sample::has_failed), only(samples, Sample::is_abandoned));
+    let how_many = |of: &[&Sample]| if of.is_empty() { "none".into() } else { count(of.requests(), of.are_exact()) };
+    sentences.push(if failed.is_empty() && abandoned.is_empty() {
+        "No request failed or was abandoned.".into()
+    } else {
+        format!("Of the requests, {} failed, and clients left {}.", how_many(&failed), how_many(&abandoned))
+    });
+
+    let streams = only(samples, |one| one.ttft_ms.is_some());
+    let queued = streams.median(|one| Some((one.queue_ms.unwrap_or(0.0) + one.outside_ms?) / one.ttft_ms?.max(200.0)));
+    if !follows_load && queued > Some(0.5) {
+        sentences.push("But all along, most of TTFT was a wait before the prefill, as in a queue.".into());
+    }
+    sentences.extend(blind_spot(&only(samples, |one| {
+        one.class == RequestClass::Generation && one.ending == Ending::Success
+    })));
+    Some(sentences.join(" "))
+}
+
+/// The largest, with what would mend it.
+fn blind_spot(generations: &[&Sample]) -> Option<String> {
+    let mostly = |has: fn(&Sample) -> bool| generations.share(has) > 0.5;
+    if mostly(|one| one.is_probe) {
+        None
+    } else if mostly(|one| one.is_pool) {
+        Some("Before a pool, interference and one replica's trouble can't be seen. A proxy beside each engine, with --scope engine, would show them.".into())
+    } else if mostly(|one| one.is_turn.is_none()) {
+        Some("Cache misses were not checked: that needs a proxy of this release, without --no-conversations.".into())
+    } else if generations.iter().any(|one| one.is_turn == Some(true)) && mostly(|one| !one.knows_cache) {
+        Some(format!("The server does not say what its cache kept: for vLLM, add {VLLM_FLAGS}."))
+    } else {
+        None
+    }
+}
