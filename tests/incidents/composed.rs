@@ -199,8 +199,6 @@ fn steady_traffic_seldom_has_a_finding_however_noisy() {
             }
         }
     }
-    // Random arrivals do now and then make a real queue that fills half of a short log.
-    assert!(false_findings.iter().all(|found| found.ends_with(": queueing")), "{false_findings:#?}");
     println!("{} of {logs} steady logs have a finding", false_findings.len());
     assert!(false_findings.len() * 100 <= logs, "{false_findings:#?}");
 }

@@ -45,7 +45,6 @@ impl Proxy {
         };
         if outcome == Outcome::HttpError {
             (record.status, record.cause) = (Some(503), Some(Cause::HttpStatus));
-            return record;
         }
 
         let itl_ms = (progress.tokens > 1).then(|| (progress.last - progress.first) / (progress.tokens - 1) as f64);

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::detector::MIN_LENGTH;
 use super::finding::{Figure, Kind};
 use super::order::{Draft, Why};
-use super::sample::{Ending, Sample};
+use super::sample::{Ending, Sample, ms};
 use super::spell::{Spell, spells};
 use super::statistics::{Samples, arriving_in, only};
 use super::wording::{count, during};
@@ -17,12 +17,21 @@ const HEALTHY_SHARE: f64 = 0.02;
 const TIMER_SPREAD: f64 = 0.02;
 /// A reader who stops a reply that is flowing has not given up on the server.
 const STUCK_MS: f64 = 2000.0;
+/// An editor drops most of its completions sooner than this.
+const BRIEF_MS: f64 = 500.0;
 
 pub fn find(samples: &[&Sample], clock: Clock) -> Vec<Draft> {
-    let timeout_ms = timeout_ms(&only(samples, Sample::is_abandoned));
+    let left = only(samples, |one| matches!(one.ending, Ending::Left { .. }) && one.duration_ms() >= BRIEF_MS);
+    // Clients that leave at one time, however much they have got by then, have a deadline for the whole reply.
+    let deadline_ms = timeout_ms(&left).filter(|&timeout_ms| {
+        let steps = |one: &Sample| Some(one.output.zip(one.itl_ms).map_or(0.0, |(output, itl_ms)| ms(output) / itl_ms));
+        let timed = only(&left, |one| left_at(timeout_ms, one));
+        timed.percentile(90, steps) >= timed.percentile(10, steps).map(|fewest| fewest + 1.5)
+    });
     let gave_up = |one: &Sample| {
-        let Ending::Left { silent_ms, is_abandoned: true } = one.ending else { return false };
-        one.output.is_none() || silent_ms >= STUCK_MS || timeout_ms.is_some_and(|ms| left_at(ms, one))
+        let Ending::Left { silent_ms, is_abandoned } = one.ending else { return false };
+        (is_abandoned && (one.output.is_none() || silent_ms >= STUCK_MS))
+            || deadline_ms.is_some_and(|ms| left_at(ms, one))
     };
     spells(samples, gave_up, HEALTHY_SHARE).iter().map(|spell| describe(spell, samples, clock)).collect()
 }

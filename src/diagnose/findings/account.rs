@@ -166,7 +166,10 @@ impl Account<'_> {
     /// Whether it is no more than steady load brings about now and then. `tried` counts the log's requests.
     pub fn may_be_chance(&self, why: Why, tried: usize) -> bool {
         match why {
-            Why::ColderCache | Why::LongerPrompts => !self.has_lasted() && self.read_growth() < 3.0,
+            Why::ColderCache | Why::LongerPrompts if self.read_growth() >= 4.0 => self.slow.samples.len() < 8,
+            Why::ColderCache | Why::LongerPrompts if self.read_growth() < 2.0 && of_load(&self.shares()) >= 0.5 => {
+                !self.is_a_new_load(tried)
+            }
             Why::Queue | Why::LargerBatches => !self.is_a_new_load(tried),
             Why::Unexplained if of_load(&self.shares()) >= 0.3 => !self.is_a_new_load(tried),
             _ => !self.has_lasted(),
@@ -176,7 +179,7 @@ impl Account<'_> {
     fn is_a_new_load(&self, tried: usize) -> bool {
         let (slow, usual, requests) = (self.slow.load, self.usual.load, self.slow.samples.requests());
         // A queue that comes by chance grows with the root of the arrivals, and an overload's in step with them.
-        let is_overload = slow.open - usual.open >= (3.0 * requests).sqrt().max(usual.open);
+        let is_overload = requests >= 20.0 && slow.open - usual.open >= (3.0 * requests).sqrt().max(3.0 * usual.open);
         // Arrivals come in bunches, as an agent's turns do, so they are worth less than their number.
         let is_surge = slow.surge_over(usual) >= 4.0 * beyond_chance(tried);
         // Callers who each wait for an answer hold the load level, so more of them show as a new level.
@@ -189,14 +192,12 @@ impl Account<'_> {
             || (has_more_callers && 5 * self.slow.samples.len() >= tried)
     }
 
-    /// Whether the wait outside the server's clock was no queue: the server reports its queue, or even requests that
-    /// found it no busier than usual had to wait.
-    fn is_hop(&self, added_ms: f64) -> bool {
-        let usual_open = self.usual.samples.median(|one| Some(one.open));
+    /// Whether even the requests that found the server no busier than usual had the added wait. Then it is no queue.
+    fn spares_none(&self, wait_ms: impl Fn(&Sample) -> Option<f64> + Copy, added_ms: f64) -> bool {
+        let usual_open = self.usual.samples.percentile(75, |one| Some(one.open));
         let unhindered = only(&self.slow.samples, |one| Some(one.open) <= usual_open);
-        let least_ms = unhindered.percentile(20, |one| one.outside_ms).filter(|_| unhindered.len() >= MIN_LENGTH);
-        let usual_ms = self.usual.samples.median(|one| one.outside_ms).unwrap_or(0.0);
-        self.means(|one| one.queue_ms).is_some() || least_ms >= Some(usual_ms + added_ms / 2.0)
+        let least_ms = unhindered.percentile(20, wait_ms).filter(|_| unhindered.len() >= MIN_LENGTH);
+        least_ms >= Some(self.usual.samples.median(wait_ms).unwrap_or(0.0) + added_ms / 2.0)
     }
 
     /// Each part's share of the added time, with the largest first. What was measured is taken first. Then each cause
@@ -226,7 +227,9 @@ impl Account<'_> {
             take(Part::Queue, self.added(|one| one.queue_ms).unwrap_or(0.0));
             let outside_ms = self.added(|one| one.outside_ms);
             if let Some(ms) = outside_ms {
-                take(if self.is_hop(ms) { Part::Hop } else { Part::Queue }, ms);
+                // llama.cpp's and Ollama's clocks leave out the queue.
+                let is_hop = self.means(|one| one.queue_ms).is_some() || self.spares_none(|one| one.outside_ms, ms);
+                take(if is_hop { Part::Hop } else { Part::Queue }, ms);
             }
             let prefill_ms = self.usual.samples.mean(|one| one.prefill_ms).unwrap_or(usual_ms);
             let reading_ms = prefill_ms * (self.read_growth() - 1.0);
@@ -235,7 +238,8 @@ impl Account<'_> {
             take(Part::Steps, usual_ms * (steps - steps / slowness));
             // With no timings from the server, a queue shows as more requests open. But any delay keeps more open.
             let is_busier = self.slow.load.open >= GROWN * self.usual.load.open;
-            if outside_ms.is_none() && is_busier && (self.figure == Figure::Ttft || self.has_surge()) {
+            let is_queue = is_busier && !self.spares_none(|one| value(self.figure, one), added_ms);
+            if outside_ms.is_none() && is_queue && (self.figure == Figure::Ttft || self.has_surge()) {
                 take(Part::Queue, f64::MAX);
             }
         }
@@ -252,14 +256,14 @@ impl Account<'_> {
         let of_load = of_load(&shares);
         let with_effects = |part| share(part) + if self.has_surge() { 0.0 } else { of_load };
         let (_, slowness) = self.step_growth();
-        let is_reading = self.read_growth() > slowness && with_effects(Part::Reading) >= 0.4;
+        let is_reading = self.read_growth() > slowness && with_effects(Part::Reading) >= 0.3;
         if share(Part::ModelLoad) >= 0.5 {
             Why::Load
         } else if share(Part::Hop) >= 0.5 {
             Why::Hop
         } else if is_reading {
             self.why_more_reading()
-        } else if slowness >= SLOWER && with_effects(Part::Steps) >= 0.4 {
+        } else if slowness >= SLOWER && with_effects(Part::Steps) >= 0.3 {
             Why::SlowerSteps
         } else if of_load < 0.5 || (self.has_others_reading() && !self.has_surge()) {
             Why::Unexplained
@@ -282,7 +286,7 @@ impl Account<'_> {
         let is_longer = self.growth(|one| one.prompt) >= GROWN;
         if is_longer && self.added(|one| one.prompt) > Some(no_longer_cached) {
             Why::LongerPrompts
-        } else if self.means(|one| one.read_share).is_some_and(|(slow, usual)| slow >= usual + 0.05) {
+        } else if self.means(|one| one.read_share).is_some_and(|(slow, usual)| slow >= 1.25 * usual) {
             Why::ColderCache
         } else {
             Why::Unexplained

@@ -9,8 +9,14 @@ use super::statistics::{Samples, only};
 use super::wording::{VLLM_FLAGS, count, listed};
 use crate::record::RequestClass;
 
-/// `follows_load` is whether a latency rose with the load of a sweep.
-pub fn all_clear(samples: &[&Sample], follows_load: bool) -> Option<String> {
+/// The rises in latency that were seen, and are no incident.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Excused {
+    pub follows_load: bool,
+    pub by_chance: bool,
+}
+
+pub fn all_clear(samples: &[&Sample], Excused { follows_load, by_chance }: Excused) -> Option<String> {
     if !samples.iter().any(|one| one.ending == Ending::Success || one.has_failed()) {
         return None;
     }
@@ -31,6 +37,10 @@ pub fn all_clear(samples: &[&Sample], follows_load: bool) -> Option<String> {
         let between = if replicas > 1 { ", over time or between replicas" } else { " over time" };
         format!("No incident stands out in {}{between}.", listed(&checked))
     }];
+
+    if by_chance && !follows_load {
+        sentences.push("There were slow spells, but too brief to tell from the chance of a steady load.".into());
+    }
 
     let (failed, abandoned) = (only(samples, Sample::has_failed), only(samples, Sample::is_abandoned));
     let how_many = |of: &[&Sample]| if of.is_empty() { "none".into() } else { count(of.requests(), of.are_exact()) };
@@ -57,9 +67,9 @@ fn blind_spot(generations: &[&Sample]) -> Option<String> {
     if mostly(|one| one.is_probe) {
         None
     } else if mostly(|one| one.is_pool) {
-        Some("Before a pool, interference and one replica's trouble can't be seen. A proxy beside each engine, with --scope engine, would show them.".into())
+        Some("Before a pool, interference and a slow or stalled engine can't be seen. A proxy beside each engine, with `--scope engine`, would show them.".into())
     } else if mostly(|one| one.is_turn.is_none()) {
-        Some("Cache misses were not checked: that needs a proxy of this release, without --no-conversations.".into())
+        Some("Cache misses were not checked: that needs a proxy of this release, without `--no-conversations`.".into())
     } else if generations.iter().any(|one| one.is_turn == Some(true)) && mostly(|one| !one.knows_cache) {
         Some(format!("The server does not say what its cache kept: for vLLM, add {VLLM_FLAGS}."))
     } else {

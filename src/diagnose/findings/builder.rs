@@ -1,6 +1,6 @@
 //! Takes records in any order, and runs each step on the sample that is kept of them.
 
-use super::all_clear::all_clear;
+use super::all_clear::{Excused, all_clear};
 use super::cohort::grouped;
 use super::finding::Findings;
 use super::order::{Why, in_order};
@@ -42,7 +42,7 @@ impl FindingsBuilder {
 
         // Models, and kinds of request, are too unlike to be compared with each other.
         let mut slowdowns = Vec::new();
-        let mut follows_load = false;
+        let mut excused = Excused::default();
         for alike in grouped(&all, |one| (&one.names.model, one.class)).values() {
             slowdowns.extend(peers::slow_replicas(alike, &all));
             let is_sweep = is_sweep(alike);
@@ -51,8 +51,10 @@ impl FindingsBuilder {
                 for slowdown in over_time(alike, &all, figure) {
                     let (slow, usual) = (slowdown.account.slow.load, slowdown.account.usual.load);
                     if is_sweep && slow.open >= 1.2 * usual.open && (slowdown.why >= Why::Queue || !alike[0].is_probe) {
-                        follows_load = true;
-                    } else if !slowdown.is_chance {
+                        excused.follows_load = true;
+                    } else if slowdown.is_chance {
+                        excused.by_chance = true;
+                    } else {
                         slowdowns.push(slowdown);
                     }
                 }
@@ -61,7 +63,7 @@ impl FindingsBuilder {
         drafts.extend(slowdowns.iter().filter_map(|slowdown| slowdown.draft(clock)));
 
         let list = in_order(drafts);
-        let all_clear = if list.is_empty() { all_clear(&all, follows_load) } else { None };
+        let all_clear = if list.is_empty() { all_clear(&all, excused) } else { None };
         Findings { list, all_clear }
     }
 }

@@ -15,7 +15,7 @@ use crate::support::text::Clock;
 const HEALTHY_SHARE: f64 = 0.02;
 
 pub fn find(samples: &[&Sample], clock: Clock) -> Vec<Draft> {
-    let judged = only(samples, |one| one.has_failed() || one.ending == Ending::Success);
+    let judged = only(samples, |one| !matches!(one.ending, Ending::CallersFault | Ending::Unmeasured));
     // A request that fails is taken to cost its caller as much as two that succeed.
     let each_ms = 2.0 * judged.mean(|one| Some(one.duration_ms())).unwrap_or(0.0);
     let found = spells(&judged, Sample::has_failed, HEALTHY_SHARE);

@@ -8,6 +8,7 @@ use crate::record::Period;
 const MAX_OF_A_KIND: usize = 3;
 /// An effect may be seen this long before or after its cause, in microseconds.
 const SLACK: u64 = 2_000_000;
+const LONGEST_BACKLOG: u64 = 30_000_000;
 
 /// Each of these can bring about those that follow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,20 +84,24 @@ impl Draft {
             (_, Why::GivenUp) => {
                 self.times.iter().any(|time| 3 * overlap(*time, its.period) >= its.period.micros().min(time.micros()))
             }
-            _ => self.times.iter().any(|&time| set_off(time, its.period)),
+            _ => self.times.iter().any(|&time| self.set_off(time, its.period)),
         }
+    }
+
+    /// Whether it came in time to bring the effect about. A backlog outlasts its cause.
+    fn set_off(&self, cause: Period, effect: Period) -> bool {
+        let is_in_time = cause.start <= effect.start.saturating_add(effect.micros() / 2 + SLACK);
+        let is_over = effect.start > cause.end.saturating_add(cause.micros().min(LONGEST_BACKLOG) + SLACK);
+        // Some of these are part of every day, and what had long been so explains no change.
+        let may_be_routine =
+            matches!(self.why, Why::Miss | Why::Neighbour | Why::OwnLongPrompts | Why::Hop | Why::Broken);
+        let is_old = effect.start.saturating_sub(cause.start) > 4 * effect.micros() + SLACK;
+        is_in_time && !is_over && !(may_be_routine && is_old)
     }
 }
 
 fn overlap(a: Period, b: Period) -> u64 {
     Period { start: a.start.max(b.start), end: a.end.min(b.end) }.micros()
-}
-
-/// Whether they began together. What had long been so, or came only late, explains no change.
-fn set_off(cause: Period, effect: Period) -> bool {
-    let is_in_time = cause.start <= effect.start.saturating_add(effect.micros() / 2 + SLACK);
-    let is_recent = effect.start.saturating_sub(cause.start) <= 4 * effect.micros() + SLACK;
-    is_in_time && is_recent && effect.start <= cause.end.saturating_add(cause.micros().min(effect.micros()) / 2 + SLACK)
 }
 
 pub fn in_order(mut drafts: Vec<Draft>) -> Vec<Finding> {

@@ -12,7 +12,7 @@ use super::sample::Sample;
 use super::slowdown::level;
 use super::statistics::{Line, Samples, arriving_in, errors_apart, mean, only};
 
-const SLOWER_REPLICA: f64 = 1.5;
+const SLOWER_REPLICA: f64 = 1.6;
 /// Teams differ in ways that a log does not show, so one must be far slower to be worth a word.
 const SLOWER_TEAM: f64 = 4.0;
 /// A request is set against this many of the others' on each side of it, if they are this near in the order of arrival.
@@ -40,7 +40,7 @@ pub fn slow_replicas<'a>(samples: &[&'a Sample], all: &[&'a Sample]) -> Vec<Slow
 
     let mut candidates = Vec::new();
     for (&name, (own, ratios)) in &series {
-        for stretch in stretches(ratios, Series::Ratios(SLOWER_REPLICA), samples.len()) {
+        for stretch in stretches(ratios, Series::Ratios(GROWN), samples.len()) {
             let factor = mean(ratios[stretch.range.clone()].iter().copied()).unwrap_or(0.0).exp();
             candidates.push((stretch.evidence, Who::Replica(name), factor, &own[stretch.range]));
         }
@@ -56,11 +56,13 @@ pub fn slow_replicas<'a>(samples: &[&'a Sample], all: &[&'a Sample]) -> Vec<Slow
         let load = Load::of(&only(then, |one| names.contains(&one.names.replica)), names.len());
         let account = Account { figure, slow, usual: Side { samples: peers, load } };
         let is_like_work = figure == Figure::Itl || account.read_growth() == 1.0;
-        let is_slow =
-            is_like_work && account.usual.samples.len() >= MIN_LENGTH && factor >= GROWN * account.work_allowance();
+        let is_slow = is_like_work
+            && own.len() >= 3 * MIN_LENGTH
+            && account.usual.samples.len() >= MIN_LENGTH
+            && factor >= GROWN * account.work_allowance();
         let slowdown =
             Slowdown { who, account, why: Why::SlowReplica, against: Against::Others, percent: 50, is_chance: false };
-        (is_slow && slowdown.account.has_lasted() && slowdown.is_at_least(GROWN)).then_some(slowdown)
+        (is_slow && slowdown.account.has_lasted() && slowdown.is_at_least(SLOWER_REPLICA)).then_some(slowdown)
     });
     judged.collect()
 }

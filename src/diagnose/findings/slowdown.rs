@@ -15,6 +15,8 @@ use crate::record::Period;
 pub const LATENCIES: [Figure; 3] = [Figure::Ttft, Figure::Itl, Figure::E2el];
 /// A busy machine's own speed swings by nearly this much.
 const NOTABLE: f64 = 1.75;
+/// A rise with no known cause, or among only the slowest requests, must be larger.
+const GLARING: f64 = 2.5;
 /// The slowest of this many requests in a row stands for their p95.
 const TAIL_OF: usize = 20;
 /// The first requests of a log find every cache cold.
@@ -88,7 +90,7 @@ pub fn over_time<'a>(samples: &[&'a Sample], all: &[&'a Sample], figure: Figure)
         };
         let is_chance = account.may_be_chance(why, samples.len());
         let slowdown = Slowdown { who, account, why, against, percent, is_chance };
-        if slowdown.is_at_least(if percent == 50 && why != Why::Unexplained { NOTABLE } else { 2.0 }) {
+        if slowdown.is_at_least(if percent == 50 && why != Why::Unexplained { NOTABLE } else { GLARING }) {
             found.push(slowdown);
         }
     }

@@ -16,8 +16,8 @@ const MIN_STALL_MS: f64 = 5000.0;
 /// A replica that was idle this long may take as long again to wake, as when it loads a model and does not say so.
 const WAKING: u64 = 60 * SECOND;
 /// How many times its usual time a request's work may take.
-const ALLOWANCE: f64 = 5.0;
-/// Without cached tokens the usual pace may be the cache's, so a prompt is allowed a slow CPU's.
+const ALLOWANCE: f64 = 3.0;
+/// Without cached tokens the usual pace may be the cache's, so each token is allowed half a step, or else this.
 const SLOWEST_TOKEN_MS: f64 = 50.0;
 /// Where only a sample is kept, this many arrivals with no output among them are no chance.
 const SURE_ARRIVALS: usize = 20;
@@ -55,7 +55,8 @@ impl Pace {
     /// How long the engine may have worked on a request before its first output.
     fn longest_work_ms(&self, one: &Sample) -> Option<f64> {
         let read = if one.knows_cache { one.read() } else { one.prompt }.unwrap_or(0.0);
-        let slowest_ms = if self.knows_reading { 0.0 } else { SLOWEST_TOKEN_MS * read };
+        let slowest_ms =
+            if self.knows_reading { 0.0 } else { self.step_ms.map_or(SLOWEST_TOKEN_MS, |ms| ms / 2.0) * read };
         let prefill_ms = self.prefill.map_or(0.0, |line| ALLOWANCE * line.most_ms_for(read)).max(slowest_ms);
         let is_decoded_first = one.ttft_ms.is_none() && (one.output.is_some() || one.ending == Ending::Success);
         let decode_ms = if is_decoded_first { ALLOWANCE * self.step_ms? * one.output_tokens? } else { 0.0 };

@@ -33,4 +33,5 @@ pub fn listed(items: &[impl AsRef<str>]) -> String {
 }
 
 /// What makes vLLM's replies say where the time went.
-pub const VLLM_FLAGS: &str = "--enable-force-include-usage --enable-prompt-tokens-details --enable-per-request-metrics";
+pub const VLLM_FLAGS: &str =
+    "`--enable-force-include-usage --enable-prompt-tokens-details --enable-per-request-metrics`";
