@@ -179,7 +179,8 @@ impl Account<'_> {
     fn is_a_new_load(&self, tried: usize) -> bool {
         let (slow, usual, requests) = (self.slow.load, self.usual.load, self.slow.samples.requests());
         // A queue that comes by chance grows with the root of the arrivals, and an overload's in step with them.
-        let is_overload = requests >= 20.0 && slow.open - usual.open >= (3.0 * requests).sqrt().max(3.0 * usual.open);
+        let times_usual = if requests >= 20.0 { 3.0 } else { 5.0 };
+        let is_overload = slow.open - usual.open >= (3.0 * requests).sqrt().max(times_usual * usual.open);
         // Arrivals come in bunches, as an agent's turns do, so they are worth less than their number.
         let is_surge = slow.surge_over(usual) >= 4.0 * beyond_chance(tried);
         // Callers who each wait for an answer hold the load level, so more of them show as a new level.
@@ -194,7 +195,7 @@ impl Account<'_> {
 
     /// Whether even the requests that found the server no busier than usual had the added wait. Then it is no queue.
     fn spares_none(&self, wait_ms: impl Fn(&Sample) -> Option<f64> + Copy, added_ms: f64) -> bool {
-        let usual_open = self.usual.samples.percentile(75, |one| Some(one.open));
+        let usual_open = self.usual.samples.median(|one| Some(one.open));
         let unhindered = only(&self.slow.samples, |one| Some(one.open) <= usual_open);
         let least_ms = unhindered.percentile(20, wait_ms).filter(|_| unhindered.len() >= MIN_LENGTH);
         least_ms >= Some(self.usual.samples.median(wait_ms).unwrap_or(0.0) + added_ms / 2.0)
@@ -232,7 +233,8 @@ impl Account<'_> {
                 take(if is_hop { Part::Hop } else { Part::Queue }, ms);
             }
             let prefill_ms = self.usual.samples.mean(|one| one.prefill_ms).unwrap_or(usual_ms);
-            let reading_ms = prefill_ms * (self.read_growth() - 1.0);
+            // Twice the prompt takes somewhat more than twice as long.
+            let reading_ms = prefill_ms * (self.read_growth().powf(1.25) - 1.0);
             take(Part::Reading, reading_ms.min(self.added(|one| one.prefill_ms).unwrap_or(f64::MAX)));
             take(Part::Batches, usual_ms * (steps / slowness - 1.0));
             take(Part::Steps, usual_ms * (steps - steps / slowness));

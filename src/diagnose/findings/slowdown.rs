@@ -125,11 +125,15 @@ fn rises<'a>(who: Who<'a>, cohort: &[&'a Sample], levels: &[f64], each: usize, t
         before.reverse();
         let after: Vec<usize> = (range.end..cohort.len()).filter(is_calm).take(enough).collect();
         let usual = if before.len() >= after.len().min(20) { before } else { after };
-        if usual.len() >= MIN_LENGTH {
+        let (slow, usual): (_, Vec<_>) =
+            (cohort[range].to_vec(), usual.into_iter().map(|index| cohort[index]).collect());
+        // A retry finds its prompt in the cache, so a time of retries is no fair comparison.
+        let is_fair = usual.share(|one| one.is_retry) <= slow.share(|one| one.is_retry) + 0.25;
+        if usual.len() >= MIN_LENGTH && is_fair {
             candidates.push(Candidate {
                 who,
-                slow: cohort[range].to_vec(),
-                usual: usual.into_iter().map(|index| cohort[index]).collect(),
+                slow,
+                usual,
                 percent: if each == 1 { 50 } else { 95 },
                 evidence: stretch.evidence,
             });
