@@ -1,7 +1,7 @@
 //! What all exchanges keep together, and sinks may read at any time: the open requests, and the losses.
 //! It also holds what they have learnt of the upstream.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use strum::EnumCount;
 
 use super::background::BackgroundResponses;
+use super::concurrency::OpenTogether;
 use super::habits::Habits;
 use super::open::{OpenRequest, OpenSample};
 use crate::observe::Loss;
@@ -20,9 +21,9 @@ use crate::support::threads::lock;
 pub struct Ledger {
     pub(super) background: Mutex<BackgroundResponses>,
     stall_after: Duration,
-    /// By their workload at arrival, and then by id. Their times are all from one monotonic clock, so one request
+    /// By their workload at arrival. Their times are all from one monotonic clock, so one request
     /// can be set against another.
-    open: Mutex<BTreeMap<Workload, HashMap<u64, Arc<OpenRequest>>>>,
+    open: Mutex<BTreeMap<Workload, OpenTogether>>,
     losses: [AtomicU64; Loss::COUNT],
     tokenizer_load_failures: AtomicU64,
     pub(super) habits: Habits,
@@ -42,7 +43,7 @@ impl Ledger {
     }
 
     pub fn open_now(&self) -> Vec<Arc<OpenRequest>> {
-        lock(&self.open).values().flat_map(HashMap::values).cloned().collect()
+        lock(&self.open).values().flat_map(OpenTogether::requests).cloned().collect()
     }
 
     pub fn open_requests(&self, now: Instant) -> Vec<OpenSample> {
@@ -73,16 +74,12 @@ impl Ledger {
     /// embeddings is no load of generation.
     pub(super) fn open(&self, request: Arc<OpenRequest>) -> u64 {
         let workload = request.description().api.workload();
-        let mut by_workload = lock(&self.open);
-        let open = by_workload.entry(workload).or_default();
-        open.insert(request.id, request);
-        open.len() as u64
+        lock(&self.open).entry(workload).or_default().add(request)
     }
 
-    pub(super) fn close(&self, request: &OpenRequest) {
-        for open in lock(&self.open).values_mut() {
-            open.remove(&request.id);
-        }
+    /// Returns the most requests of its workload that were open at once while it was.
+    pub(super) fn close(&self, request: &OpenRequest) -> Option<u64> {
+        lock(&self.open).values_mut().find_map(|open| open.remove(request.id))
     }
 
     /// Runs one step of measuring. A bug in it must not break a stream, so a panic only counts as a loss, and

@@ -179,11 +179,12 @@ impl Measurement {
     pub fn finish(self, recorder: &Arc<Recorder>, line: RequestLine, ending: Ending, now: Instant) {
         let Self { observer, scan, mut audience, .. } = self;
         // The request is no longer in flight, though its record may still wait for a token count.
-        recorder.ledger.close(&audience.open);
+        let peak_concurrency = recorder.ledger.close(&audience.open);
         for watcher in &mut audience.watchers {
             recorder.ledger.shield(|| watcher.update(Update::Ended(ending), now));
         }
-        let observation = observer.finish(scan.description().clone(), ending, now);
+        let mut observation = observer.finish(scan.description().clone(), ending, now);
+        observation.peak_concurrency = peak_concurrency;
 
         // A success with no text has 0 tokens, but only a tokenizer may say so.
         if observation.outcome().is_success() {

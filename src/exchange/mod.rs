@@ -4,6 +4,7 @@
 //! libraries, sockets or a clock, and nothing here draws conclusions. What is seen goes to each `Sink` of the `Recorder`.
 
 mod background;
+mod concurrency;
 mod habits;
 mod ledger;
 mod measurement;

@@ -31,6 +31,8 @@ pub struct Observation {
     /// `None` if there was no readable reply.
     pub(super) streamed: Option<bool>,
     pub(super) duration: Duration,
+    /// Only the driver knows of other requests.
+    pub peak_concurrency: Option<u64>,
     pub(super) reply: Reply,
 }
 
@@ -117,6 +119,7 @@ impl Observation {
             prompts: self.request.prompts,
             sequences: self.request.sequences,
             concurrency: self.arrival.concurrency,
+            peak_concurrency: self.peak_concurrency,
             trace_id: self.arrival.trace_id,
             model: self.request.model.or(self.reply.names.model),
             finish_reason: self.reply.finish_reason,

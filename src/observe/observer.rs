@@ -342,7 +342,7 @@ impl Observer {
         // This has no effect if there was a done signal or an earlier failure.
         self.reply.fail(Failure::Because(Cause::NoDoneSignal));
         let Self { arrival, request_bytes, status, streamed, reply, .. } = self;
-        Observation { arrival, request, request_bytes, status, streamed, duration, reply }
+        Observation { arrival, request, request_bytes, status, streamed, duration, reply, peak_concurrency: None }
     }
 
     fn clean_end(&mut self, api: Api, now: Duration) {

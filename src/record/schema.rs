@@ -178,6 +178,9 @@ pub struct Record {
     /// The share of the prompt that was read again because of the miss.
     #[serde(default, deserialize_with = "lenient::share_or_unknown")]
     pub reread_share: Option<f64>,
+    /// The most requests of its workload that were open at once while it was.
+    #[serde(default, deserialize_with = "lenient::count_or_unknown")]
+    pub peak_concurrency: Option<u64>,
 }
 
 impl Record {

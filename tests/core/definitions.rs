@@ -29,7 +29,7 @@ fn a_whole_record_has_every_key_in_order() {
         r#""prefill_only":false,"prompts":1,"sequences":1,"labels":{},"request_bytes":null,"cached_tokens":null,"#,
         r#""longest_gap_at_ms":150.0,"interrupted_ms":null,"interrupted_by":null,"interrupted_others_ms":null,"source":null,"scope":null,"#,
         r#""refusal_status":null,"resumed":false,"conversation":null,"continues":null,"repeats":null,"prompt_bytes":null,"#,
-        r#""reusable_share":null,"reuses":null,"cache_miss":null,"changed_part":null,"reread_share":null}"#,
+        r#""reusable_share":null,"reuses":null,"cache_miss":null,"changed_part":null,"reread_share":null,"peak_concurrency":null}"#,
         "\n"
     );
     assert_eq!(String::from_utf8(record.to_line()).unwrap(), line);

@@ -422,3 +422,17 @@ fn a_read_that_decompresses_to_much_is_measured_in_slices() {
     }
     assert!(exchange.has_seen_done_signal());
 }
+
+#[test]
+fn a_record_has_the_most_requests_that_were_open_at_once_while_it_was() {
+    let sink = Spy::default();
+    let driver = Driver::new(&[&sink], None);
+    let [first, second, third] = [(); 3].map(|()| driver.stream());
+    [third, second].into_iter().for_each(|exchange| driver.complete(exchange, 200));
+    let fourth = driver.stream();
+    [fourth, first].into_iter().for_each(|exchange| driver.complete(exchange, 200));
+    driver.complete(driver.stream(), 200);
+    let seen: Vec<_> =
+        sink.records().iter().map(|record| (record.concurrency, record.peak_concurrency.unwrap())).collect();
+    assert_eq!(seen, [(3, 3), (2, 3), (2, 2), (1, 3), (1, 1)]);
+}

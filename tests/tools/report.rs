@@ -245,6 +245,18 @@ fn a_slow_spell_or_an_outage_is_not_put_down_to_the_load() {
 }
 
 #[test]
+fn a_sweep_that_a_proxy_saw_fill_up_gives_the_same_capacity() {
+    let of_probe = sweep(&[1, 2, 4, 8, 16], 4);
+    let of_proxy = of_probe.iter().zip(0..).map(|(record, n)| {
+        let level = record["concurrency"].as_u64().unwrap();
+        with(record.clone(), json!({"concurrency": 1 + n % level, "peak_concurrency": level}))
+    });
+    let capacity = |log| report(&[], log)["all"]["capacity"].clone();
+    let seen = capacity(lines(of_proxy));
+    assert_eq!((&seen["finding"], &seen), (&json!("saturated"), &capacity(lines(of_probe))));
+}
+
+#[test]
 fn an_outage_within_a_sweep_is_not_put_down_to_the_load() {
     let fail = |it: Value| if it["concurrency"] == 4 { with(it, json!({"outcome": "upstream_error"})) } else { it };
     let log = lines(sweep(&[1, 2, 4, 8], 8).into_iter().map(fail));

@@ -98,7 +98,7 @@ impl Probe {
             _ => quote(&excerpt),
         };
         // Each request has a ledger of its own, so only the caller knows how many are open.
-        ProbeResult { record: Record { concurrency, ..record }, problem }
+        ProbeResult { record: Record { concurrency, peak_concurrency: None, ..record }, problem }
     }
 
     fn prompt<'a>(&'a self, text: &'a str) -> Prompt<'a> {

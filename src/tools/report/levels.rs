@@ -84,18 +84,37 @@ pub fn is_sweep(levels: &[Level]) -> bool {
 }
 
 #[derive(Debug, Default)]
-pub struct Levels(BTreeMap<u64, LevelSums>);
+pub struct Levels {
+    at_arrival: ByConcurrency,
+    /// A proxy sees each level of a sweep fill up, so its first requests arrive at lower ones. Their peaks show the level.
+    at_peak: ByConcurrency,
+}
 
 impl Levels {
     pub fn add(&mut self, record: &Record, slo_result: Option<SloResult>) {
-        // A record without a concurrency is read as having 0, and belongs to no level.
-        let Some(others) = record.concurrency.checked_sub(1) else { return };
-        // Above 16, there are four levels for each doubling: 17 to 20, 21 to 24, and so on.
-        let width = if others < 16 { 1 } else { 1 << (others.ilog2() - 2) };
-        self.0.entry(others - others % width).or_insert_with(LevelSums::new).add(record, slo_result);
+        self.at_arrival.add(record, record.concurrency, slo_result);
+        self.at_peak.add(record, record.peak_concurrency.unwrap_or(0), slo_result);
     }
 
     pub fn report(&self, analysis: &Analysis) -> (Basis, Vec<Level>) {
+        let at_peak = self.at_peak.report(analysis);
+        if is_sweep(&at_peak.1) { at_peak } else { self.at_arrival.report(analysis) }
+    }
+}
+
+#[derive(Debug, Default)]
+struct ByConcurrency(BTreeMap<u64, LevelSums>);
+
+impl ByConcurrency {
+    fn add(&mut self, record: &Record, open: u64, slo_result: Option<SloResult>) {
+        // A record without a concurrency is read as having 0, and belongs to no level.
+        let Some(others) = open.checked_sub(1) else { return };
+        // Above 16, there are four levels for each doubling: 17 to 20, 21 to 24, and so on.
+        let width = if others < 16 { 1 } else { 1 << (others.ilog2() - 2) };
+        self.0.entry(others - others % width).or_insert_with(LevelSums::new).add(record, open, slo_result);
+    }
+
+    fn report(&self, analysis: &Analysis) -> (Basis, Vec<Level>) {
         let sampled: Vec<&LevelSums> = self.0.values().filter(|sums| sums.is_well_sampled()).collect();
         let had_own_time = |sums: &LevelSums| sampled.iter().filter(|other| sums.spans_middle_of(other)).count() == 1;
         let are_held = !sampled.is_empty() && sampled.iter().all(|sums| sums.was_held() && had_own_time(sums));
@@ -127,8 +146,7 @@ impl LevelSums {
         }
     }
 
-    fn add(&mut self, record: &Record, slo_result: Option<SloResult>) {
-        let open = record.concurrency;
+    fn add(&mut self, record: &Record, open: u64, slo_result: Option<SloResult>) {
         self.summary.add(record);
         self.goodput.add(slo_result);
         self.unserved += u64::from(record.is_failure() || record.is_callers_fault());
