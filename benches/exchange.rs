@@ -60,7 +60,7 @@ fn recorder(setup: &Setup) -> Arc<Recorder> {
     let mut sinks: Vec<Arc<dyn Sink>> = vec![metrics, Arc::new(Recent::default())];
     if setup.watches_engine {
         sinks.push(Arc::new(hangs));
-        sinks.push(Arc::new(InterferenceMonitor::default()));
+        sinks.push(Arc::new(InterferenceMonitor::new(ledger.clone())));
     }
     Arc::new(Recorder { settings, ledger, token_counter: None, sinks })
 }

@@ -8,6 +8,8 @@
 #[doc(hidden)]
 pub mod app;
 #[doc(hidden)]
+pub mod capture;
+#[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod diagnose;
@@ -27,6 +29,8 @@ pub mod record;
 pub mod sink;
 #[doc(hidden)]
 pub mod support;
+#[doc(hidden)]
+pub mod tap;
 #[doc(hidden)]
 pub mod tokens;
 #[doc(hidden)]

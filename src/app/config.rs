@@ -1,4 +1,4 @@
-//! The sidecar's settings as plain data. Each part defines its own, beside the code that uses them.
+//! The proxy's and the tap's settings as plain data. Each part defines its own, beside the code that uses them.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -14,14 +14,28 @@ use crate::tokens;
 
 #[derive(Clone, Debug)]
 pub struct Config {
+    pub measuring: MeasuringConfig,
+    pub exchange: ExchangeSettings,
+    pub tokens: tokens::Settings,
+    pub proxy: ProxySettings,
+}
+
+/// One engine that a tap watches.
+#[derive(Clone, Debug)]
+pub struct TappedPort {
+    pub port: u16,
+    pub exchange: ExchangeSettings,
+    pub tokens: tokens::Settings,
+}
+
+/// What holds for the whole process.
+#[derive(Clone, Debug)]
+pub struct MeasuringConfig {
     pub admin_listen: SocketAddr,
     pub log_level: Level,
     pub request_log: Option<PathBuf>,
     pub stall_after: Duration,
     pub hang_after: Duration,
-    pub proxy: ProxySettings,
-    pub exchange: ExchangeSettings,
     pub metrics: MetricsSettings,
     pub otlp: OtlpSettings,
-    pub tokens: tokens::Settings,
 }

@@ -16,20 +16,21 @@ pub(super) async fn log_hangs(monitor: HangMonitor, hang_after: Duration) {
         if discriminant(&health) == discriminant(&before) {
             continue;
         }
-        if before == Health::Hung {
+        if before.is_hung() {
             tracing::warn!(
                 "the upstream no longer counts as hung: it made progress, or nobody is waiting for it; /upstreamz answers 200"
             );
         }
         match &health {
-            Health::Hung => tracing::error!(
-                "the upstream is hung: requests have waited for {after}, and none has made progress; /upstreamz answers 503"
+            Health::Hung(port) => tracing::error!(
+                "the upstream{} is hung: requests have waited for {after}, and none has made progress; /upstreamz answers 503",
+                port.map(|port| format!(" on port {port}")).unwrap_or_default()
             ),
             Health::Stuck(model) => tracing::warn!(
                 "part of the upstream seems stuck: requests for {model:?} make no progress while others are served; \
                  check that model, and each rank or replica that serves it"
             ),
-            Health::Well if before != Health::Hung => tracing::info!("no part of the upstream seems stuck any more"),
+            Health::Well if !before.is_hung() => tracing::info!("no part of the upstream seems stuck any more"),
             Health::Well => {}
         }
         before = health;

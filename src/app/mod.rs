@@ -1,11 +1,17 @@
-//! The sidecar as a whole: the proxy joined to the sinks, the admin port, and the signals that stop them.
+//! The proxy or the tap as a whole: joined to the sinks and the admin port, with the signals that stop them.
 
 mod admin;
 mod assembly;
 mod config;
+mod error;
 mod hang_log;
+mod measuring;
 mod serve;
+mod tapping;
 
-pub use assembly::{App, StartError};
-pub use config::Config;
-pub use serve::Serving;
+pub use assembly::App;
+pub use config::{Config, MeasuringConfig, TappedPort};
+pub use error::StartError;
+pub use measuring::Measuring;
+pub use serve::{Serving, prepare_process};
+pub use tapping::{open_admin, start_tap};

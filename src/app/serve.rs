@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::assembly::{App, StartError};
-use super::config::Config;
+use super::assembly::App;
+use super::config::{Config, MeasuringConfig};
+use super::error::StartError;
 use crate::support::{logging, net};
 
 /// A sidecar that is serving, and the signals that will stop it.
@@ -22,13 +23,7 @@ impl Serving {
         // A container's first process loses each signal for which it has no handler, so these come first.
         let mut signals = StopSignals::catch()?;
         net::make_room_for_descriptors();
-        logging::start_logging(config.log_level)?;
-        // By default, a write past `ulimit -f` kills the process. With a handler, it fails like any other write.
-        let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-        // Log rotation often sends SIGHUP. We notice a rotation without it, so it only must not kill us.
-        if config.request_log.as_ref().is_some_and(|log| log != Path::new("-")) {
-            let _ = signal(SignalKind::hangup())?;
-        }
+        prepare_process(&config.measuring)?;
 
         let (upstream, threads) = (config.proxy.upstream.url.clone(), config.proxy.threads);
         let app = tokio::select! {
@@ -55,6 +50,18 @@ impl Serving {
             _ = signals.next() => std::process::exit(1),
         }
     }
+}
+
+/// Starts the log, and keeps what happens to the request log from ending the process. It needs a runtime.
+pub fn prepare_process(config: &MeasuringConfig) -> io::Result<()> {
+    logging::start_logging(config.log_level)?;
+    // By default, a write past `ulimit -f` kills the process. With a handler, it fails like any other write.
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+    // Log rotation often sends SIGHUP. We notice a rotation without it, so it only must not kill us.
+    if config.request_log.as_ref().is_some_and(|log| log != Path::new("-")) {
+        let _ = signal(SignalKind::hangup())?;
+    }
+    Ok(())
 }
 
 struct StopSignals {

@@ -2,10 +2,12 @@
 
 mod compare;
 mod error;
+mod measuring;
 mod probe;
 mod report;
 mod serve;
 mod sim;
+mod tap;
 mod values;
 
 use std::io::{self, Write};
@@ -31,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Measure a running server from its packets, with no proxy in its path
+    Tap(Box<tap::TapArgs>),
     /// Run the proxy, a simulated server and simulated clients in one process
     Demo(Box<sim::DemoArgs>),
     /// Run the simulated inference server alone
@@ -55,6 +59,7 @@ pub fn main() -> ExitCode {
     };
     let result = match cli.command {
         None => serve::run(cli.serve),
+        Some(Command::Tap(args)) => tap::run(*args),
         Some(Command::Demo(args)) => sim::run_demo(*args),
         Some(Command::Sim(args)) => sim::run_sim(args),
         Some(Command::Probe(args)) => probe::run(*args),

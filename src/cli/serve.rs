@@ -1,33 +1,25 @@
 //! The proxy itself: its flags, and the settings that they make.
 
-use std::ffi::OsString;
-use std::fmt::Display;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::str::FromStr;
 use std::time::Duration;
 
-use clap::builder::{BoolishValueParser, NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::BoolishValueParser;
 use clap::{ValueEnum, value_parser};
 use rustls::pki_types::ServerName;
-use tracing::Level;
 
 use super::error::CommandError;
+use super::measuring::MeasuringArgs;
 use super::values::{parse_address, parse_duration, parse_positive_duration, parse_server_name};
 use crate::app::{Config, Serving, StartError};
-use crate::exchange::ExchangeSettings;
-use crate::metrics::{MetricsDetail, MetricsSettings};
-use crate::observe::LabelRules;
 use crate::proxy::ProxySettings;
-use crate::record::{Scope, Slo, Source};
-use crate::sink::otlp::OtlpSettings;
-use crate::support::client::{Origin, Secret};
+use crate::record::{Scope, Source};
+use crate::support::client::Origin;
 use crate::support::memory::container_limit;
 use crate::support::runtime::block_on;
 use crate::support::url::BaseUrl;
-use crate::tokens;
 
 /// One thread forwards far more than one inference server makes, so a large node's cores go unused.
 const MOST_DEFAULT_THREADS: usize = 4;
@@ -40,91 +32,8 @@ pub(super) struct Args {
     /// Where clients connect, with :PORT for every IPv4 and IPv6 address; every path here is the upstream's
     #[arg(long, env = "STREAMGAUGE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8800", value_parser = parse_address)]
     listen: SocketAddr,
-    /// Where /metrics, /healthz, /readyz, /upstreamz, /drain and the live page are served
-    #[arg(long, env = "STREAMGAUGE_ADMIN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9800", value_parser = parse_address)]
-    admin_listen: SocketAddr,
-    /// How much is logged on stderr; debug says of each request what it was taken for, and why it was or wasn't measured
-    #[arg(long, env = "STREAMGAUGE_LOG_LEVEL", value_name = "LEVEL", default_value = "info", ignore_case = true, value_parser = log_levels())]
-    log_level: Level,
-
-    /// How to count a reply that has no usage: server (ask the upstream), auto (and download), none, a tokenizer.json, its folder, or a Hugging Face model id; repeatable
-    #[arg(
-        long,
-        env = "STREAMGAUGE_TOKENIZER",
-        value_name = "[MODEL=]SOURCE",
-        default_value = "server",
-        help_heading = "Measuring"
-    )]
-    tokenizer: Vec<String>,
-    /// Wait for a tokenizer file that is missing or bad, instead of refusing to start
-    #[arg(long, env = "STREAMGAUGE_TOKENIZER_OPTIONAL", value_parser = BoolishValueParser::new(), help_heading = "Measuring")]
-    tokenizer_optional: bool,
-    /// The API key for the requests that --tokenizer server and auto make to the upstream
-    #[arg(
-        long,
-        env = "STREAMGAUGE_TOKENIZER_KEY",
-        value_name = "KEY",
-        hide_env_values = true,
-        help_heading = "Measuring"
-    )]
-    tokenizer_key: Option<String>,
-    /// Append one JSON record for each request to this file; - is stdout
-    #[arg(long, env = "STREAMGAUGE_REQUEST_LOG", value_name = "PATH", help_heading = "Measuring")]
-    request_log: Option<PathBuf>,
-    /// Send spans and metrics to this OpenTelemetry collector; the standard OTEL_* variables apply too
-    #[arg(
-        long,
-        env = "STREAMGAUGE_OTLP_ENDPOINT",
-        value_name = "URL",
-        hide_env_values = true,
-        help_heading = "Measuring"
-    )]
-    otlp_endpoint: Option<String>,
-    /// This proxy's name in records and OTLP [default: the host's name, and :PORT unless that is 8800]
-    #[arg(long, env = "STREAMGAUGE_INSTANCE", value_name = "NAME", value_parser = NonEmptyStringValueParser::new(), help_heading = "Measuring")]
-    instance: Option<String>,
-    /// Whether the upstream is one engine whose traffic all passes here [default: engine for a loopback upstream, else pool]
-    #[arg(long, env = "STREAMGAUGE_SCOPE", value_name = "SCOPE", value_parser = scopes(), help_heading = "Measuring")]
-    scope: Option<Scope>,
-    /// Hash no prompts, so that turns are not linked and cache misses get no reason
-    #[arg(long, env = "STREAMGAUGE_NO_CONVERSATIONS", value_parser = BoolishValueParser::new(), help_heading = "Measuring")]
-    no_conversations: bool,
-    /// Measure more paths, such as /stream=delta; * matches any text, and the API none turns measuring off; repeatable
-    #[arg(long, env = "STREAMGAUGE_ROUTE", value_name = "PATTERN=API", help_heading = "Measuring")]
-    route: Vec<String>,
-    /// Latency limits for goodput, any subset
-    #[arg(long, env = "STREAMGAUGE_SLO", value_name = "ttft=D,itl=D,e2el=D", help_heading = "Measuring")]
-    slo: Option<Slo>,
-    /// Silence after which a stream counts as stalled
-    #[arg(long, env = "STREAMGAUGE_STALL_AFTER", value_name = "D", default_value = "30s", value_parser = parse_positive_duration, help_heading = "Measuring")]
-    stall_after: Duration,
-    /// How long the engine may owe output and show no progress before /upstreamz answers 503
-    #[arg(long, env = "STREAMGAUGE_HANG_AFTER", value_name = "D", default_value = "60s", value_parser = parse_positive_duration, help_heading = "Measuring")]
-    hang_after: Duration,
-    /// Further model names are labelled other
-    #[arg(long, env = "STREAMGAUGE_MAX_MODELS", value_name = "N", default_value_t = 100, help_heading = "Measuring")]
-    max_models: usize,
-    /// Label each request from header:NAME, baggage:KEY, body:DOTTED.PATH or api-key (a fingerprint), such as team=header:X-Team; repeatable
-    #[arg(long, env = "STREAMGAUGE_LABEL", value_name = "NAME=SOURCE", help_heading = "Measuring")]
-    label: Vec<String>,
-    /// Further values of each label are other in metrics
-    #[arg(
-        long,
-        env = "STREAMGAUGE_MAX_LABEL_VALUES",
-        value_name = "N",
-        default_value_t = 50,
-        help_heading = "Measuring"
-    )]
-    max_label_values: usize,
-    /// With compact, a model has at most 150 series: fewer histograms, with fewer edges
-    #[arg(long, env = "STREAMGAUGE_METRICS", value_name = "SET", default_value = "full", help_heading = "Measuring")]
-    metrics: MetricsDetail,
-    /// Replace one histogram's classic edges, such as ttft_seconds=0.1,0.5,1; repeatable
-    #[arg(long, env = "STREAMGAUGE_BUCKETS", value_name = "METRIC=S,S,...", help_heading = "Measuring")]
-    buckets: Vec<String>,
-    /// For servers that send no done signal: a finish reason and a clean end count as one
-    #[arg(long, env = "STREAMGAUGE_ACCEPT_MISSING_DONE", value_parser = BoolishValueParser::new(), help_heading = "Measuring")]
-    accept_missing_done: bool,
+    #[command(flatten)]
+    measuring: MeasuringArgs,
 
     /// Which Host the upstream sees [default: keep for a loopback upstream, else upstream]
     #[arg(long, env = "STREAMGAUGE_HOST_HEADER", value_name = "WHOSE", help_heading = "Forwarding")]
@@ -195,46 +104,19 @@ impl Args {
         // The standard library reads the cgroup's CPU quota and the affinity mask.
         let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
         let keep_host = self.host_header.map_or(upstream.is_loopback(), |whose| whose == HostHeader::Keep);
-        let scope = self.scope.unwrap_or(if upstream.is_loopback() { Scope::Engine } else { Scope::Pool });
+        let scope = if upstream.is_loopback() { Scope::Engine } else { Scope::Pool };
         let upstream = Origin {
             url: upstream,
             ca_file: self.upstream_ca,
             server_name: self.upstream_server_name,
             http2: self.upstream_http2,
         };
-        let labels = LabelRules::new(parse_each("--label", &self.label)?)
-            .map_err(|error| CommandError::Usage(format!("--label: {error}")))?;
+        let mut exchange = self.measuring.exchange_settings(Source::Proxy, scope, None)?;
+        exchange.path_prefix.clone_from(&upstream.url.prefix);
         Ok(Config {
-            admin_listen: self.admin_listen,
-            log_level: self.log_level,
-            request_log: self.request_log,
-            stall_after: self.stall_after,
-            hang_after: self.hang_after,
-            exchange: ExchangeSettings {
-                routes: parse_each("--route", &self.route)?,
-                labels,
-                path_prefix: upstream.url.prefix.clone(),
-                accept_missing_done: self.accept_missing_done,
-                hashes_prompts: !self.no_conversations,
-                instance: self.instance,
-                source: Source::Proxy,
-                scope: Some(scope),
-            },
-            metrics: MetricsSettings {
-                max_models: self.max_models,
-                labels: labels.names(),
-                max_label_values: self.max_label_values,
-                detail: self.metrics,
-                slo: self.slo,
-                buckets: parse_each("--buckets", &self.buckets)?,
-            },
-            otlp: otlp_settings(self.otlp_endpoint)?,
-            tokens: tokens::Settings {
-                tokenizers: parse_each("--tokenizer", &self.tokenizer)?,
-                is_optional: self.tokenizer_optional,
-                upstream: upstream.clone(),
-                key: self.tokenizer_key.map(|key| Secret(key.trim().into())),
-            },
+            tokens: self.measuring.token_settings(upstream.clone())?,
+            measuring: self.measuring.config(&exchange)?,
+            exchange,
             proxy: ProxySettings {
                 upstream,
                 listen: self.listen,
@@ -253,37 +135,12 @@ impl Args {
     }
 }
 
-fn otlp_settings(endpoint: Option<String>) -> Result<OtlpSettings, CommandError> {
-    let endpoint = endpoint.map(|url| url.parse::<BaseUrl>()).transpose();
-    let endpoint = endpoint.map_err(|error| CommandError::Usage(format!("--otlp-endpoint: {error}")))?;
-    let text = |text: OsString| text.to_string_lossy().into_owned();
-    let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-    Ok(OtlpSettings::read(endpoint.as_ref(), environment))
-}
-
 /// A request holds up to about 100 KiB while the engine takes none of its upload, or the client none of its reply. The
 /// rest of the memory is left for tokenizers, metrics, queues and the kernel's socket buffers.
 fn default_max_connections() -> usize {
     const MOST: u64 = 50_000;
     const BYTES_FOR_EACH: u64 = 128 << 10;
     container_limit().map_or(MOST, |bytes| (bytes / BYTES_FOR_EACH).clamp(1, MOST)) as usize
-}
-
-fn log_levels() -> impl TypedValueParser<Value = Level> {
-    PossibleValuesParser::new(["error", "warn", "info", "debug"]).try_map(|level| level.parse::<Level>())
-}
-
-fn scopes() -> impl TypedValueParser<Value = Scope> {
-    PossibleValuesParser::new(["engine", "pool"]).try_map(|scope| scope.parse::<Scope>())
-}
-
-/// A variable can't be repeated, so one value may hold several, parted by `;` or line ends.
-fn parse_each<T: FromStr<Err: Display>>(flag: &str, values: &[String]) -> Result<Vec<T>, CommandError> {
-    let values =
-        values.iter().flat_map(|value| value.split([';', '\n'])).map(str::trim).filter(|value| !value.is_empty());
-    values
-        .map(|value| value.parse().map_err(|error| CommandError::Usage(format!("{flag} {value:?}: {error}"))))
-        .collect()
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode, CommandError> {

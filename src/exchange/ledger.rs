@@ -21,9 +21,11 @@ use crate::support::threads::lock;
 pub struct Ledger {
     pub(super) background: Mutex<BackgroundResponses>,
     stall_after: Duration,
-    /// By their workload at arrival. Their times are all from one monotonic clock, so one request
-    /// can be set against another.
-    open: Mutex<BTreeMap<Workload, OpenTogether>>,
+    /// By their engine and their workload at arrival. Their times are all from one monotonic clock, so one request can be set
+    /// against another.
+    open: Mutex<BTreeMap<(Option<u16>, Workload), OpenTogether>>,
+    /// When a tap last missed some packets.
+    latest_miss: Mutex<Option<Instant>>,
     losses: [AtomicU64; Loss::COUNT],
     tokenizer_load_failures: AtomicU64,
     pub(super) habits: Habits,
@@ -36,6 +38,7 @@ impl Ledger {
             background: Mutex::default(),
             stall_after,
             open: Mutex::default(),
+            latest_miss: Mutex::default(),
             losses: Default::default(),
             tokenizer_load_failures: AtomicU64::new(0),
             habits: Habits::new(),
@@ -58,6 +61,18 @@ impl Ledger {
         self.losses[loss as usize].fetch_add(count, Relaxed);
     }
 
+    /// A tap has missed some of the traffic, at about this time.
+    pub fn count_missed(&self, loss: Loss, count: u64, at: Instant) {
+        self.count_losses(loss, count);
+        let mut latest = lock(&self.latest_miss);
+        *latest = latest.max(Some(at));
+    }
+
+    /// If not, no conclusion holds that rests on having seen all of an engine's requests.
+    pub fn has_seen_all_since(&self, moment: Instant) -> bool {
+        lock(&self.latest_miss).is_none_or(|at| at < moment)
+    }
+
     pub fn losses(&self, loss: Loss) -> u64 {
         self.losses[loss as usize].load(Relaxed)
     }
@@ -74,7 +89,7 @@ impl Ledger {
     /// embeddings is no load of generation.
     pub(super) fn open(&self, request: Arc<OpenRequest>) -> u64 {
         let workload = request.description().api.workload();
-        lock(&self.open).entry(workload).or_default().add(request)
+        lock(&self.open).entry((request.engine_port, workload)).or_default().add(request)
     }
 
     /// Returns the most requests of its workload that were open at once while it was.

@@ -68,7 +68,8 @@ impl Measurement {
         let Opening { scan, at, wall_clock, caller } = opening;
         // Random, so that replicas don't collide, and never 0, which is no valid span id.
         let id = fastrand::u64(1..);
-        let open = Arc::new(OpenRequest::new(id, at, caller, scan.description().clone()));
+        let open =
+            Arc::new(OpenRequest::new(id, recorder.settings.engine_port, at, caller, scan.description().clone()));
         let concurrency = recorder.ledger.open(open.clone());
         let trace_id = open.trace_id().map(String::from);
         let arrival = Arrival { id, at, wall_clock, concurrency, trace_id };

@@ -13,6 +13,7 @@ use crate::support::threads::lock;
 #[derive(Debug)]
 pub struct OpenRequest {
     pub id: u64,
+    pub engine_port: Option<u16>,
     pub arrived: Instant,
     pub caller: Option<TraceContext>,
     description: Mutex<Description>,
@@ -51,10 +52,17 @@ pub struct OpenSample {
 }
 
 impl OpenRequest {
-    pub(super) fn new(id: u64, arrived: Instant, caller: Option<TraceContext>, description: Description) -> Self {
+    pub(super) fn new(
+        id: u64,
+        engine_port: Option<u16>,
+        arrived: Instant,
+        caller: Option<TraceContext>,
+        description: Description,
+    ) -> Self {
         let description = Mutex::new(description);
         Self {
             id,
+            engine_port,
             arrived,
             caller,
             description,

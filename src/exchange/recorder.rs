@@ -18,6 +18,8 @@ pub struct ExchangeSettings {
     pub accept_missing_done: bool,
     pub hashes_prompts: bool,
     pub instance: Option<String>,
+    /// Where one ledger has the requests of several engines, the port that tells this one apart.
+    pub engine_port: Option<u16>,
     pub source: Source,
     pub scope: Option<Scope>,
 }

@@ -26,7 +26,10 @@ pub trait Sink: Send + Sync {
         None
     }
 
-    /// The process is about to exit. This alone may block, for up to `timeout`, to send what is queued.
+    /// The driver is in no hurry, and would rather wait than have a record dropped. This may block for up to `timeout`.
+    fn catch_up(&self, _timeout: Duration) {}
+
+    /// The process is about to exit. This too may block, for up to `timeout`, to send what is queued.
     fn flush(&self, _timeout: Duration) {}
 }
 

@@ -75,11 +75,6 @@ impl HeadDecoder {
         let fields = Fields::from_parsed(parsed.headers);
         let is_http_11 = parsed.version == Some(1);
         let framing = self.framing(status, &fields, is_http_11)?;
-        let length = match framing {
-            BodyFraming::NoBody => BodyLength::NoBody,
-            BodyFraming::Remaining(length) => BodyLength::Exact(length),
-            BodyFraming::Chunked(_) | BodyFraming::UntilClose => BodyLength::Unknown,
-        };
         // A length beside a coding means that the server may itself be unsure where its response ends.
         let is_ambiguous = fields.contains("transfer-encoding") && fields.contains("content-length");
         let keeps_alive = is_http_11
@@ -87,7 +82,8 @@ impl HeadDecoder {
             && !fields.has_token("connection", "close")
             && framing != BodyFraming::UntilClose;
         let reason = parsed.reason.filter(|reason| !reason.is_empty()).map(String::from);
-        Ok(Some((ResponseHead { status, reason, fields, length }, BodyDecoder { framing, keeps_alive })))
+        let body = BodyDecoder { framing, keeps_alive };
+        Ok(Some((ResponseHead { status, reason, fields, length: body.length() }, body)))
     }
 
     /// The rules of RFC 9112, section 6.3, in their order.
@@ -95,24 +91,7 @@ impl HeadDecoder {
         if self.is_head_request || matches!(status.as_u16(), 100..200 | 204 | 304) {
             return Ok(BodyFraming::NoBody);
         }
-        let codings: Vec<&[u8]> = fields.tokens("transfer-encoding").collect();
-        if let Some((last, earlier)) = codings.split_last() {
-            let is_chunked = |coding: &&[u8]| coding.eq_ignore_ascii_case(b"chunked");
-            if !is_http_11 || earlier.iter().any(is_chunked) {
-                return Err(InvalidResponse::Framing);
-            }
-            return Ok(if is_chunked(last) {
-                BodyFraming::Chunked(Chunked::default())
-            } else {
-                BodyFraming::UntilClose
-            });
-        }
-        let mut lengths = fields.tokens("content-length").map(parse_length);
-        match lengths.next() {
-            None => Ok(BodyFraming::UntilClose),
-            Some(Some(length)) if lengths.all(|other| other == Some(length)) => Ok(BodyFraming::Remaining(length)),
-            Some(_) => Err(InvalidResponse::Framing),
-        }
+        BodyFraming::declared_by(fields, is_http_11)
     }
 }
 
@@ -131,6 +110,25 @@ enum BodyFraming {
     UntilClose,
 }
 
+impl BodyFraming {
+    fn declared_by(fields: &Fields, is_http_11: bool) -> Result<Self, InvalidResponse> {
+        let codings: Vec<&[u8]> = fields.tokens("transfer-encoding").collect();
+        if let Some((last, earlier)) = codings.split_last() {
+            let is_chunked = |coding: &&[u8]| coding.eq_ignore_ascii_case(b"chunked");
+            if !is_http_11 || earlier.iter().any(is_chunked) {
+                return Err(InvalidResponse::Framing);
+            }
+            return Ok(if is_chunked(last) { Self::Chunked(Chunked::default()) } else { Self::UntilClose });
+        }
+        let mut lengths = fields.tokens("content-length").map(parse_length);
+        match lengths.next() {
+            None => Ok(Self::UntilClose),
+            Some(Some(length)) if lengths.all(|other| other == Some(length)) => Ok(Self::Remaining(length)),
+            Some(_) => Err(InvalidResponse::Framing),
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct BodyDecoder {
     framing: BodyFraming,
@@ -138,8 +136,27 @@ pub struct BodyDecoder {
 }
 
 impl BodyDecoder {
-    /// Appends the body's bytes in `input` to `data`.
-    pub fn feed(&mut self, input: &[u8], data: &mut Vec<u8>) {
+    /// `None` if the fields don't say where the body ends. A request that declares no body has none.
+    pub(super) fn of_request(fields: &Fields, is_http_11: bool) -> Option<Self> {
+        let framing = match BodyFraming::declared_by(fields, is_http_11).ok()? {
+            BodyFraming::UntilClose if fields.contains("transfer-encoding") => return None,
+            BodyFraming::UntilClose => BodyFraming::NoBody,
+            framing => framing,
+        };
+        Some(Self { framing, keeps_alive: is_http_11 })
+    }
+
+    /// Before any of the body has been read.
+    pub(super) fn length(&self) -> BodyLength {
+        match self.framing {
+            BodyFraming::NoBody => BodyLength::NoBody,
+            BodyFraming::Remaining(length) => BodyLength::Exact(length),
+            BodyFraming::Chunked(_) | BodyFraming::UntilClose => BodyLength::Unknown,
+        }
+    }
+
+    /// Appends the body's bytes in `input` to `data`, and returns what follows the body.
+    pub fn feed<'a>(&mut self, input: &'a [u8], data: &mut Vec<u8>) -> &'a [u8] {
         data.reserve_exact(input.len());
         let excess = match &mut self.framing {
             BodyFraming::NoBody => input,
@@ -157,6 +174,7 @@ impl BodyDecoder {
         };
         // Whatever follows the response would be taken for the start of the next.
         self.keeps_alive &= excess.is_empty();
+        excess
     }
 
     /// The upstream has closed the connection. Returns whether that is how this body ends.

@@ -118,6 +118,13 @@ pub struct ResponseHead {
     pub length: BodyLength,
 }
 
+impl ResponseHead {
+    /// Whether its body is in a transfer coding that we can't undo.
+    pub fn has_unusual_transfer_coding(&self) -> bool {
+        self.length == BodyLength::Unknown && self.fields.has_unusual_transfer_coding()
+    }
+}
+
 /// One step through a body.
 #[derive(Clone, Debug)]
 pub enum Part {

@@ -7,6 +7,7 @@ mod fields;
 mod grpc;
 mod hop;
 mod message;
+mod request;
 
 pub use decode::{BodyDecoder, HeadDecoder, InvalidResponse};
 pub use encode::{ChunkSizeLine, last_chunk, request_head, response_head};
@@ -14,3 +15,4 @@ pub use fields::Fields;
 pub use grpc::GrpcCode;
 pub use hop::{HopByHop, prepare_request};
 pub use message::{BodyLength, MAX_HEAD, MAX_HEADERS, Part, RequestHead, ResponseHead, copy_of};
+pub use request::RequestDecoder;

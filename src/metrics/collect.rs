@@ -180,7 +180,7 @@ fn proxy_wide(store: &MetricStore, now: Instant) -> [Family; 8] {
             "upstream_hung",
             "1 while requests have waited for --hang-after with no progress on any",
             Gauge,
-            [(Vec::new(), SeriesValue::Gauge((health == Health::Hung).into()))],
+            [(Vec::new(), SeriesValue::Gauge(health.is_hung().into()))],
         ),
         family(
             "upstream_stuck",

@@ -46,7 +46,7 @@ mod work;
 
 pub use api::{Api, HeaderLookup, Prompt, SampleRequest, UnknownApi};
 pub use fingerprint::{Fingerprint, Part, Piece, Prefix, hash_of, mix};
-pub use label::{LabelError, LabelRule};
+pub use label::{LabelError, LabelRule, LabelSource};
 pub use observation::{Arrival, Observation};
 pub use observer::{Observer, ProxyDelay, ReadTime};
 pub use progress::{Owed, Progress};

@@ -74,6 +74,8 @@ pub enum Loss {
     OtlpQueueFull,
     OtlpSpanUndelivered,
     OtlpPointUndelivered,
+    CapturePacketDropped,
+    CaptureGap,
     InternalError,
 }
 

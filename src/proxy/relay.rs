@@ -160,7 +160,7 @@ impl Relay<'_, '_> {
         if is_switching && !self.head.wants_upgrade() {
             return Err(UpstreamError::UnaskedSwitch.into());
         }
-        let is_coded = head.length == BodyLength::Unknown && head.fields.has_unusual_transfer_coding();
+        let is_coded = head.has_unusual_transfer_coding();
         if is_coded && !writer.takes_transfer_codings() {
             return Err(UpstreamError::TransferCoding.into());
         }

@@ -95,6 +95,8 @@ pub enum Cause {
     UnknownFormat,
     /// it only says that the work is queued
     Queued,
+    /// the tap missed some of its packets
+    CaptureLoss,
     /// measuring it met an internal error
     InternalError,
 
@@ -118,7 +120,7 @@ impl Cause {
             NoDoneSignal => Outcome::Incomplete,
             InvalidJson => Outcome::Malformed,
             ContentType | ContentEncoding | TransferEncoding | CorruptCompression | DecompressionLimit
-            | JsonTooDeep | UnknownFormat | Queued | InternalError | Other => Outcome::Unmeasured,
+            | JsonTooDeep | UnknownFormat | Queued | CaptureLoss | InternalError | Other => Outcome::Unmeasured,
         }
     }
 

@@ -9,6 +9,7 @@ use strum::{Display, EnumString};
 pub enum Source {
     #[default]
     Proxy,
+    Tap,
     Probe,
 }
 

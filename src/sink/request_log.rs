@@ -37,6 +37,10 @@ impl Sink for RequestLog {
         }
     }
 
+    fn catch_up(&self, timeout: Duration) {
+        self.queue.flush(timeout);
+    }
+
     fn flush(&self, timeout: Duration) {
         if !self.queue.flush(timeout) {
             tracing::warn!("the last records are lost, as nothing reads --request-log");

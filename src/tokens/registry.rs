@@ -68,6 +68,18 @@ impl FromStr for TokenizerSetting {
     }
 }
 
+impl Settings {
+    /// For when there is no server to ask. Only the tokenizers that are named stay.
+    pub fn leave_server_alone(&mut self) {
+        if self.tokenizers.iter().all(|setting| setting.model.is_some()) {
+            self.tokenizers.push(TokenizerSetting { model: None, source: NONE.into() });
+        }
+        for setting in self.tokenizers.iter_mut().filter(|setting| [SERVER, AUTO].contains(&setting.source.as_str())) {
+            setting.source = NONE.into();
+        }
+    }
+}
+
 const SERVER: &str = "server";
 const AUTO: &str = "auto";
 const NONE: &str = "none";
@@ -170,7 +182,7 @@ impl Tokens {
         }
     }
 
-    fn wait_until_idle(&self, timeout: Duration) -> bool {
+    pub fn wait_until_idle(&self, timeout: Duration) -> bool {
         let start = Instant::now();
         while !self.context.queue.is_idle() && start.elapsed() <= timeout {
             std::thread::sleep(FLUSH_POLL_INTERVAL);

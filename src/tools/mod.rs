@@ -7,4 +7,5 @@ pub mod probe;
 pub mod report;
 pub mod show;
 pub mod sim;
+pub mod tap;
 pub mod traffic;

@@ -28,5 +28,6 @@ mod slo;
 mod sse_standard;
 mod structure;
 mod support;
+mod tap;
 mod usage;
 mod workloads;

@@ -8,15 +8,15 @@ const RANKS: &[&[&str]] = &[
     &["record"],
     &["support", "observe", "http"],
     &["exchange"],
-    &["diagnose"],
+    &["diagnose", "tap"],
     &["metrics"],
-    &["sink", "tokens", "proxy"],
+    &["sink", "tokens", "proxy", "capture"],
     &["app"],
     &["tools"],
     &["cli"],
 ];
 /// These modules do no IO and read no clock, so that their tests can make up both.
-const PURE: &[&str] = &["record", "observe", "exchange", "diagnose"];
+const PURE: &[&str] = &["record", "observe", "exchange", "diagnose", "tap"];
 /// A path with one of these in it, such as `std::fs` or `Instant::now`, is not for a pure module.
 const IMPURE: &[&str] =
     &["fs", "net", "now", "tokio", "tokio_util", "hyper", "hyper_util", "h2", "tokenizers", "prometheus_client"];

@@ -12,4 +12,5 @@ mod report;
 mod report_cache;
 mod report_screen;
 mod sim;
+mod tap;
 mod traffic;

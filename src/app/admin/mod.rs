@@ -24,7 +24,6 @@ use tokio::runtime::Handle;
 pub use self::page::Feed;
 use self::respond::{AdminResponse, respond, text};
 use self::scrapes::{Gzipped, Scrapes, wants_gzip};
-use crate::diagnose::hang::Health;
 use crate::metrics::Metrics;
 use crate::proxy::Drain;
 use crate::sink::prometheus::{FirstCounts, SCRAPER_HEADER, ScrapeFormat, write_scrape};
@@ -83,7 +82,7 @@ impl Admin {
             "/metrics" => self.scrape(&request, peer),
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness().await,
-            "/upstreamz" if self.feed.hangs.health(Instant::now()) == Health::Hung => {
+            "/upstreamz" if self.feed.hangs.health(Instant::now()).is_hung() => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "hung: requests have waited for --hang-after with no progress\n")
             }
             "/upstreamz" => text(StatusCode::OK, "not hung\n"),

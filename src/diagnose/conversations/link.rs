@@ -17,7 +17,7 @@ const MOMENTS: Duration = Duration::from_secs(5);
 /// A plain prompt shows no replies. One that has grown by less than this can't have gained a reply and a question.
 const LEAST_GROWTH: u64 = 32;
 /// How long one conversation that skipped a turn here shows that others of its kind are spread over replicas too.
-const SPREAD_FOR: Duration = Duration::from_secs(300);
+pub(super) const SPREAD_FOR: Duration = Duration::from_secs(300);
 /// Only to size a reply that the server keeps for the next turn.
 const BYTES_PER_TOKEN: u64 = 4;
 

@@ -4,25 +4,34 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::keys::Keys;
-use super::link::{History, Link};
+use super::link::{History, Link, SPREAD_FOR};
 use super::memory::{Memory, TurnEnd};
 use super::miss::{had_last_prompt, miss, read_ms};
-use crate::exchange::{OpenRequest, Sink, Update, Watcher};
+use crate::exchange::{Ledger, OpenRequest, Sink, Update, Watcher};
 use crate::observe::hash_of;
 use crate::record::{CacheMiss, Record, format_id};
 use crate::support::threads::lock;
 
-#[derive(Default)]
-pub struct ConversationMonitor(Arc<Mutex<Memory>>);
+#[derive(Clone)]
+pub struct ConversationMonitor {
+    memory: Arc<Mutex<Memory>>,
+    ledger: Arc<Ledger>,
+}
+
+impl ConversationMonitor {
+    pub fn new(ledger: Arc<Ledger>) -> Self {
+        Self { memory: Arc::default(), ledger }
+    }
+}
 
 impl Sink for ConversationMonitor {
     fn watch(&self, request: &Arc<OpenRequest>) -> Option<Box<dyn Watcher>> {
-        Some(Box::new(TurnWatcher { memory: self.0.clone(), id: request.id, arrived: request.arrived, link: None }))
+        Some(Box::new(TurnWatcher { monitor: self.clone(), id: request.id, arrived: request.arrived, link: None }))
     }
 }
 
 struct TurnWatcher {
-    memory: Arc<Mutex<Memory>>,
+    monitor: ConversationMonitor,
     id: u64,
     arrived: Instant,
     link: Option<Link>,
@@ -31,7 +40,7 @@ struct TurnWatcher {
 impl Watcher for TurnWatcher {
     fn update(&mut self, update: Update<'_>, now: Instant) {
         if let Update::Prompt(prompt) = update {
-            self.link = Some(lock(&self.memory).link(self.id, &Keys::new(prompt), now));
+            self.link = Some(lock(&self.monitor.memory).link(self.id, &Keys::new(prompt), now));
         }
     }
 
@@ -45,7 +54,12 @@ impl Watcher for TurnWatcher {
         record.reusable_share = Some(round_share(size.reusable as f64 / size.bytes as f64));
         record.reuses = size.reuses.map(format_id);
 
-        let previous = continues.and_then(|id| lock(&self.memory).turns.get(id));
+        let previous = continues.and_then(|id| lock(&self.monitor.memory).turns.get(id));
+        // A turn that a tap missed did not go elsewhere.
+        let since = previous.map_or(self.arrived.checked_sub(SPREAD_FOR), |turn| Some(turn.arrived));
+        if history == History::Skipped && !self.monitor.ledger.has_seen_all_since(since.unwrap_or(self.arrived)) {
+            return;
+        }
         let Some(miss) = miss(history, size, previous, record, self.arrived) else { return };
         record.cache_miss = Some(miss.reason);
         record.reread_share = Some(round_share(miss.share));
@@ -64,7 +78,7 @@ impl Watcher for TurnWatcher {
             input_tokens: record.input_tokens.and_then(|tokens| tokens.try_into().ok()),
             output_tokens: record.output_tokens.and_then(|tokens| tokens.try_into().ok()),
         };
-        let mut memory = lock(&self.memory);
+        let mut memory = lock(&self.monitor.memory);
         if link.history == History::IntactButForSettings
             && let Some(previous) = link.continues.and_then(|id| memory.turns.get(id))
             && had_last_prompt(Some(previous), record)

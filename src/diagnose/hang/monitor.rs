@@ -25,7 +25,14 @@ pub enum Health {
     Well,
     /// The requests for this model, or some of them, make no progress while others do.
     Stuck(String),
-    Hung,
+    /// With the port of the engine, if a tap is watching it.
+    Hung(Option<u16>),
+}
+
+impl Health {
+    pub fn is_hung(&self) -> bool {
+        matches!(self, Self::Hung(_))
+    }
 }
 
 /// Clones share one state.
@@ -73,11 +80,13 @@ impl Watcher for EndWatcher {
     }
 }
 
-/// A workload and one of its models, or with `None` all of them.
-type LaneKey = (Workload, Option<String>);
+/// One engine's workload. A tap tells engines apart by their ports.
+type EngineWorkload = (Option<u16>, Workload);
+/// That, and one of its models, or with `None` all of them.
+type LaneKey = (EngineWorkload, Option<String>);
 
 struct Request {
-    workload: Workload,
+    workload: EngineWorkload,
     model: String,
     arrived: Instant,
     last_work: Option<Instant>,
@@ -93,7 +102,7 @@ impl Request {
             Owed::Nothing | Owed::Unseen => None,
         };
         Self {
-            workload: description.api.workload(),
+            workload: (open.engine_port, description.api.workload()),
             model: description.model.unwrap_or_else(|| UNKNOWN_LABEL.into()),
             arrived: open.arrived,
             last_work: progress.last_work.map(|at| open.arrived + at),
@@ -120,7 +129,7 @@ impl Request {
 struct OpenRequests {
     by_lane: BTreeMap<LaneKey, OpenLane>,
     /// The earliest arrival among the requests that the engine may be busy with unseen.
-    unseen_since: BTreeMap<Workload, Instant>,
+    unseen_since: BTreeMap<EngineWorkload, Instant>,
 }
 
 #[derive(Default)]
@@ -200,7 +209,7 @@ impl Lanes {
             let has_stopped = self.has_stopped(key, lane, open, now);
             let (workload, Some(model)) = key else {
                 if has_stopped {
-                    return Health::Hung;
+                    return Health::Hung(key.0.0);
                 }
                 continue;
             };

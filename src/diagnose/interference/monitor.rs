@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::requests::{Interruption, SentRequest};
 use super::timeline::EngineTimeline;
-use crate::exchange::{OpenRequest, Sink, Update, Watcher};
+use crate::exchange::{Ledger, OpenRequest, Sink, Update, Watcher};
 use crate::record::{Outcome, Record, format_id, to_ms};
 use crate::support::threads::lock;
 
@@ -14,11 +14,12 @@ use crate::support::threads::lock;
 const RESOLUTION: Duration = Duration::from_millis(1);
 
 /// Its conclusions hold only if it is shown all of one engine's requests. Clones share one timeline.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct InterferenceMonitor(Arc<Shared>);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Shared {
+    ledger: Arc<Ledger>,
     timeline: Mutex<EngineTimeline>,
     origin: OnceLock<Instant>,
     /// Nanoseconds from `origin` until output is worth showing to the timeline again.
@@ -26,8 +27,17 @@ struct Shared {
 }
 
 impl InterferenceMonitor {
+    pub fn new(ledger: Arc<Ledger>) -> Self {
+        Self(Arc::new(Shared {
+            ledger,
+            timeline: Mutex::default(),
+            origin: OnceLock::new(),
+            next_output_due: 0.into(),
+        }))
+    }
+
     fn output(&self, gap: Option<Duration>, now: Instant) {
-        let Shared { timeline, origin, next_output_due } = &*self.0;
+        let Shared { timeline, origin, next_output_due, .. } = &*self.0;
         let elapsed = now.saturating_duration_since(*origin.get_or_init(|| now));
         if elapsed.as_nanos() as u64 >= next_output_due.load(Relaxed) {
             next_output_due.store((elapsed + RESOLUTION).as_nanos() as u64, Relaxed);
@@ -96,6 +106,10 @@ impl Watcher for RequestWatcher {
 
     fn annotate(&self, record: &mut Record) {
         let Stage::Ended(interruption) = self.stage else { return };
+        // Missing packets look like a silence of the engine.
+        if !self.monitor.0.ledger.has_seen_all_since(self.request.arrived) {
+            return;
+        }
         record.interrupted_others_ms = Some(to_ms(interruption.caused));
         // Only a stream that we could read shows what it lost.
         if record.stream && record.outcome != Outcome::Unmeasured {

@@ -46,6 +46,8 @@ pub enum LabelSource {
     /// Keys with dots between them.
     Body(String),
     ApiKey,
+    /// The same for every request. No flag gives this.
+    Fixed(String),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -32,6 +32,7 @@ pub fn value_in_head<'a>(source: &LabelSource, header: HeaderLookup<'_, 'a>, que
         LabelSource::Header(name) => header(name).map(|value| value.as_bytes().into()),
         LabelSource::Baggage(key) => header("baggage").and_then(|baggage| baggage_entry(baggage, key)),
         LabelSource::ApiKey => api_key(header, query).map(|key| fingerprint(&key).into_bytes().into()),
+        LabelSource::Fixed(value) => return value.clone(),
         LabelSource::Body(_) => None,
     };
     label_value(&found.unwrap_or_default())

@@ -8,12 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use super::users;
 use crate::app::{Config, Serving, StartError};
-use crate::sink::live::{Overview, Percentiles, Recent};
+use crate::sink::live::Recent;
 use crate::support::client::Client;
 use crate::support::net;
 use crate::support::runtime::{RuntimeError, block_on, stop_signal};
-use crate::support::text::{UNKNOWN, terminal_safe};
+use crate::support::text::terminal_safe;
 use crate::support::tls::{Trust, TrustError};
+use crate::tools::show::summary_line;
 use crate::tools::sim::{self, SimSettings};
 
 const FIRST_SUMMARY: Duration = Duration::from_secs(2);
@@ -58,7 +59,7 @@ pub fn run(server: DemoServer, config: Config) -> Result<ExitCode, DemoError> {
         );
 
         let users = users::start(&client, listen);
-        let recent = serving.app.recent.clone();
+        let recent = serving.app.measuring.recent.clone();
         // The same signal starts the proxy's drain. The users leave at once, so that it has nothing to wait for.
         tokio::spawn(async move {
             tokio::select! {
@@ -76,7 +77,7 @@ async fn print_summaries(recent: &Recent) {
     let mut told = BTreeSet::new();
     loop {
         let now = SystemTime::now();
-        tracing::info!("{}", summarise(&recent.summary(now)));
+        tracing::info!("{}", summary_line(&recent.summary(now)));
         // A finding's numbers grow for as long as it lasts, so each is told only once.
         for finding in recent.findings(now).list {
             if told.insert((finding.kind, finding.model, finding.labels)) {
@@ -94,23 +95,4 @@ fn reachable(address: SocketAddr) -> SocketAddr {
         SocketAddr::V4(_) => (Ipv4Addr::LOCALHOST, address.port()).into(),
         SocketAddr::V6(_) => (Ipv6Addr::LOCALHOST, address.port()).into(),
     }
-}
-
-fn summarise(summary: &Overview) -> String {
-    let latency = |percentiles: Option<Percentiles>| match percentiles {
-        Some(Percentiles { p50, p95, .. }) if p50 >= 1e3 => format!("{:.1}/{:.1} s", p50 / 1e3, p95 / 1e3),
-        Some(Percentiles { p50, p95, .. }) => format!("{p50:.0}/{p95:.0} ms"),
-        None => UNKNOWN.into(),
-    };
-    let rate = |rate: Option<f64>| rate.map_or(UNKNOWN.into(), |rate| format!("{rate:.0}"));
-    let succeeded: u64 = summary.outcomes.iter().filter(|(outcome, _)| outcome.is_success()).map(|(_, n)| n).sum();
-    format!(
-        "{succeeded}/{} ok | p50/p95 TTFT {}, ITL {}, E2EL {} | tokens/s {} per user, {} in all",
-        summary.requests,
-        latency(summary.ttft_ms),
-        latency(summary.itl_ms),
-        latency(summary.e2el_ms),
-        rate(summary.tokens_per_second.map(|percentiles| percentiles.p50)),
-        rate(summary.system_tokens_per_second),
-    )
 }

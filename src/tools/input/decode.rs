@@ -20,7 +20,8 @@ pub fn text<'a>(source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
     Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
 }
 
-fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
+/// Undoes gzip or zstd.
+pub fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
     let mut start = Vec::new();
     source.by_ref().take(START_BYTES).read_to_end(&mut start)?;
     let source = Cursor::new(start.clone()).chain(source);

@@ -77,11 +77,12 @@ impl Proxy {
 
     pub fn before(scope: Scope) -> Self {
         let records = Arc::new(Records::default());
+        let ledger = Ledger::new(Duration::MAX);
         let recorder = Recorder {
             settings: ExchangeSettings { hashes_prompts: true, scope: Some(scope), ..Default::default() },
-            ledger: Ledger::new(Duration::MAX),
+            ledger: ledger.clone(),
             token_counter: None,
-            sinks: vec![Arc::new(ConversationMonitor::default()), records.clone()],
+            sinks: vec![Arc::new(ConversationMonitor::new(ledger)), records.clone()],
         };
         Self { recorder: Arc::new(recorder), records, now: Instant::now(), path: CHAT, read_bytes: 1000 }
     }

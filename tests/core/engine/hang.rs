@@ -25,7 +25,7 @@ fn changes_of(state: &Health, plans: &[Plan]) -> Vec<usize> {
 }
 
 fn changes(plans: &[Plan]) -> Vec<usize> {
-    changes_of(&Health::Hung, plans)
+    changes_of(&Health::Hung(None), plans)
 }
 
 fn is_always_well(plans: &[Plan]) -> bool {

@@ -102,9 +102,9 @@ pub fn play(plans: &[Plan], watched_seconds: usize) -> Played {
     let hangs = HangMonitor::new(Duration::from_millis(HANG_AFTER_MS), ledger.clone());
     let recorder = Arc::new(Recorder {
         settings: ExchangeSettings::default(),
-        ledger,
+        ledger: ledger.clone(),
         token_counter: None,
-        sinks: vec![sink.clone(), Arc::new(hangs.clone()), Arc::new(InterferenceMonitor::default())],
+        sinks: vec![sink.clone(), Arc::new(hangs.clone()), Arc::new(InterferenceMonitor::new(ledger))],
     });
     let start = Instant::now();
     let mut acts: Vec<_> =

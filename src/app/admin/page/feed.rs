@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
-use crate::diagnose::hang::{HangMonitor, Health};
+use crate::diagnose::hang::HangMonitor;
 use crate::exchange::{Ledger, OpenSample, Phase};
 use crate::observe::Api;
 use crate::proxy::Drain;
@@ -76,7 +76,7 @@ impl Feed {
             now_ms: to_ms(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
             listen: self.listen,
             draining: self.drain.has_begun(),
-            hung: self.hangs.health(instant) == Health::Hung,
+            hung: self.hangs.health(instant).is_hung(),
             step_seconds: STEP.as_secs(),
             summary: self.recent.summary(now),
             groups: self.recent.breakdown(now),
