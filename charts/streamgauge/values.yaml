@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains the three ways in. Durations are written 250ms, 30s, 5m.
+# docs/kubernetes.md explains the ways in. Durations are written 250ms, 30s, 5m.
 
 nameOverride: ""
 fullnameOverride: ""
@@ -103,6 +103,8 @@ containerSecurityContext:
 
 # For the named templates, and the default for injection.
 sidecar:
+  # proxy, or tap to watch the engine's packets instead. A tap runs as root with NET_RAW, and leaves the Service alone.
+  mode: proxy
   # The engine's port on localhost.
   upstreamPort: 8000
   # For an engine that speaks TLS: a name in its certificate, and the path of its CA's certificate in volumeMounts.
@@ -149,7 +151,7 @@ podMonitor:
   # kube-prometheus-stack selects only {release: <its release>} by default.
   additionalLabels: {}
   interval: 15s
-  # Also scrapes the engine's own /metrics through each sidecar. Leave it off if something else scrapes the engine.
+  # Also scrapes the engine's own /metrics through each sidecar that is a proxy. Leave it off if something else scrapes the engine.
   scrapeEngine: false
   # Keeps classic buckets beside native ones. Set it to false for prometheus-operator before 0.78, which lacks the field.
   scrapeClassicHistograms: true

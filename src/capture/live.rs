@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use nix::net::if_::InterfaceFlags;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities, set_no_new_privs};
 use socket2::{Domain, Socket, Type};
@@ -38,14 +39,11 @@ impl LiveCapture {
         give_up_capabilities()?;
         let addresses = own_addresses()?;
         socket.attach_filter(&filter::program(ports, &addresses))?;
+        let ring = Ring::new(socket)?;
+        // Until it had its filter, the socket took every packet, and may have overflowed.
+        ring.take_drops()?;
         let reference = Stamp { at: Instant::now(), wall_clock: SystemTime::now() };
-        Ok(Self {
-            ring: Ring::new(socket)?,
-            ports: ports.into(),
-            addresses,
-            addresses_checked: reference.at,
-            reference,
-        })
+        Ok(Self { ring, ports: ports.into(), addresses, addresses_checked: reference.at, reference })
     }
 
     /// Gives `tap` the packets that have come, after a short wait if there are none.
@@ -65,7 +63,8 @@ impl LiveCapture {
         if has_caught_up && let Some(handed_over) = now.checked_sub(2 * HAND_OVER_AFTER) {
             tap.tick(handed_over);
         }
-        self.follow_addresses(now)
+        self.follow_addresses(now);
+        Ok(())
     }
 
     fn follow_clock(&mut self) -> Instant {
@@ -78,16 +77,18 @@ impl LiveCapture {
         at
     }
 
-    fn follow_addresses(&mut self, now: Instant) -> io::Result<()> {
+    /// If this fails, the filter stays as it was until the next time.
+    fn follow_addresses(&mut self, now: Instant) {
         if now - self.addresses_checked < BETWEEN_ADDRESS_CHECKS {
-            return Ok(());
+            return;
         }
         self.addresses_checked = now;
-        if let Some(addresses) = own_addresses().ok().filter(|addresses| *addresses != self.addresses) {
-            self.ring.socket.attach_filter(&filter::program(&self.ports, &addresses))?;
+        if let Ok(addresses) = own_addresses()
+            && addresses != self.addresses
+            && self.ring.socket.attach_filter(&filter::program(&self.ports, &addresses)).is_ok()
+        {
             self.addresses = addresses;
         }
-        Ok(())
     }
 }
 
@@ -111,7 +112,9 @@ fn give_up_capabilities() -> io::Result<()> {
 }
 
 fn own_addresses() -> io::Result<Vec<IpAddr>> {
-    let addresses = nix::ifaddrs::getifaddrs()?.filter_map(|interface| {
+    // IPVS puts the address of every Service in a cluster on an interface that is down.
+    let interfaces = nix::ifaddrs::getifaddrs()?.filter(|interface| interface.flags.contains(InterfaceFlags::IFF_UP));
+    let addresses = interfaces.filter_map(|interface| {
         let address = interface.address?;
         let ipv4 = address.as_sockaddr_in().map(|address| address.ip().into());
         ipv4.or(address.as_sockaddr_in6().map(|address| address.ip().into()))

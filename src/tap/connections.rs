@@ -31,6 +31,7 @@ pub struct Seen {
     pub requests: u64,
     pub tls: bool,
     pub http2: bool,
+    pub cut_short: bool,
 }
 
 impl Seen {
@@ -119,6 +120,7 @@ impl Tap {
     pub fn packet(&mut self, link: Link, packet: &[u8], stamp: Stamp) {
         let Some(segment) = self.segment(link, packet) else { return };
         self.ports.seen.packets += 1;
+        self.ports.seen.cut_short |= segment.is_cut_short;
         if segment.syn && self.connections.get(&segment.key).is_some_and(|old| old.reassembly.is_replaced_by(&segment))
         {
             self.forget(&segment.key);

@@ -53,6 +53,8 @@ pub(super) struct Segment<'a> {
     pub syn: bool,
     pub fin: bool,
     pub rst: bool,
+    /// The capture kept only the start of its payload.
+    pub is_cut_short: bool,
     pub payload: &'a [u8],
 }
 
@@ -83,9 +85,10 @@ impl<'a> Segment<'a> {
             acknowledges: tcp.ack().then(|| tcp.acknowledgment_number()),
             is_window_closed: tcp.window_size() == 0,
             syn: tcp.syn(),
-            // If the capture kept only the packet's start, the stream did not end where that does.
+            // The stream did not end where a packet that was cut short does.
             fin: tcp.fin() && !is_cut_short,
             rst: tcp.rst(),
+            is_cut_short,
             payload: tcp.payload(),
         })
     }

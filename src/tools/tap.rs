@@ -161,12 +161,13 @@ impl Advice {
         if seen.http2 && !said.http2 {
             tracing::warn!("a client speaks HTTP/2, which the tap can't read; measuring that needs the proxy");
         }
-        if !has_waited
-            || seen.requests > 0
-            || seen.tls
-            || seen.http2
-            || std::mem::replace(&mut self.has_said_none, true)
-        {
+        if seen.cut_short && !said.cut_short {
+            tracing::warn!(
+                "some packets were captured only in part; leave out tcpdump's -s, so that it keeps them whole"
+            );
+        }
+        let is_explained = seen.tls || seen.http2 || seen.cut_short;
+        if !has_waited || seen.requests > 0 || is_explained || std::mem::replace(&mut self.has_said_none, true) {
             return;
         }
         if seen.packets == 0 {

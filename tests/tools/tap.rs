@@ -125,6 +125,12 @@ fn a_file_with_nothing_to_measure_says_why() {
     assert!(read(b"{\"v\":1}\n", &[]).failure(1).contains("not a pcap or pcapng file"));
     assert!(read(&pcap(DataLink::IEEE802_11, &two_streams()), &[]).failure(1).contains("link type IEEE802_11"));
     assert!(read(&pcap(DataLink::RAW, &[]), &[]).stderr.contains("no traffic has passed port 8000"));
+    let mut cut_short = pcap(DataLink::RAW, &two_streams()[3..4]);
+    // The file's header, and then the packet's, whose third word is its length.
+    cut_short.truncate(24 + 16 + 60);
+    let is_big_endian = cut_short[0] == 0xa1;
+    cut_short[32..36].copy_from_slice(&if is_big_endian { 60u32.to_be_bytes() } else { 60u32.to_le_bytes() });
+    assert!(read(&cut_short, &[]).stderr.contains("captured only in part"));
     let hello = b"\x16\x03\x01\x02\x00\x01";
     let tls =
         read(&pcap(DataLink::RAW, &Connection::new().client(1, hello).client(2, hello).packets), &[]).expect_code(0);

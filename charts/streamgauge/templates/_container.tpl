@@ -4,7 +4,7 @@ The proxy's container and its pieces, for every way in.
 where it is read.
 */}}
 
-{{/* Takes `root`, and what differs between the ways in: `flags`, `resources` and the `readiness` path. */}}
+{{/* Takes `root`, and what differs between the ways in: `flags`, `resources`, the `readiness` path and `isTap`. */}}
 {{- define "streamgauge.container" -}}
 {{- $values := .root.Values }}
 {{- if eq (int $values.ports.proxy) (int $values.ports.admin) }}
@@ -14,8 +14,15 @@ where it is read.
   {{- fail "drain.delaySeconds must be less than drain.timeoutSeconds" }}
 {{- end }}
 {{- $args := list }}
+{{- if .isTap }}
+  {{- include "streamgauge.checkTap" .root }}
+  {{- $args = list "tap" }}
+{{- end }}
 {{- range concat .flags (include "streamgauge.commonFlags" .root | fromJsonArray) }}
-  {{- if not (include "streamgauge.isOverridden" (dict "root" $.root "flag" .)) }}{{ $args = append $args . }}{{ end }}
+  {{- $isTaken := or (not $.isTap) (include "streamgauge.isTapFlag" .) }}
+  {{- if and $isTaken (not (include "streamgauge.isOverridden" (dict "root" $.root "flag" .))) }}
+    {{- $args = append $args . }}
+  {{- end }}
 {{- end }}
 {{- $env := include "streamgauge.commonEnv" .root | fromJsonArray }}
 {{- with $values.tokenizer.hfTokenSecret.name }}
@@ -29,6 +36,12 @@ imagePullPolicy: {{ $values.image.pullPolicy }}
 args: {{ include "streamgauge.literalArgs" (concat $args ($values.extraArgs | default list)) }}
 env: {{ toJson $env }}
 volumeMounts: {{ toJson $values.volumeMounts }}
+{{- if .isTap }}
+{{- /* No request depends on a tap, so it has no probe that could hold its pod back. */}}
+ports:
+  - {name: sg-admin, containerPort: {{ $values.ports.admin }}}
+securityContext: {{ include "streamgauge.tapSecurityContext" .root }}
+{{- else }}
 ports:
   - {name: streamgauge, containerPort: {{ $values.ports.proxy }}}
   - {name: sg-admin, containerPort: {{ $values.ports.admin }}}
@@ -46,8 +59,9 @@ livenessProbe:
   initialDelaySeconds: 600
   timeoutSeconds: 5
   failureThreshold: 6
-resources: {{ toJson .resources }}
 securityContext: {{ include "streamgauge.securityContext" .root }}
+{{- end }}
+resources: {{ toJson .resources }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 

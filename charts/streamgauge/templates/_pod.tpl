@@ -14,6 +14,8 @@ If the context has `engineResources`, the sidecar's own keep the pod in its QoS 
 {{- end }}
 {{- $scheme := ternary "http" "https" (empty (or $sidecar.upstreamServerName $sidecar.upstreamCA)) }}
 {{- $flags := list (printf "--upstream=%s://localhost:%d" $scheme (int $sidecar.upstreamPort)) }}
+{{- $isTap := include "streamgauge.isTap" . }}
+{{- if $isTap }}{{ $flags = list (printf "--port=%d" (int $sidecar.upstreamPort)) }}{{ end }}
 {{- with $sidecar.upstreamServerName }}{{ $flags = append $flags (print "--upstream-server-name=" .) }}{{ end }}
 {{- with $sidecar.upstreamCA }}
   {{- $mounted := false }}
@@ -37,7 +39,7 @@ If the context has `engineResources`, the sidecar's own keep the pod in its QoS 
 {{- end }}
 {{- $readiness := ternary "/readyz" "/upstreamz" (eq (include "streamgauge.hangAction" .) "none") -}}
 - restartPolicy: Always
-  {{- include "streamgauge.container" (dict "root" . "flags" $flags "resources" $resources "readiness" $readiness) | nindent 2 }}
+  {{- include "streamgauge.container" (dict "root" . "flags" $flags "resources" $resources "readiness" $readiness "isTap" $isTap) | nindent 2 }}
 {{- end }}
 
 {{/* For the engine's container: with hang.action at restart, its livenessProbe, and otherwise nothing. */}}
@@ -49,18 +51,27 @@ livenessProbe: {{ include "streamgauge.hangProbe" . | fromYaml | toJson }}
 
 {{/*
 For the engine's `lifecycle`. The kubelet stops the engine before a native sidecar,
-so the engine has to wait until the sidecar has no open request.
+so the engine has to wait until the sidecar has no open request. A tap carries none.
 */}}
 {{- define "streamgauge.preStop" -}}
+{{- if include "streamgauge.isTap" . -}}
+{}
+{{- else -}}
 preStop:
   httpGet:
     path: /drain
     port: {{ .Values.ports.admin }}
 {{- end }}
+{{- end }}
 
 {{/* For terminationGracePeriodSeconds: a full drain, then the usual 30 s in which to exit. */}}
 {{- define "streamgauge.gracePeriod" -}}
-{{ add .Values.drain.timeoutSeconds 30 }}
+{{ if include "streamgauge.isTap" . }}30{{ else }}{{ add .Values.drain.timeoutSeconds 30 }}{{ end }}
+{{- end }}
+
+{{/* For the Service's targetPort. */}}
+{{- define "streamgauge.targetPort" -}}
+{{ if include "streamgauge.isTap" . }}{{ .Values.sidecar.upstreamPort }}{{ else }}{{ .Values.ports.proxy }}{{ end }}
 {{- end }}
 
 {{/* The label that this release's PodMonitor selects. */}}

@@ -33,7 +33,8 @@ fn ollama(system: &str, turn: usize) -> Value {
 
 #[test]
 fn every_api_with_messages_links_its_turns_and_names_each_miss() {
-    let apis: [(_, fn(&str, usize) -> Value); 4] = [
+    type Body = fn(&str, usize) -> Value;
+    let apis: [(_, Body); 4] = [
         ("/v1/messages", messages),
         ("/v1/responses", responses),
         ("/v1beta/models/m:generateContent", gemini),

@@ -20,8 +20,8 @@ TOKENIZER = json.dumps(
 class NodeNamespace(Namespace):
     """A namespace whose pods run."""
 
-    def __init__(self, name: str, node: Path) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, node: Path, level: str = "restricted") -> None:
+        super().__init__(name, level)
         self.hosts = node / "hosts"
 
     def create_engine(self) -> None:

@@ -19,5 +19,5 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="session")
-def namespace(node: Path) -> Callable[[str], NodeNamespace]:
+def namespace(node: Path) -> Callable[..., NodeNamespace]:
     return partial(NodeNamespace, node=node)

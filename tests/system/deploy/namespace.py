@@ -1,10 +1,12 @@
 """A namespace on a real API server, for the admission and cluster tests."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 from typing import Any
 
-from support import CHART, CommandFailed, Json, eventually, run
+from support import CHART, ROOT, CommandFailed, Json, eventually, run
 
 INJECT = {"streamgauge/inject": "true"}
 IMAGE = "localhost/streamgauge:test"
@@ -65,6 +67,14 @@ class Namespace:
     def patch(self, patch: Json) -> None:
         target = f"{patch['kind']}/{patch['metadata']['name']}"
         self.kubectl("patch", target, "--patch", json.dumps(patch))
+
+    def attach_tap(self, pod: str, *flags: str) -> None:
+        """Runs the manual's `kubectl debug` line."""
+        manual = (ROOT / "docs/kubernetes.md").read_text()
+        (line,) = re.findall(r"^kubectl debug POD (.*)", manual, re.M)
+        line = line.replace("=charts/", f"={ROOT}/charts/")
+        options, command = re.sub(r"\$IMAGE:[\d.]+", IMAGE, line).split(" -- ")
+        self.kubectl("debug", pod, *shlex.split(options), *flags, "--", *shlex.split(command))
 
     def install(self, values: Json, chart: Path = CHART) -> None:
         self.helm("install", "streamgauge", chart, "--values=-", stdin=json.dumps(values))

@@ -34,4 +34,4 @@ metadata:
 spec:
   selector: {app: vllm}
   ports:
-    - {name: http, port: 8000, targetPort: {{ $streamgauge.Values.ports.proxy }}}
+    - {name: http, port: 8000, targetPort: {{ include "streamgauge.targetPort" $streamgauge }}}

@@ -46,7 +46,10 @@ metadata:
   labels: {{- include "streamgauge.labels" .root | nindent 4 }}
 {{- end }}
 
-{{/* The start of each policy's `spec`. It ends in `variables`, to which the policy adds its own. */}}
+{{/*
+The start of each policy's `spec`. It ends in `variables`, to which the policy adds its own.
+Pod Security would refuse the whole pod for its tap, so such namespaces are left out unless the context has `atEveryLevel`.
+*/}}
 {{- define "streamgauge.injection.shared" -}}
 failurePolicy: Fail
 matchConstraints:
@@ -55,6 +58,11 @@ matchConstraints:
       - key: kubernetes.io/metadata.name
         operator: In
         values: {{ include "streamgauge.namespaces" . }}
+      {{- if and (include "streamgauge.isTap" .) (not .atEveryLevel) }}
+      - key: pod-security.kubernetes.io/enforce
+        operator: NotIn
+        values: [baseline, restricted]
+      {{- end }}
   objectSelector:
     matchLabels:
       streamgauge/inject: "true"

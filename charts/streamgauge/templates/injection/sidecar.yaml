@@ -1,10 +1,11 @@
 {{- if .Values.injection.enabled }}
-{{- $container := include "streamgauge.container" (dict "root" . "flags" list "resources" dict "readiness" "/readyz") | fromYaml }}
+{{- $isTap := include "streamgauge.isTap" . }}
+{{- $container := include "streamgauge.container" (dict "root" . "flags" list "resources" dict "readiness" "/readyz" "isTap" $isTap) | fromYaml }}
 {{- $_ := set $container "restartPolicy" "Always" }}
 {{- /* The token's Secret may differ from pod to pod. */}}
 {{- $_ := set $container "env" (include "streamgauge.commonEnv" . | fromJsonArray) }}
 {{- $overridden := list }}
-{{- range list "--upstream" "--upstream-server-name" "--upstream-ca" "--slo" "--tokenizer" }}
+{{- range list "--port" "--upstream" "--upstream-server-name" "--upstream-ca" "--slo" "--tokenizer" }}
   {{- if include "streamgauge.isOverridden" (dict "root" $ "flag" .) }}{{ $overridden = append $overridden . }}{{ end }}
 {{- end }}
 {{- $adminFlag := printf "--admin-listen=:%d" (int .Values.ports.admin) }}
@@ -21,9 +22,13 @@ spec:
     - name: flags
       expression: |
         [
+          {{- if $isTap }}
+          ["--port", string(variables.port)],
+          {{- else }}
           ["--upstream", (variables.serverName == "" && variables.ca == "" ? "http" : "https") + "://localhost:" + variables.port],
           ["--upstream-server-name", string(variables.serverName)],
           ["--upstream-ca", string(variables.ca)],
+          {{- end }}
           ["--slo", string(variables.annotations[?"streamgauge/slo"].orValue({{ toJson .Values.slo }}))],
           ["--tokenizer", string(variables.annotations[?"streamgauge/tokenizer"].orValue({{ toJson .Values.tokenizer.source }}))]
         ].filter(flag, flag[1] != "" && !(flag[0] in {{ toJson $overridden }})).map(flag, flag.join("="))
@@ -40,6 +45,9 @@ spec:
     # A mesh rewrites hooks and probes, after which checks.yaml could not tell ours from the pod's own.
     - name: refusal
       expression: |
+        {{- if $isTap }}
+        ""
+        {{- else }}
         variables.hasPreStop && !(variables.existingPreStop in ["keep", "replace"])
           && variables.engine.lifecycle.preStop.?httpGet.?path.orValue("") != "/drain"
         ? "the engine's container has a preStop hook where the drain needs its own; set the annotation "
@@ -49,6 +57,7 @@ spec:
         ? "the engine's container has a liveness probe where a restart on a hang needs its own; set the annotation "
           + "streamgauge/existing-liveness to replace, or streamgauge/on-hang to unready"
         : ""
+        {{- end }}
     # Each container's amounts of CPU and memory. As in a QoS class, none counts as zero.
     - name: amounts
       expression: |
@@ -102,13 +111,17 @@ spec:
               {{- range $index, $arg := $container.args }}
               {{- if eq $arg $adminFlag }}
               + (!variables.keepsAdminOnLoopback ? [] : [
-                  JSONPatch{op: "replace", path: sidecar + "/args/{{ $index }}", value: {{ replace "=:" "=127.0.0.1:" $arg | toJson }}},
+                  {{- if not $isTap }}
                   JSONPatch{op: "add", path: sidecar + "/readinessProbe/httpGet/host", value: "127.0.0.1"},
-                  JSONPatch{op: "add", path: sidecar + "/livenessProbe/httpGet/host", value: "127.0.0.1"}])
+                  JSONPatch{op: "add", path: sidecar + "/livenessProbe/httpGet/host", value: "127.0.0.1"},
+                  {{- end }}
+                  JSONPatch{op: "replace", path: sidecar + "/args/{{ $index }}", value: {{ replace "=:" "=127.0.0.1:" $arg | toJson }}}])
               {{- end }}
               {{- end }}
+              {{- if not $isTap }}
               + (variables.onHang == "none" ? [] : [
                   JSONPatch{op: "add", path: sidecar + "/readinessProbe/httpGet/path", value: "/upstreamz"}])
+              {{- end }}
               {{- if and $container.securityContext.runAsNonRoot (not $container.securityContext.runAsUser) }}
               // With no id of its own, the sidecar would inherit a pod's root, and never start.
               + (object.spec.?securityContext.?runAsUser.orValue(1) != 0 ? [] : [
@@ -123,6 +136,7 @@ spec:
                   }})
                 }}])
             )[0]
+    {{- if not $isTap }}
     # The engine outlives the drain.
     - patchType: JSONPatch
       jsonPatch:
@@ -151,6 +165,7 @@ spec:
               path: "/spec/containers/" + string(variables.engineIndex) + "/livenessProbe",
               value: {{ include "streamgauge.cel" (include "streamgauge.hangProbe" . | fromYaml) }}
             }]
+    {{- end }}
     {{- range .Values.imagePullSecrets }}
     - patchType: JSONPatch
       jsonPatch:

@@ -28,7 +28,7 @@ spec:
       {{- include "streamgauge.test.container" . | nindent 6 }}
 {{- end }}
 
-{{- if .Values.injection.enabled }}
+{{- if and .Values.injection.enabled (not (include "streamgauge.isTap" .)) }}
 ---
 # Nothing in this pod listens on the proxy's port unless the policy has added the sidecar.
 apiVersion: v1
