@@ -73,11 +73,13 @@ fn read_packets(mut source: impl Read, sorter: &mut Sorter<'_>) -> Result<(), Fi
     Ok(())
 }
 
+type Packet = (Link, Box<[u8]>);
+
 struct Sorter<'a> {
     tap: &'a mut Tap,
     after_packet: &'a mut dyn FnMut(),
     /// By their time since the epoch, and then by their place in the file.
-    waiting: BTreeMap<(Duration, u64), (Link, Box<[u8]>)>,
+    waiting: BTreeMap<(Duration, u64), Packet>,
     bytes: usize,
     count: u64,
     /// The first packet's time, and the instant that stands for it.
