@@ -13,6 +13,8 @@ use super::segment::{Segment, Side, Stamp};
 const DISORDER: Duration = Duration::from_millis(200);
 /// A sender has tried many times by then.
 const RESENDING: Duration = Duration::from_secs(120);
+/// A server that has had only old bytes to send for this long is held back by its client's network.
+const UNANSWERED: Duration = Duration::from_secs(1);
 /// A reset that is further than this from its sender's place is for an earlier connection, and its receiver ignores it too.
 const RESET_WINDOW: u64 = 16 << 20;
 /// What holding a segment takes besides its payload.
@@ -100,6 +102,7 @@ impl Reassembly {
         other.acknowledged = other.acknowledged.max(after);
 
         let end = place + segment.payload.len() as u64 + u64::from(segment.fin);
+        let is_sent_again = !segment.payload.is_empty() && own.acknowledged < end && end <= own.next;
         if end > own.next.max(place) {
             if place <= own.next && after <= other.next {
                 self.pass(segment.from, place, segment.payload, segment.fin, stamp, listener);
@@ -116,8 +119,20 @@ impl Reassembly {
             self.halves_from(segment.from).0.is_window_closed = segment.is_window_closed;
             self.tell(Event::Window(segment.from, segment.is_window_closed), stamp, listener);
         }
+        if is_sent_again && segment.from == Side::Server {
+            self.note_unanswered(stamp, listener);
+        }
         let is_missing = self.halves.iter().any(Half::lacks_what_was_received);
         self.missing_since = is_missing.then(|| self.missing_since.unwrap_or(stamp.at));
+    }
+
+    /// A client that has gone without a word takes no more, just as if its window had closed. Its next packet opens that.
+    fn note_unanswered(&mut self, stamp: Stamp, listener: Listener<'_>) {
+        let client = &mut self.halves[Side::Client as usize];
+        if stamp.at.saturating_duration_since(self.latest.at) >= UNANSWERED && !client.is_window_closed {
+            client.is_window_closed = true;
+            self.tell(Event::Window(Side::Client, true), self.latest, listener);
+        }
     }
 
     /// Gives up on what should have come by `now`.

@@ -49,6 +49,19 @@ fn a_closed_window_is_a_slow_reader() {
 }
 
 #[test]
+fn a_client_that_stops_acknowledging_is_a_slow_reader_and_no_hang() {
+    let (mut connection, mut watch) = (Connection::new(), Watch::new());
+    let last = connection.begin(10, 2).packets.last().unwrap().clone();
+    watch.give(&connection.packets).give(&[330, 730, 1530].map(|ms| Packet { ms, ..last.clone() }));
+    assert_eq!(watch.hangs.health(watch.at(70_000)), Health::Well);
+
+    connection.packets.clear();
+    watch.give(&connection.client(80_129, "").server(80_130, chunk(TOKEN) + &chunk(END) + "0\r\n\r\n").packets);
+    let [record] = &watch.finish()[..] else { panic!("one record") };
+    assert_eq!((record.outcome, record.client_wait_ms, record.itl_ms), (Outcome::Completed, 80_000.0, None));
+}
+
+#[test]
 fn every_framing_of_http_is_followed() {
     let whole = r#"{"choices":[{"message":{"content":"a"}}]}"#;
     let answer = |length: &str| format!("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n{length}\r\n{whole}");
