@@ -20,6 +20,12 @@ pub struct Accuracy {
     pub requests: usize,
     /// Records whose token count is right and came from the source that the load calls for.
     pub exact_token_counts: usize,
+    /// Records that are `unmeasured`.
+    pub unmeasured: usize,
+    /// The other records, if their outcome or count is not the true one.
+    pub wrong: usize,
+    /// The sum of `dropped_total`.
+    pub dropped: usize,
     /// For each request, the logged value less the true one.
     #[serde(skip)]
     pub ttft_errors_ms: Vec<f64>,
@@ -64,6 +70,10 @@ pub fn metrics(admin: SocketAddr, traffic: &Traffic, truths: &[Truth]) -> Result
         }
         sleep(Duration::from_millis(50));
     }
+}
+
+pub fn dropped(admin: SocketAddr) -> Result<usize> {
+    Ok(samples(&http::get(admin, "/metrics")?, "dropped_total").map(|(_, value)| value as usize).sum())
 }
 
 fn metric_faults(page: &str, traffic: &Traffic, truths: &[Truth]) -> Vec<String> {
@@ -120,19 +130,22 @@ fn samples<'a>(page: &'a str, name: &str) -> impl Iterator<Item = (&'a str, f64)
 pub fn request_log(path: &Path, traffic: &Traffic, truths: &[Truth]) -> Result<(Accuracy, Vec<String>)> {
     let log = fs::read_to_string(path)?;
     let mut records = HashMap::new();
+    let mut accuracy = Accuracy { requests: truths.len(), ..Accuracy::default() };
     for line in log.lines() {
         let mut record: Record = serde_json::from_str(line)?;
+        accuracy.unmeasured += usize::from(record.outcome == "unmeasured");
         let id = record.response_id.take().or(record.trace_id.take()).unwrap_or_default();
         let name = id.get(id.len().saturating_sub(ID_DIGITS)..).unwrap_or_default();
         records.insert(name.to_owned(), record);
     }
     let source = traffic.tokenizer.map_or("usage", |_| "tokenizer");
-    let mut accuracy = Accuracy { requests: truths.len(), ..Accuracy::default() };
     for truth in truths {
         if let Some(record) = records.get(&truth.request_id) {
             accuracy.add(record, truth, source);
         }
     }
+    let right = accuracy.exact_token_counts.min(accuracy.ttft_errors_ms.len());
+    accuracy.wrong = log.lines().count().saturating_sub(right + accuracy.unmeasured);
     let counts = [
         ("records", log.lines().count()),
         ("complete records", accuracy.ttft_errors_ms.len()),

@@ -46,6 +46,8 @@ pub enum Load {
     TenfoldOutput,
     /// As many events as `scrape`, with 1,000 models
     TenfoldModels,
+    /// The same as `usage`, with ten times as many events, or as many as the machine can make
+    TenfoldRate,
 }
 
 /// When the simulated server writes.
@@ -119,6 +121,9 @@ impl Load {
                 (traffic.streams, traffic.pace) = (64, Pace::Unpaced { batch: 100 });
             }
             Self::Crowd => (traffic.streams, traffic.pace) = (8000, timed(1000, 3000)),
+            Self::TenfoldRate => {
+                traffic.pace = Pace::Timed { interval: Duration::from_micros(2500), ramp: Duration::from_millis(250) };
+            }
             Self::TenfoldPrompt => traffic.prompt_bytes *= 10,
             Self::TenfoldOutput => {
                 return Traffic { streams: 20, pace: timed(2, 500), tokens: 2000..=4000, ..Self::Tokenizer.traffic() };
@@ -139,6 +144,8 @@ impl Load {
     pub fn admits(self, kind: Kind) -> bool {
         match self {
             Self::Usage => true,
+            Self::TenfoldRate => kind == Kind::Tap,
+            _ if kind == Kind::Tap => self == Self::Slow,
             Self::Tokenizer | Self::Code | Self::Responses | Self::Ollama | Self::Scrape => {
                 matches!(kind, Kind::Nginx | Kind::Streamgauge)
             }

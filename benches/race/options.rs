@@ -7,6 +7,7 @@ use clap::{Parser, ValueEnum, value_parser};
 
 use crate::Result;
 use crate::load::Load;
+use crate::process;
 use crate::proxy::{Entrant, Kind, WITH_OTLP};
 
 /// Races streamgauge against other proxies, and checks its figures against the truth.
@@ -105,10 +106,13 @@ impl Options {
                     return Err(format!("two proxies are named {name}; use NAME=PATH").into());
                 }
                 match program {
-                    Some(path) if !path.is_file() && kind == Kind::Streamgauge => {
+                    Some(path) if !path.is_file() && kind.measures() => {
                         return Err(format!("there is no binary at {}", path.display()).into());
                     }
                     Some(path) if !path.is_file() => skipped.push(format!("{name}: not installed")),
+                    _ if kind == Kind::Tap && !process::may_capture() => {
+                        skipped.push(format!("{name}: it needs CAP_NET_RAW"));
+                    }
                     program => entrants.push(Entrant {
                         name,
                         kind,
@@ -147,6 +151,9 @@ impl Options {
             Kind::Streamgauge => (self.binaries.iter())
                 .map(|binary| binary.split_once('=').unwrap_or(("streamgauge", binary)))
                 .map(|(name, path)| named(name, path.into()))
+                .collect(),
+            Kind::Tap => (self.programs(Kind::Streamgauge)?.into_iter())
+                .map(|(name, path)| (format!("{name} tap"), path))
                 .collect(),
         })
     }

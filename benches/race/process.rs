@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::thread::CapabilitySet;
+
 /// A process and its descendants, as they were when it was made. Empty by default.
 #[derive(Default)]
 pub struct Family {
@@ -102,6 +104,11 @@ impl Family {
     fn threads(&self) -> impl Iterator<Item = PathBuf> {
         (self.folders()).flat_map(|folder| entries(folder.join("task")))
     }
+}
+
+/// Whether this process has `CAP_NET_RAW`, which root's programs then get too.
+pub fn may_capture() -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::NET_RAW))
 }
 
 /// How long these cores have been idle or waiting for the disk, summed.

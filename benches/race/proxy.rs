@@ -25,6 +25,14 @@ pub enum Kind {
     Envoy,
     Litellm,
     Streamgauge,
+    Tap,
+}
+
+impl Kind {
+    /// Whether it is our binary, whose metrics and request log are checked.
+    pub fn measures(self) -> bool {
+        matches!(self, Self::Streamgauge | Self::Tap)
+    }
 }
 
 /// Ends the name of an entrant that exports.
@@ -127,11 +135,15 @@ impl Setup {
                 command.args(["--num_workers", "1", "--host", "127.0.0.1"]);
                 command.args(["--port", &self.listen.port().to_string()]);
             }
-            Kind::Streamgauge => {
-                command.args(["--upstream", &format!("http://{}", self.upstream)]);
-                command.args(["--listen", &self.listen.to_string()]);
+            Kind::Streamgauge | Kind::Tap => {
+                if entrant.kind == Kind::Tap {
+                    command.args(["tap", "--port", &self.upstream.port().to_string()]);
+                } else {
+                    command.args(["--upstream", &format!("http://{}", self.upstream)]);
+                    command.args(["--listen", &self.listen.to_string()]);
+                    command.args(["--threads", &entrant.cpus.len().to_string()]);
+                }
                 command.args(["--admin-listen", &self.admin.to_string()]);
-                command.args(["--threads", &entrant.cpus.len().to_string()]);
                 command.args(["--max-models", "1000"]);
                 command.args(["--slo", "ttft=500ms,itl=50ms,e2el=30s"]);
                 command.arg("--request-log").arg(self.request_log());
@@ -176,7 +188,7 @@ impl Proxy {
         command.stdin(Stdio::null());
         command.stdout(output.try_clone()?).stderr(output);
         let mut proxy = Self { child: command.spawn()?, start_time: Duration::ZERO };
-        proxy.wait_until_idle(setup.listen)?;
+        proxy.wait_until_idle(if entrant.kind == Kind::Tap { setup.admin } else { setup.listen })?;
         Ok(proxy)
     }
 

@@ -105,7 +105,7 @@ fn field(load: Load, entrants: &[Entrant], options: &Options) -> Vec<Entrant> {
 fn print_progress(trial: &Trial, folder: &Path) {
     let figures = &trial.figures;
     eprintln!(
-        "round {} {:<15} {:<12} {:>9} events/s, CPU {:>5} µs, delay p99 {:>6} µs, other work {}%",
+        "round {} {:<15} {:<15} {:>9} events/s, CPU {:>5} µs, delay p99 {:>6} µs, other work {}%",
         trial.round,
         trial.load.name(),
         trial.proxy,

@@ -41,6 +41,8 @@ pub struct Trial {
 pub struct Figures {
     pub events_per_second: Option<f64>,
     pub cpu_us_per_event: Option<f64>,
+    /// What the load itself spent in writing and reading.
+    pub socket_us_per_event: Option<f64>,
     pub cpu_ms_per_request: Option<f64>,
     pub proxy_cpu_percent: Option<f64>,
     pub load_cpu_percent: Option<f64>,
@@ -105,7 +107,7 @@ impl Trial {
             folder: folder.to_owned(),
         };
         let proxy = (entrant.program.as_ref()).map(|program| Proxy::start(program, entrant, &setup)).transpose()?;
-        let target = proxy.as_ref().map_or(setup.upstream, |_| listen);
+        let target = if matches!(self.kind, Kind::None | Kind::Tap) { setup.upstream } else { listen };
         let family = proxy.as_ref().map(Proxy::family).unwrap_or_default();
         self.figures.start_ms = proxy.as_ref().map(|proxy| milliseconds(proxy.start_time));
         self.figures.idle_rss_mib = family.resident_mib();
@@ -134,12 +136,18 @@ impl Trial {
             self.lateness_ms = sleeper.finish()?;
         }
 
-        if self.kind == Kind::Streamgauge {
-            self.faults.extend(audit::metrics(admin, &traffic, &truths)?);
+        if self.kind.measures() {
+            let mut faults = audit::metrics(admin, &traffic, &truths)?;
+            let dropped = audit::dropped(admin)?;
             // The log is only sure to be whole once the proxy has stopped.
             drop((load, proxy));
-            let (accuracy, faults) = audit::request_log(&setup.request_log(), &traffic, &truths)?;
-            self.accuracy = Some(accuracy);
+            let (accuracy, log_faults) = audit::request_log(&setup.request_log(), &traffic, &truths)?;
+            faults.extend(log_faults);
+            // An overloaded tap may miss requests, if it says so and gets none wrong.
+            if self.load == Load::TenfoldRate && dropped > 0 && accuracy.wrong == 0 {
+                faults.clear();
+            }
+            self.accuracy = Some(Accuracy { dropped, ..accuracy });
             self.faults.extend(faults);
             if setup.collector.is_some_and(|collector| !collector.has_had_spans()) {
                 self.faults.push("no span reached the collector".into());
@@ -181,6 +189,7 @@ impl Trial {
         let figures = &mut self.figures;
         figures.add_tally(&tally);
         figures.events_per_second = Some(events / elapsed.as_secs_f64());
+        figures.socket_us_per_event = Some(1e3 * milliseconds(tally.in_sockets) / events);
         figures.load_cpu_percent = Some(100.0 * own_cpu.div_duration_f64(elapsed));
         let other_cpu = (elapsed * cpus.len() as u32).saturating_sub(idle + own_cpu + proxy_cpu);
         figures.other_cpu_percent = Some(100.0 * other_cpu.div_duration_f64(elapsed));

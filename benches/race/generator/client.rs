@@ -72,12 +72,14 @@ impl Client {
         buffer: &mut [u8],
         tally: &mut Tally,
     ) -> Result<bool> {
+        let began = Instant::now();
         let length = match moved(self.socket.read(buffer))? {
             None => return Ok(false),
             Some(0) => return Err("a client's connection was closed".into()),
             Some(length) => length,
         };
         let now = Instant::now();
+        tally.add_socket_call(now - began);
         let ended = self.reader.feed(&buffer[..length], |body| match fidelity {
             Fidelity::Bytes => exchange.receive(body, now, tally),
             Fidelity::Text => exchange.receive_text(body, now, tally),

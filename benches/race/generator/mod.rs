@@ -33,6 +33,8 @@ use crate::Result;
 use crate::load::{Pace, Traffic};
 
 const READ_BYTES: usize = 64 << 10;
+/// A write or read of one event that seems longer than this lost its core meanwhile.
+const LONGEST_CALL: Duration = Duration::from_micros(100);
 
 /// What a proxy must pass on unchanged.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +52,8 @@ pub struct Tally {
     /// For each request, its time to first token less the time that the server held it.
     pub first_token_transits: Vec<Duration>,
     pub scrapes: Vec<Scrape>,
+    /// The time in the server's writes of tokens and the clients' reads. A capture's copies are made within those.
+    pub in_sockets: Duration,
 }
 
 impl Tally {
@@ -58,7 +62,12 @@ impl Tally {
             delays: Histogram::new_with_max(600_000_000_000, 3)?,
             first_token_transits: Vec::new(),
             scrapes: Vec::new(),
+            in_sockets: Duration::ZERO,
         })
+    }
+
+    fn add_socket_call(&mut self, took: Duration) {
+        self.in_sockets += took.min(LONGEST_CALL);
     }
 }
 
@@ -231,7 +240,9 @@ impl<'a> Generator<'a> {
         }
         let connection = self.connections[connection].as_mut();
         let connection = connection.ok_or("the server's connection was closed in mid-reply")?;
+        let began = Instant::now();
         connection.write_tokens(exchange, batch)?;
+        self.tally.add_socket_call(began.elapsed());
         if exchange.tokens_left() == 0 {
             stream.replying_on = None;
         }

@@ -20,14 +20,15 @@ pub const TRANSIT: Figure = figure("First token in transit, µs", |f| f.first_to
 pub const STEAL: Figure = figure("Steal, %", |f| f.steal_percent);
 pub const CPU: Figure = figure("CPU an event, µs", |f| f.cpu_us_per_event);
 const REQUEST_CPU: Figure = figure("CPU a request, ms", |f| f.cpu_ms_per_request);
-const P50: Figure = figure("Delay p50, µs", |f| f.delay_p50_us);
+pub const SOCKETS: Figure = figure("The load in its sockets, µs an event", |f| f.socket_us_per_event);
+pub const P50: Figure = figure("Delay p50, µs", |f| f.delay_p50_us);
 const P99: Figure = figure("Delay p99, µs", |f| f.delay_p99_us);
 const START: Figure = figure("Start, ms", |f| f.start_ms);
 const IDLE: Figure = figure("Idle RSS, MiB", |f| f.idle_rss_mib);
 const IDLE_PSS: Figure = figure("Idle PSS, MiB", |f| f.idle_pss_mib);
 const LOADED: Figure = figure("RSS under load, MiB", |f| f.loaded_rss_mib);
 const PEAK: Figure = figure("Peak RSS, MiB", |f| f.peak_rss_mib);
-const PER_STREAM: Figure = figure("KiB a stream", |f| f.kib_per_stream);
+pub const PER_STREAM: Figure = figure("KiB a stream", |f| f.kib_per_stream);
 const SCRAPE_SIZE: Figure = figure("Scrape, KiB", |f| f.scrape_kib);
 const SCRAPE_TIME: Figure = figure("Scrape, ms", |f| f.scrape_ms);
 
@@ -73,6 +74,7 @@ pub fn columns(load: Load) -> Vec<Column> {
         Load::LargeTokenizer | Load::Single | Load::TenfoldPrompt | Load::TenfoldOutput => {
             [RATE, P50, P99, CPU].map(Spread).into()
         }
+        Load::TenfoldRate => [RATE, CPU, PROXY_BUSY].map(Spread).into(),
         Load::TenfoldModels => [RATE, P99, CPU, SCRAPE_SIZE, SCRAPE_TIME].map(Spread).into(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod layout;
 mod table;
+mod tap;
 
 use std::fmt::{self, Display, Formatter};
 use std::fs;
@@ -404,6 +405,7 @@ impl Display for Report {
         self.write_waits(out)?;
         self.write_lateness(out)?;
         self.write_targets(out)?;
+        self.write_tap(out)?;
         self.write_checks(out)
     }
 }
