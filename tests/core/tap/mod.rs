@@ -5,4 +5,5 @@ mod packets;
 
 mod disorder;
 mod endings;
+mod fixtures;
 mod play;
