@@ -116,6 +116,17 @@ fn longer_prompts_are_named_though_the_cached_share_falls_with_them() {
 }
 
 #[test]
+fn a_rise_has_every_figure_that_a_release_has_promised() {
+    let mut records = serve(1, &[USUAL, Phase { prompt: 900, ..USUAL }]);
+    records.iter_mut().for_each(|record| (record.request_bytes, record.cached_tokens) = (Some(4000), Some(16)));
+    let after = &findings(&records)[0]["after"];
+    assert_eq!((after["request_bytes"].as_f64(), after["cached_tokens"].as_f64()), (Some(4000.0), Some(16.0)));
+    let others =
+        "samples ttft_p50_ms ttft_p95_ms ttft_mean_ms cached_share input_tokens concurrency queue_ms residual_ms";
+    assert!(others.split(' ').all(|key| after.get(key).is_some()), "{after}");
+}
+
+#[test]
 fn a_colder_cache_is_named_only_if_the_server_reports_its_cache() {
     let cold = Phase { cached_share: 0.0, ..CACHED };
     let phases = [Phase { requests: 1, ..cold }, CACHED, cold];

@@ -70,7 +70,7 @@ fn blind_spot(generations: &[&Sample]) -> Option<String> {
         Some("Before a pool, interference and a slow or stalled engine can't be seen. A proxy beside each engine, with `--scope engine`, would show them.".into())
     } else if mostly(|one| one.is_turn.is_none()) {
         Some("Cache misses were not checked: that needs a proxy of this release, without `--no-conversations`.".into())
-    } else if generations.iter().any(|one| one.is_turn == Some(true)) && mostly(|one| !one.knows_cache) {
+    } else if generations.iter().any(|one| one.is_turn == Some(true)) && mostly(|one| one.cached_tokens.is_none()) {
         Some(format!("The server does not say what its cache kept: for vLLM, add {VLLM_FLAGS}."))
     } else {
         None

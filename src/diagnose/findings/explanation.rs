@@ -127,7 +127,7 @@ impl Slowdown<'_> {
         match self.why {
             Why::ColderCache => {
                 let (slow, usual) = account.means(|one| Some(100.0 * (1.0 - one.read_share?)))?;
-                let is_reported = account.slow.samples.share(|one| one.knows_cache) > 0.5;
+                let is_reported = account.slow.samples.share(|one| one.cached_tokens.is_some()) > 0.5;
                 let name = if is_reported { "cached" } else { "reusable" };
                 Some(format!("The {name} share of a prompt was {slow:.0}%, against {usual:.0}%."))
             }
@@ -150,7 +150,7 @@ impl Slowdown<'_> {
 
     fn advice(&self) -> String {
         let slow = &self.account.slow.samples;
-        let lacks_figures = slow.share(|one| one.knows_cache && one.prefill_ms.is_some()) < 0.5;
+        let lacks_figures = slow.share(|one| one.cached_tokens.is_some() && one.prefill_ms.is_some()) < 0.5;
         match (self.why, self.who) {
             (Why::Load, _) => "Keep the model in memory.",
             (Why::ColderCache, _) => {
@@ -183,7 +183,9 @@ fn conditions(side: &Side) -> Value {
         "itl_p50_ms": samples.median(|one| one.itl_ms).map(round_ms),
         "e2el_p50_ms": samples.median(|one| one.e2el_ms),
         "input_tokens": mean(|one| one.prompt.filter(|_| one.is_counted)),
-        "cached_share": mean(|one| Some(1.0 - one.read_share.filter(|_| one.knows_cache)?)),
+        "cached_tokens": mean(|one| one.cached_tokens),
+        "cached_share": mean(|one| Some(1.0 - one.read_share.filter(|_| one.cached_tokens.is_some())?)),
+        "request_bytes": mean(|one| one.request_bytes),
         "concurrency": mean(|one| Some(one.open)),
         "queue_ms": mean(|one| one.queue_ms),
         "residual_ms": mean(|one| one.outside_ms),

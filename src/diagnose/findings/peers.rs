@@ -74,7 +74,7 @@ fn slowness(samples: &[&Sample]) -> impl Fn(&Sample) -> Option<f64> + use<> {
     let of_whole = level(Figure::E2el, samples);
     move |one| {
         let of_steps = one.step_ms.zip(step_ms).map(|(own, usual)| (own.max(0.1) / usual.max(0.1)).ln());
-        let read = one.read().filter(|_| one.knows_cache);
+        let read = one.read().filter(|_| one.cached_tokens.is_some());
         let of_prefill = || Some((one.prefill_ms?.max(1.0) / prefill?.ms_for(read?)).ln());
         mean([of_steps, of_prefill()].into_iter().flatten()).or_else(|| of_whole(one))
     }

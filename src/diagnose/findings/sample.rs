@@ -39,7 +39,8 @@ pub struct Sample {
     pub is_counted: bool,
     /// The share of the prompt that no cache gave.
     pub read_share: Option<f64>,
-    pub knows_cache: bool,
+    pub cached_tokens: Option<f64>,
+    pub request_bytes: Option<f64>,
     pub reading: Option<Reading>,
     pub output_tokens: Option<f64>,
 
@@ -158,7 +159,8 @@ impl Sample {
             prompt: record.input_tokens.map(|n| n as f64).or(bytes.map(|bytes| bytes as f64 / BYTES_PER_TOKEN)),
             is_counted: record.input_tokens.is_some(),
             read_share: read_share(record),
-            knows_cache: record.cached_tokens.is_some(),
+            cached_tokens: record.cached_tokens.map(|tokens| tokens as f64),
+            request_bytes: record.request_bytes.map(|bytes| bytes as f64),
             reading: Reading::of(record),
             output_tokens: record.output_tokens.map(|tokens| tokens as f64),
             load_ms: server.load_ms,

@@ -54,7 +54,7 @@ impl Pace {
 
     /// How long the engine may have worked on a request before its first output.
     fn longest_work_ms(&self, one: &Sample) -> Option<f64> {
-        let read = if one.knows_cache { one.read() } else { one.prompt }.unwrap_or(0.0);
+        let read = if one.cached_tokens.is_some() { one.read() } else { one.prompt }.unwrap_or(0.0);
         let slowest_ms =
             if self.knows_reading { 0.0 } else { self.step_ms.map_or(SLOWEST_TOKEN_MS, |ms| ms / 2.0) * read };
         let prefill_ms = self.prefill.map_or(0.0, |line| ALLOWANCE * line.most_ms_for(read)).max(slowest_ms);

@@ -20,9 +20,8 @@ fn billed_chat(turn: usize) -> Value {
 
 #[test]
 fn claude_codes_billing_line_is_no_change() {
-    let billed_messages = |turn| json!({"system": system_blocks(turn), "messages": history("a", turn)});
-    let apis: [(_, fn(usize) -> Value); 2] = [("/v1/messages", billed_messages), ("/v1/chat/completions", billed_chat)];
-    for (path, body) in apis {
+    let billed_messages: fn(_) -> _ = |turn| json!({"system": system_blocks(turn), "messages": history("a", turn)});
+    for (path, body) in [("/v1/messages", billed_messages), ("/v1/chat/completions", billed_chat)] {
         let mut proxy = Proxy::at(path);
         proxy.read_bytes = 7;
         let [first, second, fourth] = [1, 2, 4].map(|n| proxy.send(&body(n)));
