@@ -11,7 +11,7 @@ use crate::support::*;
 fn each_loss_has_the_name_that_alerts_know_it_by() {
     let names = "event_too_large json_too_deep too_many_choices decompression_limit tokenizer_queue_full \
         tokenizer_failed request_log_queue_full request_log_write_failed \
-        otlp_queue_full otlp_span_undelivered otlp_point_undelivered internal_error";
+        otlp_queue_full otlp_span_undelivered otlp_point_undelivered capture_packet_dropped capture_gap internal_error";
     assert_eq!(Loss::iter().map(Loss::name).collect::<Vec<_>>().join(" "), names);
 }
 

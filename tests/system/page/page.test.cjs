@@ -533,6 +533,12 @@ test("the demo shows its noisy neighbour in both themes and at every width", { t
   await shows(page, "#verdict", "Its prompt held up other streams");
   await page.click("#close");
 
+  await page.click("#findings li:has-text('Cache misses') button");
+  await shows(page, "dialog dd", "agents");
+  await shows(page, "#verdict", "prompt_changed");
+  await page.click("#close");
+  await page.mouse.move(0, 0);
+
   const { victim, culprit } = await finishedFreeze(page, urls[0]);
   await page.selectOption("#show", "interrupted");
   await page.fill("#search", victim.id);

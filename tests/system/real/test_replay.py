@@ -139,7 +139,7 @@ def test_the_gate_fails_when_a_replay_meets_half_the_slots(tmp_path):
 AGENTS = agents.Workload(
     conversations=2,
     system_words=200,
-    # On a CPU, llama.cpp took longer to read under 64 new tokens than 300, so a hit must leave more.
+    # On a CPU, llama.cpp reads under 64 new tokens slower than 300, so a hit must leave more.
     words_per_turn=70,
     pause_seconds=1,
     unstreamed_share=0,
