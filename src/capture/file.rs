@@ -25,8 +25,10 @@ pub enum FileError {
     NotACapture,
     #[error("its packets are of the link type {0:?}; capture on Ethernet, loopback or `-i any`")]
     LinkType(DataLink),
-    #[error("it ends in the middle of a packet")]
-    CutShort,
+    #[error(
+        "it ends in the middle of a packet, after {0} whole ones; if it was joined from several files, use mergecap"
+    )]
+    CutShort(u64),
     #[error("it is damaged after {0} packets: {1}")]
     Damaged(u64, String),
     #[error(transparent)]
@@ -35,6 +37,7 @@ pub enum FileError {
 
 /// Gives `tap` every packet up to the end or to an error, and calls `after_packet` for each.
 pub fn read_file(source: impl Read, tap: &mut Tap, after_packet: &mut dyn FnMut()) -> Result<(), FileError> {
+    tap.expect_several_hosts();
     let mut sorter =
         Sorter { tap, after_packet, waiting: BTreeMap::new(), bytes: 0, count: 0, origin: None, unknown_link: None };
     let result = read_packets(source, &mut sorter);
@@ -116,7 +119,7 @@ impl Sorter<'_> {
 
     fn damage(&self, error: &(dyn Error + 'static)) -> FileError {
         match error.source().and_then(|source| source.downcast_ref::<io::Error>()) {
-            Some(error) if error.kind() == io::ErrorKind::UnexpectedEof => FileError::CutShort,
+            Some(error) if error.kind() == io::ErrorKind::UnexpectedEof => FileError::CutShort(self.count),
             _ => FileError::Damaged(self.count, describe(error)),
         }
     }

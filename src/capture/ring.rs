@@ -67,7 +67,7 @@ impl Ring {
         }
         // SAFETY: the kernel does not touch the block again until we give it back below.
         let block = unsafe { std::slice::from_raw_parts(start, BLOCK_BYTES) };
-        read_packets(block, header_at, take);
+        unpack_block(block, header_at, take);
         status.store(libc::TP_STATUS_KERNEL, Ordering::Release);
         self.next_block = (self.next_block + 1) % BLOCKS;
         true
@@ -92,7 +92,7 @@ impl Drop for Ring {
     }
 }
 
-fn read_packets(block: &[u8], header_at: usize, take: &mut impl FnMut(&[u8], Duration)) -> Option<()> {
+fn unpack_block(block: &[u8], header_at: usize, take: &mut impl FnMut(&[u8], Duration)) -> Option<()> {
     use std::mem::offset_of;
     let word = |at: usize| Some(u32::from_ne_bytes(*block.get(at..)?.first_chunk()?));
     let mut at = word(header_at + offset_of!(tpacket_hdr_v1, offset_to_first_pkt))? as usize;

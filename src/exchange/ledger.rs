@@ -24,7 +24,7 @@ pub struct Ledger {
     /// By their engine and their workload at arrival. Their times are all from one monotonic clock, so one request can be set
     /// against another.
     open: Mutex<BTreeMap<(Option<u16>, Workload), OpenTogether>>,
-    /// When a tap last missed some packets.
+    /// When a tap last missed some traffic.
     latest_miss: Mutex<Option<Instant>>,
     losses: [AtomicU64; Loss::COUNT],
     tokenizer_load_failures: AtomicU64,
@@ -64,6 +64,11 @@ impl Ledger {
     /// A tap has missed some of the traffic, at about this time.
     pub fn count_missed(&self, loss: Loss, count: u64, at: Instant) {
         self.count_losses(loss, count);
+        self.note_unseen(at);
+    }
+
+    /// At about this time, the open requests that a tap knew of may not have been its engine's real ones.
+    pub fn note_unseen(&self, at: Instant) {
         let mut latest = lock(&self.latest_miss);
         *latest = latest.max(Some(at));
     }

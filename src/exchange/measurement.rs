@@ -186,6 +186,9 @@ impl Measurement {
         }
         let mut observation = observer.finish(scan.description().clone(), ending, now);
         observation.peak_concurrency = peak_concurrency;
+        if !recorder.ledger.has_seen_all_since(audience.open.arrived) {
+            observation.forget_concurrency();
+        }
 
         // A success with no text has 0 tokens, but only a tokenizer may say so.
         if observation.outcome().is_success() {

@@ -60,6 +60,12 @@ impl OutputTokens {
 }
 
 impl Observation {
+    /// Other requests may have been open that were not seen.
+    pub fn forget_concurrency(&mut self) {
+        self.arrival.concurrency = 0;
+        self.peak_concurrency = None;
+    }
+
     /// `instance`, `source`, `scope` and the keys on interruptions and conversations are left for others to fill in.
     pub fn into_record(self, tokenizer_tokens: Option<u64>) -> Record {
         let tokenizer_tokens = if self.text_is_countable() { tokenizer_tokens } else { None };

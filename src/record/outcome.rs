@@ -95,7 +95,7 @@ pub enum Cause {
     UnknownFormat,
     /// it only says that the work is queued
     Queued,
-    /// the tap missed some of its packets
+    /// the tap missed some of its packets, or was stopped before its end
     CaptureLoss,
     /// measuring it met an internal error
     InternalError,

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::cache_miss::{CacheMiss, PromptPart};
 use super::outcome::{Cause, Outcome, is_callers_status};
@@ -97,7 +98,8 @@ pub struct Record {
     pub usage_tokens: Option<u64>,
     #[serde(default, deserialize_with = "lenient::count")]
     pub tokenizer_tokens: Option<u64>,
-    #[serde(default, deserialize_with = "lenient::count_or_zero")]
+    /// It counts this request, so 0 stands for unknown.
+    #[serde(default, deserialize_with = "lenient::count_or_zero", serialize_with = "null_for_zero")]
     pub concurrency: u64,
     pub trace_id: Option<String>,
     pub response_id: Option<String>,
@@ -265,6 +267,10 @@ impl Record {
 
 pub fn round_ms(ms: f64) -> f64 {
     (ms * 1e3).round() / 1e3
+}
+
+fn null_for_zero<S: Serializer>(count: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    NonZeroU64::new(*count).serialize(serializer)
 }
 
 /// A request's id, as its record has it.

@@ -77,6 +77,12 @@ impl Clock {
         format!("{} UTC", &text[if self.has_date { 0..19 } else { 11..19 }])
     }
 
+    /// `from 14:10:05 to 14:11:00 UTC`.
+    pub fn during(self, period: Period) -> String {
+        let (from, to) = (self.time(period.start), self.time(period.end));
+        if from == to { format!("at {to}") } else { format!("from {} to {to}", from.trim_end_matches(" UTC")) }
+    }
+
     /// For an axis: `14:10`, `14:10:05` or `01-31 14:10`.
     pub fn tick(self, moment: u64, with_seconds: bool) -> String {
         let text = rfc3339::format_micros(moment).replace('T', " ");

@@ -1,13 +1,15 @@
 //! Keeps all connections, within a limit on memory.
 
+use core::net::IpAddr;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::follower::{Follower, Port};
 use super::reassembly::{Listener, Reassembly};
-use super::segment::{ConnectionKey, Link, Segment, Stamp};
-use crate::exchange::Recorder;
+use super::seen::Seen;
+use super::segment::{ConnectionKey, Link, Segment, Side, Stamp};
+use crate::exchange::{Ledger, OpenSample, Recorder};
 use crate::observe::Loss;
 
 /// That is room for some 14,000 open streams. Beyond it, the connections that matter least are forgotten.
@@ -24,25 +26,6 @@ const WHILE_OPEN: Duration = Duration::from_secs(3600);
 /// The packets that the kernel dropped may have been its last, and it would then look hung for ever.
 const AFTER_DROPS: Duration = Duration::from_secs(10);
 
-/// What has passed on the ports, for telling a user why there is nothing to show.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Seen {
-    pub packets: u64,
-    pub requests: u64,
-    pub tls: bool,
-    pub http2: bool,
-    pub cut_short: bool,
-}
-
-impl Seen {
-    /// `start` is what a client sent where a request could begin.
-    pub(super) fn note_protocol(&mut self, start: &[u8]) {
-        // A record of a handshake, or one of data.
-        self.tls |= matches!(start, [0x16, 3, 0..=3, ..] | [0x17, 3, 3, ..]);
-        self.http2 |= start.starts_with(b"PRI * HTTP/2");
-    }
-}
-
 struct Connection {
     reassembly: Reassembly,
     follower: Follower,
@@ -58,10 +41,10 @@ impl Connection {
         act(&mut self.reassembly, &mut |event, stamp| self.follower.follow(event, stamp, port));
     }
 
-    /// Records what can still be known of it. No more of its packets will be seen.
-    fn abandon(&mut self, port: &mut Port<'_>) {
+    /// Records what can still be known of it. No packet of it after `seen_until` will be seen.
+    fn abandon(&mut self, port: &mut Port<'_>, seen_until: Instant) {
         self.with_listener(port, |reassembly, listener| reassembly.skip_holes(true, listener));
-        self.follower.lose(self.last_packet);
+        self.follower.lose(seen_until);
     }
 
     fn has_expired(&self, now: Instant, latest_drops: Option<Instant>) -> bool {
@@ -87,6 +70,11 @@ impl Ports {
     fn of(&mut self, key: &ConnectionKey) -> Port<'_> {
         Port { recorder: &self.recorders[&key.server_port()], seen: &mut self.seen, scratch: &mut self.scratch }
     }
+
+    /// They all have the same one.
+    fn ledger(&self) -> Option<&Ledger> {
+        self.recorders.values().next().map(|recorder| &*recorder.ledger)
+    }
 }
 
 /// Give it packets in about the order of their times, `tick` it while none come, and `finish` it at the end.
@@ -94,15 +82,33 @@ pub struct Tap {
     ports: Ports,
     connections: HashMap<ConnectionKey, Box<Connection>>,
     bytes: usize,
+    /// All packets up to this time have been given.
+    now: Option<Instant>,
     next_sweep: Option<Instant>,
     latest_drops: Option<Instant>,
+    /// The first address that answered on each port, for each of IPv4 and IPv6, on loopback and off it.
+    /// `None` if every address is known to be one host's.
+    servers: Option<HashMap<(u16, bool, bool), IpAddr>>,
 }
 
 impl Tap {
     /// Each server's port has its own recorder.
     pub fn new(recorders: BTreeMap<u16, Arc<Recorder>>) -> Self {
         let ports = Ports { recorders, seen: Seen::default(), scratch: Vec::new() };
-        Self { ports, connections: HashMap::new(), bytes: 0, next_sweep: None, latest_drops: None }
+        Self {
+            ports,
+            connections: HashMap::new(),
+            bytes: 0,
+            now: None,
+            next_sweep: None,
+            latest_drops: None,
+            servers: None,
+        }
+    }
+
+    /// A capture may have been taken on a node or a gateway, where several servers have the same port.
+    pub fn expect_several_hosts(&mut self) {
+        self.servers = Some(HashMap::new());
     }
 
     pub fn seen(&self) -> Seen {
@@ -121,6 +127,7 @@ impl Tap {
         let Some(segment) = self.segment(link, packet) else { return };
         self.ports.seen.packets += 1;
         self.ports.seen.cut_short |= segment.is_cut_short;
+        self.check_server(&segment, stamp.at);
         if segment.syn && self.connections.get(&segment.key).is_some_and(|old| old.reassembly.is_replaced_by(&segment))
         {
             self.forget(&segment.key);
@@ -145,17 +152,35 @@ impl Tap {
         self.tick(stamp.at);
     }
 
+    /// With several servers on a port, the requests that we see together are no one engine's.
+    fn check_server(&mut self, segment: &Segment<'_>, now: Instant) {
+        if let Some(servers) = &mut self.servers
+            && segment.from == Side::Server
+            && !segment.payload.is_empty()
+        {
+            let address = segment.key.server_address();
+            let kind = (segment.key.server_port(), address.is_ipv4(), address.is_loopback());
+            self.ports.seen.several_servers |= *servers.entry(kind).or_insert(address) != address;
+        }
+        if self.ports.seen.several_servers
+            && let Some(ledger) = self.ports.ledger()
+        {
+            ledger.note_unseen(now);
+        }
+    }
+
     /// The kernel had no room for this many packets, at some time up to `now`.
     pub fn dropped(&mut self, packets: u64, now: Instant) {
         self.latest_drops = Some(now);
-        // The ports share one ledger.
-        if let Some(recorder) = self.ports.recorders.values().next() {
-            recorder.ledger.count_missed(Loss::CapturePacketDropped, packets, now);
+        self.ports.seen.dropped_packets += packets;
+        if let Some(ledger) = self.ports.ledger() {
+            ledger.count_missed(Loss::CapturePacketDropped, packets, now);
         }
     }
 
     /// All packets from before `now` have been given.
     pub fn tick(&mut self, now: Instant) {
+        self.now = self.now.max(Some(now));
         if self.next_sweep.is_some_and(|due| now < due) {
             return;
         }
@@ -165,7 +190,7 @@ impl Tap {
             let port = &mut self.ports.of(key);
             connection.with_listener(port, |reassembly, listener| reassembly.expire(now, listener));
             if connection.has_expired(now, self.latest_drops) {
-                connection.abandon(port);
+                connection.abandon(port, connection.last_packet);
                 return false;
             }
             self.bytes += connection.bytes();
@@ -173,20 +198,28 @@ impl Tap {
         });
     }
 
-    /// We will miss the rest of each request that is still open.
-    pub fn finish(&mut self) {
+    /// We will miss the rest of each request that is still open. Returns those, as they were at the end.
+    pub fn finish(&mut self) -> Vec<OpenSample> {
+        let Some((now, ledger)) = self.now.zip(self.ports.ledger()) else { return Vec::new() };
+        let mut left_open = ledger.open_requests(now);
+        // A request may only seem silent, if packets were missed in that time.
+        left_open.retain(|request| ledger.has_seen_all_since(now - request.silence));
+
         let mut connections: Vec<_> = self.connections.drain().collect();
         connections.sort_by_key(|(_, connection)| connection.last_packet);
         for (key, mut connection) in connections {
-            connection.abandon(&mut self.ports.of(&key));
+            let seen_until =
+                if self.latest_drops > Some(connection.last_packet) { connection.last_packet } else { now };
+            connection.abandon(&mut self.ports.of(&key), seen_until);
         }
         self.bytes = 0;
+        left_open
     }
 
     fn forget(&mut self, key: &ConnectionKey) {
         if let Some(mut connection) = self.connections.remove(key) {
             self.bytes -= connection.bytes();
-            connection.abandon(&mut self.ports.of(key));
+            connection.abandon(&mut self.ports.of(key), connection.last_packet);
         }
     }
 

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::connections::Seen;
 use super::reassembly::Event;
+use super::seen::Seen;
 use super::segment::{Side, Stamp};
 use crate::exchange::{Ending, Exchange, Recorder, RequestStart};
 use crate::http::{BodyDecoder, HeadDecoder, RequestDecoder, RequestHead, ResponseHead};
@@ -87,6 +87,7 @@ impl Follower {
         self.end_all(Ending::Failed(Cause::CaptureLoss), now);
     }
 
+    /// Whatever was half read goes with them.
     fn end_all(&mut self, ending: Ending, now: Instant) {
         std::mem::take(self).open.into_iter().for_each(|mut request| request.exchange.finish(ending, now));
     }
@@ -144,7 +145,8 @@ impl Follower {
 
     fn response_bytes(&mut self, mut bytes: &[u8], now: Instant, port: &mut Port<'_>) {
         if self.open.is_empty() {
-            // What the client sent before this was the end of a request whose start we missed.
+            // This answers a request whose start we missed. What the client sent before it was the end of that request.
+            port.recorder.ledger.note_unseen(now);
             self.head = RequestDecoder::default();
         }
         while let Some(OpenRequest { exchange, response }) = self.open.front_mut() {

@@ -1,5 +1,6 @@
 //! Finds the TCP segment in a packet.
 
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Instant, SystemTime};
 
 use etherparse::{EtherType, LaxNetSlice, LaxSlicedPacket, TransportSlice};
@@ -29,7 +30,7 @@ pub(super) enum Side {
     Server,
 }
 
-/// An IPv4 address is the last four bytes.
+/// An IPv4 address is mapped into IPv6.
 type Address = [u8; 16];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,6 +42,10 @@ pub(super) struct ConnectionKey {
 impl ConnectionKey {
     pub fn server_port(&self) -> u16 {
         self.server.1
+    }
+
+    pub fn server_address(&self) -> IpAddr {
+        Ipv6Addr::from(self.server.0).to_canonical()
     }
 }
 
@@ -110,5 +115,5 @@ fn slice(link: Link, packet: &[u8]) -> Option<LaxSlicedPacket<'_>> {
 }
 
 fn widen(address: [u8; 4]) -> Address {
-    u128::from(u32::from_be_bytes(address)).to_be_bytes()
+    Ipv4Addr::from(address).to_ipv6_mapped().octets()
 }

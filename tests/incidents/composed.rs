@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use streamgauge::diagnose::findings::{Findings, FindingsBuilder};
-use streamgauge::record::{CacheMiss, Cause, Outcome, PromptPart, Record, Scope, ServerTimings};
+use streamgauge::record::{CacheMiss, Cause, Outcome, PromptPart, Record, Scope, ServerTimings, Source};
 
 const START: Duration = Duration::from_secs(1_800_000_000);
 
@@ -462,4 +462,11 @@ fn a_short_outage_is_found_in_a_log_too_long_to_keep_in_any_order() {
         [&json!("failures"), &json!(10), &json!(503)]
     );
     assert_eq!(found_in(&mut (0..100_000).rev()), found);
+}
+
+#[test]
+fn a_backlog_that_grows_from_the_start_is_queueing_even_under_a_probe() {
+    let overload = [Phase { requests: 120, load: Load::Every(400.0), ..USUAL }];
+    assert_kinds(&overload, as_served, "queueing");
+    assert_kinds(&overload, |record| record.source = Some(Source::Probe), "queueing");
 }

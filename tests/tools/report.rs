@@ -752,3 +752,11 @@ fn a_break_in_the_records_is_neither_averaged_nor_drawn() {
     assert_eq!(html.matches("<polyline").count(), 12);
     assert!(html.contains(">01-22 08:00"), "{html}");
 }
+
+#[test]
+fn clients_that_finish_one_by_one_make_no_sweep() {
+    let falling = sweep(&[16, 8, 4, 2, 1], 4);
+    let finding = |log| report(&[], log)["all"]["capacity"]["finding"].clone();
+    assert_eq!(finding(lines(falling.clone())), "too_few_levels");
+    assert_eq!(finding(lines(falling.into_iter().map(|record| with(record, json!({"source": "probe"}))))), "saturated");
+}

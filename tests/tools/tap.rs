@@ -147,3 +147,54 @@ fn no_word_of_a_prompt_is_printed_or_logged() {
     let finished = read(&pcap(DataLink::RAW, &connection.packets), &["--log-level", "debug"]).expect_code(0);
     assert!(finished.stdout.contains("invalid_http") && !(finished.stdout + &finished.stderr).contains("PRIVATE"));
 }
+
+#[test]
+fn a_capture_that_ends_in_a_hang_gets_no_all_clear() {
+    let mut other = Connection::already_open(40_001);
+    other.client(185_000, "GET /health HTTP/1.1\r\n\r\n");
+    let packets = [&Connection::new().stream(10).begin(4880, 2).packets[..], &other.packets].concat();
+    let summary = read(&pcap(DataLink::RAW, &packets), &[]).stderr;
+    assert!(summary.contains("stalled at the end: 1. The longest had had no output for 3m"), "{summary}");
+    assert!(!summary.contains("No request failed"), "{summary}");
+}
+
+#[test]
+fn two_hosts_with_one_port_are_not_taken_for_one_engine() {
+    let packets =
+        [&Connection::new().stream(10).packets[..], &Connection::already_open(40_001).stream(20).packets].concat();
+    let mut writer =
+        PcapWriter::with_header(Vec::new(), PcapHeader { datalink: DataLink::RAW, ..Default::default() }).unwrap();
+    for packet in packets {
+        let mut data = packet.bytes();
+        // The last byte of the server's address.
+        data[if packet.from_client { 19 } else { 15 }] += (packet.ports.0 - 40_000) as u8;
+        let time = START + Duration::from_millis(packet.ms);
+        writer.write_packet(&PcapPacket::new(time, data.len() as u32, data).unwrap()).unwrap();
+    }
+    let finished = read(&writer.into_inner(), &[]);
+    assert!(finished.stderr.contains("several hosts answer on port 8000"), "{}", finished.stderr);
+    assert_eq!(keys(finished, &["ttft_ms", "concurrency", "interrupted_ms"]), vec![json!([100.0, null, null]); 2]);
+}
+
+#[test]
+fn a_path_that_is_not_known_gets_advice() {
+    let mut connection = Connection::new();
+    connection.client(1, packets::post("/my/gen", "{}")).server(2, "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n");
+    assert!(read(&pcap(DataLink::RAW, &connection.packets), &[]).stderr.contains("add --route"));
+}
+
+#[test]
+fn ctrl_c_ends_a_piped_capture_and_loses_none_of_it() {
+    let (from_us, mut pipe) = std::io::pipe().unwrap();
+    let tap =
+        Process::spawn(program().args(["tap", "--port", "8000", "--request-log", "-", "--read", "-"]).stdin(from_us));
+    // This is more than a pipe holds, so the tap is reading by the time it is written.
+    let mut elsewhere = Connection::already_open(40_001);
+    elsewhere.ports.1 = PORT + 1;
+    for _ in 0..100 {
+        elsewhere.client(6000, [0; 10_000]);
+    }
+    pipe.write_all(&pcap(DataLink::RAW, &[two_streams(), elsewhere.packets].concat())).unwrap();
+    tap.signal(rustix::process::Signal::INT);
+    assert_eq!(keys(tap.finish(), &["ttft_ms"]), vec![json!([100.0]); 2]);
+}

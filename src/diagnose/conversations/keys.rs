@@ -82,10 +82,9 @@ impl<'a> Keys<'a> {
         self.pieces[index..].windows(2).filter(|pair| !pair[0].is_reply && pair[1].is_reply).count()
     }
 
-    /// Where the prompt of the turn before ended, which is where the last reply begins.
-    pub fn before_last_reply(&self) -> Option<Prefix> {
-        let pair = self.pieces.windows(2).rfind(|pair| !pair[0].is_reply && pair[1].is_reply)?;
-        Some(self.end_of(&pair[0]))
+    /// The piece with which the prompt of the turn before ended, which is the one before the last reply.
+    pub fn last_asked(&self) -> Option<&Piece> {
+        self.pieces.windows(2).rfind(|pair| !pair[0].is_reply && pair[1].is_reply).map(|pair| &pair[0])
     }
 }
 

@@ -68,6 +68,8 @@ enum Tag {
     WholePrompt,
     BeforeNote,
     Response,
+    /// A prompt's messages, whatever its model.
+    Messages,
     Spread,
     IgnoresSettings,
 }
@@ -89,6 +91,7 @@ impl Memory {
             None => (previous, history, size),
         };
         let history = match previous {
+            _ if history == History::Skipped && self.saw_last_turn_on_other_model(keys) => History::Unknown,
             Some(turn) if history == History::Intact && self.may_differ_by_settings(&turn, keys) => {
                 History::IntactButForSettings
             }
@@ -133,9 +136,15 @@ impl Memory {
         turn.settings != keys.prompt.settings && self.links.get(tagged(Tag::IgnoresSettings, turn.head.hash)).is_none()
     }
 
+    /// Some agents plan with one model and work with another. Then the turn that seems skipped was not served elsewhere.
+    fn saw_last_turn_on_other_model(&self, keys: &Keys<'_>) -> bool {
+        let last_turn = keys.last_asked().and_then(|piece| self.linked_turn(tagged(Tag::Messages, piece.prefix.hash)));
+        last_turn.is_some_and(|turn| turn.cache != keys.prompt.cache)
+    }
+
     fn follow_prompt(&self, keys: &Keys<'_>, now: Instant) -> (Option<Turn>, History, Option<Size>) {
         let mut size = self.size(keys.whole().bytes, keys.prefixes());
-        size.history_end = keys.before_last_reply().map_or(0, |prefix| prefix.bytes);
+        size.history_end = keys.last_asked().map_or(0, |piece| keys.end_of(piece).bytes);
         let exact = self.exact_match(keys);
         let noted = self.match_but_for_note(keys, exact);
         if let Some(Match { turn, index }) = self.match_despite_change(keys, noted.or(exact)) {
@@ -194,7 +203,7 @@ impl Memory {
         let at = |index: usize| Some(Match { turn: self.linked_turn(keys.end_of(&keys.pieces[index]).hash)?, index });
         let found = (0..keys.pieces.len()).rev().find_map(at)?;
         // The same first question may be another caller's, unless it is a retry.
-        let goes_on = if keys.prompt.is_plain { has_grown(keys, found) } else { keys.before_last_reply().is_some() };
+        let goes_on = if keys.prompt.is_plain { has_grown(keys, found) } else { keys.last_asked().is_some() };
         goes_on.then_some(found)
     }
 
@@ -228,6 +237,7 @@ impl Memory {
         keys.prefixes_to_keep().for_each(|prefix| self.prefixes.insert(prefix.hash, turn.id));
         let Some(last) = keys.pieces.last() else { return };
         self.links.insert(keys.end_of(last).hash, turn.id);
+        self.links.insert(tagged(Tag::Messages, last.prefix.hash), turn.id);
         if let Some(piece) = keys.before_note() {
             self.links.insert(tagged(Tag::BeforeNote, keys.end_of(piece).hash), turn.id);
         }

@@ -13,6 +13,7 @@ pub(super) struct Turn {
     /// The hash of its conversation's first prompt. Conversations that began alike can be taken for each other.
     pub opening: u64,
     pub arrived: Instant,
+    /// The hash of what selects a cache: the model, and any salt or adapter.
     pub cache: u64,
     pub settings: u64,
     pub tools: u64,

@@ -94,6 +94,10 @@ fn had_unseen_turns(size: Size, previous: Option<Turn>, record: &Record) -> bool
 
 fn not_kept(previous: Turn, record: &Record, arrived: Instant) -> Option<f64> {
     let end = previous.end.filter(|end| end.read_at.is_some_and(|at| at <= arrived))?;
+    // A server that cuts a long history down to its context reads something else each turn, whatever its cache kept.
+    if record.repeats.is_none() && record.input_tokens? <= end.input_tokens?.into() {
+        return None;
+    }
     let lost = lost_tokens(Some(previous), record).filter(|&lost| lost > 0)? as f64;
     // An engine that drops a conversation often keeps the system prompt, which all share. That may be most of the prompt.
     let own_share = 1.0 - previous.head.bytes as f64 / previous.bytes? as f64;

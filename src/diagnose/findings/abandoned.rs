@@ -8,7 +8,7 @@ use super::order::{Draft, Why};
 use super::sample::{Ending, Sample, ms};
 use super::spell::{Spell, spells};
 use super::statistics::{Samples, arriving_in, only};
-use super::wording::{count, during};
+use super::wording::count;
 use crate::record::round_ms;
 use crate::support::text::{Clock, latency};
 
@@ -58,7 +58,7 @@ fn describe(spell: &Spell, samples: &[&Sample], clock: Clock) -> Draft {
     let waited_ms = spell.hit.sum(Sample::duration_ms);
     let mut text = format!(
         "Abandoned requests: {}, clients gave up on {}.",
-        during(spell.period, clock),
+        clock.during(spell.period),
         spell.how_many("requests")
     );
     let timeout_ms = timeout_ms(&spell.hit);

@@ -260,7 +260,7 @@ impl Account<'_> {
         let (_, slowness) = self.step_growth();
         let is_reading = self.read_growth() > slowness && with_effects(Part::Reading) >= 0.3;
         if share(Part::ModelLoad) >= 0.5 {
-            Why::Load
+            Why::ModelLoad
         } else if share(Part::Hop) >= 0.5 {
             Why::Hop
         } else if is_reading {

@@ -8,6 +8,7 @@ use super::sample::{Ending, Sample};
 use super::statistics::{Samples, only};
 use super::wording::{VLLM_FLAGS, count, listed};
 use crate::record::RequestClass;
+use crate::support::text::latency;
 
 /// The rises in latency that were seen, and are no incident.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,8 +48,18 @@ pub fn all_clear(samples: &[&Sample], Excused { follows_load, by_chance }: Excus
     sentences.push(if failed.is_empty() && abandoned.is_empty() {
         "No request failed or was abandoned.".into()
     } else {
-        format!("Of the requests, {} failed, and clients left {}.", how_many(&failed), how_many(&abandoned))
+        format!(
+            "Of the requests, {} failed, and clients gave up waiting for {}.",
+            how_many(&failed),
+            how_many(&abandoned)
+        )
     });
+
+    let unmeasured = only(samples, |one| one.ending == Ending::Unmeasured);
+    if let Some(longest_ms) = unmeasured.iter().map(|one| one.duration_ms()).reduce(f64::max) {
+        let (how_many, longest) = (how_many(&unmeasured), latency(longest_ms));
+        sentences.push(format!("But {how_many} could not be measured, and those were open for up to {longest}."));
+    }
 
     let streams = only(samples, |one| one.ttft_ms.is_some());
     let queued = streams.median(|one| Some((one.queue_ms.unwrap_or(0.0) + one.outside_ms?) / one.ttft_ms?.max(200.0)));

@@ -5,7 +5,6 @@ use super::order::{Draft, Why};
 use super::sample::{Sample, ms};
 use super::spell::{Spell, spells};
 use super::statistics::{Samples, only};
-use super::wording::during;
 use crate::support::text::{Clock, latency};
 
 const HEALTHY_SHARE: f64 = 0.05;
@@ -19,7 +18,7 @@ pub fn find(samples: &[&Sample], clock: Clock) -> Vec<Draft> {
 fn describe(spell: &Spell, clock: Clock) -> Draft {
     let mut text = format!(
         "Buffering: {}, {} arrived in one lump. Their TTFT p50 was {}",
-        during(spell.period, clock),
+        clock.during(spell.period),
         spell.how_many("streams"),
         latency(spell.hit.median(|one| Some(ms(one.wait())))),
     );

@@ -3,11 +3,11 @@
 use super::all_clear::{Excused, all_clear};
 use super::cohort::grouped;
 use super::finding::Findings;
-use super::order::{Why, in_order};
+use super::order::in_order;
 use super::sample::Sample;
 use super::sampler::Sampler;
 use super::slowdown::{LATENCIES, over_time};
-use super::sweep::is_sweep;
+use super::sweep::{follows_load, is_sweep};
 use super::{abandoned, buffering, cache_miss, failures, interference, model_load, peers, stall};
 use crate::record::{Period, Record};
 use crate::support::text::Clock;
@@ -49,8 +49,7 @@ impl FindingsBuilder {
             for figure in LATENCIES {
                 slowdowns.extend(peers::slow_teams(alike, figure));
                 for slowdown in over_time(alike, &all, figure) {
-                    let (slow, usual) = (slowdown.account.slow.load, slowdown.account.usual.load);
-                    if is_sweep && slow.open >= 1.2 * usual.open && (slowdown.why >= Why::Queue || !alike[0].is_probe) {
+                    if is_sweep && follows_load(&slowdown, alike[0].is_probe) {
                         excused.follows_load = true;
                     } else if slowdown.is_chance {
                         excused.by_chance = true;

@@ -9,7 +9,7 @@ use super::prefill::{PrefillSpeed, Reread};
 use super::sample::Sample;
 use super::spell::{Spell, spells};
 use super::statistics::{Samples, only};
-use super::wording::{count, during};
+use super::wording::count;
 use crate::record::{CacheMiss, PromptPart, round_ms};
 use crate::support::text::{Clock, latency};
 
@@ -47,7 +47,7 @@ fn describe(
 ) -> Draft {
     let (what, fix) = match miss {
         (CacheMiss::PromptChanged, Some(PromptPart::System)) => {
-            ("changed the system prompt", "Move what changes to the end.")
+            ("changed the system prompt", "Move what changes to the end, after the history.")
         }
         (CacheMiss::PromptChanged, Some(PromptPart::Tools)) => {
             ("changed the tools", "Send the same tools in the same order.")
@@ -55,7 +55,9 @@ fn describe(
         (CacheMiss::PromptChanged, Some(PromptPart::Messages)) => {
             ("changed earlier messages", "Only add to a history, and trim it seldom.")
         }
-        (CacheMiss::PromptChanged, _) => ("changed the start of the prompt", "Move what changes to the end."),
+        (CacheMiss::PromptChanged, _) => {
+            ("changed the start of the prompt", "Move what changes to the end, after the history.")
+        }
         (CacheMiss::ServedElsewhere, _) => (
             "followed a turn that was served elsewhere",
             "Route each conversation to one replica, by session or by prefix.",
@@ -81,7 +83,7 @@ fn describe(
     let from: String = senders.iter().take(2).map(|who| who.phrase()).collect();
     let text = format!(
         "Cache misses: {}, {} {what}. So {model} read {size} again{time}. {fix}",
-        during(spell.period, clock),
+        clock.during(spell.period),
         spell.how_many(&format!("turns{from}")),
     );
     let mut finding = spell.finding(Kind::CacheMiss, Figure::Ttft, text).with(json!({

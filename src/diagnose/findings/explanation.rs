@@ -9,7 +9,7 @@ use super::order::{Draft, Why};
 use super::prefill::BYTES_PER_TOKEN;
 use super::sample::Sample;
 use super::statistics::{Samples, span};
-use super::wording::{VLLM_FLAGS, count, during, listed};
+use super::wording::{VLLM_FLAGS, count, listed};
 use crate::record::round_ms;
 use crate::support::text::{Clock, latency};
 
@@ -46,7 +46,7 @@ impl Slowdown<'_> {
 
     fn kind_and_title(&self) -> (Kind, &'static str) {
         match (self.why, self.account.figure) {
-            (Why::Load, _) => (Kind::ModelLoad, "Model loads"),
+            (Why::ModelLoad, _) => (Kind::ModelLoad, "Model loads"),
             (Why::ColderCache, _) => (Kind::ColderCache, "A colder cache"),
             (Why::LongerPrompts, _) => (Kind::LongerPrompts, "Longer prompts"),
             (Why::SlowReplica, _) => (Kind::SlowReplica, "A slow replica"),
@@ -77,7 +77,7 @@ impl Slowdown<'_> {
         };
         let rise = format!(
             "{title}: {}, {name} p{} of {} requests to {model}{} was {}, {against}.",
-            during(period, clock),
+            clock.during(period),
             self.percent,
             count(slow.samples.requests(), slow.samples.are_exact()),
             self.who.phrase(),
@@ -152,7 +152,7 @@ impl Slowdown<'_> {
         let slow = &self.account.slow.samples;
         let lacks_figures = slow.share(|one| one.cached_tokens.is_some() && one.prefill_ms.is_some()) < 0.5;
         match (self.why, self.who) {
-            (Why::Load, _) => "Keep the model in memory.",
+            (Why::ModelLoad, _) => "Keep the model in memory.",
             (Why::ColderCache, _) => {
                 "Look for a start of the prompt that changes, or for turns that move between replicas."
             }

@@ -8,7 +8,6 @@ use super::order::{Draft, Why};
 use super::sample::{Ending, Sample};
 use super::spell::{Spell, spells};
 use super::statistics::{Samples, only};
-use super::wording::during;
 use crate::record::{Cause, Outcome};
 use crate::support::text::Clock;
 
@@ -43,7 +42,7 @@ fn describe(spell: &Spell, each_ms: f64, clock: Clock) -> Option<Draft> {
     };
     let text = format!(
         "Failures: {}, {} failed. {which} had {code} and {how}. {advice}",
-        during(spell.period, clock),
+        clock.during(spell.period),
         spell.how_many("requests"),
     );
     let finding = spell.finding(Kind::Failures, Figure::Failures, text);

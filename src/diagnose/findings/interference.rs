@@ -11,7 +11,7 @@ use super::finding::{Figure, Finding, Kind};
 use super::order::{Draft, Why};
 use super::sample::{Sample, ms};
 use super::statistics::{Samples, arriving_in, only, span};
-use super::wording::{count, during};
+use super::wording::count;
 use crate::record::{Period, round_ms};
 use crate::support::text::{Clock, latency};
 
@@ -74,7 +74,7 @@ fn judge(prompts: &[&Sample], samples: &[&Sample], clock: Clock) -> Option<Draft
     let text = format!(
         "Interference: {}, {} long prompt{}{} held up other streams{}{}, for {} in sum over those streams. \
          The worst{}{} cost them {}. Give long prompts their own replica, or have the engine read them in smaller chunks.",
-        during(period, clock),
+        clock.during(period),
         count(prompts.requests(), prompts.are_exact()),
         if prompts.len() == 1 { "" } else { "s" },
         senders.clone().map(Who::phrase).collect::<String>(),

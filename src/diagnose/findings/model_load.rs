@@ -53,6 +53,6 @@ fn longest(samples: &[&Sample], clock: Clock) -> Option<Draft> {
     [replica, Who::Model(&worst.names.model)].into_iter().for_each(|who| who.mark(&mut finding));
     Some(Draft {
         times: loads.iter().map(|one| load(one)).collect(),
-        ..Draft::new(finding, Why::Load, loads.sum(load_ms))
+        ..Draft::new(finding, Why::ModelLoad, loads.sum(load_ms))
     })
 }

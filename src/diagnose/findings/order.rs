@@ -14,7 +14,7 @@ const LONGEST_BACKLOG: u64 = 30_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Why {
     Stall,
-    Load,
+    ModelLoad,
     Miss,
     ColderCache,
     /// One team's prompts froze another's streams.
@@ -69,7 +69,7 @@ impl Draft {
             return false;
         }
         match (self.why, effect.why) {
-            (_, Why::Stall | Why::Load | Why::Miss) => false,
+            (_, Why::Stall | Why::ModelLoad | Why::Miss) => false,
             (Why::Miss, Why::ColderCache) => own.period.overlaps(its.period),
             (Why::Miss, Why::Neighbour | Why::LongerPrompts | Why::OwnLongPrompts) => effect.is_rereading,
             (Why::Miss, Why::Unexplained) if effect.is_rereading => true,
@@ -78,7 +78,7 @@ impl Draft {
             (Why::GivenUp, _) => false,
             (Why::SlowReplica, Why::SlowReplica) => true,
             // A stall ends with some request's first output, and so that request may have been blamed for it.
-            (Why::Stall | Why::Load, Why::Neighbour | Why::OwnLongPrompts) => {
+            (Why::Stall | Why::ModelLoad, Why::Neighbour | Why::OwnLongPrompts) => {
                 self.times.iter().any(|time| 2 * overlap(*time, its.period) >= its.period.micros())
             }
             (_, Why::GivenUp) => {

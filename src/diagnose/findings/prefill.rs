@@ -35,12 +35,12 @@ impl PrefillSpeed {
     }
 
     /// What one more token to read adds. Unknown unless the server counts its input.
-    pub fn ms_per_token(&self) -> Option<f64> {
+    fn ms_per_token(&self) -> Option<f64> {
         self.by_tokens.slope()
     }
 
     /// What one more byte of `prompt_bytes` to read adds.
-    pub fn ms_per_byte(&self) -> Option<f64> {
+    fn ms_per_byte(&self) -> Option<f64> {
         self.by_bytes.slope()
     }
 

@@ -10,7 +10,7 @@ use super::finding::Figure;
 use super::order::Why;
 use super::sample::Sample;
 use super::statistics::{Line, Samples, arriving_in, mean, only};
-use crate::record::Period;
+use crate::record::{Period, percentile};
 
 pub const LATENCIES: [Figure; 3] = [Figure::Ttft, Figure::Itl, Figure::E2el];
 /// A busy machine's own speed swings by nearly this much.
@@ -21,6 +21,8 @@ const GLARING: f64 = 2.5;
 const TAIL_OF: usize = 20;
 /// The first requests of a log find every cache cold.
 const WARM_UP: usize = 50;
+/// In fewer parts than this, a log may climb by chance.
+const MIN_PARTS: usize = 8;
 /// One incident shows in every group that it touches. Only the clearest of those are looked into.
 const MAX_CANDIDATES: usize = 24;
 
@@ -50,6 +52,7 @@ pub fn over_time<'a>(samples: &[&'a Sample], all: &[&'a Sample], figure: Figure)
     for (who, cohort) in cohorts(&samples) {
         let levels: Vec<f64> = cohort.iter().filter_map(|one| level(one)).collect();
         candidates.extend(rises(who, &cohort, &levels, 1, samples.len()));
+        candidates.extend(climb(who, &cohort, &levels));
         // A few much slower requests hardly move the level of all, so the slowest are a series of their own.
         let tail: Vec<f64> =
             levels.chunks_exact(TAIL_OF).map(|run| run.iter().copied().fold(f64::MIN, f64::max)).collect();
@@ -140,4 +143,19 @@ fn rises<'a>(who: Who<'a>, cohort: &[&'a Sample], levels: &[f64], each: usize, t
         }
     }
     candidates
+}
+
+/// A backlog that grows from the start leaves no calm time to stand out from. So its end is set against its beginning.
+fn climb<'a>(who: Who<'a>, cohort: &[&'a Sample], levels: &[f64]) -> Option<Candidate<'a>> {
+    let tenth = (levels.len() / 10).max(MIN_LENGTH);
+    let medians: Vec<_> = levels.chunks_exact(tenth).map(|part| percentile(part.iter().copied(), 50)).collect();
+    // Neighbouring parts may swap places by chance.
+    let climbs = medians.len() >= MIN_PARTS && medians.windows(3).all(|parts| parts[0] < parts[2]);
+    climbs.then(|| Candidate {
+        who,
+        slow: cohort[cohort.len() * 2 / 3..].to_vec(),
+        usual: cohort[..tenth].to_vec(),
+        percent: 50,
+        evidence: 0.0,
+    })
 }

@@ -7,7 +7,7 @@ use super::finding::{Figure, Finding, Kind};
 use super::order::{Draft, Why};
 use super::sample::{Ending, Sample, ms};
 use super::statistics::{Line, Samples, arriving_in, only};
-use super::wording::{count, during};
+use super::wording::count;
 use crate::record::{Coverage, Outcome, Period, RequestClass};
 use crate::support::text::{Clock, latency};
 
@@ -139,7 +139,7 @@ fn of_replica(
     let replica = name.map_or(Who::Everyone, Who::Replica);
     let text = format!(
         "A stall: {}, no stream{} got any output for {}, while {} waited. {}{} Read the server's log for that time.",
-        during(longest, clock),
+        clock.during(longest),
         replica.phrase(),
         latency(ms(longest)),
         count(held.requests(), held.are_exact()),

@@ -1,8 +1,5 @@
 //! Phrases that several findings share.
 
-use crate::record::Period;
-use crate::support::text::Clock;
-
 /// `41,000`, or `about 41,000` for an estimate, which keeps two digits.
 pub fn count(value: f64, is_exact: bool) -> String {
     let unit = if is_exact { 1.0 } else { 10_f64.powf((value.max(1.0).log10().floor() - 1.0).max(0.0)) };
@@ -15,12 +12,6 @@ pub fn count(value: f64, is_exact: bool) -> String {
         text.push(digit);
     }
     text
-}
-
-/// `from 14:10:05 to 14:11:00 UTC`.
-pub fn during(period: Period, clock: Clock) -> String {
-    let (from, to) = (clock.time(period.start), clock.time(period.end));
-    if from == to { format!("at {to}") } else { format!("from {} to {to}", from.trim_end_matches(" UTC")) }
 }
 
 /// `a`, `a and b`, or `a, b and c`.

@@ -117,7 +117,7 @@ fn add_own_attributes(attributes: &mut Attributes, record: &Record) {
     attributes.number("streamgauge.e2el_ms", record.e2el_ms);
     attributes.number("streamgauge.tokens_per_second", record.tokens_per_second);
     attributes.number("streamgauge.longest_gap_ms", record.longest_gap_ms);
-    attributes.count("streamgauge.concurrency", Some(record.concurrency));
+    attributes.count("streamgauge.concurrency", Some(record.concurrency).filter(|&open| open > 0));
     attributes.number("streamgauge.interrupted_ms", record.interrupted_ms);
     attributes.text("streamgauge.interrupted_by", record.interrupted_by.as_deref());
     attributes.number("streamgauge.interrupted_others_ms", record.interrupted_others_ms);

@@ -35,7 +35,8 @@ pub fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<AnyReader<'a>> {
         Some(format) if format.extension() == "gz" => Ok(Box::new(MultiGzDecoder::new(source))),
         // Taken for other text, such a file would be passed over among good logs, and its records lost.
         Some(format) if format.matcher_type() == MatcherType::Archive => {
-            let message = format!("it is in {} format; give it as text, gzip or zstd", format.extension());
+            let message =
+                format!("it is in {} format; unpack it, or compress it with gzip or zstd", format.extension());
             Err(io::Error::other(message))
         }
         _ => Ok(Box::new(source)),

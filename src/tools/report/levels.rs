@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::counts::Goodput;
 use super::options::Analysis;
-use crate::record::{Precision, Record, SloResult, Stats, Summary, round_ms, share};
+use crate::record::{Precision, Record, SloResult, Source, Stats, Summary, round_ms, share};
 
 /// Most of the time, since a level thins out as it ends. More than all of it takes several replicas.
 const HELD: RangeInclusive<f64> = 0.51..=1.001;
@@ -117,7 +117,10 @@ impl ByConcurrency {
     fn report(&self, analysis: &Analysis) -> (Basis, Vec<Level>) {
         let sampled: Vec<&LevelSums> = self.0.values().filter(|sums| sums.is_well_sampled()).collect();
         let had_own_time = |sums: &LevelSums| sampled.iter().filter(|other| sums.spans_middle_of(other)).count() == 1;
-        let are_held = !sampled.is_empty() && sampled.iter().all(|sums| sums.was_held() && had_own_time(sums));
+        // Clients that finish one by one leave falling levels behind. Only a probe is known to hold those on purpose.
+        let is_rising = sampled.is_sorted_by_key(|sums| sums.summary.period.start);
+        let is_on_purpose = !sampled.is_empty() && (is_rising || sampled.iter().all(|sums| sums.is_probed));
+        let are_held = is_on_purpose && sampled.iter().all(|sums| sums.was_held() && had_own_time(sums));
         let levels = self.0.values().map(|sums| sums.level(are_held && sums.was_held(), analysis));
         (if are_held { Basis::Measured } else { Basis::Mixed }, levels.collect())
     }
@@ -132,6 +135,7 @@ struct LevelSums {
     concurrency_range: Option<(u64, u64)>,
     goodput: Goodput,
     replica_seconds: f64,
+    is_probed: bool,
 }
 
 impl LevelSums {
@@ -143,6 +147,7 @@ impl LevelSums {
             concurrency_range: None,
             goodput: Goodput::default(),
             replica_seconds: 0.0,
+            is_probed: true,
         }
     }
 
@@ -154,6 +159,7 @@ impl LevelSums {
         let (min, max) = self.concurrency_range.unwrap_or((open, open));
         self.concurrency_range = Some((min.min(open), max.max(open)));
         self.replica_seconds += record.duration_ms / 1e3 / open as f64;
+        self.is_probed &= record.source == Some(Source::Probe);
     }
 
     fn concurrency(&self) -> u64 {

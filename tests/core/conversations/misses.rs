@@ -127,6 +127,13 @@ fn the_server_did_not_keep_it_if_it_reports_far_less_than_it_had_read() {
 }
 
 #[test]
+fn a_history_that_the_server_cuts_to_its_context_is_no_fault_of_its_cache() {
+    let mut proxy = Proxy::new();
+    proxy.send_counted(&turn("a", 2), 800, 0);
+    assert_eq!(why(&proxy.send_counted(&turn("a", 3), 800, 0)), NO_MISS);
+}
+
+#[test]
 fn a_lost_history_counts_however_large_the_system_prompt_that_was_kept() {
     let mut proxy = Proxy::new();
     let body = |n| chat_with(&text("system", 80_000), &history("a", n));
@@ -275,4 +282,16 @@ fn the_oldest_conversations_are_forgotten_and_those_in_use_are_not() {
         }
     }
     assert_ne!(proxy.send(&short("old", 2)).conversation, old.id);
+}
+
+#[test]
+fn turns_that_went_to_another_model_here_were_not_served_elsewhere() {
+    let mut proxy = Proxy::new();
+    let records = [1, 2, 3, 4, 5].map(|n| {
+        let mut body = turn("a", n);
+        body["model"] = json!(["planner", "coder"][n % 2]);
+        proxy.send(&body)
+    });
+    assert_eq!(records.each_ref().map(why), [NO_MISS; 5]);
+    assert_eq!(records[4].continues, records[2].id);
 }

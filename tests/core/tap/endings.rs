@@ -1,8 +1,9 @@
 //! What a connection's flags and HTTP say of its requests.
 
+use serde_json::json;
 use streamgauge::diagnose::hang::Health;
 use streamgauge::observe::Loss;
-use streamgauge::record::{Cause, Outcome};
+use streamgauge::record::{Cause, Outcome, Record};
 
 use super::packets::*;
 use super::play::*;
@@ -130,4 +131,25 @@ fn a_request_that_falls_silent_when_packets_were_dropped_is_lost_and_not_hung() 
         (watch.hangs.health(watch.at(99_000)), watch.ledger.losses(Loss::CapturePacketDropped)),
         (Health::Well, 7)
     );
+}
+
+#[test]
+fn a_request_that_is_left_open_lasts_to_the_end_of_the_capture() {
+    let mut watch = Watch::new();
+    let end = watch.at(180_130);
+    watch.give(&Connection::new().begin(10, 2).packets).tap.tick(end);
+    assert_eq!(watch.tap.finish().iter().map(|open| open.silence.as_secs()).collect::<Vec<_>>(), [180]);
+    assert_eq!(watch.records()[0].duration_ms, 180_120.0);
+}
+
+#[test]
+fn a_stream_that_began_before_the_tap_makes_the_load_unknown_while_it_lasts() {
+    let mut earlier = Connection::already_open(40_001);
+    earlier.server(5, chunk(TOKEN)).server(150, chunk(END) + "0\r\n\r\n");
+    let mut packets = [&earlier.packets[..], &Connection::new().stream(10).stream(1000).packets].concat();
+    packets.sort_by_key(|packet| packet.ms);
+    let load = |record: &Record| (json!(record)["concurrency"].clone(), record.peak_concurrency, record.interrupted_ms);
+    let [beside, after] = &records(&packets)[..] else { panic!("two records") };
+    assert!(is_whole(beside));
+    assert_eq!([load(beside), load(after)], [(json!(null), None, None), (json!(1), Some(1), Some(0.0))]);
 }

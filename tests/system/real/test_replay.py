@@ -137,8 +137,10 @@ def test_the_gate_fails_when_a_replay_meets_half_the_slots(tmp_path):
 
 
 AGENTS = agents.Workload(
-    conversations=2,
-    system_words=200,
+    conversations=4,
+    # llama.cpp lets a conversation overwrite one that shares over half of its tokens. That goes by
+    # the luck of timing, so with a longer system prompt the same server differs from run to run.
+    system_words=10,
     # On a CPU, llama.cpp reads under 64 new tokens slower than 300, so a hit must leave more.
     words_per_turn=70,
     pause_seconds=1,
@@ -194,6 +196,9 @@ def test_the_gate_fails_when_replayed_agents_evict_each_other(tmp_path):
         for name, log in runs.items()
     ]
     figures.report("Agents and their replay", ["", "cached, %", "mean TTFT, ms", "gate"], rows)
-    for replayed, recorded in [(old, real), (same, real), (cramped, real_cramped)]:
-        assert abs(cached_share(replayed) - cached_share(recorded)) < 0.06
+    for replayed in [old, same]:
+        assert abs(cached_share(replayed) - cached_share(real)) < 0.06
+    # These agents begin their next conversation later on a slower server, and a replay does not.
+    # So the replay may lose more of the cache than they do.
+    assert cached_share(cramped) - 0.06 < cached_share(real_cramped) < cached_share(real) - 0.2
     assert statuses == {same: 0, cramped: 3}

@@ -137,7 +137,7 @@ interface RequestRecord extends RequestBase {
   input_tokens: Known;
   cached_tokens: Known;
   output_tokens: Known;
-  concurrency: number;
+  concurrency: number | null;
   interrupted_ms: Known;
   interrupted_by: string | null;
   interrupted_others_ms: Known;

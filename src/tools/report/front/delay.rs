@@ -76,11 +76,10 @@ impl Front {
             )
         };
         let text = format!(
-            "{what} {} of {} requests, from {} to {}. Their {name} p50 was {} at the front, and {} at the replicas. {advice}",
+            "{what} {} of {} requests, {}. Their {name} p50 was {} at the front, and {} at the replicas. {advice}",
             self.delayed,
             self.timed,
-            clock.time(period.start),
-            clock.time(period.end),
+            clock.during(*period),
             latency(sides.front_ms.percentile(50)),
             latency(sides.replica_ms.percentile(50)),
         );

@@ -59,6 +59,9 @@ pub fn baseline_page(report: &BaselineReport, logs: &[PathBuf], baseline: &[Path
     let of_groups = groups.clone().map(|(name, group)| (name, Conclusion::of(group)));
     let worse = of_groups.filter(|(_, conclusion)| matches!(conclusion.tone, Tone::Bad));
     page.list(worse.map(|(name, it)| format!("For {} {name}, it {}. {}", report.by, it.verdict, it.grounds)));
+    if report.gate.as_ref().is_some_and(|gate| gate.checks.iter().any(|check| check.stretch.is_some())) {
+        page.paragraph("This table is of the whole run. The gate also judges each part, and allows for more noise.");
+    }
     section(&mut page, &report.all, details);
 
     let read = [format!("Baseline: {}", report.baseline_input.describe()), format!("New: {}", report.input.describe())];

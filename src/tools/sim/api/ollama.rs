@@ -38,7 +38,6 @@ impl Ollama {
     fn done_line(&self, reply: &Generation, text: &str) -> Value {
         let ns = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let mut numbers = vec![("prompt_eval_count", reply.request.prompt_tokens), ("eval_count", reply.tokens)];
-        numbers.extend(reply.request.cached_tokens.map(|cached| ("prompt_eval_cached_count", cached)));
         if let Some(timings) = reply.timings {
             numbers.extend([
                 ("total_duration", ns(timings.total())),
@@ -48,7 +47,10 @@ impl Ollama {
         }
         let mut line = self.line(reply, text, true);
         line["done_reason"] = reply.reason("stop", "length").into();
-        // Ollama leaves out a number that is zero.
+        if let Some(cached) = reply.request.cached_tokens {
+            line["prompt_eval_cached_count"] = cached.into();
+        }
+        // Ollama leaves out any other number that is zero.
         for (key, number) in numbers.into_iter().filter(|&(_, number)| number > 0) {
             line[key] = number.into();
         }

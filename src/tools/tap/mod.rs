@@ -1,25 +1,26 @@
 //! `streamgauge tap`: runs a capture to its end, and tells the user what it saw.
 
+mod advice;
+mod tally;
+
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
+use self::advice::Advice;
+use self::tally::Tally;
 use super::input::decode::decompress;
 use super::show::summary_line;
 use crate::app::{MeasuringConfig, StartError, TappedPort, open_admin, prepare_process, start_tap};
 use crate::capture::{CaptureError, FileError, LiveCapture, read_file};
-use crate::diagnose::findings::FindingsBuilder;
-use crate::exchange::{Finished, Sink};
-use crate::record::Cause;
 use crate::sink::live::Recent;
-use crate::support::logging::flush_log;
 use crate::support::runtime::{RuntimeError, block_on, stop_signal};
-use crate::support::text::terminal_safe;
-use crate::support::threads::lock;
-use crate::tap::{Seen, Tap};
+use crate::tap::Tap;
 
 const BETWEEN_SUMMARIES: Duration = Duration::from_secs(5);
 /// How long a live tap waits for a first request before it says what to check.
@@ -59,9 +60,9 @@ pub fn watch(config: MeasuringConfig, ports: Vec<TappedPort>) -> Result<(), TapE
         let is_stopping = Arc::new(AtomicBool::new(false));
         let mut capturing = tokio::task::spawn_blocking({
             let is_stopping = is_stopping.clone();
-            move || capture_until(&is_stopping, capture, tap, Advice::new(&numbers))
+            move || capture_until(&is_stopping, capture, tap, Advice::new(list(&numbers), false))
         });
-        let result = tokio::select! {
+        let ended = tokio::select! {
             result = &mut capturing => result,
             () = print_summaries(&measuring.recent), if io::stderr().is_terminal() => capturing.await,
             () = stop => {
@@ -70,9 +71,11 @@ pub fn watch(config: MeasuringConfig, ports: Vec<TappedPort>) -> Result<(), TapE
                 capturing.await
             }
         };
+        let (mut tap, result) = ended.map_err(io::Error::other)?;
+        let left_open = tap.finish();
         measuring.flush();
-        tally.print();
-        Ok(result.map_err(io::Error::other)??)
+        tally.print(tap.seen(), &left_open);
+        Ok(result?)
     })?
 }
 
@@ -81,16 +84,15 @@ fn capture_until(
     mut capture: LiveCapture,
     mut tap: Tap,
     mut advice: Advice,
-) -> io::Result<()> {
+) -> (Tap, io::Result<()>) {
     let start = Instant::now();
     let mut result = Ok(());
     while result.is_ok() && !is_stopping.load(Relaxed) {
         result = capture.pass_on(&mut tap);
         advice.give(tap.seen(), start.elapsed() >= PATIENCE);
     }
-    tap.finish();
     advice.give(tap.seen(), true);
-    result
+    (tap, result)
 }
 
 async fn print_summaries(recent: &Recent) {
@@ -107,7 +109,7 @@ async fn print_summaries(recent: &Recent) {
 pub fn read(path: &Path, config: MeasuringConfig, ports: Vec<TappedPort>) -> Result<(), TapError> {
     let in_file = |error: FileError| TapError::File(path.into(), error);
     let source = open(path).and_then(decompress).map_err(|error| in_file(error.into()))?;
-    let mut advice = Advice::new(&ports.iter().map(|tapped| tapped.port).collect::<Vec<_>>());
+    let mut advice = Advice::new(list(&ports.iter().map(|tapped| tapped.port).collect::<Vec<_>>()), true);
     let tally = Arc::new(Tally::default());
     let (measuring, mut tap) = block_on(async {
         prepare_process(&config)?;
@@ -116,103 +118,51 @@ pub fn read(path: &Path, config: MeasuringConfig, ports: Vec<TappedPort>) -> Res
 
     let mut caught_up_at = 0;
     let result = read_file(source, &mut tap, &mut || {
-        if tally.records.load(Relaxed) >= caught_up_at + RECORDS_AT_A_TIME {
+        if tally.records() >= caught_up_at + RECORDS_AT_A_TIME {
             measuring.catch_up();
-            caught_up_at = tally.records.load(Relaxed);
+            caught_up_at = tally.records();
         }
     });
-    tap.finish();
+    let left_open = tap.finish();
     measuring.flush();
     match result {
         // That is how a file ends whose capture was killed, or is still running.
-        Err(error @ FileError::CutShort) => tracing::warn!("{}", in_file(error)),
+        Err(error @ FileError::CutShort(_)) => tracing::warn!("{}", in_file(error)),
         result => result.map_err(in_file)?,
     }
     advice.give(tap.seen(), true);
-    tally.print();
+    tally.print(tap.seen(), &left_open);
     Ok(())
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    Ok(if path == Path::new("-") { Box::new(stdin_until_signal()?) } else { Box::new(File::open(path)?) })
+}
+
+/// A capture that comes through a pipe is ended with Ctrl-C, which must not cost what has been read of it.
+///
+/// A read of the standard input can't be woken, but one of a socket can.
+fn stdin_until_signal() -> io::Result<UnixStream> {
+    let (reader, mut writer) = UnixStream::pair()?;
+    let stopper = writer.try_clone()?;
+    let copy = move || {
+        if let Err(error) = io::copy(&mut io::stdin(), &mut writer) {
+            tracing::warn!("the standard input was not read to its end: {error}");
+        }
+        writer.shutdown(Shutdown::Write)
+    };
+    std::thread::spawn(move || {
+        block_on(async {
+            let stop = stop_signal()?;
+            std::thread::spawn(copy);
+            stop.await;
+            tokio::time::sleep(LAST_PACKETS).await;
+            stopper.shutdown(Shutdown::Write)
+        })
+    });
+    Ok(reader)
 }
 
 fn list(ports: &[u16]) -> String {
     ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", ")
-}
-
-/// Says once each why there may be nothing to show.
-struct Advice {
-    ports: String,
-    said: Seen,
-    has_said_none: bool,
-}
-
-impl Advice {
-    fn new(ports: &[u16]) -> Self {
-        Self { ports: list(ports), said: Seen::default(), has_said_none: false }
-    }
-
-    fn give(&mut self, seen: Seen, has_waited: bool) {
-        let (said, ports) = (std::mem::replace(&mut self.said, seen), &self.ports);
-        if seen.tls && !said.tls {
-            tracing::warn!("a client speaks TLS, which the tap can't read; measuring that needs the proxy");
-        }
-        if seen.http2 && !said.http2 {
-            tracing::warn!("a client speaks HTTP/2, which the tap can't read; measuring that needs the proxy");
-        }
-        if seen.cut_short && !said.cut_short {
-            tracing::warn!(
-                "some packets were captured only in part; leave out tcpdump's -s, so that it keeps them whole"
-            );
-        }
-        let is_explained = seen.tls || seen.http2 || seen.cut_short;
-        if !has_waited || seen.requests > 0 || is_explained || std::mem::replace(&mut self.has_said_none, true) {
-            return;
-        }
-        if seen.packets == 0 {
-            tracing::warn!(
-                "no traffic has passed port {ports}; check that the server listens on that port, that it is on this host \
-                 and in this network namespace (a container has its own), and that clients are calling it"
-            );
-        } else {
-            tracing::warn!(
-                "packets have passed port {ports}, but no HTTP/1 request has begun; check that the server listens on that \
-                 port, and that its clients use neither TLS nor HTTP/2"
-            );
-        }
-    }
-}
-
-/// Sums up the records, for the end.
-#[derive(Default)]
-struct Tally {
-    records: AtomicU64,
-    missed: AtomicU64,
-    findings: Mutex<FindingsBuilder>,
-}
-
-impl Sink for Tally {
-    fn finished(&self, Finished { record, .. }: &Finished<'_>) {
-        self.records.fetch_add(1, Relaxed);
-        self.missed.fetch_add(u64::from(record.cause == Some(Cause::CaptureLoss)), Relaxed);
-        lock(&self.findings).add(record);
-    }
-}
-
-impl Tally {
-    /// The standard output may be the request log.
-    fn print(&self) {
-        flush_log();
-        let mut lines = vec![match (self.records.load(Relaxed), self.missed.load(Relaxed)) {
-            (records, 0) => format!("Inference requests seen: {records}."),
-            (records, missed) => {
-                format!("Inference requests seen: {records}. Seen only in part, and so unmeasured: {missed}.")
-            }
-        }];
-        let findings = std::mem::take(&mut *lock(&self.findings)).finish();
-        lines.extend(findings.list.iter().map(|finding| format!("- {}", terminal_safe(&finding.text))));
-        lines.extend(findings.all_clear);
-        let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
-    }
 }
