@@ -57,7 +57,8 @@ fn violations(file: &str, text: &str) -> Vec<String> {
                 found.push(format!("{file} imports {path}, which reads what it writes"));
             }
         }
-        if is_pure && names.iter().any(|name| IMPURE.contains(name)) {
+        // `core` has no IO, and its `net` holds only addresses.
+        if is_pure && names[0] != "core" && names.iter().any(|name| IMPURE.contains(name)) {
             found.push(format!("{file} must be pure, but names {path}"));
         }
     }

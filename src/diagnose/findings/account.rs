@@ -277,7 +277,7 @@ impl Account<'_> {
     }
 
     /// Whether the engines had more to read, though not for these requests.
-    fn has_others_reading(&self) -> bool {
+    pub fn has_others_reading(&self) -> bool {
         self.slow.load.read.zip(self.usual.load.read).is_some_and(|(slow, usual)| slow >= 2.0 * usual)
     }
 

@@ -57,8 +57,10 @@ pub fn all_clear(samples: &[&Sample], Excused { follows_load, by_chance }: Excus
 
     let unmeasured = only(samples, |one| one.ending == Ending::Unmeasured);
     if let Some(longest_ms) = unmeasured.iter().map(|one| one.duration_ms()).reduce(f64::max) {
-        let (how_many, longest) = (how_many(&unmeasured), latency(longest_ms));
-        sentences.push(format!("But {how_many} could not be measured, and those were open for up to {longest}."));
+        // A tap's record ends where the tap lost sight of the request.
+        let how_long = format!(" The longest of those was open for at least {}.", latency(longest_ms));
+        let how_long = if longest_ms >= 1000.0 { &how_long } else { "" };
+        sentences.push(format!("But {} could not be measured.{how_long}", how_many(&unmeasured)));
     }
 
     let streams = only(samples, |one| one.ttft_ms.is_some());

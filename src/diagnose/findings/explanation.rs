@@ -143,6 +143,12 @@ impl Slowdown<'_> {
                 Some(format!("A step took {}, against {}.", latency(slow), latency(usual)))
             }
             Why::SlowerSteps => Some(format!("The load does not explain that: {load}.")),
+            Why::Queue if slow.rate <= usual.rate => {
+                Some(format!("On average, {:.1} requests were open, against {:.1}.", slow.open, usual.open))
+            }
+            Why::Unexplained if account.has_others_reading() => {
+                Some("Some prompts then were far longer than usual.".into())
+            }
             Why::Queue | Why::LargerBatches => Some(format!("On average, {load}.")),
             _ => None,
         }
