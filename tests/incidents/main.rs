@@ -104,7 +104,7 @@ fn a_few_logs_of_each_fault_meet_the_targets() {
 #[test]
 #[ignore = "takes a few minutes"]
 fn many_logs_meet_the_targets() {
-    let seeds = std::env::var("SEEDS").unwrap_or("1000..1060".into());
+    let seeds = std::env::var("SEEDS").unwrap_or("1000..1150".into());
     let (from, to) = seeds.split_once("..").unwrap();
     assert_targets(from.parse().unwrap()..to.parse().unwrap());
 }

@@ -167,12 +167,13 @@ groups:
     rules:
       - alert: StreamgaugeUpstreamDown
         expr: |-
-          sum by (namespace, pod, instance) (rate(streamgauge_requests_total{outcome="upstream_error"}[3m]))
-            / sum by (namespace, pod, instance) (rate(streamgauge_requests_total[3m])) > 0.9
-            unless replica:streamgauge_starting:any
-          or sum by (namespace, pod, instance) (rate(streamgauge_prefill_legs_total{outcome="upstream_error"}[3m]))
-            / sum by (namespace, pod, instance) (rate(streamgauge_prefill_legs_total[3m])) > 0.9
-            unless replica:streamgauge_starting:any
+          (
+            sum by (namespace, pod, instance) (rate(streamgauge_requests_total{outcome="upstream_error"}[3m]))
+              / sum by (namespace, pod, instance) (rate(streamgauge_requests_total[3m])) > 0.9
+            or sum by (namespace, pod, instance) (rate(streamgauge_prefill_legs_total{outcome="upstream_error"}[3m]))
+              / sum by (namespace, pod, instance) (rate(streamgauge_prefill_legs_total[3m])) > 0.9
+          )
+          unless replica:streamgauge_starting:any
         for: 5m
         labels: {severity: critical}
         annotations:

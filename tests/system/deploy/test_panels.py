@@ -400,6 +400,11 @@ def test_the_right_alerts_are_active(scene, grafana):
         # A busy machine really does delay the proxy.
         if rule["name"] != "StreamgaugeProxyAddsDelay"
     }
+    if grafana.name == "victoria-metrics":
+        # It divides a young series' rise by its age, and not by the window. So one failure looks
+        # like several for up to 100 seconds, which is far less than these two wait before firing.
+        for warning in ("HighFailureRatio", "HighUnansweredRatio"):
+            assert active.pop((warning, "unlucky"), "pending") == "pending"
     assert active == {
         # One caller who waits on a cold start pages nobody.
         ("UpstreamStuck", "hung"): "pending",
