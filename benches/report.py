@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Times `streamgauge report` on 100,000, one million and ten million records, and gives its peak memory.
+"""Times `streamgauge report` on up to ten million records, and gives its peak memory.
 
     cargo build --release && benches/report.py target/release/streamgauge
 
-The largest log takes about 10 GB in TMPDIR. Name several binaries to compare them. SIZES=1000,2000 chooses
-other sizes, and FLAGS="--by conversation" adds to the command.
+The largest log takes about 10 GB in TMPDIR. Name several binaries to compare them.
+SIZES=1000,2000 chooses other sizes, and FLAGS="--by conversation" adds to the command.
 """
 
 import json
@@ -28,7 +28,7 @@ EXAMPLES = Path(__file__).parent.parent / "tests/data/requests.jsonl"
 
 
 def records() -> list[bytes]:
-    """An hour of traffic on three models, in the proxy's layout. `write_log` fills in each HOUR and SERIAL."""
+    """An hour of traffic on three models. `write_log` fills in each HOUR and SERIAL."""
     template = json.loads(EXAMPLES.read_text().splitlines()[0])
     chance = random.Random(1)
     lines = []
@@ -62,7 +62,8 @@ def records() -> list[bytes]:
             "prompt_bytes": chance.randint(100, 100_000),
             "reusable_share": round(chance.random(), 3),
         }
-        lines.append((e2el + number * 3.6e6 / DISTINCT, json.dumps(record, separators=(",", ":")) + "\n"))
+        end_ms = number * 3.6e6 / DISTINCT + e2el
+        lines.append((end_ms, json.dumps(record, separators=(",", ":")) + "\n"))
     # A proxy writes each record when its request ends.
     return [line.encode() for _, line in sorted(lines)]
 
@@ -71,7 +72,11 @@ def write_log(log: IO[bytes], hour: list[bytes], count: int) -> None:
     """Repeats the hour with new times and ids, since a request that is read twice counts once."""
     for serial, written in enumerate(range(0, count, DISTINCT)):
         start = (START + timedelta(hours=serial)).strftime("%Y-%m-%dT%H").encode()
-        log.write(b"".join(hour[: count - written]).replace(b"HOUR", start).replace(b"SERIAL", b"%08x" % serial))
+        log.write(
+            b"".join(hour[: count - written])
+            .replace(b"HOUR", start)
+            .replace(b"SERIAL", b"%08x" % serial)
+        )
     log.flush()
     os.fsync(log.fileno())
 
@@ -95,7 +100,9 @@ def measure(binary: str, log: str, count: int) -> str:
     times, rates, ratios, peaks = [], [], [], []
     for _ in range(ROUNDS):
         reading, _, _ = run("wc", "-l", log)
-        seconds, peak, output = run(binary, "report", "--json", "--slo", "ttft=1s,itl=50ms", *FLAGS, log)
+        seconds, peak, output = run(
+            binary, "report", "--json", "--slo", "ttft=1s,itl=50ms", *FLAGS, log
+        )
         if json.loads(output)["all"]["requests"] != count:
             sys.exit("the report lost records")
         times.append(seconds)

@@ -145,7 +145,7 @@ test("figures and bars are those of the record", async (t) => {
 });
 
 test("an unknown count is a dash, with advice", async (t) => {
-  const proxy = await startProxy(t);
+  const proxy = await startProxy(t, ["--tokenizer", "none"]);
   await proxy.chat({ max_tokens: 3, stream: true });
   const { page } = await open(t, proxy.admin);
   await shows(page, "#uncounted", "1 of 1 requests had no token count");
