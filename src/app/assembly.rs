@@ -11,6 +11,7 @@ use super::error::StartError;
 use super::measuring::{Measuring, default_instance};
 use crate::proxy::{Drain, ProxySettings, Workers, leads_to_listener};
 use crate::sink::hints::Hints;
+use crate::sink::live::Recent;
 use crate::support::memory::return_free_memory;
 use crate::support::net;
 
@@ -48,7 +49,7 @@ impl App {
 
         let drain = Drain::new(proxy.drain_delay, proxy.drain_timeout);
         let workers = Workers::start(listener, proxy, measuring.recorder(exchange, token_counter), drain.clone())?;
-        measuring.background.spawn(return_memory_after_bursts(workers.burst_passed()));
+        measuring.background.spawn(return_memory_after_bursts(workers.burst_passed(), measuring.recent.clone()));
         measuring.serve_admin(admin_listener, listen, drain.clone(), workers.runtimes())?;
         Ok(Self { listen, admin, drain, workers, measuring })
     }
@@ -75,11 +76,12 @@ async fn is_own_upstream(settings: &ProxySettings) -> bool {
     addresses.any(|address| leads_to_listener(address, settings.listen))
 }
 
-async fn return_memory_after_bursts(burst_passed: Arc<Notify>) {
+async fn return_memory_after_bursts(burst_passed: Arc<Notify>, recent: Arc<Recent>) {
     loop {
         burst_passed.notified().await;
         // More of the burst is probably about to end.
         tokio::time::sleep(Duration::from_secs(1)).await;
+        recent.reallocate();
         return_free_memory();
     }
 }

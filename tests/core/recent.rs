@@ -321,3 +321,14 @@ fn the_findings_are_those_of_a_log_of_the_latest_requests_in_the_window() {
     (0..DIAGNOSED + 1).for_each(|_| recent.add(&record(599, 600)));
     assert_eq!(recent.findings(at(600)).requests, DIAGNOSED);
 }
+
+#[test]
+fn reallocating_changes_no_record_and_no_order() {
+    let recent = Recent::default();
+    (0..DIAGNOSED as u64 + 10).for_each(|n| recent.add(&Record { input_tokens: Some(n), ..record(599, 600) }));
+    let listed = || recent.kept().records.iter().map(|one| (one.number, json!(*one.record))).collect::<Vec<_>>();
+    let before = listed();
+    recent.reallocate();
+    assert_eq!(listed(), before);
+    assert_eq!(recent.latest()[0].input_tokens, Some(DIAGNOSED as u64 + 9));
+}

@@ -4,11 +4,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::findings::DIAGNOSED;
 use super::window::{STEP, step_of};
 use crate::metrics::PromptBytes;
 use crate::record::{Outcome, Period, Record};
 
-const LATEST_KEPT: usize = 200;
+/// How many of the latest a reader gets.
+const LATEST_LISTED: usize = 200;
 /// Of each kind.
 const FAILURES_KEPT: usize = 20;
 /// By each measure, of each minute.
@@ -45,10 +47,8 @@ pub struct KeptRecords {
 
 #[derive(Default)]
 pub(super) struct Selection {
-    /// Newest first, as in `failures`.
+    /// As many as the findings need. Newest first, as in `failures`.
     latest: VecDeque<NumberedRecord>,
-    /// When the last record to leave `latest` finished.
-    complete_since: u64,
     failures: BTreeMap<FailureKind, VecDeque<NumberedRecord>>,
     /// A ring: minute `n` lives at `n % MINUTES`.
     slowest: [Slowest; MINUTES],
@@ -77,11 +77,7 @@ struct Ranked {
 impl Selection {
     pub fn add(&mut self, numbered: &NumberedRecord) {
         let record = &*numbered.record;
-        if self.latest.len() == LATEST_KEPT
-            && let Some(oldest) = self.latest.pop_back()
-        {
-            self.complete_since = Period::of(&oldest.record).end;
-        }
+        self.latest.truncate(DIAGNOSED - 1);
         self.latest.push_front(numbered.clone());
 
         if record.outcome != Outcome::Completed {
@@ -111,15 +107,25 @@ impl Selection {
         self.latest.iter()
     }
 
-    /// A record comes once for each reason to keep it.
-    pub fn all(&self) -> impl Iterator<Item = &NumberedRecord> {
+    /// Puts each copy in the place of the latest record with its number, if that is still kept.
+    pub fn replace_latest(&mut self, copies: Vec<NumberedRecord>) {
+        let newest = self.latest.front().map_or(0, |numbered| numbered.number);
+        for copy in copies {
+            if let Some(place) = self.latest.get_mut((newest - copy.number) as usize) {
+                *place = copy;
+            }
+        }
+    }
+
+    /// A record comes once for each reason to list it.
+    pub fn listed(&self) -> impl Iterator<Item = &NumberedRecord> {
         let ranked = self.slowest.iter().flat_map(|slowest| slowest.by_measure.iter().flatten());
         let slowest = ranked.flat_map(|ranked| ranked.victims.iter().chain([&ranked.numbered]));
-        self.latest.iter().chain(self.failures.values().flatten()).chain(slowest)
+        self.latest().take(LATEST_LISTED).chain(self.failures.values().flatten()).chain(slowest)
     }
 
     pub fn complete_since(&self) -> u64 {
-        self.complete_since
+        self.latest.get(LATEST_LISTED).map_or(0, |unlisted| Period::of(&unlisted.record).end)
     }
 }
 

@@ -1,11 +1,11 @@
 //! A summary for each step of the last five minutes, the groups, and the records that are kept.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use super::breakdown::{Breakdown, Groupings};
-use super::findings::{DIAGNOSED, RecentFindings};
+use super::findings::RecentFindings;
 use super::kept::{KeptRecords, NumberedRecord, Selection};
 use super::overview::{Overview, Point};
 use super::throughput::Throughput;
@@ -27,8 +27,6 @@ struct History {
     throughput: Throughput,
     groupings: Groupings,
     selection: Selection,
-    /// The latest records, oldest first, for the findings.
-    diagnosed: VecDeque<Arc<Record>>,
     finished: u64,
 }
 
@@ -39,7 +37,6 @@ impl Default for History {
             throughput: Throughput::default(),
             groupings: Groupings::default(),
             selection: Selection::default(),
-            diagnosed: VecDeque::new(),
             finished: 0,
         }
     }
@@ -76,9 +73,6 @@ impl Recent {
         }
         history.throughput.add(record);
 
-        let oldest = if history.diagnosed.len() == DIAGNOSED { history.diagnosed.pop_front() } else { None };
-        history.diagnosed.push_back(copy.clone());
-
         history.finished += 1;
         let numbered = NumberedRecord { number: history.finished, record: copy };
         history.selection.add(&numbered);
@@ -87,7 +81,17 @@ impl Recent {
         }
         // Freeing a full slice takes a while, so the lock goes first.
         drop(history);
-        drop((expired, oldest));
+        drop(expired);
+    }
+
+    /// Records that were made during a burst lie scattered through its memory, and each keeps a few pages of that from
+    /// being given back. So this copies them. Call it on a thread that does not forward, which glibc gives its own heap.
+    pub fn reallocate(&self) {
+        let originals: Vec<_> = lock(&self.0).selection.latest().cloned().collect();
+        let copy =
+            |one: &NumberedRecord| NumberedRecord { number: one.number, record: Record::clone(&one.record).into() };
+        let copies = originals.iter().map(copy).collect();
+        lock(&self.0).selection.replace_latest(copies);
     }
 
     /// The requests that finished in the five minutes up to `now`. The system's rate has open streams too.
@@ -127,7 +131,7 @@ impl Recent {
     /// Of the same requests as `summary` has, or of the latest `DIAGNOSED` of them. The work is done on the caller's
     /// thread, and not under the lock.
     pub fn findings(&self, now: SystemTime) -> RecentFindings {
-        let mut records: Vec<_> = lock(&self.0).diagnosed.iter().cloned().collect();
+        let mut records: Vec<_> = lock(&self.0).selection.latest().map(|numbered| numbered.record.clone()).collect();
         let window = steps_until(now);
         records.retain(|record| window.contains(&step_of(record)));
         RecentFindings::new(&records)
@@ -146,7 +150,8 @@ impl Recent {
 
     pub fn kept(&self) -> KeptRecords {
         let history = lock(&self.0);
-        let mut records: Vec<_> = history.selection.all().chain(history.groupings.latest_of_each()).cloned().collect();
+        let mut records: Vec<_> =
+            history.selection.listed().chain(history.groupings.latest_of_each()).cloned().collect();
         let complete_since = history.selection.complete_since();
         drop(history);
         records.sort_unstable_by_key(|numbered| numbered.number);
