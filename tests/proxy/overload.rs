@@ -98,6 +98,22 @@ fn memory_comes_back_after_a_burst() {
     eventually("most of it to come back", || rig.gauge.memory_kib("RssAnon") < before + 300 * 20);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_records_that_are_kept_do_not_hold_on_to_a_bursts_memory() {
+    // It accepts nothing, so its backlog holds the whole burst.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    rustix::net::listen(&silent, 2048).unwrap();
+    let gauge = Gauge::start(&format!("http://{}", silent.local_addr().unwrap()), &[]);
+    let before = gauge.memory_kib("RssAnon");
+    let clients = [(); 15].map(|()| Http2Client::connect(&gauge.listen));
+    let open: Vec<_> = clients.iter().cycle().take(1500).map(|client| client.chat()).collect();
+    gauge.expect("requests_in_flight", &["waiting"], 1500);
+    let burst = gauge.memory_kib("RssAnon") - before;
+    drop(open);
+    eventually("most of it to come back", || gauge.memory_kib("RssAnon") < before + burst * 2 / 5);
+}
+
 #[test]
 fn connections_and_http2_streams_share_the_places() {
     let rig = Rig::new(&["--max-connections", "3"]);
