@@ -470,3 +470,13 @@ fn a_backlog_that_grows_from_the_start_is_queueing_even_under_a_probe() {
     assert_kinds(&overload, as_served, "queueing");
     assert_kinds(&overload, |record| record.source = Some(Source::Probe), "queueing");
 }
+
+/// On a CPU, two streams in a batch each take twice as long. So five callers are served no faster than one.
+#[test]
+fn more_callers_than_a_full_engine_can_serve_are_a_queue_and_no_slower_steps() {
+    let one = Phase { requests: 20, ..USUAL };
+    let five = Phase { requests: 30, load: Load::Users(5), slowness: 2.0, ..USUAL };
+    assert_kinds(&[one, five], as_served, "queueing");
+    // With the same callers, it is the engine that changed.
+    assert_kinds(&[Phase { slowness: 1.0, ..five }, Phase { slowness: 3.0, ..five }], as_served, "itl_rise");
+}

@@ -148,7 +148,26 @@ impl Account<'_> {
 
     /// A step takes longer with more streams in it, and with longer prompts to attend to.
     pub fn work_allowance(&self) -> f64 {
-        self.slow.load.allowance_over(self.usual.load) * self.growth(|one| one.prompt).sqrt()
+        let (slow, usual) = (self.slow.load, self.usual.load);
+        let streams = if self.has_callers_in_line() { slow.open / usual.open } else { slow.allowance_over(usual) };
+        streams * self.growth(|one| one.prompt).sqrt()
+    }
+
+    /// Callers who each wait for an answer hold the load level, so more of them show as a new level.
+    fn has_more_callers(&self) -> bool {
+        let open = |side: &Side, percent| side.samples.percentile(percent, |one| Some(one.open)).unwrap_or(1.0);
+        let is_level = open(&self.slow, 75) <= 1.15 * open(&self.slow, 35);
+        is_level && open(&self.slow, 50) >= 2.0 * open(&self.usual, 80).max(1.5)
+    }
+
+    /// An engine that is already full serves more callers no faster, so no more requests arrive, and they stand in a line
+    /// of steady length. A slower engine would serve fewer than at other times, or its line would grow.
+    fn has_callers_in_line(&self) -> bool {
+        let (slow, usual) = (&self.slow, &self.usual);
+        let is_another_time = !slow.samples.arrivals().overlaps(usual.samples.arrivals());
+        let waits = self.percentiles(50, |one| one.ttft_ms).is_some_and(|(slow, usual)| slow >= 2.0 * usual);
+        let serves_as_many = slow.load.rate >= 0.8 * usual.load.rate && slow.samples.share(Sample::is_abandoned) == 0.0;
+        is_another_time && waits && serves_as_many && self.has_more_callers()
     }
 
     pub fn has_surge(&self) -> bool {
@@ -183,14 +202,10 @@ impl Account<'_> {
         let is_overload = slow.open - usual.open >= (3.0 * requests).sqrt().max(times_usual * usual.open);
         // Arrivals come in bunches, as an agent's turns do, so they are worth less than their number.
         let is_surge = slow.surge_over(usual) >= 4.0 * beyond_chance(tried);
-        // Callers who each wait for an answer hold the load level, so more of them show as a new level.
-        let open = |side: &Side, percent| side.samples.percentile(percent, |one| Some(one.open)).unwrap_or(1.0);
-        let is_level = |side: &Side| open(side, 75) <= 1.15 * open(side, 35);
-        let has_more_callers = is_level(&self.slow) && open(&self.slow, 50) >= 2.0 * open(&self.usual, 80).max(1.5);
         requests >= LASTING_QUEUE
             || is_overload
             || is_surge
-            || (has_more_callers && 5 * self.slow.samples.len() >= tried)
+            || (self.has_more_callers() && 5 * self.slow.samples.len() >= tried)
     }
 
     /// Whether even the requests that found the server no busier than usual had the added wait. Then it is no queue.
