@@ -44,15 +44,16 @@ def arrival_errors(logged: list[Json], repeated: list[Json]) -> list[float]:
 
 def test_aiperf_replays_a_trace(tmp_path):
     trace, out = tmp_path / "trace.jsonl", tmp_path / "aiperf"
-    sizes = [(1100, 0), (1300, 1024), (40, 0), (700, 0), (90, 0), (1700, 1100), (300, 0), (512, 0)]
+    sizes = [(1100, 0), (1300, 1100), (40, 0), (700, 0), (90, 0), (1700, 1100), (300, 0), (512, 0)]
     with (
         gauge.sim(tmp_path, "--token-time", "2ms") as server,
         gauge.proxy(server, tmp_path) as proxy,
     ):
-        for index, (tokens, cached) in enumerate(sizes):
-            probe = [gauge.binary(), "probe", proxy.url, "--prompt", "the " * tokens]
+        for index, (tokens, shared) in enumerate(sizes):
+            # Each word has four bytes, which sim takes for a token.
+            prompt = "w00 " * shared + f"w{index:02} " * (tokens - shared)
+            probe = [gauge.binary(), "probe", proxy.url, "--prompt", prompt]
             probe += ["--max-tokens", str(5 + index)]
-            probe += ["--body", json.dumps({"sim_cached_tokens": cached})]
             subprocess.run(probe, check=True, capture_output=True)
             time.sleep(0.3 + index % 3 * 0.4)
         logged = by_arrival(proxy.records(len(sizes)))
@@ -85,9 +86,9 @@ def test_aiperf_replays_a_trace(tmp_path):
     # sim never stops early, as a real model would without this.
     assert [row["payload"].get("ignore_eos") for row in raw] == [True] * len(sizes)
     prompts = [row["payload"]["messages"][0]["content"] for row in raw]
-    for prompt, (tokens, cached) in zip(prompts[1:], sizes[1:], strict=True):
-        shared = len(commonprefix([prompts[0], prompt])) / len(prompt)
-        assert abs(shared - cached // 512 * 512 / tokens) < 0.1
+    for prompt, (tokens, shared) in zip(prompts[1:], sizes[1:], strict=True):
+        share = len(commonprefix([prompts[0], prompt])) / len(prompt)
+        assert abs(share - shared // 512 * 512 / tokens) < 0.1
 
 
 def send_mixed_load(url: str) -> None:
@@ -95,7 +96,7 @@ def send_mixed_load(url: str) -> None:
     system = words(24)
     with ThreadPoolExecutor(2) as pool:
         for _ in range(PAIRS):
-            job = pool.submit(ask, url, words(4), 40, "batch")
+            job = pool.submit(ask, url, words(8), 40, "batch")
             time.sleep(0.15)
             ask(url, f"{system} {words(2)}", 2, "chat")
             job.result()

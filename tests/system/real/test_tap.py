@@ -152,7 +152,8 @@ def test_it_agrees_with_the_proxy(server, path, upstream, tmp_path, request):
         if path != "loopback":
             stack.enter_context(net.client.entered())
             upstream = f"http://{SERVER_V4}:{port}"
-        proxy = stack.enter_context(gauge.proxy(upstream, tmp_path, *FLAGS))
+        # Ollama refuses a Host that is not a local one.
+        proxy = stack.enter_context(gauge.proxy(upstream, tmp_path, *FLAGS, "--host-header=keep"))
         front = int(proxy.url.rsplit(":")[-1])
         with ThreadPoolExecutor(2) as pool:
             asked = [
