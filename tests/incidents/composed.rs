@@ -480,3 +480,35 @@ fn more_callers_than_a_full_engine_can_serve_are_a_queue_and_no_slower_steps() {
     // With the same callers, it is the engine that changed.
     assert_kinds(&[Phase { slowness: 1.0, ..five }, Phase { slowness: 3.0, ..five }], as_served, "itl_rise");
 }
+
+/// Each of two replicas has two callers, who take turns. For a while, one has slower steps, and its callers ask `apart_ms` apart.
+fn callers_in_step(seed: u64, apart_ms: u64) -> Vec<Record> {
+    let mut records = Vec::new();
+    for (name, seed) in [("a", seed), ("b", !seed)] {
+        for (index, mut record) in serve(seed, &[Phase { requests: 120, prompt: 5, ..USUAL }]).into_iter().enumerate() {
+            let (round, is_second) = (index as u64 / 2, index % 2 == 1);
+            let is_slow = name == "a" && (30..45).contains(&round);
+            let after_ms = if is_slow { apart_ms } else { 3000 };
+            record.started_at =
+                UNIX_EPOCH + START + Duration::from_millis(6000 * round + u64::from(is_second) * after_ms);
+            record.id = Some(format!("{name}{index}"));
+            record.instance = Some(name.into());
+            if is_slow {
+                record.itl_ms = record.itl_ms.map(|ms| 2.1 * ms);
+                record.duration_ms = record.ttft_ms.unwrap() + 23.0 * record.itl_ms.unwrap();
+                record.last_output_ms = Some(record.duration_ms);
+                record.concurrency = 1 + u64::from(is_second && apart_ms < 1000);
+            }
+            records.push(record);
+        }
+    }
+    records
+}
+
+#[test]
+fn a_replica_is_not_slow_for_the_larger_batches_of_callers_who_ask_together() {
+    for seed in 0..20 {
+        assert_eq!(kinds(&callers_in_step(seed, 100)), "", "seed {seed}");
+        assert_eq!(kinds(&callers_in_step(seed, 3000)), "slow_replica", "seed {seed}");
+    }
+}

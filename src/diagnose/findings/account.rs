@@ -1,10 +1,12 @@
 //! Why: shares out the time that some requests took beyond others, and names what set it off.
 
+use std::collections::BTreeMap;
+
 use super::detector::{MIN_LENGTH, beyond_chance};
 use super::finding::Figure;
 use super::order::Why;
 use super::sample::{Sample, ms};
-use super::statistics::{Samples, errors_apart, only};
+use super::statistics::{Samples, errors_apart, mean, only};
 
 /// The least growth of a cause that is worth a word.
 pub const GROWN: f64 = 1.4;
@@ -28,13 +30,15 @@ pub struct Load {
     /// How many arrivals that rate rests on.
     arrivals: f64,
     pub open: f64,
+    /// How many requests came to a replica together. Unknown if some were left out of the samples.
+    bunch: Option<f64>,
     /// The mean tokens to read, with those of other models and teams.
     read: Option<f64>,
 }
 
 impl Load {
-    /// Of requests in order of arrival, which this many replicas shared.
-    pub fn of(samples: &[&Sample], replicas: usize) -> Self {
+    /// Of requests in order of arrival, which this many replicas shared. `usual` are those that show a usual duration.
+    pub fn of(samples: &[&Sample], replicas: usize, usual: &[&Sample]) -> Self {
         // A pause that is far longer than the others is a night, or the time between two runs.
         let pause = samples.windows(2).map(|pair| pair[1].period.start - pair[0].period.start).max().unwrap_or(0);
         let micros = samples.arrivals().micros();
@@ -44,6 +48,7 @@ impl Load {
             rate: samples.requests() / seconds / replicas.max(1) as f64,
             arrivals: samples.requests().powi(2) / samples.sum(|one| one.weight).max(1.0),
             open: samples.mean(|one| Some(one.open)).unwrap_or(1.0),
+            bunch: usual.median(|one| Some(one.duration_ms())).and_then(|usual_ms| bunch(samples, usual_ms)),
             read: samples.mean(Sample::read),
         }
     }
@@ -58,10 +63,29 @@ impl Load {
     }
 
     /// How many times longer this load could make a step. A slow engine has more requests open too, so more must also
-    /// have arrived. Near saturation, a few more arrivals go a long way.
+    /// have arrived, or they must have come in larger bunches. Near saturation, a few more arrivals go a long way.
     pub fn allowance_over(self, usual: Self) -> f64 {
-        (self.open / usual.open).min((self.rate / usual.rate).powi(3)).max(1.0)
+        let of_rate = (self.open / usual.open).min((self.rate / usual.rate).powi(3));
+        let of_bunches = self.bunch.zip(usual.bunch).map_or(1.0, |(own, usual)| own / usual);
+        of_rate.max(of_bunches).max(1.0)
     }
+}
+
+/// Requests that reach a replica within a usual duration share its steps, however healthy it is. This is the size of the
+/// bunch that a request came in, on average.
+fn bunch(samples: &[&Sample], usual_ms: f64) -> Option<f64> {
+    if !samples.are_exact() {
+        return None;
+    }
+    let mut by_replica = BTreeMap::<_, Vec<Vec<&Sample>>>::new();
+    for &one in samples {
+        let bunches = by_replica.entry(&one.names.replica).or_default();
+        match bunches.last_mut() {
+            Some(last) if ms([last[0], one].arrivals()) < usual_ms => last.push(one),
+            _ => bunches.push(vec![one]),
+        }
+    }
+    mean(by_replica.values().flatten().flat_map(|bunch| bunch.iter().map(|_| bunch.len() as f64)))
 }
 
 /// What the added time went to.

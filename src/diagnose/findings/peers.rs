@@ -52,8 +52,8 @@ pub fn slow_replicas<'a>(samples: &[&'a Sample], all: &[&'a Sample]) -> Vec<Slow
         let peers = only(arriving_in(&samples, own.arrivals()), |one| !who.has(one) && has_figure(one));
         let names: BTreeSet<_> = peers.iter().map(|one| &one.names.replica).collect();
         let then = arriving_in(all, own.arrivals());
-        let slow = Side { samples: only(own, has_figure), load: Load::of(&only(then, |one| who.has(one)), 1) };
-        let load = Load::of(&only(then, |one| names.contains(&one.names.replica)), names.len());
+        let slow = Side { samples: only(own, has_figure), load: Load::of(&only(then, |one| who.has(one)), 1, &peers) };
+        let load = Load::of(&only(then, |one| names.contains(&one.names.replica)), names.len(), &peers);
         let account = Account { figure, slow, usual: Side { samples: peers, load } };
         let is_like_work = figure == Figure::Itl || account.read_growth() == 1.0;
         let is_slow = is_like_work
@@ -94,7 +94,7 @@ pub fn slow_teams<'a>(samples: &[&'a Sample], figure: Figure) -> Vec<Slowdown<'a
         let others = only(then, |one| !who.has(one));
         let evidence = errors_apart(&levels(&own), &levels(&others)).max(0.0).powi(2) / 2.0;
         let factor = (mean(levels(&own))? - mean(levels(&others))?).exp();
-        let load = Load::of(then, 1);
+        let load = Load::of(then, 1, &others);
         let account = Account { figure, slow: Side { samples: own, load }, usual: Side { samples: others, load } };
         let larger = account.means(|one| one.prompt).map_or(1.0, |(own, theirs)| own / theirs.max(1.0));
         let is_slow =

@@ -86,7 +86,9 @@ pub fn over_time<'a>(samples: &[&'a Sample], all: &[&'a Sample], figure: Figure)
             continue;
         }
         let against = if usual.arrivals().start < period.start { Against::Before } else { Against::Later };
-        let account = Account { figure, slow: side(slow, who, all), usual: side(usual, who, all) };
+        let [slow_load, usual_load] = [&slow, &usual].map(|side| Load::of(&beside(side, who, all), 1, &usual));
+        let (slow, usual) = (Side { samples: slow, load: slow_load }, Side { samples: usual, load: usual_load });
+        let account = Account { figure, slow, usual };
         let why = match account.why() {
             Why::SlowerSteps if is_alone && matches!(who, Who::Replica(_)) => Why::SlowReplica,
             why => why,
@@ -106,9 +108,8 @@ fn is_mostly_in(a: Period, b: Period) -> bool {
 }
 
 /// A team's requests meet the load of all, and a replica's only its own.
-fn side<'a>(samples: Vec<&'a Sample>, who: Who, all: &[&'a Sample]) -> Side<'a> {
-    let beside = only(arriving_in(all, samples.arrivals()), |one| !matches!(who, Who::Replica(_)) || who.has(one));
-    Side { load: Load::of(&beside, 1), samples }
+fn beside<'a>(samples: &[&Sample], who: Who, all: &[&'a Sample]) -> Vec<&'a Sample> {
+    only(arriving_in(all, samples.arrivals()), |one| !matches!(who, Who::Replica(_)) || who.has(one))
 }
 
 /// Each of `levels` stands for `each` of the cohort's requests.
