@@ -25,7 +25,7 @@ from traffic import LABEL
 HEALTHY = agents.Workload(
     agents=4,
     conversations=1000,
-    seconds=15,
+    seconds=30,
     turns=8,
     words_per_turn=60,
     reply_tokens=12,
@@ -108,7 +108,7 @@ def round_robin(deployment, workload):
 
 
 def paused_replica(deployment, workload):
-    with paused_at_times(deployment.engines[1], share=0.3):
+    with paused_at_times(deployment.engines[1], share=0.5):
         return deployment.serve(workload)
 
 
