@@ -21,9 +21,9 @@ const HANDSHAKE: usize = 3;
 const FLAGS: [Flag; 5] = [Flag::None, Flag::Syn, Flag::Fin, Flag::Rst, Flag::NoWindow];
 const LINKS: [Link; 5] = [Link::Ip, Link::Ethernet, Link::BsdLoopback, Link::LinuxCooked, Link::LinuxCooked2];
 
-fuzz_target!(init: seed("packets", two_streams().iter().map(Packet::bytes)), |data: &[u8]| {
+fuzz_target!(init: seed("packets", two_streams(Flag::Fin).iter().map(Packet::bytes)), |data: &[u8]| {
     let (mishaps, _) = data.as_chunks::<4>();
-    let mut packets = two_streams();
+    let mut packets = two_streams(if data.len() % 2 == 0 { Flag::Fin } else { Flag::Rst });
     let mut rest = packets.split_off(HANDSHAKE);
     mishaps.iter().take(64).for_each(|&mishap| disturb(&mut rest, mishap));
     packets.extend(rest);
@@ -39,8 +39,8 @@ fuzz_target!(init: seed("packets", two_streams().iter().map(Packet::bytes)), |da
     assert!(watch.ledger.open_now().is_empty());
 });
 
-fn two_streams() -> Vec<Packet> {
-    Connection::new().stream(10).stream(1000).send(1300, true, Flag::Fin, "").packets.clone()
+fn two_streams(close: Flag) -> Vec<Packet> {
+    Connection::new().stream(10).stream(1000).send(1300, true, close, "").packets.clone()
 }
 
 /// What a capture can do to true packets.

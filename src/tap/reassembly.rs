@@ -46,6 +46,8 @@ struct Half {
     first: u32,
     next: u64,
     acknowledged: u64,
+    /// Even a segment with no payload tells how far its sender had come.
+    sent: u64,
     held: BTreeMap<u64, Held>,
     is_window_closed: bool,
 }
@@ -89,17 +91,20 @@ impl Reassembly {
     pub fn add(&mut self, segment: &Segment<'_>, stamp: Stamp, listener: Listener<'_>) {
         let (own, other) = self.halves_from(segment.from);
         let place = own.place(segment.sequence.wrapping_add(segment.syn.into()));
-        if segment.rst {
-            if place.abs_diff(own.next) < RESET_WINDOW {
-                self.skip_holes(true, listener);
-                self.is_closed = true;
-                self.tell(Event::Reset(segment.from), stamp, listener);
-            }
+        if segment.rst && place.abs_diff(own.next) >= RESET_WINDOW {
             return;
         }
         let after = segment.acknowledges.map_or(0, |sequence| other.place(sequence));
         let is_news = after >= other.acknowledged && own.is_window_closed != segment.is_window_closed;
         other.acknowledged = other.acknowledged.max(after);
+        own.sent = own.sent.max(place);
+        if segment.rst {
+            // Nothing from before a reset is sent again, just as if it had been acknowledged.
+            own.acknowledged = own.acknowledged.max(place);
+            self.skip_holes(true, listener);
+            self.is_closed = true;
+            return self.tell(Event::Reset(segment.from), stamp, listener);
+        }
 
         let end = place + segment.payload.len() as u64 + u64::from(segment.fin);
         let is_sent_again = !segment.payload.is_empty() && own.acknowledged < end && end <= own.next;
@@ -157,7 +162,8 @@ impl Reassembly {
                     stamp
                 }
                 None => {
-                    self.halves.iter_mut().for_each(|half| half.next = half.next.max(half.acknowledged));
+                    // A request goes with the reply that is given up. If it came late, it would seem to have had none.
+                    self.halves.iter_mut().for_each(|half| half.next = half.next.max(half.acknowledged).max(half.sent));
                     self.latest
                 }
             };

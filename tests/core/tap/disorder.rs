@@ -63,6 +63,28 @@ fn whatever_is_lost_a_record_is_right_or_unmeasured() {
 }
 
 #[test]
+fn a_request_that_comes_after_its_reply_was_given_up_is_not_called_cancelled() {
+    let packets = two_streams();
+    let (handshake, first_acknowledged, request) = (&packets[..3], &packets[11..12], &packets[12..13]);
+    let (second_acknowledged, close) = (&packets[20..21], &packets[21..]);
+    let mut watch = Watch::new();
+    watch.give(&[handshake, first_acknowledged, second_acknowledged, request, close].concat());
+    assert_eq!(watch.finish(), []);
+    assert_eq!(watch.ledger.losses(Loss::CaptureGap), 1);
+}
+
+#[test]
+fn a_reset_after_missed_bytes_blames_neither_side() {
+    for from_client in [true, false] {
+        let mut packets = Connection::new().stream(10).send(300, from_client, Flag::Rst, "").packets.clone();
+        // The reply's end, and its acknowledgement.
+        packets.drain(10..12);
+        let [record] = &records(&packets)[..] else { panic!("one record") };
+        assert!(is_lost(record), "{record:?}");
+    }
+}
+
+#[test]
 fn a_lost_packet_costs_only_its_own_request() {
     let mut packets = two_streams();
     packets.remove(5);
