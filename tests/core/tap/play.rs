@@ -79,7 +79,10 @@ pub fn is_whole(record: &Record) -> bool {
     record.outcome == Outcome::Completed && figures == (Some(100.0), Some(20.0), Some(180.0), Some(5))
 }
 
+/// What was seen before the loss may stay: the first token's time, and the server's own count.
 pub fn is_lost(record: &Record) -> bool {
-    let has_no_figure = record.itl_ms.is_none() && record.e2el_ms.is_none() && record.output_tokens.is_none();
-    record.cause == Some(Cause::CaptureLoss) && record.outcome == Outcome::Unmeasured && has_no_figure
+    let has_no_figure = record.itl_ms.is_none() && record.e2el_ms.is_none();
+    let is_rest_right =
+        record.ttft_ms.is_none_or(|ms| ms == 100.0) && record.output_tokens.is_none_or(|tokens| tokens == 5);
+    record.cause == Some(Cause::CaptureLoss) && record.outcome == Outcome::Unmeasured && has_no_figure && is_rest_right
 }
