@@ -23,7 +23,7 @@ const LINKS: [Link; 5] = [Link::Ip, Link::Ethernet, Link::BsdLoopback, Link::Lin
 
 fuzz_target!(init: seed("packets", two_streams(Flag::Fin).iter().map(Packet::bytes)), |data: &[u8]| {
     let (mishaps, _) = data.as_chunks::<4>();
-    let mut packets = two_streams(if data.len() % 2 == 0 { Flag::Fin } else { Flag::Rst });
+    let mut packets = two_streams(if data.len().is_multiple_of(2) { Flag::Fin } else { Flag::Rst });
     let mut rest = packets.split_off(HANDSHAKE);
     mishaps.iter().take(64).for_each(|&mishap| disturb(&mut rest, mishap));
     packets.extend(rest);
