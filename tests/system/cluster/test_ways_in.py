@@ -58,9 +58,15 @@ def by_standalone(space, _):
     return space.service("streamgauge")
 
 
+def is_stopping(pod):
+    return "deletionTimestamp" in pod["metadata"]
+
+
 def scale(space):
     space.kubectl("scale", "deployment/vllm", "--replicas=2")
     space.await_rollout("vllm")
+    # The Service may still lead to an old pod, which has no proxy and cuts its streams as it stops.
+    eventually(lambda: not any(map(is_stopping, space.get("pods")["items"])))
     return space.service("vllm")
 
 
