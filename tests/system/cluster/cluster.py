@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from namespace import ENGINE, Namespace
-from support import example, get, only, request
+from support import Json, example, get, only, request
 
 NODE = "192.0.2.1"
 TOKENIZER = json.dumps(
@@ -47,8 +47,12 @@ class NodeNamespace(Namespace):
         return {
             pod["metadata"]["name"]: f"http://{pod['status']['podIP']}:9800"
             for pod in self.get("pods", "--selector=streamgauge/release=streamgauge")["items"]
-            if "deletionTimestamp" not in pod["metadata"]
+            if not is_stopping(pod)
         }
+
+
+def is_stopping(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
 
 
 def chat(url: str, tokens: int) -> str:

@@ -3,7 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster import chat
+from cluster import chat, is_stopping
 from support import eventually, example, request
 
 TOKENS = 300  # 30 s at the engine's pace.
@@ -23,7 +23,7 @@ def measured(space, url, pod, container):
 
 
 def only_pod(space):
-    (pod,) = [p for p in space.get("pods")["items"] if "deletionTimestamp" not in p["metadata"]]
+    (pod,) = [p for p in space.get("pods")["items"] if not is_stopping(p)]
     return pod
 
 

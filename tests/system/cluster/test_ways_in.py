@@ -9,7 +9,7 @@ from http.client import HTTPException
 
 import pytest
 
-from cluster import chat, open_requests
+from cluster import chat, is_stopping, open_requests
 from namespace import ENGINE, IMAGE, IMAGE_VALUES
 from prometheus import prometheus
 from support import eventually, example, get, only, parent_chart, render
@@ -56,10 +56,6 @@ def by_standalone(space, _):
     space.await_rollout("vllm")
     space.await_rollout("streamgauge")
     return space.service("streamgauge")
-
-
-def is_stopping(pod):
-    return "deletionTimestamp" in pod["metadata"]
 
 
 def scale(space):
