@@ -14,6 +14,7 @@ use std::time::UNIX_EPOCH;
 use libfuzzer_sys::fuzz_target;
 use packets::{Connection, Flag, Packet};
 use play::{Watch, is_lost, is_whole, records};
+use streamgauge::record::Record;
 use streamgauge::tap::{Link, Stamp};
 use streamgauge_fuzz::seed;
 
@@ -28,7 +29,7 @@ fuzz_target!(init: seed("packets", two_streams(Flag::Fin).iter().map(Packet::byt
     mishaps.iter().take(64).for_each(|&mishap| disturb(&mut rest, mishap));
     packets.extend(rest);
     let seen = records(&packets);
-    assert!(seen.len() <= 2 && seen.iter().all(|record| is_whole(record) || is_lost(record)), "{seen:?}");
+    assert!(seen.len() <= 2 && seen.iter().all(is_right), "{seen:?}");
 
     // These packets lie, so no figure can be expected of them.
     mishaps.iter().skip(64).for_each(|&mishap| forge(&mut packets, mishap));
@@ -41,6 +42,12 @@ fuzz_target!(init: seed("packets", two_streams(Flag::Fin).iter().map(Packet::byt
 
 fn two_streams(close: Flag) -> Vec<Packet> {
     Connection::new().stream(10).stream(1000).send(1300, true, close, "").packets.clone()
+}
+
+/// A split can part the server's own count from the end of its reply, so a lost request may have that count.
+fn is_right(record: &Record) -> bool {
+    let wrong_count = record.output_tokens.filter(|&tokens| tokens != 5);
+    is_whole(record) || is_lost(&Record { output_tokens: wrong_count, ..record.clone() })
 }
 
 /// What a capture can do to true packets.

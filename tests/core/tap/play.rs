@@ -79,10 +79,9 @@ pub fn is_whole(record: &Record) -> bool {
     record.outcome == Outcome::Completed && figures == (Some(100.0), Some(20.0), Some(180.0), Some(5))
 }
 
-/// What was seen before the loss may stay: the first token's time, and the server's own count.
+/// The first token's time may stay, if it was seen before the loss.
 pub fn is_lost(record: &Record) -> bool {
-    let has_no_figure = record.itl_ms.is_none() && record.e2el_ms.is_none();
-    let is_rest_right =
-        record.ttft_ms.is_none_or(|ms| ms == 100.0) && record.output_tokens.is_none_or(|tokens| tokens == 5);
-    record.cause == Some(Cause::CaptureLoss) && record.outcome == Outcome::Unmeasured && has_no_figure && is_rest_right
+    let has_no_figure = record.itl_ms.is_none() && record.e2el_ms.is_none() && record.output_tokens.is_none();
+    let is_ttft_right = record.ttft_ms.is_none_or(|ms| ms == 100.0);
+    record.cause == Some(Cause::CaptureLoss) && record.outcome == Outcome::Unmeasured && has_no_figure && is_ttft_right
 }
